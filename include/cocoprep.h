@@ -1,0 +1,306 @@
+/* libcocoprep: a threaded COCO loader that works in planned memory.
+ *
+ * Open a dataset, read a pipeline, open a loader on both, and take batches from it.
+ *
+ * - A function that can fail returns a cp_status and fills its cp_error, which may be NULL. After a
+ *   failure there is nothing to free. The library never prints or exits.
+ * - Option structs begin with their own size and only ever grow at the end. Start each from its
+ *   initialiser; zero is the default of every other field.
+ * - Structs that the library hands out by pointer may also grow at the end: do not allocate them.
+ * - Coordinates are continuous, with pixel centres at +0.5. Boxes are x1, y1, x2, y2.
+ */
+#ifndef COCOPREP_H
+#define COCOPREP_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CP_VERSION "0.1.0"
+
+#if defined(__GNUC__)
+#define CP_API __attribute__((visibility("default")))
+#else
+#define CP_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#define CP_OPTIONS_INIT(type)                 \
+    ([] {                                     \
+        type options = {};                    \
+        options.struct_size = sizeof options; \
+        return options;                       \
+    }())
+#else
+#define CP_OPTIONS_INIT(type)       \
+    {                               \
+        .struct_size = sizeof(type) \
+    }
+#endif
+
+/* The version of the library in use, which may be newer than CP_VERSION. */
+CP_API const char *cp_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum cp_status {
+    CP_OK = 0,
+    CP_ERROR_ARGUMENT = 1, /* a wrong call, option or pipeline */
+    CP_ERROR_IO = 2,       /* a file cannot be read or written */
+    CP_ERROR_DATA = 3,     /* a file's content is unusable */
+    CP_ERROR_MEMORY = 4,   /* an allocation failed, or the plan does not fit the budget */
+    CP_STOPPED = 5         /* the work was asked to stop */
+} cp_status;
+
+typedef struct cp_error {
+    cp_status status;
+    char message[1020]; /* names the file, the record and the remedy */
+} cp_error;
+
+/* Receives a warning, on the thread that called the library. */
+typedef void (*cp_warn_fn)(void *user, const char *message);
+
+/* ---- Datasets: read-only once open, so any number of threads and loaders may share one ---- */
+
+typedef struct cp_dataset cp_dataset;
+
+typedef struct cp_dataset_options {
+    size_t struct_size;
+    const char *images; /* the folder that file names are relative to; default: found beside the file */
+    int threads;        /* for reading image headers; default: all cores */
+} cp_dataset_options;
+#define CP_DATASET_OPTIONS_INIT CP_OPTIONS_INIT(cp_dataset_options)
+
+/* `path` is a COCO file or a folder of images. Bad records are skipped or repaired, and listed as
+ * problems. `options` may be NULL. */
+CP_API cp_status cp_dataset_open(const char *path, const cp_dataset_options *options, cp_dataset **dataset,
+                                 cp_error *error);
+CP_API void cp_dataset_close(cp_dataset *dataset);
+
+/* The number of usable images. */
+CP_API size_t cp_dataset_image_count(const cp_dataset *dataset);
+
+/* Labels count from 0 in ascending category id. */
+CP_API size_t cp_dataset_class_count(const cp_dataset *dataset);
+
+/* Lookups by a batch's `labels`, `image_index` and `annotation_index`. Ids are text, because files hold
+ * strings as well as 64-bit numbers. The dataset owns the result, which is NULL for an unknown index. */
+CP_API const char *cp_dataset_class_name(const cp_dataset *dataset, size_t label);
+CP_API const char *cp_dataset_class_id(const cp_dataset *dataset, size_t label);
+CP_API const char *cp_dataset_image_id(const cp_dataset *dataset, size_t image_index);
+CP_API const char *cp_dataset_image_path(const cp_dataset *dataset, size_t image_index);
+CP_API const char *cp_dataset_annotation_id(const cp_dataset *dataset, size_t annotation_index);
+
+/* The message of each record that was skipped or repaired; NULL after the last. */
+CP_API const char *cp_dataset_problem(const cp_dataset *dataset, size_t index);
+
+/* ---- Pipelines ---- */
+
+typedef struct cp_pipeline cp_pipeline;
+typedef struct cp_transform cp_transform;
+
+typedef struct cp_pipeline_options {
+    size_t struct_size;
+    const char *key;                       /* the config's member that holds the list; default: "pipeline" */
+    const cp_transform *const *transforms; /* your own, ended by NULL; they must outlive the pipeline */
+} cp_pipeline_options;
+#define CP_PIPELINE_OPTIONS_INIT CP_OPTIONS_INIT(cp_pipeline_options)
+
+/* Both take a config object or a bare MMDetection transform list. `options` may be NULL. */
+CP_API cp_status cp_pipeline_read(const char *path, const cp_pipeline_options *options,
+                                  cp_pipeline **pipeline, cp_error *error);
+CP_API cp_status cp_pipeline_parse(const char *json, const cp_pipeline_options *options,
+                                   cp_pipeline **pipeline, cp_error *error);
+CP_API void cp_pipeline_free(cp_pipeline *pipeline);
+
+/* ---- The loader ---- */
+
+typedef struct cp_loader cp_loader;
+
+typedef enum cp_layout { CP_NCHW = 0, CP_NHWC = 1 } cp_layout;
+typedef enum cp_channel_order { CP_RGB = 0, CP_BGR = 1 } cp_channel_order;
+typedef enum cp_pixel_type { CP_UINT8 = 0, CP_FLOAT32 = 1 } cp_pixel_type;
+typedef enum cp_mask_format { CP_MASKS_PACKED = 0, CP_MASKS_DENSE = 1 } cp_mask_format;
+
+typedef struct cp_loader_options {
+    size_t struct_size;
+    int batch_size;  /* for this rank; default: 2 */
+    int threads;     /* default: all cores */
+    int prefetch;    /* batch buffers, those you hold included; default: enough to keep the threads busy */
+    int mask_stride; /* default: 1 */
+    int rank;        /* this loader makes samples rank, rank + world_size, ... of each epoch */
+    int world_size;  /* default: 1 */
+    uint64_t seed;
+    size_t memory_budget; /* bytes for the whole process; default: what the machine has free */
+    cp_mask_format mask_format;
+    cp_layout layout;
+    cp_channel_order channel_order;
+    bool no_shuffle;
+    bool no_cache;
+    bool exact;          /* never decode a JPEG at 1/2 or 1/4 scale */
+    bool drop_last;      /* leave out an epoch's last batch if it is short */
+    bool skip_normalize; /* deliver uint8 even if the pipeline has Normalize, to apply it yourself */
+    bool strict;         /* fail on an image that cannot be decoded, instead of replacing it */
+    cp_warn_fn warn;
+    void *warn_user;
+} cp_loader_options;
+#define CP_LOADER_OPTIONS_INIT CP_OPTIONS_INIT(cp_loader_options)
+
+/* What the loader will use, known before the first batch. */
+typedef struct cp_memory_plan {
+    size_t planned_bytes; /* the whole process: the sum of the next four */
+    size_t process_bytes; /* in use at opening, the dataset included, plus an allowance */
+    size_t batch_bytes;   /* all batch buffers */
+    size_t worker_bytes;  /* all threads */
+    size_t cache_bytes;
+    int threads, prefetch;     /* as the budget allows */
+    int max_height, max_width; /* of any batch */
+    size_t max_instances;      /* of any sample */
+} cp_memory_plan;
+
+/* What became of the instances that samples started with, and of the samples themselves. */
+typedef struct cp_counts {
+    uint64_t samples;
+    uint64_t instances;  /* delivered */
+    uint64_t unseen;     /* nothing of them was visible */
+    uint64_t ignored;    /* dropped into the ignore map */
+    uint64_t box_only;   /* delivered, but stripped of their mask */
+    uint64_t erased;     /* dropped and painted out */
+    uint64_t background; /* dropped and left in the picture */
+    uint64_t redrawn;    /* attempts that a transform rejected */
+    uint64_t replaced;   /* samples replaced because their image could not be decoded */
+} cp_counts;
+
+/* B samples with N instances in all. Samples lie at the top left and are padded with zeros. */
+typedef struct cp_batch {
+    uint64_t epoch; /* from 0 */
+    bool last_in_epoch;
+    int size;                    /* B */
+    int height, width;           /* H, W */
+    int mask_height, mask_width; /* h, w: the lengths of [s/2::s] at mask stride s */
+    int instance_count;          /* N */
+
+    cp_pixel_type pixel_type;   /* float32 if the pipeline normalises */
+    const void *images;         /* [B,3,H,W] or [B,H,W,3] */
+    const int32_t *sizes;       /* [B,2] height and width before padding */
+    const float *to_source;     /* [B,2,3] from a sample's coordinates to its image's */
+    const int32_t *image_index; /* [B] positions in the file's `images` */
+    const uint8_t *ignore;      /* [B,h,w] 1 where the picture is neither object nor background */
+    const int32_t *offsets;     /* [B+1] sample i owns instances offsets[i] to offsets[i+1] */
+
+    const float *boxes;              /* [N,4] */
+    const int32_t *labels;           /* [N] */
+    const int32_t *annotation_index; /* [N] positions in the file's `annotations` */
+    const uint8_t *has_mask;         /* [N] */
+    const float *centers;            /* [N,2] of the full-size mask's mass, or else of the box */
+    const float *areas;              /* [N] of the full-size mask; 0 without one */
+
+    /* Dense masks are uint8 [N,h,w]. Packed mask i starts at masks + mask_offsets[i] and covers only its
+     * rectangle, in rows of (width + 7) / 8 bytes, lowest bit first. */
+    cp_mask_format mask_format;
+    const uint8_t *masks;
+    const int32_t *mask_rects;    /* [N,4] x, y, width, height in mask pixels, for either format */
+    const uint64_t *mask_offsets; /* [N+1] */
+} cp_batch;
+
+/* Plans the memory, or refuses with what would be needed. The dataset and the pipeline must outlive the
+ * loader. A NULL pipeline loads images as they are; `options` may be NULL. Buffers are filled, and threads
+ * started, by the first cp_loader_next. Use a loader from one thread at a time, except as noted. */
+CP_API cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
+                                const cp_loader_options *options, cp_loader **loader, cp_error *error);
+
+/* Stops the threads and frees everything, held batches too. */
+CP_API void cp_loader_close(cp_loader *loader);
+
+/* Waits for the next batch. Epochs follow one another without end. The batch stays unchanged until you
+ * release it; asking for another while you hold every buffer is an error. */
+CP_API cp_status cp_loader_next(cp_loader *loader, const cp_batch **batch, cp_error *error);
+
+/* Any thread may release a batch. */
+CP_API void cp_loader_release(cp_loader *loader, const cp_batch *batch);
+
+/* Makes cp_loader_next return CP_STOPPED, now and from now on. Any thread may call it. */
+CP_API void cp_loader_stop(cp_loader *loader);
+
+CP_API size_t cp_loader_batches_per_epoch(const cp_loader *loader);
+CP_API const cp_memory_plan *cp_loader_plan(const cp_loader *loader);
+
+/* Totals over the batches delivered so far. */
+CP_API const cp_counts *cp_loader_counts(const cp_loader *loader);
+
+/* Goes to a batch of an epoch, without making the ones before it. Larger batch numbers run on into
+ * later epochs. */
+CP_API void cp_loader_seek(cp_loader *loader, uint64_t epoch, uint64_t batch);
+
+/* The position after the last batch delivered, with the seed and counts, as versioned JSON text. It is the
+ * same for every rank but for the counts, and is valid until the next call on the loader. */
+CP_API const char *cp_loader_state(cp_loader *loader);
+
+/* Continues from a state, with its seed and order. The dataset must have the same images; threads, cache,
+ * batch size and world size may differ. */
+CP_API cp_status cp_loader_restore(cp_loader *loader, const char *state, cp_error *error);
+
+/* Writes mask `instance` of a batch, in either format, as uint8 [mask_height, mask_width]. */
+CP_API void cp_batch_expand_mask(const cp_batch *batch, int instance, uint8_t *dense);
+
+/* ---- Transforms of your own ----
+ *
+ * A transform edits the plan of a sample; pixels are made once, afterwards. It runs on many threads at
+ * once, and must take all its randomness from cp_sample_random. */
+
+typedef struct cp_sample cp_sample;
+
+/* One numeric argument. Configs are checked against it. */
+typedef struct cp_number_arg {
+    const char *name;
+    double default_value, min, max;
+} cp_number_arg;
+
+struct cp_transform {
+    size_t struct_size;
+    const char *name;
+    const cp_number_arg *args; /* at most 12, ended by a NULL name; may be NULL */
+    /* `args` holds the values in the order declared. Returning false has the sample drawn again. */
+    bool (*apply)(cp_sample *sample, const double *args, void *user);
+    void *user;
+    /* The worst case, for the memory plan: the most that cp_sample_resize enlarges either axis (default:
+     * 1), and the most pixels that cp_sample_pad then adds to either. Exceeding it is an error. */
+    double max_scale;
+    int max_padding;
+};
+
+typedef enum cp_fate {
+    CP_FATE_IGNORE = 0,    /* joins the ignore map */
+    CP_FATE_BOX = 1,       /* keeps its box and label, loses its mask */
+    CP_FATE_ERASE = 2,     /* is painted out */
+    CP_FATE_BACKGROUND = 3 /* is simply unlabelled */
+} cp_fate;
+
+/* Recolours `count` pixels in place. `values` are those given to cp_sample_recolor. */
+typedef void (*cp_recolor_fn)(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *values);
+
+/* Uniform in [0, 1), and the same on every run. */
+CP_API double cp_sample_random(cp_sample *sample);
+CP_API int cp_sample_width(const cp_sample *sample);
+CP_API int cp_sample_height(const cp_sample *sample);
+
+/* Labelled instances are numbered from 0. The numbers hold until the transform crops or returns. */
+CP_API int cp_sample_instance_count(const cp_sample *sample);
+CP_API int cp_sample_label(const cp_sample *sample, int instance);
+CP_API void cp_sample_box(const cp_sample *sample, int instance, float box[4]);
+CP_API void cp_sample_drop(cp_sample *sample, int instance, cp_fate fate);
+
+CP_API void cp_sample_resize(cp_sample *sample, int width, int height);
+CP_API void cp_sample_crop(cp_sample *sample, int x, int y, int width, int height);
+CP_API void cp_sample_flip(cp_sample *sample, bool horizontal, bool vertical);
+CP_API void cp_sample_pad(cp_sample *sample, int left, int top, int right, int bottom, const uint8_t rgb[3]);
+
+/* Applies `fn` to all that the sample shows so far. Up to 8 values are copied for it. */
+CP_API void cp_sample_recolor(cp_sample *sample, cp_recolor_fn fn, const double *values, int value_count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

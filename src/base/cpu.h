@@ -1,0 +1,22 @@
+#ifndef CP_BASE_CPU_H
+#define CP_BASE_CPU_H
+
+#if defined(__x86_64__)
+#define CP_HAVE_AVX2 1
+#define CP_AVX2 __attribute__((target("avx2,fma,bmi,bmi2,popcnt")))
+#else
+#define CP_HAVE_AVX2 0
+#endif
+
+enum { CP_CPU_AVX2 = 1 };
+
+/* The CP_CPU_ flags of this processor; none if COCOPREP_NO_SIMD is set in the environment. */
+unsigned cp_cpu_features(void);
+
+/* The cores that this process may use, by its affinity and its container's quota. */
+int cp_cpu_count(void);
+
+/* Monotonic. */
+double cp_seconds(void);
+
+#endif

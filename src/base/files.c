@@ -1,0 +1,244 @@
+#include "base/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+cp_path cp_path_join(const char *folder, const char *name)
+{
+    cp_path path;
+    size_t length = name[0] == '/' ? 0 : strlen(folder);
+    const char *separator = length && folder[length - 1] != '/' ? "/" : "";
+    if (snprintf(path.text, sizeof path.text, "%.*s%s%s", (int)length, folder, separator, name) >=
+        CP_PATH_MAX)
+        path.text[0] = 0;
+    return path;
+}
+
+const char *cp_path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+cp_path cp_path_folder(const char *path)
+{
+    cp_path folder = {"."};
+    int length = (int)(cp_path_name(path) - path);
+    if (length)
+        snprintf(folder.text, sizeof folder.text, "%.*s", CP_MAX(length - 1, 1), path);
+    return folder;
+}
+
+cp_path cp_path_stem(const char *path)
+{
+    cp_path stem = cp_path_join("", cp_path_name(path));
+    char *dot = strrchr(stem.text, '.');
+    if (dot && dot != stem.text)
+        *dot = 0;
+    return stem;
+}
+
+bool cp_path_exists(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+bool cp_is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool cp_is_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool cp_path_within(const char *path, const char *folder)
+{
+    cp_path inner, outer;
+    if (!realpath(path, inner.text) || !realpath(folder, outer.text))
+        return false;
+    size_t length = strlen(outer.text);
+    return strncmp(inner.text, outer.text, length) == 0 &&
+           (length == 1 || inner.text[length] == '/' || !inner.text[length]);
+}
+
+cp_status cp_make_folders(const char *path, cp_error *error)
+{
+    cp_path part = cp_path_join("", path);
+    for (char *end = part.text + (part.text[0] == '/');; end++) {
+        if (*end && *end != '/')
+            continue;
+        char kept = *end;
+        *end = 0;
+        if (!cp_is_folder(part.text) && mkdir(part.text, 0777) != 0 && !cp_is_folder(part.text))
+            return cp_fail_errno(error, part.text, "make the folder");
+        if (!kept)
+            return CP_OK;
+        *end = kept;
+    }
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    (void)status, (void)type, (void)position;
+    return remove(path);
+}
+
+cp_status cp_remove_tree(const char *path, cp_error *error)
+{
+    if (cp_path_exists(path) && nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0)
+        return cp_fail_errno(error, path, "remove it");
+    return CP_OK;
+}
+
+static int is_shown(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+static int compare_entries(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name); /* alphasort would depend on the locale */
+}
+
+static cp_status walk(const char *root, const char *relative, int depth, bool (*visit)(void *, const char *),
+                      void *context, cp_error *error)
+{
+    enum { MAX_DEPTH = 8 }; /* also ends a loop of links */
+    cp_path folder = cp_path_join(root, relative);
+    struct dirent **entries;
+    int count = scandir(folder.text, &entries, is_shown, compare_entries);
+    if (count < 0)
+        return depth ? CP_OK : cp_fail_errno(error, folder.text, "list the folder");
+    cp_status status = CP_OK;
+    for (int i = 0; i < count && status == CP_OK; i++) {
+        cp_path child = cp_path_join(relative, entries[i]->d_name), full = cp_path_join(root, child.text);
+        if (!cp_is_folder(full.text))
+            status = visit(context, child.text) ? CP_OK : cp_fail_memory(error, "the list of files");
+        else if (depth < MAX_DEPTH)
+            status = walk(root, child.text, depth + 1, visit, context, error);
+    }
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+    return status;
+}
+
+cp_status cp_walk_files(const char *folder, bool (*visit)(void *context, const char *relative), void *context,
+                        cp_error *error)
+{
+    return walk(folder, "", 0, visit, context, error);
+}
+
+ssize_t cp_read_bytes(int descriptor, void *bytes, size_t length, off_t offset)
+{
+    size_t done = 0;
+    while (done < length) {
+        char *to = (char *)bytes + done;
+        ssize_t got = offset < 0 ? read(descriptor, to, length - done)
+                                 : pread(descriptor, to, length - done, offset + (off_t)done);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            return -1;
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return (ssize_t)done;
+}
+
+cp_status cp_read_file(const char *path, size_t limit, cp_buffer *content, cp_error *error)
+{
+    enum { CHUNK = 65536 };
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return cp_fail_errno(error, path, "open it");
+    cp_status status = CP_OK;
+    for (ssize_t got = CHUNK; got == CHUNK && status == CP_OK;) {
+        char *end = cp_buffer_reserve(content, CHUNK);
+        if (!end)
+            status = cp_fail_memory(error, path);
+        else if ((got = cp_read_bytes(descriptor, end, CHUNK, -1)) < 0)
+            status = cp_fail_errno(error, path, "read it");
+        else if (content->length + (size_t)got > limit)
+            status = cp_fail(error, CP_ERROR_DATA, "%s: larger than the limit of %s; is this the right file?",
+                             path, cp_format_size(limit).text);
+        else
+            cp_buffer_cut(content, content->length + (size_t)got);
+    }
+    close(descriptor);
+    return status;
+}
+
+cp_status cp_output_open(cp_output *output, const char *path, cp_error *error)
+{
+    *output = (cp_output){.path = cp_path_join("", path)};
+    struct stat status;
+    if (stat(path, &status) != 0 || S_ISREG(status.st_mode)) {
+        char name[300];
+        snprintf(name, sizeof name, ".%.220s.%ld.partial", cp_path_name(path), (long)getpid());
+        output->partial = cp_path_join(cp_path_folder(path).text, name);
+    }
+    output->file = fopen(output->partial.text[0] ? output->partial.text : path, "wbe");
+    return output->file ? CP_OK : cp_fail_errno(error, path, "write it");
+}
+
+cp_status cp_output_finish(cp_output *output, cp_status status, cp_error *error)
+{
+    if (!output->file)
+        return status;
+    const char *path = output->path.text, *partial = output->partial.text;
+    if (status == CP_OK && (fflush(output->file) != 0 || ferror(output->file) ||
+                            (output->durable && *partial && fsync(fileno(output->file)) != 0)))
+        status = cp_fail_errno(error, path, "write it");
+    if (fclose(output->file) != 0 && status == CP_OK)
+        status = cp_fail_errno(error, path, "write it");
+    output->file = NULL;
+    if (*partial && status == CP_OK && rename(partial, path) != 0)
+        status = cp_fail_errno(error, path, "write it");
+    if (*partial && status != CP_OK)
+        unlink(partial);
+    return status;
+}
+
+cp_status cp_write_file(const char *path, const cp_buffer *content, cp_error *error)
+{
+    if (content->failed)
+        return cp_fail_memory(error, path);
+    cp_output output;
+    CP_TRY(cp_output_open(&output, path, error));
+    fwrite(cp_buffer_string(content), 1, content->length, output.file);
+    return cp_output_finish(&output, CP_OK, error);
+}
+
+bool cp_copy_stream(FILE *from, FILE *to)
+{
+    char chunk[65536];
+    for (size_t got; (got = fread(chunk, 1, sizeof chunk, from)) > 0;)
+        fwrite(chunk, 1, got, to);
+    return !ferror(from);
+}
+
+cp_status cp_copy_file(const char *from, const char *to, cp_error *error)
+{
+    FILE *input = fopen(from, "rbe");
+    if (!input)
+        return cp_fail_errno(error, from, "open it");
+    cp_output output;
+    cp_status status = cp_output_open(&output, to, error);
+    if (status == CP_OK && !cp_copy_stream(input, output.file))
+        status = cp_fail_errno(error, from, "read it");
+    fclose(input);
+    return cp_output_finish(&output, status, error);
+}

@@ -1,0 +1,172 @@
+#include "base/json_write.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void separate(cp_buffer *out)
+{
+    if (out->length && !strchr("{[:,\n", out->data[out->length - 1]))
+        cp_buffer_add(out, ",", 1);
+}
+
+/* The length of the UTF-8 sequence that starts with this non-ASCII byte, or 0 if it is not one. */
+static size_t utf8_length(const unsigned char *c)
+{
+    size_t length = *c >= 0xf0 ? 4 : *c >= 0xe0 ? 3 : 2;
+    if (*c < 0xc2 || *c > 0xf4 || (*c == 0xe0 && c[1] < 0xa0) || (*c == 0xed && c[1] > 0x9f) ||
+        (*c == 0xf0 && c[1] < 0x90) || (*c == 0xf4 && c[1] > 0x8f))
+        return 0;
+    for (size_t i = 1; i < length; i++)
+        if ((c[i] & 0xc0) != 0x80)
+            return 0;
+    return length;
+}
+
+static void quote(cp_buffer *out, const char *text)
+{
+    cp_buffer_add(out, "\"", 1);
+    const unsigned char *c = (const unsigned char *)text, *plain = c;
+    while (*c) {
+        size_t length = *c >= 0x80 ? utf8_length(c) : *c >= ' ' && *c != '"' && *c != '\\' && *c != 0x7f;
+        c += length;
+        if (length)
+            continue;
+        cp_buffer_add(out, plain, (size_t)(c - plain));
+        cp_buffer_printf(out, *c == '"' || *c == '\\' ? "\\%c" : "\\u%04x", *c);
+        plain = ++c;
+    }
+    cp_buffer_add(out, plain, (size_t)(c - plain));
+    cp_buffer_add(out, "\"", 1);
+}
+
+static void begin(cp_buffer *out, const char *key)
+{
+    separate(out);
+    if (key) {
+        quote(out, key);
+        cp_buffer_add(out, ":", 1);
+    }
+}
+
+void cp_put_open(cp_buffer *out, const char *key, char bracket)
+{
+    begin(out, key);
+    cp_buffer_add(out, &bracket, 1);
+}
+
+void cp_put_close(cp_buffer *out, char bracket)
+{
+    cp_buffer_add(out, &bracket, 1);
+}
+
+void cp_put_string(cp_buffer *out, const char *key, const char *text)
+{
+    begin(out, key);
+    quote(out, text);
+}
+
+void cp_put_raw(cp_buffer *out, const char *key, const char *json)
+{
+    begin(out, key);
+    cp_buffer_text(out, json);
+}
+
+void cp_put_bool(cp_buffer *out, const char *key, bool value)
+{
+    cp_put_raw(out, key, value ? "true" : "false");
+}
+
+/* units / 10^places, without trailing zeros. */
+static void put_decimal(cp_buffer *out, const char *key, int64_t units, int places)
+{
+    char text[32], *c = text + sizeof text;
+    uint64_t rest = units < 0 ? -(uint64_t)units : (uint64_t)units;
+    for (; places && rest % 10 == 0; places--)
+        rest /= 10;
+    *--c = 0;
+    do {
+        *--c = (char)('0' + rest % 10);
+        rest /= 10;
+        if (--places == 0)
+            *--c = '.';
+    } while (rest || places >= 0);
+    if (units < 0)
+        *--c = '-';
+    cp_put_raw(out, key, c);
+}
+
+void cp_put_int(cp_buffer *out, const char *key, int64_t value)
+{
+    put_decimal(out, key, value, 0);
+}
+
+void cp_put_fixed(cp_buffer *out, const char *key, double value)
+{
+    if (fabs(value) < 1e15)
+        put_decimal(out, key, llround(value * 1000), 3);
+    else
+        cp_put_double(out, key, value);
+}
+
+static void put_shortest(cp_buffer *out, const char *key, double value, bool single)
+{
+    char text[40] = "null";
+    for (int digits = single ? 7 : 15; isfinite(value) && digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (single ? strtof(text, NULL) == (float)value : strtod(text, NULL) == value)
+            break;
+    }
+    char *comma = strchr(text, ','); /* the locale's decimal point */
+    if (comma)
+        *comma = '.';
+    cp_put_raw(out, key, text);
+}
+
+void cp_put_double(cp_buffer *out, const char *key, double value)
+{
+    put_shortest(out, key, value, false);
+}
+
+void cp_put_float(cp_buffer *out, const char *key, float value)
+{
+    put_shortest(out, key, value, true);
+}
+
+static void copy_key(cp_buffer *out, cp_span key)
+{
+    separate(out);
+    cp_buffer_printf(out, "\"%.*s\":", (int)key.length, key.start);
+}
+
+/* The value has been checked, which bounds its depth. */
+static void copy_value(cp_buffer *out, cp_json *json)
+{
+    char c = cp_json_peek(json);
+    cp_span key;
+    if (c == '[') {
+        cp_put_open(out, NULL, '[');
+        for (size_t i = 0; cp_json_item(json, i); i++)
+            copy_value(out, json);
+        cp_put_close(out, ']');
+    } else if (c == '{') {
+        cp_put_open(out, NULL, '{');
+        for (size_t i = 0; cp_json_member(json, i, &key); i++) {
+            copy_key(out, key);
+            copy_value(out, json);
+        }
+        cp_put_close(out, '}');
+    } else {
+        cp_span value = cp_json_skip(json);
+        if (cp_span_is(value, "NaN") || cp_span_is(value, "Infinity") || cp_span_is(value, "-Infinity"))
+            value = (cp_span){"null", 4};
+        separate(out);
+        cp_buffer_add(out, value.start, value.length);
+    }
+}
+
+void cp_put_copy(cp_buffer *out, cp_span key, cp_span value)
+{
+    copy_key(out, key);
+    copy_value(out, &(cp_json){.at = value.start});
+}

@@ -1,0 +1,42 @@
+#ifndef CP_BASE_MEMORY_H
+#define CP_BASE_MEMORY_H
+
+#include <stdbool.h>
+
+#include "base/numbers.h"
+
+/* Zeroed memory, or NULL. A count of zero is allowed. */
+void *cp_alloc(size_t count, size_t item_size);
+
+/* Makes room for `count` items in the array that `items` points to. On failure the array is unchanged. */
+bool cp_grow(void *items, size_t *capacity, size_t count, size_t item_size);
+#define CP_GROW(items, capacity, count) cp_grow(&(items), &(capacity), count, sizeof *(items))
+
+/* Zeroed pages that become resident only when touched. Plans count them as cp_pages_size(bytes). */
+void *cp_pages_alloc(size_t bytes);
+void cp_pages_free(void *pages, size_t bytes);
+size_t cp_pages_size(size_t bytes);
+
+/* Deals out one block in cache-line multiples. With a NULL base it only measures, so that the same code
+ * both sizes a block and divides it. */
+typedef struct {
+    char *base;
+    size_t used;
+} cp_carver;
+void *cp_carve(cp_carver *carver, size_t count, size_t item_size);
+#define CP_CARVE(carver, pointer, count) ((pointer) = cp_carve(carver, count, sizeof *(pointer)))
+
+size_t cp_resident_bytes(void);
+size_t cp_peak_resident_bytes(void);
+
+/* What this process could still take, from the machine and from its container. */
+size_t cp_available_bytes(void);
+
+typedef struct {
+    char text[24];
+} cp_size_text;
+
+/* "1.5 GiB" */
+cp_size_text cp_format_size(size_t bytes);
+
+#endif

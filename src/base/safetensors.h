@@ -1,0 +1,25 @@
+#ifndef CP_BASE_SAFETENSORS_H
+#define CP_BASE_SAFETENSORS_H
+
+#include "base/files.h"
+
+typedef enum { CP_TENSOR_U8, CP_TENSOR_I32, CP_TENSOR_I64, CP_TENSOR_F32 } cp_tensor_type;
+
+enum { CP_MAX_RANK = 6 };
+
+typedef struct {
+    const char *name;
+    cp_tensor_type type;
+    int rank;
+    int64_t shape[CP_MAX_RANK];
+} cp_tensor_info;
+
+size_t cp_tensor_elements(const cp_tensor_info *tensor);
+size_t cp_tensor_bytes(const cp_tensor_info *tensor);
+
+/* Writes the header; the caller then writes each tensor's bytes, in the same order. `metadata` holds keys
+ * and values in turn, ended by NULL. */
+cp_status cp_safetensors_begin(FILE *file, const cp_tensor_info *tensors, size_t count,
+                               const char *const *metadata, cp_error *error);
+
+#endif

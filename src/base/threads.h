@@ -1,0 +1,38 @@
+#ifndef CP_BASE_THREADS_H
+#define CP_BASE_THREADS_H
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+enum { CP_MAX_THREADS = 1024 };
+
+/* 0 means all cores. */
+int cp_thread_count(int requested);
+
+/* The thread blocks signals, which so reach the program's own threads. */
+bool cp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* Hears how far long work has come, on the thread that started it. Returning false stops the work. */
+typedef struct {
+    bool (*report)(void *user, const char *what, size_t done, size_t total);
+    void *user;
+} cp_progress;
+
+/* `progress` may be NULL. */
+cp_status cp_progress_report(const cp_progress *progress, const char *what, size_t done, size_t total,
+                             cp_error *error);
+
+typedef struct {
+    cp_status (*run)(void *context, size_t task, int thread, cp_error *error);
+    void *context;
+    size_t count;
+    int threads; /* `thread` stays below this */
+    const cp_progress *progress;
+    const char *what;
+} cp_tasks;
+
+/* Starts tasks in order, on the caller's thread and others, until all are done or one fails. */
+cp_status cp_tasks_run(const cp_tasks *tasks, cp_error *error);
+
+#endif
