@@ -1,0 +1,114 @@
+#include "coco/bitmap.h"
+
+#include <string.h>
+
+size_t cp_bitmap_words(int width, int height)
+{
+    return (size_t)cp_divide_up(width, 64) * ((size_t)height + 1);
+}
+
+cp_bitmap cp_bitmap_clear(uint64_t *words, cp_rect rect)
+{
+    memset(words, 0, cp_bitmap_words(cp_rect_width(rect), cp_rect_height(rect)) * sizeof *words);
+    return (cp_bitmap){words, rect, (size_t)cp_divide_up(cp_rect_width(rect), 64)};
+}
+
+void cp_bitmap_fill_edges(const cp_bitmap *bitmap)
+{
+    size_t row_words = bitmap->row_words, count = row_words * (size_t)cp_rect_height(bitmap->rect);
+    for (size_t i = row_words; i < count; i++)
+        bitmap->words[i] ^= bitmap->words[i - row_words];
+}
+
+void cp_bitmap_fill_all(const cp_bitmap *bitmap)
+{
+    for (int x = bitmap->rect.x1; x < bitmap->rect.x2; x++)
+        cp_bitmap_mark_edge(bitmap, x, bitmap->rect.y1);
+    cp_bitmap_fill_edges(bitmap);
+}
+
+/* The 64 pixels of a row from column `first` of the bitmap, which may lie before it. */
+static uint64_t bits_from(const cp_bitmap *bitmap, const uint64_t *row, int first)
+{
+    if (first < 0)
+        return row[0] << -first;
+    size_t word = (size_t)first / 64;
+    int shift = first % 64;
+    return row[word] >> shift | (shift && word + 1 < bitmap->row_words ? row[word + 1] << (64 - shift) : 0);
+}
+
+void cp_bitmap_paint(const cp_bitmap *to, const cp_bitmap *from, bool set)
+{
+    cp_rect shared = cp_rect_intersect(to->rect, from->rect);
+    for (int y = shared.y1; y < shared.y2; y++) {
+        uint64_t *word = cp_bitmap_row(to, y) + (shared.x1 - to->rect.x1) / 64;
+        for (int x = shared.x1 - (shared.x1 - to->rect.x1) % 64; x < shared.x2; x += 64, word++) {
+            uint64_t bits = bits_from(from, cp_bitmap_row(from, y), x - from->rect.x1);
+            if (shared.x2 - x < 64)
+                bits &= ((uint64_t)1 << (shared.x2 - x)) - 1;
+            *word = set ? *word | bits : *word & ~bits;
+        }
+    }
+}
+
+cp_mask_measure cp_bitmap_measure(const cp_bitmap *bitmap)
+{
+    cp_rect rect = bitmap->rect, extent = {rect.x2, rect.y2, rect.x1, rect.y1};
+    int64_t area = 0, twice_x = 0, twice_y = 0;
+    for (int y = rect.y1; y < rect.y2; y++) {
+        const uint64_t *row = cp_bitmap_row(bitmap, y);
+        int64_t area_above = area;
+        for (int left = rect.x1; left < rect.x2; left += 64, row++) {
+            for (uint64_t bits = *row; bits;) {
+                uint64_t past_run = bits + (bits & -bits); /* the carry runs through the lowest run */
+                int start = left + __builtin_ctzll(bits),
+                    end = left + (past_run ? __builtin_ctzll(past_run) : 64);
+                bits &= past_run;
+                area += end - start;
+                twice_x += (int64_t)(end - start) * (start + end);
+                extent.x1 = CP_MIN(extent.x1, start);
+                extent.x2 = CP_MAX(extent.x2, end);
+            }
+        }
+        if (area > area_above) {
+            twice_y += (area - area_above) * (2 * y + 1);
+            extent.y1 = CP_MIN(extent.y1, y);
+            extent.y2 = y + 1;
+        }
+    }
+    if (!area)
+        return (cp_mask_measure){0};
+    return (cp_mask_measure){area, (double)twice_x / (double)(2 * area), (double)twice_y / (double)(2 * area),
+                             extent};
+}
+
+void cp_bitmap_pack(const cp_bitmap *bitmap, int stride, uint8_t *packed)
+{
+    cp_rect points = cp_rect_strided(bitmap->rect, stride);
+    size_t row_bytes = (size_t)cp_divide_up(cp_rect_width(points), 8);
+    for (int y = points.y1; y < points.y2; y++) {
+        if (stride == 1) {
+            memcpy(packed, cp_bitmap_row(bitmap, y), row_bytes);
+            packed += row_bytes;
+            continue;
+        }
+        for (int x = points.x1; x < points.x2; x += 8) {
+            unsigned byte = 0;
+            for (int bit = 0; bit < CP_MIN(8, points.x2 - x); bit++)
+                byte |=
+                    (unsigned)cp_bitmap_get(bitmap, (x + bit) * stride + stride / 2, y * stride + stride / 2)
+                    << bit;
+            *packed++ = (uint8_t)byte;
+        }
+    }
+}
+
+void cp_bitmap_stamp(const cp_bitmap *bitmap, int stride, uint8_t *plane, size_t plane_width)
+{
+    cp_rect points = cp_rect_strided(bitmap->rect, stride);
+    for (int y = points.y1; y < points.y2; y++) {
+        uint8_t *out = plane + (size_t)y * plane_width;
+        for (int x = points.x1; x < points.x2; x++)
+            out[x] |= cp_bitmap_get(bitmap, x * stride + stride / 2, y * stride + stride / 2);
+    }
+}

@@ -1,0 +1,142 @@
+#include "coco/dataset.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "coco/dataset_draft.h"
+
+static bool names_an_image(const char *path)
+{
+    cp_image_info info;
+    return cp_is_file(path) && cp_image_probe(path, &info, NULL) == CP_OK;
+}
+
+static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
+{
+    cp_dataset *dataset = draft->dataset;
+    dataset->path = cp_path_join("", path);
+    dataset->is_folder = cp_is_folder(path) || names_an_image(path);
+    cp_draft_keep_text(draft, ""); /* so that offset 0 is the empty string */
+    CP_TRY(dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error));
+    if (!dataset->text.failed)
+        CP_TRY(cp_draft_find_images(draft, error));
+    if (!dataset->text.failed)
+        CP_TRY(cp_draft_link(draft, error));
+    if (dataset->text.failed || dataset->other_members.failed || dataset->problems.text.failed)
+        return cp_fail_memory(error, path);
+    return CP_OK;
+}
+
+cp_status cp_dataset_load(const char *path, const cp_dataset_request *request, cp_dataset **dataset,
+                          cp_error *error)
+{
+    *dataset = NULL;
+    cp_draft draft = {.dataset = cp_alloc(1, sizeof(cp_dataset)), .request = request};
+    if (!draft.dataset)
+        return cp_fail_memory(error, path);
+    cp_status status = fill(&draft, path, error);
+    cp_name_table_free(&draft.image_ids);
+    cp_name_table_free(&draft.category_ids);
+    if (status == CP_OK)
+        *dataset = draft.dataset;
+    else
+        cp_dataset_close(draft.dataset);
+    return status;
+}
+
+cp_status cp_dataset_require_images(const cp_dataset *dataset, cp_error *error)
+{
+    if (dataset->usable_count)
+        return CP_OK;
+    for (size_t i = 0; dataset->image_count && i < dataset->problems.count; i++)
+        if (dataset->problems.items[i].kind <= CP_PROBLEM_WRONG_SIZE)
+            return cp_fail(error, CP_ERROR_DATA, "none of the %zu images is usable; for one, %s",
+                           dataset->image_count, cp_problem_message(&dataset->problems, i));
+    return cp_fail(error, CP_ERROR_DATA,
+                   "%s: holds no images; name a COCO file or a folder of JPEGs and PNGs", dataset->path.text);
+}
+
+cp_status cp_dataset_open(const char *path, const cp_dataset_options *options, cp_dataset **dataset,
+                          cp_error *error)
+{
+    if (!path || !dataset)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "cp_dataset_open needs a path and a place for the dataset");
+    *dataset = NULL;
+    cp_dataset_options chosen;
+    CP_TRY(cp_copy_options(&chosen, sizeof chosen, options, error));
+    cp_dataset_request request = {
+        .images = chosen.images, .threads = chosen.threads, .checking = CP_IMAGES_PROBED};
+    CP_TRY(cp_dataset_load(path, &request, dataset, error));
+    cp_status status = cp_dataset_require_images(*dataset, error);
+    if (status != CP_OK) {
+        cp_dataset_close(*dataset);
+        *dataset = NULL;
+    }
+    return status;
+}
+
+void cp_dataset_close(cp_dataset *dataset)
+{
+    if (!dataset)
+        return;
+    cp_buffer_free(&dataset->text);
+    cp_buffer_free(&dataset->other_members);
+    cp_problems_free(&dataset->problems);
+    free(dataset->images);
+    free(dataset->annotations);
+    free(dataset->categories);
+    free(dataset->usable);
+    free(dataset->grouped);
+    free(dataset);
+}
+
+cp_shape cp_annotation_shape(const cp_dataset *dataset, const cp_annotation *annotation)
+{
+    const char *id = cp_dataset_text(dataset, annotation->id);
+    return (cp_shape){annotation->shape_kind, (const uint8_t *)id + strlen(id) + 1};
+}
+
+size_t cp_dataset_image_count(const cp_dataset *dataset)
+{
+    return dataset->usable_count;
+}
+
+size_t cp_dataset_class_count(const cp_dataset *dataset)
+{
+    return dataset->category_count;
+}
+
+const char *cp_dataset_class_name(const cp_dataset *dataset, size_t label)
+{
+    return label < dataset->category_count ? cp_dataset_text(dataset, dataset->categories[label].name) : NULL;
+}
+
+const char *cp_dataset_class_id(const cp_dataset *dataset, size_t label)
+{
+    return label < dataset->category_count ? cp_dataset_text(dataset, dataset->categories[label].id) : NULL;
+}
+
+const char *cp_dataset_image_id(const cp_dataset *dataset, size_t image_index)
+{
+    return image_index < dataset->image_count ? cp_dataset_text(dataset, dataset->images[image_index].id)
+                                              : NULL;
+}
+
+const char *cp_dataset_image_path(const cp_dataset *dataset, size_t image_index)
+{
+    return image_index < dataset->image_count ? cp_dataset_text(dataset, dataset->images[image_index].path)
+                                              : NULL;
+}
+
+const char *cp_dataset_annotation_id(const cp_dataset *dataset, size_t annotation_index)
+{
+    if (annotation_index >= dataset->annotation_count)
+        return NULL;
+    return cp_dataset_text(dataset, dataset->annotations[annotation_index].id);
+}
+
+const char *cp_dataset_problem(const cp_dataset *dataset, size_t index)
+{
+    return index < dataset->problems.count ? cp_problem_message(&dataset->problems, index) : NULL;
+}

@@ -1,0 +1,108 @@
+/* The flat, read-only index of a dataset. Arrays keep the file's order, unusable records included. Fields
+ * that name text are offsets into `text`. */
+#ifndef CP_COCO_DATASET_H
+#define CP_COCO_DATASET_H
+
+#include "base/files.h"
+#include "base/name_table.h"
+#include "base/threads.h"
+#include "coco/problems.h"
+#include "coco/shape.h"
+#include "image/probe.h"
+
+/* Where a record lies in the annotation file, for copying its other fields. */
+typedef struct {
+    uint64_t offset;
+    uint32_t length;
+} cp_file_span;
+
+typedef struct {
+    cp_image_info info; /* only the size, if the images were not looked at */
+    size_t id, name, path;
+    size_t source_id; /* of the image that this one was cut from; otherwise its own */
+    cp_file_span record;
+    uint32_t first, count; /* its annotations, within `grouped` */
+    bool usable, id_quoted;
+} cp_image;
+
+typedef struct {
+    float box[4];       /* within the image */
+    uint16_t extent[4]; /* the pixels that its mask can touch */
+    uint64_t record_offset;
+    size_t id; /* the shape's code follows the id's NUL */
+    uint32_t record_length;
+    uint32_t image;
+    uint32_t label;
+    uint8_t shape_kind;
+    bool usable : 1, crowd : 1, id_quoted : 1;
+} cp_annotation;
+
+typedef struct {
+    size_t id, name;
+    cp_file_span record;
+    bool id_quoted;
+} cp_category;
+
+struct cp_dataset {
+    cp_path path, image_folder;
+    bool is_folder, has_info;
+    cp_buffer text;
+
+    cp_image *images;
+    cp_annotation *annotations;
+    cp_category *categories; /* by label */
+    size_t image_count, annotation_count, category_count;
+
+    uint32_t *usable; /* images */
+    size_t usable_count;
+    uint32_t *grouped; /* usable annotations, image by image */
+    size_t instance_count, crowd_count;
+
+    cp_buffer other_members; /* the top-level members besides the three lists, as JSON */
+    cp_problems problems;
+};
+
+typedef enum {
+    CP_IMAGES_UNSEEN,  /* trust the stated sizes; such a dataset cannot feed a loader */
+    CP_IMAGES_PROBED,  /* read each header */
+    CP_IMAGES_DECODED, /* decode each image whole */
+} cp_image_checking;
+
+typedef struct {
+    const char *images;
+    int threads;
+    cp_image_checking checking;
+    const cp_progress *progress;
+} cp_dataset_request;
+
+/* Unlike cp_dataset_open, succeeds when no image is usable, so that the problems can be listed. `path` may
+ * also be one image. */
+cp_status cp_dataset_load(const char *path, const cp_dataset_request *request, cp_dataset **dataset,
+                          cp_error *error);
+cp_status cp_dataset_require_images(const cp_dataset *dataset, cp_error *error);
+
+static inline const char *cp_dataset_text(const cp_dataset *dataset, size_t offset)
+{
+    return dataset->text.data + offset;
+}
+
+static inline const cp_annotation *cp_image_annotation(const cp_dataset *dataset, const cp_image *image,
+                                                       uint32_t i)
+{
+    return &dataset->annotations[dataset->grouped[image->first + i]];
+}
+
+static inline cp_box cp_annotation_box(const cp_annotation *annotation)
+{
+    return (cp_box){annotation->box[0], annotation->box[1], annotation->box[2], annotation->box[3]};
+}
+
+static inline cp_rect cp_annotation_extent(const cp_annotation *annotation)
+{
+    return (cp_rect){annotation->extent[0], annotation->extent[1], annotation->extent[2],
+                     annotation->extent[3]};
+}
+
+cp_shape cp_annotation_shape(const cp_dataset *dataset, const cp_annotation *annotation);
+
+#endif

@@ -1,0 +1,34 @@
+/* A dataset while it is being opened, and the stages that it goes through, in order. */
+#ifndef CP_COCO_DATASET_DRAFT_H
+#define CP_COCO_DATASET_DRAFT_H
+
+#include "coco/dataset.h"
+
+typedef struct {
+    cp_dataset *dataset;
+    const cp_dataset_request *request;
+    size_t image_capacity, annotation_capacity, category_capacity;
+
+    /* Records may come in any order, so until they are linked an annotation's `image` and `label` are numbers
+     * in these tables. */
+    cp_name_table image_ids, category_ids;
+} cp_draft;
+
+/* Returns its offset in the dataset's text. */
+size_t cp_draft_keep_text(cp_draft *draft, const char *text);
+
+/* "annotation 17", or "annotations[4]" if it has no id. */
+typedef struct {
+    char text[100];
+} cp_record_name;
+cp_record_name cp_name_record(const cp_dataset *dataset, const char *kind, size_t id, size_t index);
+
+#define CP_DRAFT_PROBLEM(draft, kind, ...) \
+    cp_problem_add(&(draft)->dataset->problems, kind, (draft)->dataset->path.text, __VA_ARGS__)
+
+cp_status cp_draft_read_file(cp_draft *draft, cp_error *error);
+cp_status cp_draft_read_images(cp_draft *draft, cp_error *error); /* a folder, or one image */
+cp_status cp_draft_find_images(cp_draft *draft, cp_error *error);
+cp_status cp_draft_link(cp_draft *draft, cp_error *error);
+
+#endif

@@ -1,0 +1,202 @@
+/* The last stage: ids become positions, and annotations are fitted to their images and grouped by them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "coco/dataset_draft.h"
+
+typedef struct {
+    const char *id;
+    cp_category category;
+} sortable_category;
+
+static bool is_whole_number(const char *id)
+{
+    id += *id == '-';
+    return *id && !id[strspn(id, "0123456789")];
+}
+
+/* Numbers of any length in their order, then other ids alphabetically. */
+static int compare_ids(const char *a, const char *b)
+{
+    if (!is_whole_number(a) || !is_whole_number(b))
+        return is_whole_number(a) == is_whole_number(b) ? strcmp(a, b) : is_whole_number(a) ? -1 : 1;
+    if ((*a == '-') != (*b == '-'))
+        return *a == '-' ? -1 : 1;
+    int order = strlen(a) == strlen(b) ? strcmp(a, b) : CP_ORDER(strlen(a), strlen(b));
+    return *a == '-' ? -order : order;
+}
+
+static int compare_categories(const void *left, const void *right)
+{
+    const sortable_category *a = left, *b = right;
+    int order = compare_ids(a->id, b->id);
+    return order ? order : CP_ORDER(a->category.record.offset, b->category.record.offset);
+}
+
+/* `label_of` and `image_of` hold a position plus one, so that 0 means unlisted. */
+static bool order_categories(cp_draft *draft, uint32_t *label_of)
+{
+    cp_dataset *dataset = draft->dataset;
+    size_t listed = dataset->category_count;
+    sortable_category *sorted = cp_alloc(listed, sizeof *sorted);
+    if (!sorted)
+        return false;
+    for (size_t i = 0; i < listed; i++)
+        sorted[i] =
+            (sortable_category){cp_dataset_text(dataset, dataset->categories[i].id), dataset->categories[i]};
+    qsort(sorted, listed, sizeof *sorted, compare_categories);
+    dataset->category_count = 0;
+    for (size_t i = 0; i < listed; i++) {
+        uint32_t *label = &label_of[cp_name_find(&draft->category_ids, sorted[i].id)];
+        if (!*label) {
+            dataset->categories[dataset->category_count++] = sorted[i].category;
+            *label = (uint32_t)dataset->category_count;
+        }
+        const char *first = cp_dataset_class_name(dataset, *label - 1),
+                   *name = cp_dataset_text(dataset, sorted[i].category.name);
+        if (strcmp(first, name) != 0)
+            CP_DRAFT_PROBLEM(draft, CP_PROBLEM_DUPLICATE_ID,
+                             "category %s is both \"%s\" and \"%s\", and the first is used", sorted[i].id,
+                             first, name);
+    }
+    free(sorted);
+    return true;
+}
+
+static void number_images(cp_draft *draft, uint32_t *image_of)
+{
+    cp_dataset *dataset = draft->dataset;
+    for (size_t i = 0; i < dataset->image_count; i++) {
+        cp_image *image = &dataset->images[i];
+        const char *id = cp_dataset_text(dataset, image->id);
+        uint32_t *position = &image_of[cp_name_find(&draft->image_ids, id)];
+        if (!*position || !*id) {
+            *position = (uint32_t)i + 1;
+            continue;
+        }
+        cp_image *first = &dataset->images[*position - 1];
+        const char *first_name = cp_dataset_text(dataset, first->name),
+                   *name = cp_dataset_text(dataset, image->name);
+        image->usable = false;
+        if (strcmp(first_name, name) != 0) {
+            first->usable = false;
+            CP_DRAFT_PROBLEM(draft, CP_PROBLEM_DUPLICATE_ID,
+                             "image %s is both %s and %s, so both are skipped", id, first_name, name);
+        }
+    }
+}
+
+static cp_record_name name_of(const cp_dataset *dataset, const cp_annotation *annotation)
+{
+    return cp_name_record(dataset, "annotation", annotation->id, (size_t)(annotation - dataset->annotations));
+}
+
+static void check_rle_size(cp_draft *draft, cp_annotation *annotation, const cp_image_info *info)
+{
+    cp_run_reader runs = cp_runs_begin(cp_annotation_shape(draft->dataset, annotation).code);
+    if (runs.width == (uint32_t)info->width && runs.height == (uint32_t)info->height)
+        return;
+    annotation->shape_kind = CP_SHAPE_NONE;
+    CP_DRAFT_PROBLEM(
+        draft, CP_PROBLEM_BAD_MASK, "%s: its RLE is %ux%u on an image of %dx%d, so only its box is kept",
+        name_of(draft->dataset, annotation).text, runs.width, runs.height, info->width, info->height);
+}
+
+static bool fit_to_image(cp_draft *draft, cp_annotation *annotation, const cp_image_info *info)
+{
+    if (!info->width || !info->height) /* neither stated nor looked at */
+        return true;
+    if (annotation->shape_kind == CP_SHAPE_RUNS)
+        check_rle_size(draft, annotation, info);
+    for (int i = 0; i < 4; i++) {
+        int side = i % 2 ? info->height : info->width;
+        annotation->box[i] = CP_CLAMP(annotation->box[i], 0, (float)side);
+        annotation->extent[i] =
+            (uint16_t)(annotation->shape_kind == CP_SHAPE_NONE ? 0 : CP_MIN(annotation->extent[i], side));
+    }
+    if (!cp_box_empty(cp_annotation_box(annotation)))
+        return true;
+    if (cp_rect_empty(cp_annotation_extent(annotation))) {
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_EMPTY_OBJECT, "%s lies outside its image, so it is skipped",
+                         name_of(draft->dataset, annotation).text);
+        return false;
+    }
+    for (int i = 0; i < 4; i++)
+        annotation->box[i] = annotation->extent[i];
+    CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_BOX,
+                     "%s: its box lies outside the image, so that of its mask is used",
+                     name_of(draft->dataset, annotation).text);
+    return true;
+}
+
+static bool link_annotation(cp_draft *draft, cp_annotation *annotation, const uint32_t *image_of,
+                            const uint32_t *label_of)
+{
+    const cp_dataset *dataset = draft->dataset;
+    if (!image_of[annotation->image]) {
+        CP_DRAFT_PROBLEM(
+            draft, CP_PROBLEM_UNKNOWN_IMAGE, "%s belongs to image %s, which is not listed, so it is skipped",
+            name_of(dataset, annotation).text, cp_name_text(&draft->image_ids, annotation->image));
+        return false;
+    }
+    if (!label_of[annotation->label]) {
+        CP_DRAFT_PROBLEM(
+            draft, CP_PROBLEM_UNKNOWN_CATEGORY, "%s has category %s, which is not listed, so it is skipped",
+            name_of(dataset, annotation).text, cp_name_text(&draft->category_ids, annotation->label));
+        return false;
+    }
+    annotation->image = image_of[annotation->image] - 1;
+    annotation->label = label_of[annotation->label] - 1;
+    const cp_image *image = &dataset->images[annotation->image];
+    return image->usable && fit_to_image(draft, annotation, &image->info);
+}
+
+static bool group_by_image(cp_dataset *dataset)
+{
+    dataset->usable = cp_alloc(dataset->image_count, sizeof *dataset->usable);
+    dataset->grouped = cp_alloc(dataset->instance_count + dataset->crowd_count, sizeof *dataset->grouped);
+    if (!dataset->usable || !dataset->grouped)
+        return false;
+    for (uint32_t i = 0, next = 0; i < dataset->image_count; i++) {
+        cp_image *image = &dataset->images[i];
+        if (image->usable)
+            dataset->usable[dataset->usable_count++] = i;
+        image->first = next;
+        next += image->count;
+        image->count = 0;
+    }
+    for (uint32_t i = 0; i < dataset->annotation_count; i++) {
+        if (dataset->annotations[i].usable) {
+            cp_image *image = &dataset->images[dataset->annotations[i].image];
+            dataset->grouped[image->first + image->count++] = i;
+        }
+    }
+    return true;
+}
+
+cp_status cp_draft_link(cp_draft *draft, cp_error *error)
+{
+    cp_dataset *dataset = draft->dataset;
+    uint32_t *image_of = cp_alloc(draft->image_ids.count, sizeof *image_of);
+    uint32_t *label_of = cp_alloc(draft->category_ids.count, sizeof *label_of);
+    bool linked = image_of && label_of && order_categories(draft, label_of);
+    if (linked)
+        number_images(draft, image_of);
+    for (size_t i = 0; linked && i < dataset->annotation_count; i++) {
+        cp_annotation *annotation = &dataset->annotations[i];
+        annotation->usable = annotation->usable && link_annotation(draft, annotation, image_of, label_of);
+        if (annotation->usable) {
+            dataset->images[annotation->image].count++;
+            *(annotation->crowd ? &dataset->crowd_count : &dataset->instance_count) += 1;
+        }
+    }
+    free(image_of);
+    free(label_of);
+    if (dataset->crowd_count && !dataset->instance_count)
+        CP_DRAFT_PROBLEM(
+            draft, CP_PROBLEM_ONLY_CROWDS,
+            "all %zu annotations are crowds, as in CVAT's mask export, so there is nothing to train on",
+            dataset->crowd_count);
+    return linked && group_by_image(dataset) ? CP_OK : cp_fail_memory(error, dataset->path.text);
+}

@@ -1,0 +1,203 @@
+/* The first stage: records go into the index, with the checks that need no other record. */
+#include <string.h>
+#include <strings.h>
+
+#include "base/json_write.h"
+#include "base/memory.h"
+#include "coco/dataset_draft.h"
+#include "coco/scan.h"
+
+size_t cp_draft_keep_text(cp_draft *draft, const char *text)
+{
+    cp_buffer *kept = &draft->dataset->text;
+    size_t offset = kept->length;
+    cp_buffer_add(kept, text, strlen(text) + 1);
+    return kept->failed ? 0 : offset;
+}
+
+cp_record_name cp_name_record(const cp_dataset *dataset, const char *kind, size_t id, size_t index)
+{
+    cp_record_name name;
+    if (*cp_dataset_text(dataset, id))
+        snprintf(name.text, sizeof name.text, "%s %s", kind, cp_dataset_text(dataset, id));
+    else
+        snprintf(name.text, sizeof name.text, "%ss[%zu]", kind, index);
+    return name;
+}
+
+static size_t keep(cp_draft *draft, const cp_buffer *text)
+{
+    return cp_draft_keep_text(draft, cp_buffer_string(text));
+}
+
+/* 0 for a size that cannot be real, which the image's header then supplies. */
+static int stated_side(double side)
+{
+    return side >= 1 && side <= CP_MAX_SIDE ? cp_floor(side + 0.5) : 0;
+}
+
+static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
+{
+    cp_dataset *dataset = draft->dataset;
+    if (!CP_GROW(dataset->images, draft->image_capacity, dataset->image_count + 1))
+        return false;
+    cp_image *image = &dataset->images[dataset->image_count++];
+    *image = (cp_image){.info = {.width = stated_side(record->width), .height = stated_side(record->height)},
+                        .record = {offset, (uint32_t)record->text.length},
+                        .usable = record->id.length && record->name.length,
+                        .id_quoted = record->id_quoted};
+    image->id = keep(draft, &record->id);
+    image->name = keep(draft, &record->name);
+    image->source_id = record->source_image_id.length ? keep(draft, &record->source_image_id) : image->id;
+    if (!image->usable)
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_RECORD, "%s has no %s, so it is skipped",
+                         cp_name_record(dataset, "image", image->id, dataset->image_count - 1).text,
+                         record->id.length ? "file_name" : "id");
+    return cp_name_add(&draft->image_ids, cp_buffer_string(&record->id)) != CP_NO_NAME;
+}
+
+static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offset)
+{
+    cp_dataset *dataset = draft->dataset;
+    if (!record->id.length) {
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_RECORD, "category \"%s\" has no id, so it is skipped",
+                         cp_buffer_string(&record->name));
+        return true;
+    }
+    if (!CP_GROW(dataset->categories, draft->category_capacity, dataset->category_count + 1))
+        return false;
+    cp_category *category = &dataset->categories[dataset->category_count++];
+    *category =
+        (cp_category){.record = {offset, (uint32_t)record->text.length}, .id_quoted = record->id_quoted};
+    category->id = keep(draft, &record->id);
+    category->name = record->name.length ? keep(draft, &record->name) : category->id;
+    return cp_name_add(&draft->category_ids, record->id.data) != CP_NO_NAME;
+}
+
+/* Settles the box and the mask's extent, each from the other where it must. */
+static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotation *annotation)
+{
+    cp_box bounds = cp_shape_bounds(cp_record_shape(record)), box = {0};
+    if (record->has_bbox)
+        box = (cp_box){record->bbox[0], record->bbox[1], record->bbox[0] + record->bbox[2],
+                       record->bbox[1] + record->bbox[3]};
+    const char *mask_fault = record->shape_fault;
+    if (record->shape_kind != CP_SHAPE_NONE && cp_box_empty(bounds))
+        mask_fault = "encloses nothing";
+    bool has_mask = !cp_box_empty(bounds), has_box = !cp_box_empty(box);
+    annotation->usable = has_mask || has_box;
+    annotation->shape_kind = (uint8_t)(has_mask ? record->shape_kind : CP_SHAPE_NONE);
+    if (!has_box)
+        box = bounds;
+    memcpy(annotation->box, (float[]){(float)box.x1, (float)box.y1, (float)box.x2, (float)box.y2},
+           sizeof annotation->box);
+    cp_rect extent = cp_box_cover(cp_box_clip(bounds, (cp_box){0, 0, CP_MAX_SIDE, CP_MAX_SIDE}));
+    memcpy(annotation->extent,
+           (uint16_t[]){(uint16_t)extent.x1, (uint16_t)extent.y1, (uint16_t)extent.x2, (uint16_t)extent.y2},
+           sizeof annotation->extent);
+    if (has_box && !mask_fault && !record->lost_fragment)
+        return;
+
+    const cp_dataset *dataset = draft->dataset;
+    cp_record_name name =
+        cp_name_record(dataset, "annotation", annotation->id, dataset->annotation_count - 1);
+    if (!annotation->usable)
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_EMPTY_OBJECT,
+                         "%s has neither a box nor a mask with any area, so it is skipped", name.text);
+    else if (mask_fault)
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_MASK, "%s: its segmentation %s, so only its box is kept",
+                         name.text, mask_fault);
+    else if (record->lost_fragment)
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_FRAGMENT,
+                         "%s: a polygon with fewer than three vertices is left out", name.text);
+    if (has_mask && !has_box && (record->has_bbox || record->bbox_broken))
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_BOX,
+                         "%s: its box is empty or unreadable, so that of its mask is used", name.text);
+}
+
+static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t offset)
+{
+    cp_dataset *dataset = draft->dataset;
+    if (!CP_GROW(dataset->annotations, draft->annotation_capacity, dataset->annotation_count + 1))
+        return false;
+    cp_annotation *annotation = &dataset->annotations[dataset->annotation_count++];
+    *annotation =
+        (cp_annotation){.record_offset = offset,
+                        .record_length = (uint32_t)record->text.length,
+                        .id = keep(draft, &record->id),
+                        .image = cp_name_add(&draft->image_ids, cp_buffer_string(&record->image_id)),
+                        .label = cp_name_add(&draft->category_ids, cp_buffer_string(&record->category_id)),
+                        .crowd = record->crowd,
+                        .id_quoted = record->id_quoted};
+    cp_buffer_add(&dataset->text, record->shape.data, record->shape.length);
+    if (record->image_id.length && record->category_id.length)
+        settle_geometry(draft, record, annotation);
+    else
+        CP_DRAFT_PROBLEM(
+            draft, CP_PROBLEM_BAD_RECORD, "%s has no %s, so it is skipped",
+            cp_name_record(dataset, "annotation", annotation->id, dataset->annotation_count - 1).text,
+            record->image_id.length ? "category_id" : "image_id");
+    return annotation->image != CP_NO_NAME && annotation->label != CP_NO_NAME;
+}
+
+static cp_status on_record(void *context, cp_section section, const cp_record *record, uint64_t offset,
+                           cp_error *error)
+{
+    cp_draft *draft = context;
+    bool stored =
+        !draft->dataset->text.failed && (section == CP_IMAGES        ? add_image(draft, record, offset)
+                                         : section == CP_ANNOTATIONS ? add_annotation(draft, record, offset)
+                                                                     : add_category(draft, record, offset));
+    return stored ? CP_OK : cp_fail_memory(error, draft->dataset->path.text);
+}
+
+static void on_other(void *context, cp_span key, cp_span value)
+{
+    cp_draft *draft = context;
+    if (cp_span_is(value, "null") || cp_span_is(key, "cocoprep"))
+        return;
+    draft->dataset->has_info |= cp_span_is(key, "info");
+    cp_put_copy(&draft->dataset->other_members, key, value);
+}
+
+cp_status cp_draft_read_file(cp_draft *draft, cp_error *error)
+{
+    cp_scan scan = {
+        .record = on_record, .other = on_other, .context = draft, .progress = draft->request->progress};
+    return cp_scan_file(draft->dataset->path.text, &scan, error);
+}
+
+/* Images are numbered from 1. */
+static bool add_unlabelled_image(cp_draft *draft, const char *name)
+{
+    cp_record record = {0};
+    cp_buffer_printf(&record.id, "%zu", draft->dataset->image_count + 1);
+    cp_buffer_text(&record.name, name);
+    bool stored = !cp_record_out_of_memory(&record) && add_image(draft, &record, 0);
+    cp_record_free(&record);
+    return stored;
+}
+
+/* Formats that we cannot read are listed too, so that they are refused by name rather than passed over. */
+static bool on_file(void *draft, const char *relative)
+{
+    static const char *const endings[] = {".jpg",  ".jpeg", ".jfif", ".png", ".tif",
+                                          ".tiff", ".bmp",  ".webp", ".gif", ".heic"};
+    const char *ending = strrchr(relative, '.');
+    for (size_t i = 0; ending && i < CP_COUNT(endings); i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return add_unlabelled_image(draft, relative);
+    return true;
+}
+
+cp_status cp_draft_read_images(cp_draft *draft, cp_error *error)
+{
+    cp_dataset *dataset = draft->dataset;
+    const char *path = dataset->path.text;
+    if (cp_is_folder(path)) {
+        dataset->image_folder = dataset->path;
+        return cp_walk_files(path, on_file, draft, error);
+    }
+    dataset->image_folder = cp_path_folder(path);
+    return add_unlabelled_image(draft, cp_path_name(path)) ? CP_OK : cp_fail_memory(error, path);
+}

@@ -1,0 +1,58 @@
+#include "coco/problems.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+static const struct {
+    const char *name, *remedy;
+} kinds[CP_PROBLEM_KINDS] = {
+    [CP_PROBLEM_BAD_RECORD] = {"bad_record", "complete or remove the record"},
+    [CP_PROBLEM_DUPLICATE_ID] = {"duplicate_id", "give each its own id"},
+    [CP_PROBLEM_MISSING_IMAGE] = {"missing_image", "restore the file, or name its folder with --images"},
+    [CP_PROBLEM_MOVED_IMAGE] = {"moved_image", "correct its file_name"},
+    [CP_PROBLEM_BAD_IMAGE] = {"bad_image", "replace the file"},
+    [CP_PROBLEM_WRONG_SIZE] = {"wrong_size", "use the image that was labelled, or correct width and height"},
+    [CP_PROBLEM_UNKNOWN_IMAGE] = {"unknown_image", "list the image, or correct image_id"},
+    [CP_PROBLEM_UNKNOWN_CATEGORY] = {"unknown_category", "list the category, or correct category_id"},
+    [CP_PROBLEM_BAD_MASK] = {"bad_mask", "draw or export the mask again"},
+    [CP_PROBLEM_FRAGMENT] = {"polygon_fragment", "remove the fragment"},
+    [CP_PROBLEM_BAD_BOX] = {"bad_box", "set bbox to [x, y, width, height]"},
+    [CP_PROBLEM_EMPTY_OBJECT] = {"empty_object", "draw it again or remove it"},
+    [CP_PROBLEM_ONLY_CROWDS] = {"only_crowds", "set iscrowd to 0 on single objects"},
+};
+
+const char *cp_problem_name(cp_problem_kind kind)
+{
+    return kinds[kind].name;
+}
+
+const char *cp_problem_remedy(cp_problem_kind kind)
+{
+    return kinds[kind].remedy;
+}
+
+void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
+{
+    char what[1200];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    size_t start = problems->text.length;
+    cp_buffer_printf(&problems->text, "%s: %s; %s", file, what, kinds[kind].remedy);
+    cp_buffer_add(&problems->text, "", 1);
+    problems->text.failed |= !CP_GROW(problems->items, problems->capacity, problems->count + 1);
+    if (problems->text.failed)
+        return;
+    cp_make_printable(problems->text.data + start);
+    problems->items[problems->count++] = (cp_problem){kind, start};
+}
+
+void cp_problems_free(cp_problems *problems)
+{
+    free(problems->items);
+    cp_buffer_free(&problems->text);
+}

@@ -1,0 +1,50 @@
+/* The records that were skipped or repaired. */
+#ifndef CP_COCO_PROBLEMS_H
+#define CP_COCO_PROBLEMS_H
+
+#include "base/buffer.h"
+
+typedef enum {
+    CP_PROBLEM_BAD_RECORD,
+    CP_PROBLEM_DUPLICATE_ID,
+    CP_PROBLEM_MISSING_IMAGE,
+    CP_PROBLEM_MOVED_IMAGE,
+    CP_PROBLEM_BAD_IMAGE,
+    CP_PROBLEM_WRONG_SIZE,
+    CP_PROBLEM_UNKNOWN_IMAGE,
+    CP_PROBLEM_UNKNOWN_CATEGORY,
+    CP_PROBLEM_BAD_MASK,
+    CP_PROBLEM_FRAGMENT,
+    CP_PROBLEM_BAD_BOX,
+    CP_PROBLEM_EMPTY_OBJECT,
+    CP_PROBLEM_ONLY_CROWDS,
+    CP_PROBLEM_KINDS
+} cp_problem_kind;
+
+typedef struct {
+    cp_problem_kind kind;
+    size_t message; /* within `text` */
+} cp_problem;
+
+/* Start from zeros. A failed allocation shows in `text.failed`. */
+typedef struct {
+    cp_problem *items;
+    size_t count, capacity;
+    cp_buffer text;
+} cp_problems;
+
+const char *cp_problem_name(cp_problem_kind kind);
+const char *cp_problem_remedy(cp_problem_kind kind);
+
+/* Stores "FILE: WHAT; REMEDY". */
+void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
+    CP_PRINTF(4);
+
+static inline const char *cp_problem_message(const cp_problems *problems, size_t index)
+{
+    return problems->text.data + problems->items[index].message;
+}
+
+void cp_problems_free(cp_problems *problems);
+
+#endif

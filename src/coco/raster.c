@@ -1,0 +1,148 @@
+#include "coco/raster.h"
+
+#include <stdlib.h>
+
+/* One axis of a map, split into a scaling, in whose frame the shape is drawn, and a mirror and whole shift
+ * that only move the pixels drawn. */
+typedef struct {
+    double scale, fraction;
+    int shift, sign;
+    int first, end; /* the window, in the frame of drawing */
+} split_axis;
+
+static split_axis split(cp_axis axis, int window_start, int window_end)
+{
+    split_axis parts = {.scale = fabs(axis.scale), .sign = axis.scale < 0 ? -1 : 1};
+    double offset = parts.sign * axis.offset;
+    parts.shift = cp_floor(offset + 1e-6);
+    parts.fraction = offset - parts.shift < 1e-6 ? 0 : offset - parts.shift;
+    parts.first = (parts.sign > 0 ? window_start : -window_end) - parts.shift;
+    parts.end = parts.first + window_end - window_start;
+    return parts;
+}
+
+/* Column `x` changes just above row `y`, both in the frame of drawing. */
+static inline void mark(const cp_bitmap *bitmap, const split_axis *across, const split_axis *down, int x,
+                        int y)
+{
+    cp_bitmap_mark_edge(bitmap, across->sign * (x + across->shift) - (across->sign < 0),
+                        down->sign * (y + down->shift));
+}
+
+/* ---- Polygons ----
+ * pycocotools walks each edge over a grid of fifths of a pixel, and notes the row wherever the walk passes a
+ * column's centre, between fifths 2 and 3. These functions find the same rows without the walk. */
+
+typedef struct {
+    int x, y;
+} fifths;
+
+static inline int walk_to(int start, double slope, int steps)
+{
+    return (int)(start + slope * steps +
+                 .5); /* NOLINT(bugprone-incorrect-roundings): its rounding, exactly */
+}
+
+/* The last step of a steep edge before it passes from fifth `before` to the next, or back. */
+static int steep_crossing(fifths top, double slope, int height, int before)
+{
+    double guess = (before + 0.5 - top.x) / slope;
+    int step = (int)CP_CLAMP(guess, 0, height - 1);
+    bool rightwards = slope > 0;
+    while (step > 0 && (walk_to(top.x, slope, step) > before) == rightwards)
+        step--;
+    while (step < height - 1 && (walk_to(top.x, slope, step + 1) > before) != rightwards)
+        step++;
+    return step;
+}
+
+static void mark_edge(const cp_bitmap *bitmap, const split_axis *across, const split_axis *down, fifths a,
+                      fifths b)
+{
+    fifths left = a.x < b.x ? a : b, right = a.x < b.x ? b : a;
+    int first = CP_MAX((CP_MAX(left.x, 0) + 2) / 5, across->first);
+    int end = CP_MIN((CP_MAX(right.x, 0) + 2) / 5, across->end);
+    if (first >= end)
+        return;
+    int width = right.x - left.x, height = abs(right.y - left.y);
+    if (width >= height) {
+        double slope = (double)(right.y - left.y) / width;
+        int to_upper = 2 + (slope < 0) - left.x; /* of the two steps, the upper one counts */
+        for (int x = first; x < end; x++)
+            mark(bitmap, across, down, x, (walk_to(left.y, slope, 5 * x + to_upper) + 2) / 5);
+    } else {
+        fifths top = a.y < b.y ? a : b, bottom = a.y < b.y ? b : a;
+        double slope = (double)(bottom.x - top.x) / height;
+        for (int x = first; x < end; x++)
+            mark(bitmap, across, down, x, (top.y + steep_crossing(top, slope, height, 5 * x + 2) + 2) / 5);
+    }
+}
+
+static inline int vertex_to_fifths(const split_axis *axis, int32_t units)
+{
+    const double farthest = 1e8; /* keeps differences of fifths within an int */
+    double coordinate = (double)units / CP_VERTEX_UNITS * axis->scale + axis->fraction;
+    return cp_to_fifths(CP_CLAMP(coordinate, -farthest, farthest));
+}
+
+/* Returns the code of the next part. */
+static const uint8_t *draw_part(const cp_bitmap *bitmap, split_axis across, split_axis down,
+                                const uint8_t *code)
+{
+    cp_vertex_reader vertex = cp_vertices_begin(code);
+    cp_vertices_next(&vertex);
+    fifths first = {vertex_to_fifths(&across, vertex.x), vertex_to_fifths(&down, vertex.y)}, last = first;
+    for (bool more = true; more;) {
+        more = cp_vertices_next(&vertex);
+        fifths next =
+            more ? (fifths){vertex_to_fifths(&across, vertex.x), vertex_to_fifths(&down, vertex.y)} : first;
+        mark_edge(bitmap, &across, &down, last, next);
+        last = next;
+    }
+    cp_bitmap_fill_edges(bitmap);
+    return vertex.code;
+}
+
+/* ---- Runs ---- */
+
+/* The first pixel whose centre is not before a source boundary. */
+static int boundary_to_pixel(const split_axis *axis, uint32_t boundary)
+{
+    return cp_ceil(boundary * axis->scale + axis->fraction - 0.5);
+}
+
+static void draw_runs(const cp_bitmap *bitmap, split_axis across, split_axis down, const uint8_t *code)
+{
+    for (cp_run_reader run = cp_runs_begin(code); cp_runs_next(&run);) {
+        int first = boundary_to_pixel(&across, run.x), end = boundary_to_pixel(&across, run.x + 1);
+        if (first >= across.end)
+            break;
+        int top = boundary_to_pixel(&down, run.y1), bottom = boundary_to_pixel(&down, run.y2);
+        for (int x = CP_MAX(first, across.first); x < CP_MIN(end, across.end); x++) {
+            mark(bitmap, &across, &down, x, top);
+            mark(bitmap, &across, &down, x, bottom);
+        }
+    }
+    cp_bitmap_fill_edges(bitmap);
+}
+
+cp_bitmap cp_rasterize(cp_shape shape, cp_map map, cp_rect window, uint64_t *words)
+{
+    cp_bitmap bitmap = cp_bitmap_clear(words, window);
+    if (cp_rect_empty(window) || shape.kind == CP_SHAPE_NONE)
+        return bitmap;
+    split_axis across = split(map.x, window.x1, window.x2), down = split(map.y, window.y1, window.y2);
+    if (shape.kind == CP_SHAPE_RUNS) {
+        draw_runs(&bitmap, across, down, shape.code);
+        return bitmap;
+    }
+    uint64_t *spare = words + cp_bitmap_words(cp_rect_width(window), cp_rect_height(window));
+    uint32_t parts = cp_code_read(&shape.code);
+    for (uint32_t i = 0; i < parts; i++) {
+        cp_bitmap part = i ? cp_bitmap_clear(spare, window) : bitmap;
+        shape.code = draw_part(&part, across, down, shape.code);
+        if (i)
+            cp_bitmap_paint(&bitmap, &part, true);
+    }
+    return bitmap;
+}

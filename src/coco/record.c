@@ -1,0 +1,271 @@
+#include "coco/record.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+/* A number, quoted or not; NaN for anything else. */
+static double read_number(cp_json *json)
+{
+    if (cp_json_at_number(json))
+        return cp_json_number(json);
+    cp_span value = cp_json_skip(json);
+    if (value.start[0] == '"') {
+        cp_json inner = {.at = value.start + 1};
+        double number = cp_json_number(&inner);
+        if (cp_json_peek(&inner) == '"')
+            return number;
+    }
+    return NAN;
+}
+
+static bool read_flag(cp_json *json)
+{
+    cp_span value = cp_json_skip(json);
+    double number = read_number(&(cp_json){.at = value.start});
+    return number > 0 || cp_span_is(value, "true") || cp_span_is(value, "\"true\"") ||
+           cp_span_is(value, "\"True\"");
+}
+
+/* Returns whether it was quoted. */
+static bool read_text(cp_json *json, cp_buffer *text)
+{
+    cp_buffer_cut(text, 0);
+    if (cp_json_peek(json) == '"') {
+        cp_json_string(json, text);
+        return true;
+    }
+    bool number = cp_json_at_number(json);
+    cp_span value = cp_json_skip(json);
+    if (!number || !value.length || !strchr("0123456789", value.start[value.length - 1]))
+        return false;
+    if (value.length > 2 && memcmp(value.start + value.length - 2, ".0", 2) == 0)
+        value.length -= 2;
+    cp_buffer_add(text, value.start, value.length);
+    return false;
+}
+
+/* Fills `values` from a list of exactly that many numbers. Returns the list's length, or SIZE_MAX for a value
+ * that is neither a list nor null. */
+static size_t read_numbers(cp_json *json, double *values, size_t wanted)
+{
+    if (cp_json_peek(json) != '[')
+        return cp_span_is(cp_json_skip(json), "null") ? 0 : SIZE_MAX;
+    size_t count = 0;
+    for (; cp_json_item(json, count); count++) {
+        double value = read_number(json);
+        if (count < wanted)
+            values[count] = value;
+    }
+    return count;
+}
+
+static void read_bbox(cp_json *json, cp_record *record)
+{
+    size_t count = read_numbers(json, record->bbox, 4);
+    record->has_bbox = count == 4;
+    for (size_t i = 0; i < 4 && record->has_bbox; i++)
+        record->has_bbox = fabs(record->bbox[i]) <= CP_MAX_COORDINATE;
+    record->bbox_broken = count && !record->has_bbox;
+}
+
+/* Appends the part to `scratch` if it has an inside, and says whether it did. */
+static bool read_part(cp_json *json, cp_record *record)
+{
+    size_t count = 0;
+    for (; cp_json_item(json, count); count++) {
+        double value = read_number(json);
+        if (!(fabs(value) <= CP_MAX_COORDINATE))
+            record->shape_fault = "has a coordinate that is not a number within a million pixels";
+        else if (count < record->coordinate_capacity ||
+                 CP_GROW(record->coordinates, record->coordinate_capacity, count + 1))
+            record->coordinates[count] = value;
+        else
+            record->out_of_memory = true;
+    }
+    if (count >= 6 && count % 2)
+        record->shape_fault = "has an odd number of coordinates";
+    record->lost_fragment |= count && count < 6;
+    if (count < 6 || record->shape_fault || record->out_of_memory)
+        return false;
+    cp_code_write_polygon(&record->scratch, record->coordinates, count / 2);
+    return true;
+}
+
+static void read_polygons(cp_json *json, cp_record *record)
+{
+    uint32_t parts = 0;
+    cp_json ahead = {.at = json->at + 1};
+    if (cp_json_peek(&ahead) != '[') /* one polygon without the outer list */
+        parts = read_part(json, record);
+    else
+        for (size_t i = 0; cp_json_item(json, i); i++) {
+            if (cp_json_peek(json) == '[')
+                parts += read_part(json, record);
+            else if (cp_json_skip(json).length)
+                record->shape_fault = "mixes polygons with other values";
+        }
+    if (!parts && record->lost_fragment && !record->shape_fault)
+        record->shape_fault = "has fewer than three vertices";
+    if (!parts || record->shape_fault)
+        return;
+    record->shape_kind = CP_SHAPE_POLYGONS;
+    cp_code_write(&record->shape, parts);
+    cp_buffer_add(&record->shape, record->scratch.data, record->scratch.length);
+}
+
+/* Undoes Python's str() of bytes: b'...' with its backslashes doubled. */
+static cp_span unwrap_bytes(cp_buffer *text)
+{
+    if (text->length < 3 || memcmp(text->data, "b'", 2) != 0 || text->data[text->length - 1] != '\'')
+        return (cp_span){cp_buffer_string(text), text->length};
+    size_t length = 0;
+    for (size_t i = 2; i < text->length - 1; i += text->data[i] == '\\' ? 2 : 1)
+        text->data[length++] = text->data[i];
+    return (cp_span){text->data, length};
+}
+
+static bool read_counts(cp_json *json, cp_record *record)
+{
+    record->runs.count = 0;
+    if (cp_json_peek(json) != '[') {
+        bool quoted = read_text(json, &record->scratch);
+        cp_span text = unwrap_bytes(&record->scratch);
+        return quoted && cp_rle_from_text(&record->runs, text.start, text.length);
+    }
+    bool valid = true;
+    for (size_t i = 0; cp_json_item(json, i); i++) {
+        double length = read_number(json);
+        valid = valid && length >= 0 && length <= INT32_MAX && length == (int32_t)length;
+        cp_rle_add(&record->runs, valid ? (uint32_t)length : 0);
+    }
+    return valid;
+}
+
+static void read_rle(cp_json *json, cp_record *record)
+{
+    double size[2] = {0, 0};
+    bool has_size = false, has_counts = false;
+    cp_span key;
+    size_t members = 0;
+    for (; cp_json_member(json, members, &key); members++) {
+        if (cp_span_is(key, "size"))
+            has_size = read_numbers(json, size, 2) == 2;
+        else if (cp_span_is(key, "counts"))
+            has_counts = read_counts(json, record);
+        else
+            cp_json_skip(json);
+    }
+    if (!members)
+        return;
+    double total = 0;
+    for (size_t i = 0; has_counts && i < record->runs.count; i++)
+        total += record->runs.lengths[i];
+    if (!has_size || !(size[0] >= 1 && size[1] >= 1 && size[0] * size[1] <= INT32_MAX))
+        record->shape_fault = "is an RLE without a usable size";
+    else if (!has_counts)
+        record->shape_fault = "is an RLE whose counts cannot be read";
+    else if (total != floor(size[0]) * floor(size[1]))
+        record->shape_fault = "is an RLE whose counts do not add up to its size";
+    if (record->shape_fault)
+        return;
+    record->shape_kind = CP_SHAPE_RUNS;
+    cp_code_write_runs(&record->shape, (uint32_t)size[0], (uint32_t)size[1], record->runs.lengths,
+                       record->runs.count);
+}
+
+static void forget_shape(cp_record *record)
+{
+    cp_buffer_cut(&record->shape, 0);
+    cp_buffer_cut(&record->scratch, 0);
+    record->shape_kind = CP_SHAPE_NONE;
+    record->shape_fault = NULL;
+    record->lost_fragment = false;
+}
+
+static void read_segmentation(cp_json *json, cp_record *record)
+{
+    forget_shape(record);
+    if (cp_json_peek(json) == '[') {
+        read_polygons(json, record);
+    } else if (cp_json_peek(json) == '{') {
+        read_rle(json, record);
+    } else {
+        cp_span value = cp_json_skip(json);
+        if (!cp_span_is(value, "null") && !cp_span_is(value, "\"\""))
+            record->shape_fault = "is neither polygons nor an RLE";
+    }
+}
+
+static void read_member(cp_json *json, cp_span key, cp_record *record)
+{
+    if (cp_span_is(key, "id"))
+        record->id_quoted = read_text(json, &record->id);
+    else if (cp_span_is(key, "image_id"))
+        read_text(json, &record->image_id);
+    else if (cp_span_is(key, "category_id"))
+        read_text(json, &record->category_id);
+    else if (cp_span_is(key, "segmentation"))
+        read_segmentation(json, record);
+    else if (cp_span_is(key, "bbox"))
+        read_bbox(json, record);
+    else if (cp_span_is(key, "iscrowd"))
+        record->crowd = read_flag(json);
+    else if (cp_span_is(key, "area"))
+        record->area = read_number(json);
+    else if (cp_span_is(key, "score"))
+        record->score = read_number(json);
+    else if (cp_span_is(key, "file_name") || (cp_span_is(key, "name") && !record->name.length))
+        read_text(json, &record->name);
+    else if (cp_span_is(key, "width"))
+        record->width = read_number(json);
+    else if (cp_span_is(key, "height"))
+        record->height = read_number(json);
+    else if (cp_span_is(key, "source_image_id"))
+        read_text(json, &record->source_image_id);
+    else
+        cp_json_skip(json);
+}
+
+#define TEXT_BUFFERS(record)                                                                    \
+    {                                                                                           \
+        &(record)->id, &(record)->image_id, &(record)->category_id, &(record)->source_image_id, \
+            &(record)->name, &(record)->shape, &(record)->scratch                               \
+    }
+
+void cp_record_read(cp_json *json, cp_record *record)
+{
+    cp_buffer *buffers[] = TEXT_BUFFERS(record);
+    for (size_t i = 0; i < CP_COUNT(buffers); i++)
+        cp_buffer_cut(buffers[i], 0);
+    forget_shape(record);
+    record->width = record->height = record->area = record->score = NAN;
+    record->id_quoted = record->has_bbox = record->bbox_broken = record->crowd = false;
+
+    record->is_object = cp_json_peek(json) == '{';
+    const char *start = json->at;
+    cp_span key;
+    if (!record->is_object)
+        cp_json_skip(json);
+    for (size_t i = 0; record->is_object && cp_json_member(json, i, &key); i++)
+        read_member(json, key, record);
+    record->text = (cp_span){start, json->fault_at ? 0 : (size_t)(json->at - start)};
+}
+
+bool cp_record_out_of_memory(const cp_record *record)
+{
+    const cp_buffer *buffers[] = TEXT_BUFFERS(record);
+    bool failed = record->out_of_memory || record->runs.failed;
+    for (size_t i = 0; i < CP_COUNT(buffers); i++)
+        failed |= buffers[i]->failed;
+    return failed;
+}
+
+void cp_record_free(cp_record *record)
+{
+    cp_buffer *buffers[] = TEXT_BUFFERS(record);
+    for (size_t i = 0; i < CP_COUNT(buffers); i++)
+        cp_buffer_free(buffers[i]);
+    free(record->runs.lengths);
+    free(record->coordinates);
+}

@@ -1,0 +1,90 @@
+#include "coco/rle.h"
+
+#include "base/json_write.h"
+#include "base/memory.h"
+
+/* The text holds five bits a character, from '0' up, with a flag for "more follow". From the fourth length
+ * on, each is a signed difference from the one two before. */
+enum { BITS = 0x1f, SIGN = 0x10, MORE = 0x20 };
+
+void cp_rle_add(cp_rle *rle, uint32_t length)
+{
+    if (rle->count < rle->capacity || CP_GROW(rle->lengths, rle->capacity, rle->count + 1))
+        rle->lengths[rle->count++] = length;
+    else
+        rle->failed = true;
+}
+
+bool cp_rle_from_text(cp_rle *rle, const char *text, size_t length)
+{
+    rle->count = 0;
+    for (const char *end = text + length; text < end;) {
+        int64_t value = 0;
+        int shift = 0, piece;
+        do {
+            piece = text < end ? *text++ - '0' : -1;
+            if (piece < 0 || piece > (BITS | MORE) || shift > 35)
+                return false;
+            value |= (int64_t)(piece & BITS) << shift;
+            shift += 5;
+        } while (piece & MORE);
+        if (piece & SIGN)
+            value -= (int64_t)1 << shift;
+        if (rle->count > 2)
+            value += rle->lengths[rle->count - 2];
+        if (value < 0 || value > INT32_MAX)
+            return false;
+        cp_rle_add(rle, (uint32_t)value);
+    }
+    return true;
+}
+
+void cp_rle_from_bitmap(cp_rle *rle, const cp_bitmap *bitmap, cp_rect canvas)
+{
+    cp_rect rect = bitmap->rect;
+    int64_t height = cp_rect_height(canvas), written = 0;
+    rle->count = 0;
+    for (int x = rect.x1; x < rect.x2; x++) {
+        for (int y = rect.y1; y < rect.y2; y++) {
+            if (!cp_bitmap_get(bitmap, x, y))
+                continue;
+            int top = y;
+            while (y < rect.y2 && cp_bitmap_get(bitmap, x, y))
+                y++;
+            int64_t gap = (x - canvas.x1) * height + top - canvas.y1 - written;
+            if (gap || !rle->count) {
+                cp_rle_add(rle, (uint32_t)gap);
+                cp_rle_add(rle, (uint32_t)(y - top));
+            } else { /* the run goes on from the foot of the last column */
+                rle->lengths[rle->count - 1] += (uint32_t)(y - top);
+            }
+            written += gap + y - top;
+        }
+    }
+    if (written < cp_rect_area(canvas))
+        cp_rle_add(rle, (uint32_t)(cp_rect_area(canvas) - written));
+}
+
+void cp_put_rle(cp_buffer *out, const cp_rle *rle, int width, int height)
+{
+    cp_put_open(out, "segmentation", '{');
+    cp_buffer_printf(out, "\"size\":[%d,%d],\"counts\":\"", height, width);
+    out->failed |= rle->failed;
+    char *end = cp_buffer_reserve(out, 16 * rle->count);
+    if (!end)
+        return;
+    for (size_t i = 0; i < rle->count; i++) {
+        int64_t value = (int64_t)rle->lengths[i] - (i > 2 ? rle->lengths[i - 2] : 0);
+        for (bool more = true; more;) {
+            int piece = (int)(value & BITS);
+            value >>= 5;
+            more = value != (piece & SIGN ? -1 : 0);
+            char c = (char)('0' + piece + (more ? MORE : 0));
+            *end++ = c;
+            if (c == '\\')
+                *end++ = c;
+        }
+    }
+    cp_buffer_cut(out, (size_t)(end - out->data));
+    cp_buffer_text(out, "\"}");
+}

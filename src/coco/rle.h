@@ -1,0 +1,26 @@
+/* COCO's run-length masks: lengths down the columns, zeros first, and their compressed text. */
+#ifndef CP_COCO_RLE_H
+#define CP_COCO_RLE_H
+
+#include "base/buffer.h"
+#include "coco/bitmap.h"
+
+/* Start from zeros, and free `lengths` when done. A failed allocation sticks. */
+typedef struct {
+    uint32_t *lengths;
+    size_t count, capacity;
+    bool failed;
+} cp_rle;
+
+void cp_rle_add(cp_rle *rle, uint32_t length);
+
+/* False if the text is not an RLE. */
+bool cp_rle_from_text(cp_rle *rle, const char *text, size_t length);
+
+/* The bitmap as a mask of `canvas`, which holds it. */
+void cp_rle_from_bitmap(cp_rle *rle, const cp_bitmap *bitmap, cp_rect canvas);
+
+/* Writes the member "segmentation": {"size": ..., "counts": "..."}. */
+void cp_put_rle(cp_buffer *out, const cp_rle *rle, int width, int height);
+
+#endif

@@ -1,0 +1,224 @@
+#include "image/decoder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "image/codec.h"
+
+struct cp_decoder {
+    cp_codec_job job;
+    cp_jpeg_codec *jpeg;
+    cp_png_codec *png; /* NULL unless the open image is one */
+    const char *path;
+    bool failed;
+    cp_rect window;
+    cp_picture upright; /* the whole window, if the image must be turned or mirrored */
+    struct {
+        uint8_t *buffer;
+        const uint8_t *pixels;
+        int y;
+    } rows[2];
+};
+
+/* Whether an upright axis runs against the stored axis that it comes from. */
+static bool mirrors_x(const cp_image_info *info)
+{
+    return info->orientation == 2 || info->orientation == 3 || info->orientation == 6 ||
+           info->orientation == 7;
+}
+
+static bool mirrors_y(const cp_image_info *info)
+{
+    return info->orientation == 3 || info->orientation == 4 || info->orientation == 7 ||
+           info->orientation == 8;
+}
+
+cp_rect cp_reduced_rect(const cp_image_info *info, int reduction)
+{
+    return (cp_rect){0, 0, cp_divide_up(info->width, reduction), cp_divide_up(info->height, reduction)};
+}
+
+cp_map cp_reduced_map(const cp_image_info *info, int reduction)
+{
+    /* The last stored pixel may be only partly filled, and mirroring brings it to the front. */
+    cp_rect whole = cp_reduced_rect(info, reduction);
+    double scale = 1.0 / reduction;
+    return (cp_map){{scale, mirrors_x(info) ? whole.x2 - info->width * scale : 0},
+                    {scale, mirrors_y(info) ? whole.y2 - info->height * scale : 0}};
+}
+
+static size_t row_buffer_bytes(const cp_image_info *info)
+{
+    size_t stored_width = (size_t)(cp_image_is_turned(info) ? info->height : info->width);
+    return cp_size_align(stored_width * 8 + CP_ROW_SLACK, 64);
+}
+
+size_t cp_decoder_bytes(const cp_image_info *info)
+{
+    size_t upright =
+        info->orientation > 1 ? (size_t)info->width * (size_t)info->height * 3 + 2 * (size_t)CP_ROW_SLACK : 0;
+    return CP_INPUT_BYTES + info->codec_bytes + 2 * row_buffer_bytes(info) + upright;
+}
+
+cp_decoder *cp_decoder_create(size_t scratch_bytes)
+{
+    cp_decoder *decoder = cp_alloc(1, sizeof *decoder);
+    if (!decoder)
+        return NULL;
+    decoder->job.arena_size = scratch_bytes;
+    decoder->job.arena = cp_pages_alloc(scratch_bytes);
+    decoder->jpeg = cp_jpeg_create();
+    if (decoder->job.arena && decoder->jpeg)
+        return decoder;
+    cp_decoder_free(decoder);
+    return NULL;
+}
+
+void cp_decoder_free(cp_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    cp_jpeg_free(decoder->jpeg);
+    cp_pages_free(decoder->job.arena, decoder->job.arena_size);
+    free(decoder);
+}
+
+static cp_rect stored_window(const cp_image_info *info, cp_rect whole, cp_rect window)
+{
+    if (mirrors_x(info))
+        window = (cp_rect){whole.x2 - window.x2, window.y1, whole.x2 - window.x1, window.y2};
+    if (mirrors_y(info))
+        window = (cp_rect){window.x1, whole.y2 - window.y2, window.x2, whole.y2 - window.y1};
+    return cp_image_is_turned(info) ? (cp_rect){window.y1, window.x1, window.y2, window.x2} : window;
+}
+
+static void decode_upright(cp_decoder *decoder, const cp_image_info *info)
+{
+    int width = cp_rect_width(decoder->window), height = cp_rect_height(decoder->window);
+    size_t stride = (size_t)width * 3;
+    uint8_t *pixels = cp_codec_alloc(&decoder->job, stride * (size_t)height + CP_ROW_SLACK);
+    decoder->upright = (cp_picture){pixels, width, height, 3, 1, stride};
+    ptrdiff_t right = mirrors_x(info) ? -3 : 3,
+              down = mirrors_y(info) ? -(ptrdiff_t)stride : (ptrdiff_t)stride;
+    ptrdiff_t per_pixel = cp_image_is_turned(info) ? down : right,
+              per_row = cp_image_is_turned(info) ? right : down;
+    uint8_t *corner = cp_picture_at(&decoder->upright, right < 0 ? width - 1 : 0, down < 0 ? height - 1 : 0);
+    cp_rect stored = decoder->job.window;
+    for (int y = stored.y1; y < stored.y2; y++) {
+        const uint8_t *from = cp_jpeg_row(decoder->jpeg, y, decoder->rows[0].buffer);
+        uint8_t *to = corner + (y - stored.y1) * per_row;
+        for (ptrdiff_t x = 0; x < cp_rect_width(stored); x++)
+            memcpy(to + x * per_pixel, from + 3 * x, 3);
+    }
+}
+
+static void start(cp_decoder *decoder, const cp_decode_request *request)
+{
+    const cp_image_info *info = request->info;
+    cp_codec_job *job = &decoder->job;
+    job->descriptor = open(request->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (job->descriptor < 0)
+        cp_codec_fail(job, strerror(errno));
+    cp_rect whole = cp_reduced_rect(info, request->reduction);
+    decoder->window = cp_rect_empty(request->window) ? whole : request->window;
+    job->window = stored_window(info, whole, decoder->window);
+    job->width = cp_image_is_turned(info) ? info->height : info->width;
+    job->height = cp_image_is_turned(info) ? info->width : info->height;
+    job->reduction = request->reduction;
+    job->native = request->native;
+    job->pixel_bytes = request->native ? info->channels * info->channel_bytes : 3;
+    job->arena_used = 0;
+    job->input = cp_codec_alloc(job, CP_INPUT_BYTES);
+    for (int i = 0; i < 2; i++) {
+        decoder->rows[i].buffer = cp_codec_alloc(job, row_buffer_bytes(info));
+        decoder->rows[i].y = -1;
+    }
+    if (info->format == CP_FORMAT_PNG)
+        decoder->png = cp_png_start(job);
+    else
+        cp_jpeg_start(decoder->jpeg, job);
+    if (info->orientation > 1)
+        decode_upright(decoder, info);
+}
+
+void cp_decoder_begin(cp_decoder *decoder, const cp_decode_request *request)
+{
+    decoder->path = request->path;
+    decoder->png = NULL;
+    decoder->upright.pixels = NULL;
+    decoder->failed = false;
+    if (setjmp(decoder->job.escape))
+        decoder->failed = true;
+    else
+        start(decoder, request);
+}
+
+static const uint8_t *decode_row(cp_decoder *decoder, int y)
+{
+    int older = decoder->rows[1].y < decoder->rows[0].y;
+    uint8_t *buffer = decoder->rows[older].buffer;
+    decoder->rows[older].y = y;
+    decoder->rows[older].pixels =
+        decoder->png ? cp_png_row(decoder->png, y, buffer) : cp_jpeg_row(decoder->jpeg, y, buffer);
+    return decoder->rows[older].pixels;
+}
+
+const uint8_t *cp_decoder_row(cp_decoder *decoder, int y)
+{
+    if (decoder->failed)
+        return NULL;
+    if (decoder->upright.pixels)
+        return cp_picture_at(&decoder->upright, 0, y - decoder->window.y1);
+    if (decoder->rows[0].y == y || decoder->rows[1].y == y)
+        return decoder->rows[decoder->rows[1].y == y].pixels;
+    if (setjmp(decoder->job.escape)) {
+        decoder->failed = true;
+        return NULL;
+    }
+    return decode_row(decoder, y);
+}
+
+cp_status cp_decoder_end(cp_decoder *decoder, cp_error *error)
+{
+    if (decoder->job.descriptor >= 0)
+        close(decoder->job.descriptor);
+    if (decoder->failed)
+        return cp_fail(error, CP_ERROR_DATA, "%s: cannot decode it: %s", decoder->path, decoder->job.failure);
+    return CP_OK;
+}
+
+cp_status cp_decode(cp_decoder *decoder, const cp_decode_request *request, const cp_picture *into,
+                    cp_error *error)
+{
+    cp_decoder_begin(decoder, request);
+    cp_rect window = decoder->window;
+    const uint8_t *row;
+    for (int y = window.y1; y < window.y2 && (row = cp_decoder_row(decoder, y)); y++)
+        if (into)
+            memcpy(cp_picture_at(into, 0, y - window.y1), row,
+                   (size_t)cp_rect_width(window) * (size_t)decoder->job.pixel_bytes);
+    return cp_decoder_end(decoder, error);
+}
+
+cp_status cp_decode_new(const cp_decode_request *request, cp_picture *picture, cp_error *error)
+{
+    const cp_image_info *info = request->info;
+    cp_rect window =
+        cp_rect_empty(request->window) ? cp_reduced_rect(info, request->reduction) : request->window;
+    CP_TRY(cp_picture_alloc(picture, cp_rect_width(window), cp_rect_height(window),
+                            request->native ? info->channels : 3, request->native ? info->channel_bytes : 1,
+                            error));
+    cp_decoder *decoder = cp_decoder_create(cp_decoder_bytes(info));
+    cp_status status =
+        decoder ? cp_decode(decoder, request, picture, error) : cp_fail_memory(error, request->path);
+    cp_decoder_free(decoder);
+    if (status != CP_OK) {
+        free(picture->pixels);
+        picture->pixels = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,71 @@
+#include "image/kernels.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+static void blend_rows(const uint8_t *upper, const uint8_t *lower, int weight, int16_t *out, int count)
+{
+    for (int i = 0; i < count; i++)
+        out[i] = (int16_t)(upper[i] * 128 + (((lower[i] - upper[i]) * weight + 128) >> 8));
+}
+
+static void blend_columns(const int16_t *row, cp_column_taps taps, uint8_t *red, uint8_t *green,
+                          uint8_t *blue, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const int16_t *pair = row + taps.starts[i];
+        int left = taps.weights[i][0], right = taps.weights[i][1], half = 1 << 20;
+        red[i] = (uint8_t)((pair[0] * left + pair[3] * right + half) >> 21);
+        green[i] = (uint8_t)((pair[1] * left + pair[4] * right + half) >> 21);
+        blue[i] = (uint8_t)((pair[2] * left + pair[5] * right + half) >> 21);
+    }
+}
+
+static int divide_like_opencv(int dividend, int unit, int divisor)
+{
+    return divisor ? (dividend * ((2 * unit + divisor) / (2 * divisor)) + (1 << 11)) >> 12 : 0;
+}
+
+/* A channel is at the full value within 30 of its own hue, and falls off over the next 30. */
+static uint8_t channel_of(int own_hue, int hue, int saturation, int value)
+{
+    int distance = abs(hue - own_hue);
+    distance = CP_MIN(distance, 180 - distance) - 30;
+    int fraction = (saturation * CP_CLAMP(distance, 0, 30) * 8 * CP_HSV_FRACTION) >> 16;
+    return (uint8_t)(value - ((value * fraction + (1 << 14)) >> 15));
+}
+
+static void shift_hsv(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *shifts)
+{
+    for (int i = 0; i < count; i++) {
+        int r = red[i], g = green[i], b = blue[i];
+        int value = CP_MAX(r, CP_MAX(g, b)), range = value - CP_MIN(r, CP_MIN(g, b));
+        int sector = value == r ? g - b : value == g ? b - r + 2 * range : r - g + 4 * range;
+        int hue = (divide_like_opencv(sector, CP_HUE_UNIT, range) + (int)shifts[0] + 360) % 180;
+        int saturation = divide_like_opencv(range, CP_SATURATION_UNIT, value) + (int)shifts[1];
+        saturation = CP_CLAMP(saturation, 0, 255);
+        value = CP_CLAMP(value + (int)shifts[2], 0, 255);
+        red[i] = channel_of(0, hue, saturation, value);
+        green[i] = channel_of(60, hue, saturation, value);
+        blue[i] = channel_of(120, hue, saturation, value);
+    }
+}
+
+static void normalize(const uint8_t *in, float mean, float scale, float *out, int count)
+{
+    for (int i = 0; i < count; i++)
+        out[i] = ((float)in[i] - mean) * scale;
+}
+
+const cp_image_kernels cp_image_kernels_portable = {blend_rows, blend_columns, shift_hsv, normalize};
+
+const cp_image_kernels *cp_image_kernels_for(unsigned cpu)
+{
+#if CP_HAVE_AVX2
+    if (cpu & CP_CPU_AVX2)
+        return &cp_image_kernels_avx2;
+#endif
+    (void)cpu;
+    return &cp_image_kernels_portable;
+}

@@ -1,0 +1,44 @@
+/* The per-row pixel work. Every version of a kernel gives the same bits. */
+#ifndef CP_IMAGE_KERNELS_H
+#define CP_IMAGE_KERNELS_H
+
+#include "base/cpu.h"
+#include "cocoprep.h"
+
+enum { CP_ROW_WEIGHT_ONE = 1 << 15, CP_COLUMN_WEIGHT_ONE = 1 << 14 };
+
+/* For each output pixel: where its left neighbour starts in a blended row, and the weights of that one and
+ * the next. */
+typedef struct {
+    int32_t *starts;
+    int16_t (*weights)[2];
+} cp_column_taps;
+
+typedef struct cp_image_kernels {
+    /* out = 128 * (upper + (lower - upper) * weight), for a weight below CP_ROW_WEIGHT_ONE. */
+    void (*blend_rows)(const uint8_t *upper, const uint8_t *lower, int weight, int16_t *out, int count);
+
+    /* Picks planar pixels out of a blended RGB row, which it reads up to 8 values past a start. */
+    void (*blend_columns)(const int16_t *row, cp_column_taps taps, uint8_t *red, uint8_t *green,
+                          uint8_t *blue, int count);
+
+    /* Adds three whole numbers in OpenCV's 8-bit HSV. Hue's lies within 180 of zero, the others within 255.
+     */
+    cp_recolor_fn shift_hsv;
+
+    /* out = (in - mean) * scale */
+    void (*normalize)(const uint8_t *in, float mean, float scale, float *out, int count);
+} cp_image_kernels;
+
+/* `cpu` holds CP_CPU_ flags. */
+const cp_image_kernels *cp_image_kernels_for(unsigned cpu);
+
+extern const cp_image_kernels cp_image_kernels_portable, cp_image_kernels_avx2;
+
+/* OpenCV divides by multiplying with these over a value, rounded, in 12-bit fixed point. */
+enum { CP_SATURATION_UNIT = 255 << 12, CP_HUE_UNIT = 30 << 12 };
+
+/* 2^28 / (255 * 30): turns saturation times a hue distance into a 15-bit fraction. */
+enum { CP_HSV_FRACTION = 35089 };
+
+#endif

@@ -1,0 +1,221 @@
+#include "image/probe.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/numbers.h"
+
+typedef struct {
+    int descriptor;
+    off_t size;
+    const char *path;
+    cp_error *error;
+} image_file;
+
+static bool read_at(const image_file *file, off_t offset, uint8_t *bytes, size_t length)
+{
+    return cp_read_bytes(file->descriptor, bytes, length, offset) == (ssize_t)length;
+}
+
+static uint32_t read_uint(const uint8_t *bytes, int length, bool big_endian)
+{
+    uint32_t value = 0;
+    for (int i = 0; i < length; i++)
+        value = value << 8 | bytes[big_endian ? i : length - 1 - i];
+    return value;
+}
+
+static cp_status refuse(const image_file *file, const char *reason)
+{
+    return cp_fail(file->error, CP_ERROR_DATA, "%s: %s", file->path, reason);
+}
+
+/* Searches backwards, since the mark is nearly always last; some cameras put more after it. */
+static bool has_end_mark(const image_file *file, off_t from, const char *mark)
+{
+    uint8_t chunk[4096];
+    off_t length = (off_t)strlen(mark);
+    for (off_t end = file->size; end - from >= length;) {
+        off_t start = CP_MAX(from, end - (off_t)sizeof chunk);
+        if (!read_at(file, start, chunk, (size_t)(end - start)))
+            return false;
+        if (memmem(chunk, (size_t)(end - start), mark, (size_t)length))
+            return true;
+        end = start + length - 1;
+    }
+    return false;
+}
+
+/* 0 if the segment does not say. */
+static uint8_t exif_orientation(const image_file *file, off_t start, off_t end)
+{
+    enum { ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112 };
+    uint8_t bytes[14];
+    if (!read_at(file, start, bytes, 14) || memcmp(bytes, "Exif\0\0", 6) != 0)
+        return 0;
+    bool big_endian = bytes[6] == 'M';
+    off_t at = start + 6 + read_uint(bytes + 10, 4, big_endian);
+    if (!read_at(file, at, bytes, 2))
+        return 0;
+    at += 2;
+    for (uint32_t left = read_uint(bytes, 2, big_endian); left && at + ENTRY_BYTES <= end; left--) {
+        if (!read_at(file, at, bytes, ENTRY_BYTES))
+            return 0;
+        uint32_t value = read_uint(bytes + 8, 2, big_endian);
+        if (read_uint(bytes, 2, big_endian) == ORIENTATION_TAG)
+            return value <= 8 ? (uint8_t)value : 0;
+        at += ENTRY_BYTES;
+    }
+    return 0;
+}
+
+typedef struct {
+    int components;
+    bool progressive;
+    size_t coefficient_bytes;
+} jpeg_frame;
+
+static cp_status read_frame(const image_file *file, int marker, off_t at, cp_image_info *info,
+                            jpeg_frame *frame)
+{
+    uint8_t bytes[6 + 3 * 4];
+    if (!read_at(file, at, bytes, sizeof bytes))
+        return refuse(file, "the JPEG ends part-way");
+    frame->components = bytes[5];
+    if (bytes[0] != 8 || (marker & 7) > 2 || (bytes[5] != 1 && bytes[5] != 3 && bytes[5] != 4))
+        return refuse(file, "a 12-bit, lossless or otherwise unusual JPEG; convert it to PNG");
+    frame->progressive = (marker & 3) == 2;
+    info->height = (int)read_uint(bytes + 1, 2, true);
+    info->width = (int)read_uint(bytes + 3, 2, true);
+    size_t blocks = 0, widest = 1, tallest = 1;
+    for (int i = 0; i < frame->components; i++) {
+        size_t across = bytes[7 + 3 * i] >> 4, down = bytes[7 + 3 * i] & 15;
+        blocks += across * down;
+        widest = CP_MAX(widest, across);
+        tallest = CP_MAX(tallest, down);
+    }
+    size_t units = ((size_t)info->width / (8 * widest) + 1) * ((size_t)info->height / (8 * tallest) + 1);
+    frame->coefficient_bytes = units * blocks * 128 + (size_t)info->height * 16;
+    return CP_OK;
+}
+
+static cp_status probe_jpeg(const image_file *file, cp_image_info *info)
+{
+    enum { APP1 = 0xe1, START_OF_SCAN = 0xda };
+    jpeg_frame frame = {0};
+    uint8_t bytes[5];
+    for (off_t at = 2; read_at(file, at, bytes, sizeof bytes);) {
+        int marker = bytes[1];
+        if (bytes[0] != 0xff || marker == 0xff || marker < 0xc0 || (marker >= 0xd0 && marker <= 0xd9)) {
+            at++; /* filler, or a marker without a segment */
+            continue;
+        }
+        off_t end = at + 2 + read_uint(bytes + 2, 2, true);
+        if (marker == APP1 && !info->orientation)
+            info->orientation = exif_orientation(file, at + 4, end);
+        if (marker <= 0xcf && marker != 0xc4 && marker != 0xc8 && marker != 0xcc)
+            CP_TRY(read_frame(file, marker, at + 4, info, &frame));
+        if (marker == START_OF_SCAN && frame.components) {
+            if (!has_end_mark(file, end, "\xff\xd9"))
+                break;
+            /* Tables and a few rows of blocks; with several scans, every coefficient too. */
+            info->codec_bytes = 128 * CP_KIB + (size_t)frame.components * ((size_t)info->width + 256) * 64;
+            if (frame.progressive || bytes[4] < frame.components)
+                info->codec_bytes += frame.coefficient_bytes;
+            return CP_OK;
+        }
+        at = end;
+    }
+    return refuse(file, "the JPEG ends part-way");
+}
+
+static cp_status probe_png(const image_file *file, cp_image_info *info)
+{
+    static const uint8_t channels_of_type[] = {1, 0, 3, 3, 2, 0, 4};
+    uint8_t bytes[29];
+    if (!read_at(file, 0, bytes, sizeof bytes) || !has_end_mark(file, sizeof bytes, "IEND"))
+        return refuse(file, "the PNG ends part-way");
+    if (memcmp(bytes + 12, "IHDR", 4) != 0 || bytes[25] >= sizeof channels_of_type ||
+        !channels_of_type[bytes[25]])
+        return refuse(file, "the PNG's header is damaged");
+    info->format = CP_FORMAT_PNG;
+    info->width = (int)CP_MIN(read_uint(bytes + 16, 4, true), INT32_MAX);
+    info->height = (int)CP_MIN(read_uint(bytes + 20, 4, true), INT32_MAX);
+    info->channels = channels_of_type[bytes[25]];
+    info->channel_bytes = bytes[24] == 16 ? 2 : 1;
+    size_t row_bytes = ((size_t)info->width + 64) * 8;
+    info->codec_bytes = 128 * CP_KIB + 3 * row_bytes;
+    bool interlaced = bytes[28];
+    if (interlaced)
+        info->codec_bytes = cp_size_add(info->codec_bytes, cp_size_mul(row_bytes, (size_t)info->height));
+    return CP_OK;
+}
+
+static cp_status refuse_format(const image_file *file, const uint8_t *start)
+{
+    static const struct {
+        const char *name, *mark;
+        int offset;
+    } formats[] = {{"TIFF", "II*", 0},          {"TIFF", "II+", 0},    {"TIFF", "MM", 0},
+                   {"WebP", "WEBP", 8},         {"BMP", "BM", 0},      {"GIF", "GIF8", 0},
+                   {"HEIF or AVIF", "ftyp", 4}, {"JPEG 2000", "jP", 4}};
+    for (size_t i = 0; i < CP_COUNT(formats); i++)
+        if (memcmp(start + formats[i].offset, formats[i].mark, strlen(formats[i].mark)) == 0)
+            return cp_fail(
+                file->error, CP_ERROR_DATA,
+                "%s: a %s image, and only JPEG and PNG are read; convert it, as with `mogrify -format png`",
+                file->path, formats[i].name);
+    return refuse(file, file->size ? "neither a JPEG nor a PNG" : "the file is empty");
+}
+
+static cp_status probe_file(const image_file *file, cp_image_info *info)
+{
+    uint8_t start[16] = {0};
+    if (cp_read_bytes(file->descriptor, start, sizeof start, 0) < 0)
+        return cp_fail_errno(file->error, file->path, "read it");
+    if (memcmp(start, "\xff\xd8", 2) == 0)
+        CP_TRY(probe_jpeg(file, info));
+    else if (memcmp(start, "\x89PNG\r\n\x1a\n", 8) == 0)
+        CP_TRY(probe_png(file, info));
+    else
+        return refuse_format(file, start);
+    if (CP_MIN(info->width, info->height) < 1 || CP_MAX(info->width, info->height) > CP_MAX_SIDE ||
+        (int64_t)info->width * info->height > CP_MAX_PIXELS)
+        return cp_fail(file->error, CP_ERROR_DATA,
+                       "%s: %dx%d is outside the limits of %d a side and 2^30 pixels", file->path,
+                       info->width, info->height, CP_MAX_SIDE);
+    return CP_OK;
+}
+
+static void swap_sides_if_turned(cp_image_info *info)
+{
+    if (cp_image_is_turned(info)) {
+        int width = info->width;
+        info->width = info->height;
+        info->height = width;
+    }
+}
+
+cp_status cp_image_probe(const char *path, cp_image_info *info, cp_error *error)
+{
+    *info = (cp_image_info){.channels = 3, .channel_bytes = 1};
+    /* Without O_NONBLOCK, a file name that is a pipe would hang. */
+    image_file file = {
+        .descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), .path = path, .error = error};
+    if (file.descriptor < 0)
+        return cp_fail_errno(error, path, "open it");
+    file.size = lseek(file.descriptor, 0, SEEK_END);
+    cp_status status = probe_file(&file, info);
+    close(file.descriptor);
+    info->orientation = CP_MAX(info->orientation, 1);
+    swap_sides_if_turned(info);
+    return status;
+}
+
+void cp_image_forget_orientation(cp_image_info *info)
+{
+    swap_sides_if_turned(info);
+    info->orientation = 1;
+}

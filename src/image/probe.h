@@ -1,0 +1,32 @@
+/* What an image's header says, told by content and without decoding. */
+#ifndef CP_IMAGE_PROBE_H
+#define CP_IMAGE_PROBE_H
+
+#include "base/error.h"
+
+enum { CP_MAX_SIDE = 65500 };
+#define CP_MAX_PIXELS ((int64_t)1 << 30)
+
+typedef enum { CP_FORMAT_JPEG, CP_FORMAT_PNG } cp_image_format;
+
+typedef struct {
+    int width, height;     /* upright */
+    uint8_t format;        /* cp_image_format */
+    uint8_t orientation;   /* EXIF's, 1 to 8 */
+    uint8_t channels;      /* of a PNG, with its palette expanded */
+    uint8_t channel_bytes; /* of a PNG */
+    size_t codec_bytes;    /* the most that the codec takes to decode it */
+} cp_image_info;
+
+/* Also refuses a file that ends part-way, so that this does not depend on which part a crop needs. */
+cp_status cp_image_probe(const char *path, cp_image_info *info, cp_error *error);
+
+/* Takes the pixels as they are stored, whatever EXIF says. */
+void cp_image_forget_orientation(cp_image_info *info);
+
+static inline bool cp_image_is_turned(const cp_image_info *info)
+{
+    return info->orientation >= 5;
+}
+
+#endif
