@@ -1,0 +1,278 @@
+#include "loader/batch.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+static size_t image_bytes(const cp_batch_format *format, int width, int height)
+{
+    return (size_t)width * (size_t)height * 3 * (format->pixel_type == CP_FLOAT32 ? sizeof(float) : 1);
+}
+
+static size_t sample_mask_capacity(const cp_batch_format *format, size_t plane)
+{
+    bool dense = format->options.mask_format == CP_MASKS_DENSE;
+    return dense ? cp_size_mul(format->worst.instances, plane) : format->worst.packed_bytes;
+}
+
+static size_t largest_plane(const cp_batch_format *format)
+{
+    int stride = format->options.mask_stride;
+    return (size_t)cp_strided_length(format->worst.size.width, stride) *
+           (size_t)cp_strided_length(format->worst.size.height, stride);
+}
+
+static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void *block)
+{
+    const cp_worst_case *worst = &format->worst;
+    size_t samples = (size_t)format->options.batch_size, instances = cp_size_mul(samples, worst->instances);
+    cp_carver carver = {block, 0};
+    batch->images = cp_carve(&carver, samples, image_bytes(format, worst->size.width, worst->size.height));
+    batch->ignore = cp_carve(&carver, samples, largest_plane(format));
+    CP_CARVE(&carver, batch->sizes, 2 * samples);
+    CP_CARVE(&carver, batch->to_source, 6 * samples);
+    CP_CARVE(&carver, batch->image_index, samples);
+    CP_CARVE(&carver, batch->offsets, samples + 1);
+    CP_CARVE(&carver, batch->boxes, 4 * instances);
+    CP_CARVE(&carver, batch->labels, instances);
+    CP_CARVE(&carver, batch->annotation_index, instances);
+    CP_CARVE(&carver, batch->has_mask, instances);
+    CP_CARVE(&carver, batch->centers, 2 * instances);
+    CP_CARVE(&carver, batch->areas, instances);
+    CP_CARVE(&carver, batch->mask_rects, 4 * instances);
+    CP_CARVE(&carver, batch->mask_offsets, instances + 1);
+    CP_CARVE(&carver, batch->samples, samples);
+    for (size_t i = 0; i < samples; i++) {
+        cp_sample measuring, *plan = block ? &batch->samples[i].plan : &measuring;
+        CP_CARVE(&carver, plan->instances, worst->annotations);
+        CP_CARVE(&carver, plan->labelled, worst->annotations);
+    }
+    batch->masks = cp_carve(&carver, samples, sample_mask_capacity(format, largest_plane(format)));
+    return instances > INT32_MAX ? SIZE_MAX : carver.used;
+}
+
+size_t cp_batch_buffer_bytes(const cp_batch_format *format)
+{
+    return cp_pages_size(carve(&(cp_batch_buffer){0}, format, NULL));
+}
+
+cp_status cp_batch_buffer_init(cp_batch_buffer *batch, const cp_batch_format *format, cp_error *error)
+{
+    *batch = (cp_batch_buffer){.format = format, .block_bytes = cp_batch_buffer_bytes(format)};
+    batch->block = cp_pages_alloc(batch->block_bytes);
+    if (!batch->block)
+        return cp_fail(error, CP_ERROR_MEMORY,
+                       "out of memory for a batch of %s; use a smaller batch, or set a memory budget",
+                       cp_format_size(batch->block_bytes).text);
+    carve(batch, format, batch->block);
+    batch->view = (cp_batch){.pixel_type = format->pixel_type,
+                             .images = batch->images,
+                             .sizes = batch->sizes,
+                             .to_source = batch->to_source,
+                             .image_index = batch->image_index,
+                             .ignore = batch->ignore,
+                             .offsets = batch->offsets,
+                             .boxes = batch->boxes,
+                             .labels = batch->labels,
+                             .annotation_index = batch->annotation_index,
+                             .has_mask = batch->has_mask,
+                             .centers = batch->centers,
+                             .areas = batch->areas,
+                             .mask_format = format->options.mask_format,
+                             .masks = batch->masks,
+                             .mask_rects = batch->mask_rects,
+                             .mask_offsets = batch->mask_offsets};
+    return CP_OK;
+}
+
+void cp_batch_buffer_free(cp_batch_buffer *batch)
+{
+    cp_pages_free(batch->block, batch->block_bytes);
+}
+
+void cp_batch_begin(cp_batch_buffer *batch, cp_position start, int size, bool last_in_epoch)
+{
+    batch->start = start;
+    batch->view.epoch = start.epoch;
+    batch->view.size = size;
+    batch->view.last_in_epoch = last_in_epoch;
+    for (cp_batch_sample *sample = batch->samples; sample < batch->samples + size; sample++) {
+        sample->attempt = sample->replacements = 0;
+        sample->planned = false;
+    }
+}
+
+void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_renderer *renderer)
+{
+    const cp_loader_options *options = &batch->format->options;
+    cp_batch_sample *sample = &batch->samples[index];
+    if (sample->planned)
+        return;
+    cp_position at = batch->start;
+    at.position += (uint64_t)index * (uint64_t)options->world_size + (uint64_t)options->rank;
+    sample->plan.workspace = &renderer->workspace;
+    sample->failure.status =
+        cp_sampler_plan(&batch->format->sampler, at, &sample->attempt, &sample->plan, &sample->failure);
+    sample->plan.counts.replaced = (uint64_t)sample->replacements;
+    sample->planned = true;
+}
+
+static void describe_instance(cp_batch_buffer *batch, const cp_sample *plan, int number, size_t i)
+{
+    const cp_instance *instance = cp_sample_instance(plan, number);
+    cp_box box = instance->box;
+    bool has_mask = instance->has_mask;
+    cp_rect rect =
+        has_mask ? cp_rect_strided(instance->mask.extent, batch->format->options.mask_stride) : (cp_rect){0};
+    cp_sample_box(plan, number, batch->boxes + 4 * i);
+    batch->labels[i] = (int32_t)instance->annotation->label;
+    batch->annotation_index[i] = (int32_t)(instance->annotation - plan->dataset->annotations);
+    batch->has_mask[i] = has_mask;
+    batch->centers[2 * i] = (float)(has_mask ? instance->mask.center_x : (box.x1 + box.x2) / 2);
+    batch->centers[2 * i + 1] = (float)(has_mask ? instance->mask.center_y : (box.y1 + box.y2) / 2);
+    batch->areas[i] = has_mask ? (float)instance->mask.area : 0;
+    memcpy(batch->mask_rects + 4 * i,
+           (int32_t[]){rect.x1, rect.y1, cp_rect_width(rect), cp_rect_height(rect)}, 4 * sizeof(int32_t));
+    size_t plane = (size_t)batch->view.mask_width * (size_t)batch->view.mask_height;
+    batch->mask_offsets[i + 1] =
+        batch->mask_offsets[i] + (batch->view.mask_format == CP_MASKS_DENSE ? plane : cp_packed_bytes(rect));
+}
+
+static void describe_sample(cp_batch_buffer *batch, size_t index)
+{
+    const cp_sample *plan = &batch->samples[index].plan;
+    cp_map back = cp_map_inverse(plan->map);
+    float matrix[6] = {(float)back.x.scale,     0, (float)back.x.offset + 0, 0, (float)back.y.scale,
+                       (float)back.y.offset + 0};
+    memcpy(batch->to_source + 6 * index, matrix, sizeof matrix);
+    batch->sizes[2 * index] = plan->height;
+    batch->sizes[2 * index + 1] = plan->width;
+    batch->image_index[index] = (int32_t)(plan->image - plan->dataset->images);
+    batch->offsets[index + 1] = batch->offsets[index] + plan->labelled_count;
+    for (int i = 0; i < plan->labelled_count; i++)
+        describe_instance(batch, plan, i, (size_t)batch->offsets[index] + (size_t)i);
+}
+
+static cp_status refuse_overflow(const cp_sample *plan, cp_error *error)
+{
+    return cp_fail(
+        error, CP_ERROR_ARGUMENT,
+        "%s: the sample outgrew the worst case that the transforms declare; raise the max_scale of your own",
+        cp_dataset_text(plan->dataset, plan->image->path));
+}
+
+cp_status cp_batch_lay_out(cp_batch_buffer *batch, cp_error *error)
+{
+    const cp_batch_format *format = batch->format;
+    cp_batch *view = &batch->view;
+    view->width = view->height = 0;
+    for (const cp_batch_sample *sample = batch->samples; sample < batch->samples + view->size; sample++) {
+        const cp_sample *plan = &sample->plan;
+        if (sample->failure.status != CP_OK)
+            return cp_fail(error, sample->failure.status, "%s", sample->failure.message);
+        if (plan->width > format->worst.size.width || plan->height > format->worst.size.height ||
+            (size_t)plan->labelled_count > format->worst.instances)
+            return refuse_overflow(plan, error);
+        view->width = CP_MAX(view->width, plan->width);
+        view->height = CP_MAX(view->height, plan->height);
+    }
+    view->mask_width = cp_strided_length(view->width, format->options.mask_stride);
+    view->mask_height = cp_strided_length(view->height, format->options.mask_stride);
+    batch->offsets[0] = 0;
+    batch->mask_offsets[0] = 0;
+    for (size_t i = 0; i < (size_t)view->size; i++) {
+        describe_sample(batch, i);
+        if (batch->mask_offsets[batch->offsets[i + 1]] - batch->mask_offsets[batch->offsets[i]] >
+            sample_mask_capacity(format, largest_plane(format)))
+            return refuse_overflow(&batch->samples[i].plan, error);
+    }
+    view->instance_count = batch->offsets[view->size];
+    return CP_OK;
+}
+
+static void render_masks(cp_batch_buffer *batch, int index)
+{
+    cp_sample *plan = &batch->samples[index].plan;
+    int stride = batch->format->options.mask_stride;
+    size_t width = (size_t)batch->view.mask_width, plane = width * (size_t)batch->view.mask_height;
+    bool dense = batch->view.mask_format == CP_MASKS_DENSE;
+    for (int i = 0; i < plan->labelled_count; i++) {
+        const cp_instance *instance = cp_sample_instance(plan, i);
+        uint8_t *mask = batch->masks + batch->mask_offsets[batch->offsets[index] + i];
+        if (dense)
+            memset(mask, 0, plane);
+        if (!instance->has_mask)
+            continue;
+        cp_bitmap bitmap = cp_instance_draw(plan, instance, cp_sample_canvas(plan));
+        if (dense)
+            cp_bitmap_stamp(&bitmap, stride, mask, width);
+        else
+            cp_bitmap_pack(&bitmap, stride, mask);
+    }
+    uint8_t *ignore = memset(batch->ignore + (size_t)index * plane, 0, plane);
+    for (int i = 0; i < plan->instance_count; i++) {
+        if (plan->instances[i].state == CP_IGNORED) {
+            cp_bitmap bitmap = cp_instance_draw(plan, &plan->instances[i], cp_sample_canvas(plan));
+            cp_bitmap_stamp(&bitmap, stride, ignore, width);
+        }
+    }
+}
+
+void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_renderer *renderer)
+{
+    const cp_batch_format *format = batch->format;
+    cp_batch_sample *sample = &batch->samples[index];
+    cp_render_target target = {batch->images +
+                                   (size_t)index * image_bytes(format, batch->view.width, batch->view.height),
+                               batch->view.width,
+                               batch->view.height,
+                               format->pixel_type,
+                               format->options.layout,
+                               format->options.channel_order};
+    sample->failure.status = cp_render(renderer, &sample->plan, &target, &sample->failure);
+    if (sample->failure.status == CP_OK)
+        render_masks(batch, index);
+}
+
+cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error)
+{
+    enum { MAX_REPLACEMENTS = 20 };
+    *again = false;
+    for (cp_batch_sample *sample = batch->samples; sample < batch->samples + batch->view.size; sample++) {
+        if (sample->plan.fault)
+            return refuse_overflow(&sample->plan, error);
+        if (sample->failure.status == CP_OK)
+            continue;
+        if (batch->format->options.strict)
+            return cp_fail(error, sample->failure.status, "%s; replace the file", sample->failure.message);
+        if (sample->replacements == MAX_REPLACEMENTS)
+            return cp_fail(error, sample->failure.status,
+                           "%s; the %d images tried before it failed too, so check the image folder",
+                           sample->failure.message, MAX_REPLACEMENTS);
+        if (!sample->replacements++) {
+            sample->first_replaced = sample->failure;
+            sample->first_replaced_image = sample->plan.image;
+        }
+        sample->attempt = cp_sampler_replacement(sample->attempt);
+        sample->planned = false;
+        *again = true;
+    }
+    return CP_OK;
+}
+
+void cp_batch_expand_mask(const cp_batch *batch, int instance, uint8_t *dense)
+{
+    size_t width = (size_t)batch->mask_width, plane = width * (size_t)batch->mask_height;
+    const uint8_t *mask = batch->masks + batch->mask_offsets[instance];
+    if (batch->mask_format == CP_MASKS_DENSE) {
+        memcpy(dense, mask, plane);
+        return;
+    }
+    memset(dense, 0, plane);
+    const int32_t *rect = batch->mask_rects + 4 * (size_t)instance;
+    for (int y = 0; y < rect[3]; y++, mask += cp_divide_up(rect[2], 8)) {
+        uint8_t *row = dense + (size_t)(rect[1] + y) * width + rect[0];
+        for (int x = 0; x < rect[2]; x++)
+            row[x] = mask[x / 8] >> x % 8 & 1;
+    }
+}

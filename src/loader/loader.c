@@ -1,0 +1,243 @@
+#include "loader/loader.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "loader/counts.h"
+#include "loader/memory_plan.h"
+
+/* `fallback` stands for zero. */
+static cp_status settle_option(int *value, int fallback, int most, const char *name, cp_error *error)
+{
+    if (*value < 0 || *value > most)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s is %d, and must be at most %d and not negative", name,
+                       *value, most);
+    if (!*value)
+        *value = fallback;
+    return CP_OK;
+}
+
+static size_t global_batch(const cp_loader_options *options)
+{
+    return (size_t)options->batch_size * (size_t)options->world_size;
+}
+
+static cp_status settle_options(cp_loader_options *options, const cp_dataset *dataset, cp_error *error)
+{
+    CP_TRY(settle_option(&options->batch_size, 2, 65536, "batch_size", error));
+    CP_TRY(settle_option(&options->threads, cp_thread_count(0), CP_MAX_THREADS, "threads", error));
+    CP_TRY(settle_option(&options->prefetch, 2 + cp_divide_up(options->threads, options->batch_size), 4096,
+                         "prefetch", error));
+    CP_TRY(settle_option(&options->mask_stride, 1, 256, "mask_stride", error));
+    CP_TRY(settle_option(&options->world_size, 1, 1 << 20, "world_size", error));
+    CP_TRY(settle_option(&options->rank, 0, options->world_size - 1, "rank", error));
+    if ((unsigned)options->mask_format > CP_MASKS_DENSE || (unsigned)options->layout > CP_NHWC ||
+        (unsigned)options->channel_order > CP_BGR)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "mask_format, layout or channel_order holds an unknown value");
+    if (options->drop_last && dataset->usable_count < global_batch(options))
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "%s: its %zu images do not fill one batch of %zu; use a smaller batch, or no drop_last",
+            dataset->path.text, dataset->usable_count, global_batch(options));
+    return CP_OK;
+}
+
+static cp_status allocate(cp_loader *loader, cp_error *error)
+{
+    const cp_batch_format *format = &loader->format;
+    const cp_memory_plan *plan = &loader->plan;
+    loader->slots = cp_alloc((size_t)plan->prefetch, sizeof *loader->slots);
+    loader->workers = cp_alloc((size_t)plan->threads, sizeof *loader->workers);
+    loader->warned = cp_alloc(format->sampler.dataset->image_count, sizeof *loader->warned);
+    if (plan->cache_bytes)
+        loader->cache = cp_image_cache_create(format->sampler.dataset, plan->cache_bytes);
+    if (!loader->slots || !loader->workers || !loader->warned ||
+        !cp_buffer_reserve(&loader->state, 2 * CP_KIB) || (plan->cache_bytes && !loader->cache))
+        return cp_fail_memory(error, "the loader; set a memory budget");
+    for (int i = 0; i < plan->prefetch; i++)
+        CP_TRY(cp_batch_buffer_init(&loader->slots[i].batch, format, error));
+    for (cp_worker *worker = loader->workers; worker < loader->workers + plan->threads; worker++) {
+        CP_TRY(cp_renderer_init(&worker->renderer, format->sampler.pipeline, &format->worst,
+                                format->options.exact, error));
+        worker->renderer.cache = loader->cache;
+        worker->loader = loader;
+    }
+    return CP_OK;
+}
+
+cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
+                         const cp_loader_options *options, cp_loader **loader, cp_error *error)
+{
+    if (!dataset || !loader)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "cp_loader_open needs a dataset and a place for the loader");
+    *loader = NULL;
+    if (!pipeline)
+        pipeline = &cp_empty_pipeline;
+    cp_batch_format format = {0};
+    CP_TRY(cp_copy_options(&format.options, sizeof format.options, options, error));
+    CP_TRY(settle_options(&format.options, dataset, error));
+    format.sampler = (cp_sampler){dataset, pipeline, format.options.seed, !format.options.no_shuffle};
+    format.pixel_type = pipeline->normalizes && !format.options.skip_normalize ? CP_FLOAT32 : CP_UINT8;
+    cp_memory_plan plan;
+    CP_TRY(cp_plan_memory(&format, &plan, error));
+
+    cp_loader *made = cp_alloc(1, sizeof *made);
+    if (!made)
+        return cp_fail_memory(error, "the loader");
+    made->format = format;
+    made->plan = plan;
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->work_ready, NULL);
+    pthread_cond_init(&made->batch_ready, NULL);
+    cp_status status = allocate(made, error);
+    if (status == CP_OK)
+        *loader = made;
+    else
+        cp_loader_close(made);
+    return status;
+}
+
+void cp_loader_close(cp_loader *loader)
+{
+    if (!loader)
+        return;
+    cp_workers_join(loader);
+    for (int i = 0; loader->slots && i < loader->plan.prefetch; i++)
+        cp_batch_buffer_free(&loader->slots[i].batch);
+    for (int i = 0; loader->workers && i < loader->plan.threads; i++)
+        cp_renderer_free(&loader->workers[i].renderer);
+    cp_image_cache_free(loader->cache);
+    pthread_mutex_destroy(&loader->lock);
+    pthread_cond_destroy(&loader->work_ready);
+    pthread_cond_destroy(&loader->batch_ready);
+    cp_buffer_free(&loader->state);
+    free(loader->slots);
+    free(loader->workers);
+    free(loader->warned);
+    free(loader);
+}
+
+/* The position itself, or the start of the next epoch if no batch can begin there. */
+static cp_position first_possible(const cp_loader *loader, cp_position at)
+{
+    const cp_loader_options *options = &loader->format.options;
+    size_t needed = options->drop_last ? global_batch(options) : 1;
+    return at.position + needed <= loader->format.sampler.dataset->usable_count
+               ? at
+               : (cp_position){at.epoch + 1, 0};
+}
+
+cp_position cp_loader_advance(const cp_loader *loader, cp_position start)
+{
+    return first_possible(loader,
+                          (cp_position){start.epoch, start.position + global_batch(&loader->format.options)});
+}
+
+static cp_status take_next(cp_loader *loader, cp_slot **taken, cp_error *error)
+{
+    for (; !loader->stopped; pthread_cond_wait(&loader->batch_ready, &loader->lock)) {
+        int held = 0;
+        for (cp_slot *slot = loader->slots; slot < loader->slots + loader->plan.prefetch; slot++) {
+            held += slot->state == CP_SLOT_HELD;
+            if (slot->state != CP_SLOT_READY || slot->sequence != loader->delivered_count)
+                continue;
+            if (slot->failure.status != CP_OK)
+                return cp_fail(error, slot->failure.status, "%s", slot->failure.message);
+            slot->state = CP_SLOT_HELD;
+            loader->delivered_count++;
+            *taken = slot;
+            return CP_OK;
+        }
+        if (held == loader->plan.prefetch)
+            return cp_fail(error, CP_ERROR_ARGUMENT,
+                           "all %d batch buffers are held; release a batch first, or raise prefetch", held);
+    }
+    return cp_fail(error, CP_STOPPED, "the loader was stopped");
+}
+
+static void account_for(cp_loader *loader, const cp_batch_sample *sample)
+{
+    cp_counts_add(&loader->counts, &sample->plan.counts);
+    if (!sample->replacements)
+        return;
+    bool *warned = &loader->warned[sample->first_replaced_image - loader->format.sampler.dataset->images];
+    if (!*warned)
+        cp_warn(loader->format.options.warn, loader->format.options.warn_user,
+                "%s; other images take its place until you replace the file", sample->first_replaced.message);
+    *warned = true;
+}
+
+cp_status cp_loader_next(cp_loader *loader, const cp_batch **batch, cp_error *error)
+{
+    if (!loader || !batch)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "cp_loader_next needs a loader and a place for the batch");
+    *batch = NULL;
+    if (!loader->running)
+        CP_TRY(cp_workers_start(loader, error));
+    cp_slot *slot = NULL;
+    pthread_mutex_lock(&loader->lock);
+    cp_status status = take_next(loader, &slot, error);
+    pthread_mutex_unlock(&loader->lock);
+    CP_TRY(status);
+    loader->next_delivered = cp_loader_advance(loader, slot->batch.start);
+    for (int i = 0; i < slot->batch.view.size; i++)
+        account_for(loader, &slot->batch.samples[i]);
+    *batch = &slot->batch.view;
+    return CP_OK;
+}
+
+void cp_loader_release(cp_loader *loader, const cp_batch *batch)
+{
+    pthread_mutex_lock(&loader->lock);
+    for (cp_slot *slot = loader->slots; slot < loader->slots + loader->plan.prefetch; slot++)
+        if (&slot->batch.view == batch && slot->state == CP_SLOT_HELD)
+            slot->state = CP_SLOT_FREE;
+    pthread_cond_signal(&loader->work_ready);
+    pthread_mutex_unlock(&loader->lock);
+}
+
+void cp_loader_stop(cp_loader *loader)
+{
+    pthread_mutex_lock(&loader->lock);
+    loader->stopped = true;
+    pthread_cond_broadcast(&loader->work_ready);
+    pthread_cond_broadcast(&loader->batch_ready);
+    pthread_mutex_unlock(&loader->lock);
+}
+
+void cp_loader_move_to(cp_loader *loader, cp_position position)
+{
+    cp_workers_join(loader);
+    pthread_mutex_lock(&loader->lock);
+    for (cp_slot *slot = loader->slots; slot < loader->slots + loader->plan.prefetch; slot++)
+        if (slot->state != CP_SLOT_HELD)
+            slot->state = CP_SLOT_FREE;
+    loader->next_started = loader->next_delivered = first_possible(loader, position);
+    loader->started_count = loader->delivered_count = 0;
+    pthread_mutex_unlock(&loader->lock);
+}
+
+size_t cp_loader_batches_per_epoch(const cp_loader *loader)
+{
+    size_t images = loader->format.sampler.dataset->usable_count,
+           step = global_batch(&loader->format.options);
+    return (images + (loader->format.options.drop_last ? 0 : step - 1)) / step;
+}
+
+void cp_loader_seek(cp_loader *loader, uint64_t epoch, uint64_t batch)
+{
+    uint64_t per_epoch = cp_loader_batches_per_epoch(loader);
+    cp_loader_move_to(loader, (cp_position){epoch + batch / per_epoch,
+                                            batch % per_epoch * global_batch(&loader->format.options)});
+}
+
+const cp_memory_plan *cp_loader_plan(const cp_loader *loader)
+{
+    return &loader->plan;
+}
+
+const cp_counts *cp_loader_counts(const cp_loader *loader)
+{
+    return &loader->counts;
+}

@@ -1,0 +1,55 @@
+#ifndef CP_LOADER_LOADER_H
+#define CP_LOADER_LOADER_H
+
+#include "loader/batch.h"
+
+typedef enum { CP_SLOT_FREE, CP_SLOT_PLANNING, CP_SLOT_RENDERING, CP_SLOT_READY, CP_SLOT_HELD } cp_slot_state;
+
+typedef struct {
+    cp_batch_buffer batch;
+    cp_slot_state state;
+    uint64_t sequence;     /* batches are delivered in this order */
+    int started, finished; /* samples, in this stage */
+    cp_error failure;
+} cp_slot;
+
+typedef struct {
+    cp_loader *loader;
+    cp_renderer renderer;
+    pthread_t thread;
+} cp_worker;
+
+struct cp_loader {
+    cp_batch_format format;
+    cp_memory_plan plan;
+    cp_image_cache *cache;
+    cp_slot *slots;
+    cp_worker *workers;
+
+    /* The caller's thread alone uses these. */
+    int running; /* threads */
+    cp_position next_delivered;
+    cp_counts counts;
+    bool *warned; /* for each image */
+    cp_buffer state;
+
+    /* The lock guards the rest, and the slots' own fields. It is never held during a sample's work. */
+    pthread_mutex_t lock;
+    pthread_cond_t work_ready, batch_ready;
+    cp_position next_started;
+    uint64_t started_count, delivered_count;
+    bool pausing, stopped;
+};
+
+/* Where the batch after the one at `start` begins. */
+cp_position cp_loader_advance(const cp_loader *loader, cp_position start);
+
+/* Discards what was prefetched, and makes `position` the start of the next batch. */
+void cp_loader_move_to(cp_loader *loader, cp_position position);
+
+cp_status cp_workers_start(cp_loader *loader, cp_error *error);
+
+/* Returns once each thread has finished the sample that it is on. */
+void cp_workers_join(cp_loader *loader);
+
+#endif

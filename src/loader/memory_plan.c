@@ -1,0 +1,93 @@
+#include "loader/memory_plan.h"
+
+#include "base/memory.h"
+
+/* For code that has not run yet, stdio and the like; and for a thread's stack and its codecs' state. */
+#define PROCESS_ALLOWANCE (4 * CP_MIB)
+#define THREAD_ALLOWANCE (256 * CP_KIB)
+
+/* Returns what a cache of every image would take. */
+static size_t survey_images(cp_batch_format *format)
+{
+    const cp_dataset *dataset = format->sampler.dataset;
+    size_t cache_bytes = cp_image_cache_table_bytes(dataset);
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_image *image = &dataset->images[dataset->usable[i]];
+        cp_worst_case worst =
+            cp_pipeline_worst_case(format->sampler.pipeline, dataset, image, format->options.mask_stride);
+        cp_worst_case_include(&format->worst, &worst);
+        int most_reduced = format->options.exact ? 1 : cp_reduction_for(image, worst.min_scale);
+        for (int reduction = 1; reduction <= most_reduced; reduction *= 2)
+            cache_bytes = cp_size_add(cache_bytes, cp_image_cache_entry_bytes(image, reduction));
+    }
+    return cp_pages_size(cache_bytes);
+}
+
+static void add_up(cp_memory_plan *plan, size_t per_batch, size_t per_thread)
+{
+    plan->batch_bytes = cp_size_mul(per_batch, (size_t)plan->prefetch);
+    plan->worker_bytes = cp_size_mul(per_thread, (size_t)plan->threads);
+    plan->planned_bytes = cp_size_add(cp_size_add(plan->process_bytes, plan->cache_bytes),
+                                      cp_size_add(plan->batch_bytes, plan->worker_bytes));
+}
+
+static cp_status refuse(const cp_batch_format *format, const cp_memory_plan *plan, size_t budget,
+                        cp_error *error)
+{
+    const cp_loader_options *options = &format->options;
+    bool dense = options->mask_format == CP_MASKS_DENSE;
+    return cp_fail(error, CP_ERROR_MEMORY,
+                   "the loader needs at least %s, and %s is %s: %s for the process and the dataset, %s for "
+                   "one thread, and %s for one "
+                   "batch of %d at up to %dx%d with %zu instances each; %s, or use %s%s%sa Resize or "
+                   "RandomCrop to a smaller size",
+                   cp_format_size(plan->planned_bytes).text,
+                   options->memory_budget ? "the memory budget" : "the free memory",
+                   cp_format_size(budget).text, cp_format_size(plan->process_bytes).text,
+                   cp_format_size(plan->worker_bytes).text, cp_format_size(plan->batch_bytes).text,
+                   options->batch_size, plan->max_width, plan->max_height, plan->max_instances,
+                   options->memory_budget ? "raise the budget" : "free some",
+                   dense ? "packed masks, LimitInstances, " : "",
+                   dense && options->mask_stride == 1 ? "a mask stride, " : "",
+                   options->batch_size > 1 ? "a smaller batch, " : "");
+}
+
+cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error *error)
+{
+    const cp_loader_options *options = &format->options;
+    size_t full_cache = survey_images(format), resident = cp_resident_bytes();
+    *plan = (cp_memory_plan){.process_bytes = cp_size_align(resident, CP_MIB) + PROCESS_ALLOWANCE,
+                             .threads = options->threads,
+                             .prefetch = options->prefetch,
+                             .max_height = format->worst.size.height,
+                             .max_width = format->worst.size.width,
+                             .max_instances = format->worst.instances};
+    if (CP_MAX(plan->max_width, plan->max_height) > CP_MAX_SIDE)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "the pipeline can make samples over %d pixels a side; resize to less", CP_MAX_SIDE);
+
+    size_t budget =
+        options->memory_budget ? options->memory_budget : cp_size_add(resident, cp_available_bytes());
+    size_t per_batch = cp_batch_buffer_bytes(format),
+           per_thread = cp_size_add(cp_renderer_bytes(&format->worst), THREAD_ALLOWANCE);
+    for (add_up(plan, per_batch, per_thread); plan->planned_bytes > budget;
+         add_up(plan, per_batch, per_thread)) {
+        if (plan->prefetch > 1)
+            plan->prefetch--;
+        else if (plan->threads > 1)
+            plan->threads--;
+        else
+            return refuse(format, plan, budget, error);
+    }
+
+    /* Without a budget, most of the machine is left to the trainer, and the rest is shared among ranks. */
+    size_t room = budget - plan->planned_bytes;
+    if (!options->memory_budget)
+        room /= 4 * (size_t)options->world_size;
+    room = room / CP_MIB * CP_MIB;
+    bool gave_up_more = plan->prefetch < options->prefetch || plan->threads < options->threads;
+    if (!options->no_cache && !gave_up_more && room > cp_image_cache_table_bytes(format->sampler.dataset))
+        plan->cache_bytes = CP_MIN(full_cache, room);
+    add_up(plan, per_batch, per_thread);
+    return CP_OK;
+}

@@ -1,0 +1,147 @@
+#include "transforms/args.h"
+
+#include <string.h>
+
+#include "base/suggest.h"
+
+void cp_arg_describe(const cp_arg *arg, cp_buffer *out)
+{
+    static const char *const shapes[] = {
+        [CP_ARG_NUMBER] = "a %snumber",
+        [CP_ARG_NUMBERS] = "a %snumber or a list,",
+        [CP_ARG_PAIR] = "two %snumbers",
+        [CP_ARG_PAIRS] = "pairs of %snumbers",
+        [CP_ARG_COLOR] = "one or three %snumbers",
+    };
+    if (arg->kind == CP_ARG_BOOL || arg->kind == CP_ARG_UNUSED) {
+        cp_buffer_text(out, arg->kind == CP_ARG_BOOL ? "true or false" : "anything");
+    } else if (arg->choices) {
+        for (const char *const *choice = arg->choices; *choice; choice++)
+            cp_buffer_printf(out, "%s%s", choice == arg->choices ? "" : choice[1] ? ", " : " or ", *choice);
+        cp_buffer_text(out, arg->kind == CP_ARG_CHOICES ? ", or a list of them" : "");
+    } else {
+        cp_buffer_printf(out, shapes[arg->kind], arg->whole ? "whole " : "");
+        cp_buffer_printf(out, " from %.10g", arg->min);
+        cp_buffer_printf(out, arg->max < 1e9 ? " to %.10g" : " up", arg->max);
+    }
+}
+
+static bool add_one(const cp_arg *arg, const cJSON *json, cp_value *value)
+{
+    double number = -1;
+    if (arg->choices) {
+        for (int i = 0; cJSON_IsString(json) && arg->choices[i]; i++)
+            if (strcmp(arg->choices[i], json->valuestring) == 0)
+                number = i;
+        if (number < 0)
+            return false;
+    } else if (arg->kind == CP_ARG_BOOL) {
+        if (!cJSON_IsBool(json))
+            return false;
+        number = cJSON_IsTrue(json) != 0;
+    } else {
+        number = json->valuedouble;
+        if (!cJSON_IsNumber(json) || !(number >= arg->min && number <= arg->max) ||
+            (arg->whole && number != floor(number)))
+            return false;
+    }
+    if (value->count == CP_MAX_NUMBERS)
+        return false;
+    value->numbers[value->count++] = number;
+    return true;
+}
+
+/* A list of `length`, or one value that is repeated. A length of 0 takes any list, or one value. */
+static bool add_several(const cp_arg *arg, const cJSON *json, int length, cp_value *value)
+{
+    bool is_list = cJSON_IsArray(json);
+    int count = is_list ? cJSON_GetArraySize(json) : CP_MAX(length, 1);
+    if (!count || (length && count != length))
+        return false;
+    for (const cJSON *item = is_list ? json->child : json; count--; item = is_list ? item->next : item)
+        if (!add_one(arg, item, value))
+            return false;
+    return true;
+}
+
+static bool read_value(const cp_arg *arg, const cJSON *json, cp_value *value)
+{
+    switch (arg->kind) {
+    case CP_ARG_NUMBERS:
+    case CP_ARG_CHOICES:
+        return add_several(arg, json, 0, value);
+    case CP_ARG_COLOR:
+        return add_several(arg, json, 3, value);
+    case CP_ARG_PAIRS:
+        if (!cJSON_IsArray(json) || !cJSON_IsArray(json->child))
+            return add_several(arg, json, 2, value);
+        for (const cJSON *pair = json->child; pair; pair = pair->next)
+            if (!add_several(arg, pair, 2, value))
+                return false;
+        return true;
+    case CP_ARG_PAIR:
+        return add_several(arg, json, 2, value);
+    case CP_ARG_UNUSED:
+        return true;
+    default:
+        return add_one(arg, json, value);
+    }
+}
+
+static cp_status read_given(const cp_arg *arg, const cJSON *json, cp_value *value, cp_error *error)
+{
+    if (read_value(arg, json, value))
+        return CP_OK;
+    cp_buffer wanted = {0};
+    cp_arg_describe(arg, &wanted);
+    char *given = cJSON_PrintUnformatted(json);
+    cp_error_set(error, CP_ERROR_ARGUMENT, "%s is %.100s, and must be %s", arg->name, given ? given : "wrong",
+                 cp_buffer_string(&wanted));
+    cJSON_free(given);
+    cp_buffer_free(&wanted);
+    return CP_ERROR_ARGUMENT;
+}
+
+static cp_status read_arg(const cp_arg *arg, const cJSON *json, cp_value *value, cp_error *error)
+{
+    if (arg->kind == CP_ARG_COLOR && cJSON_IsObject(json))
+        json = cp_json_get(json, "img");
+    if (json)
+        return read_given(arg, json, value, error);
+    if (arg->required)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "it needs %s", arg->name);
+    if (!arg->fallback)
+        return CP_OK;
+    cJSON *fallback;
+    CP_TRY(cp_json_tree_parse(arg->fallback, strlen(arg->fallback), arg->name, &fallback, error));
+    cp_status status = read_given(arg, fallback, value, error);
+    cJSON_Delete(fallback);
+    return status;
+}
+
+static cp_status check_name(const cp_arg *args, const char *name, cp_error *error)
+{
+    cp_suggestion suggestion = {.given = name};
+    for (; args->name; args++) {
+        if (strcmp(args->name, name) == 0)
+            return CP_OK;
+        cp_suggest(&suggestion, args->name);
+    }
+    if (!suggestion.nearest)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "it takes no arguments, so remove \"%s\"", name);
+    return cp_fail(error, CP_ERROR_ARGUMENT, "unknown argument \"%s\"; did you mean \"%s\"?", name,
+                   suggestion.nearest);
+}
+
+cp_status cp_args_read(const cp_arg *args, const cJSON *object, cp_value *values, cp_error *error)
+{
+    for (const cJSON *member = object ? object->child : NULL; member; member = member->next) {
+        if (cJSON_GetObjectItemCaseSensitive(object, member->string) != member)
+            return cp_fail(error, CP_ERROR_ARGUMENT, "\"%s\" is given twice; remove one", member->string);
+        if (strcmp(member->string, "type") != 0)
+            CP_TRY(check_name(args, member->string, error));
+    }
+    for (size_t i = 0; args[i].name; i++)
+        CP_TRY(read_arg(&args[i], cp_json_get(object, args[i].name), &values[i], error));
+    return CP_OK;
+}

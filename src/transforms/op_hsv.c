@@ -1,0 +1,33 @@
+#include "image/kernels.h"
+#include "transforms/op.h"
+
+static const char *prepare(cp_step *step, cp_pipeline *pipeline)
+{
+    (void)step;
+    return pipeline->normalizes ? "it works on 8-bit colour, so put it before Normalize" : NULL;
+}
+
+static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    double shifts[3];
+    for (int i = 0; i < 3; i++) {
+        double shift = cp_random_between(&sample->random, -1, 1) * cp_arg_number(step, i);
+        shifts[i] = (int)shift * cp_random_int(&sample->random, 0, 1);
+    }
+    cp_sample_recolor(sample, pipeline->kernels->shift_hsv, shifts, 3);
+    return true;
+}
+
+const cp_op cp_op_hsv = {
+    .name = "YOLOXHSVRandomAug",
+    .help = "Adds random whole numbers in OpenCV's 8-bit HSV. Each channel is left alone half the time.",
+    .args =
+        (const cp_arg[]){
+            {"hue_delta", CP_ARG_NUMBER, "5", .max = 180, .help = "the most either way; a full turn is 180"},
+            {"saturation_delta", CP_ARG_NUMBER, "30", .max = 255, .help = "the most either way"},
+            {"value_delta", CP_ARG_NUMBER, "30", .max = 255, .help = "the most either way"},
+            {0},
+        },
+    .prepare = prepare,
+    .apply = apply,
+};

@@ -1,0 +1,215 @@
+/* The three resizing transforms, which differ only in how they pick the target size. */
+#include "transforms/op.h"
+
+enum { KEEP_RATIO, INTERPOLATION, CLIP_BOXES, BACKEND, SCALE, FACTOR };
+enum { BILINEAR, NEAREST };
+
+#define SHARED_ARGS                                                                                      \
+    [KEEP_RATIO] = {"keep_ratio", CP_ARG_BOOL, "false",                                                  \
+                    .help = "fit the long side to the larger number and the short side to the smaller"}, \
+    [INTERPOLATION] = {"interpolation", CP_ARG_CHOICE, "\"bilinear\"",                                   \
+                       .choices = CP_CHOICES("bilinear", "nearest"), .help = "for the image"},           \
+    [CLIP_BOXES] = {"clip_object_border", CP_ARG_BOOL, "true", .help = "clip boxes to the image"},       \
+    [BACKEND] = {"backend", .kind = CP_ARG_UNUSED}
+#define RESIZE_TYPE_ARG                                                                                      \
+    {                                                                                                        \
+        "resize_type", CP_ARG_CHOICE, "\"Resize\"", .choices = CP_CHOICES("Resize"), .help = "the only kind" \
+    }
+
+/* Sides past the limit stay past it, for the sample to refuse. */
+static int to_side(double length)
+{
+    return (int)CP_CLAMP(length, 1, CP_MAX_SIDE + 1);
+}
+
+static cp_size scale_size(cp_size size, double x_factor, double y_factor)
+{
+    return (cp_size){to_side(size.width * x_factor + 0.5), to_side(size.height * y_factor + 0.5)};
+}
+
+static double fitting_factor(cp_size size, cp_size target)
+{
+    double long_side = (double)CP_MAX(target.width, target.height) / CP_MAX(size.width, size.height);
+    double short_side = (double)CP_MIN(target.width, target.height) / CP_MIN(size.width, size.height);
+    return CP_MIN(long_side, short_side);
+}
+
+static bool resize_to(const cp_step *step, cp_sample *sample, cp_size target)
+{
+    if (cp_arg_int(step, KEEP_RATIO)) {
+        cp_size size = {sample->width, sample->height};
+        double factor = fitting_factor(size, target);
+        target = scale_size(size, factor, factor);
+    }
+    cp_sample_resize(sample, target.width, target.height);
+    sample->nearest = cp_arg_int(step, INTERPOLATION) == NEAREST;
+    if (cp_arg_int(step, CLIP_BOXES))
+        cp_sample_clip_boxes(sample);
+    return true;
+}
+
+/* Given the least and the most that the target can be. */
+static void bound_targets(const cp_step *step, cp_bounds *bounds, cp_size least, cp_size most)
+{
+    double scale_x = (double)most.width / bounds->least.width,
+           scale_y = (double)most.height / bounds->least.height;
+    if (cp_arg_int(step, KEEP_RATIO)) {
+        double low = fitting_factor(bounds->most, least), high = fitting_factor(bounds->least, most);
+        int longest = CP_MAX(most.width, most.height);
+        least = scale_size(bounds->least, low, low);
+        most = scale_size(bounds->most, high, high);
+        most = (cp_size){CP_MIN(most.width, longest), CP_MIN(most.height, longest)};
+        scale_x = high + 1.0 / bounds->least.width; /* sides are rounded */
+        scale_y = high + 1.0 / bounds->least.height;
+    }
+    bounds->min_scale *=
+        CP_MIN((double)least.width / bounds->most.width, (double)least.height / bounds->most.height);
+    bounds->max_scale_x *= scale_x;
+    bounds->max_scale_y *= scale_y;
+    bounds->least = least;
+    bounds->most = most;
+}
+
+/* The least or the most of a list of sizes, side by side. */
+static cp_size extreme_size(const cp_step *step, bool most)
+{
+    cp_size extreme = cp_arg_size(step, SCALE, 0);
+    for (int i = 1; i < step->values[SCALE].count / 2; i++) {
+        cp_size size = cp_arg_size(step, SCALE, i);
+        extreme.width = most ? CP_MAX(extreme.width, size.width) : CP_MIN(extreme.width, size.width);
+        extreme.height = most ? CP_MAX(extreme.height, size.height) : CP_MIN(extreme.height, size.height);
+    }
+    return extreme;
+}
+
+/* ---- Resize ---- */
+
+static const char *prepare_fixed(cp_step *step, cp_pipeline *pipeline)
+{
+    (void)pipeline;
+    return cp_arg_given(step, SCALE) || cp_arg_given(step, FACTOR) ? NULL : "give it scale or scale_factor";
+}
+
+static cp_size fixed_target(const cp_step *step, cp_size size)
+{
+    const double *factors = step->values[FACTOR].numbers;
+    return cp_arg_given(step, SCALE) ? cp_arg_size(step, SCALE, 0) : scale_size(size, factors[0], factors[1]);
+}
+
+static bool apply_fixed(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    return resize_to(step, sample, fixed_target(step, (cp_size){sample->width, sample->height}));
+}
+
+static void bound_fixed(const cp_step *step, cp_bounds *bounds)
+{
+    bound_targets(step, bounds, fixed_target(step, bounds->least), fixed_target(step, bounds->most));
+}
+
+const cp_op cp_op_resize = {
+    .name = "Resize",
+    .help = "Resizes to a size or by a factor.",
+    .args =
+        (const cp_arg[]){
+            SHARED_ARGS,
+            [SCALE] = {"scale", CP_ARG_PAIR, CP_PIXELS, .help = "width and height"},
+            [FACTOR] = {"scale_factor", CP_ARG_PAIR, .min = 0.001, .max = 1000,
+                        .help = "across and down, if there is no scale"},
+            {0},
+        },
+    .prepare = prepare_fixed,
+    .apply = apply_fixed,
+    .bound = bound_fixed,
+};
+
+/* ---- RandomResize ---- */
+
+static bool has_ratio(const cp_step *step)
+{
+    return step->values[SCALE].count == 2;
+}
+
+static const char *prepare_random(cp_step *step, cp_pipeline *pipeline)
+{
+    (void)pipeline;
+    const double *ratios = step->values[FACTOR].numbers;
+    if (has_ratio(step) ? !cp_arg_given(step, FACTOR) : step->values[SCALE].count != 4)
+        return "give it one scale and a ratio_range, or two scales";
+    return ratios[0] > ratios[1] ? "put the smaller number of ratio_range first" : NULL;
+}
+
+static cp_size target_at_ratio(const cp_step *step, double ratio)
+{
+    cp_size scale = cp_arg_size(step, SCALE, 0);
+    return (cp_size){to_side(scale.width * ratio), to_side(scale.height * ratio)};
+}
+
+static bool apply_random(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    const double *ratios = step->values[FACTOR].numbers;
+    if (has_ratio(step))
+        return resize_to(step, sample,
+                         target_at_ratio(step, cp_random_between(&sample->random, ratios[0], ratios[1])));
+    cp_size least = extreme_size(step, false), most = extreme_size(step, true);
+    int width = cp_random_int(&sample->random, least.width, most.width);
+    return resize_to(step, sample,
+                     (cp_size){width, cp_random_int(&sample->random, least.height, most.height)});
+}
+
+static void bound_random(const cp_step *step, cp_bounds *bounds)
+{
+    const double *ratios = step->values[FACTOR].numbers;
+    if (has_ratio(step))
+        bound_targets(step, bounds, target_at_ratio(step, ratios[0]), target_at_ratio(step, ratios[1]));
+    else
+        bound_targets(step, bounds, extreme_size(step, false), extreme_size(step, true));
+}
+
+const cp_op cp_op_random_resize = {
+    .name = "RandomResize",
+    .help = "Resizes to a size times a random ratio, or to a random size between two.",
+    .args =
+        (const cp_arg[]){
+            SHARED_ARGS,
+            [SCALE] = {"scale", CP_ARG_PAIRS, CP_PIXELS, .required = true,
+                       .help = "one size or two, as width and height"},
+            [FACTOR] = {"ratio_range", CP_ARG_PAIR, .min = 0.001, .max = 1000,
+                        .help = "least and most, with one size"},
+            RESIZE_TYPE_ARG,
+            {0},
+        },
+    .prepare = prepare_random,
+    .apply = apply_random,
+    .bound = bound_random,
+};
+
+/* ---- RandomChoiceResize ---- */
+
+static bool apply_choice(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    int choice = cp_random_int(&sample->random, 0, step->values[SCALE].count / 2 - 1);
+    return resize_to(step, sample, cp_arg_size(step, SCALE, choice));
+}
+
+static void bound_choice(const cp_step *step, cp_bounds *bounds)
+{
+    bound_targets(step, bounds, extreme_size(step, false), extreme_size(step, true));
+}
+
+const cp_op cp_op_random_choice_resize = {
+    .name = "RandomChoiceResize",
+    .help = "Resizes to one of a list of sizes.",
+    .args =
+        (const cp_arg[]){
+            SHARED_ARGS,
+            [SCALE] = {"scales", CP_ARG_PAIRS, CP_PIXELS, .required = true,
+                       .help = "each as width and height"},
+            RESIZE_TYPE_ARG,
+            {0},
+        },
+    .apply = apply_choice,
+    .bound = bound_choice,
+};
