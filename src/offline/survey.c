@@ -1,0 +1,118 @@
+#include "offline/survey.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "coco/raster.h"
+
+typedef struct {
+    const cp_dataset *dataset;
+    atomic_int_least64_t pixels;
+} pixel_count;
+
+static cp_status count_image(void *context, size_t number, int thread, cp_error *error)
+{
+    (void)thread;
+    pixel_count *count = context;
+    const cp_dataset *dataset = count->dataset;
+    const cp_image *image = &dataset->images[dataset->usable[number]];
+    uint64_t *words = NULL;
+    size_t capacity = 0;
+    int64_t pixels = 0;
+    cp_status status = CP_OK;
+    for (uint32_t i = 0; i < image->count; i++) {
+        const cp_annotation *annotation = cp_image_annotation(dataset, image, i);
+        cp_rect extent = cp_annotation_extent(annotation);
+        if (annotation->crowd || cp_rect_empty(extent))
+            continue;
+        if (!CP_GROW(words, capacity, cp_raster_words(cp_rect_width(extent), cp_rect_height(extent)))) {
+            status = cp_fail_memory(error, "a mask");
+            break;
+        }
+        cp_bitmap bitmap =
+            cp_rasterize(cp_annotation_shape(dataset, annotation), CP_IDENTITY_MAP, extent, words);
+        pixels += cp_bitmap_measure(&bitmap).area;
+    }
+    free(words);
+    count->pixels += pixels;
+    return status;
+}
+
+cp_status cp_count_mask_pixels(const cp_dataset *dataset, int threads, const cp_progress *progress,
+                               int64_t *pixels, cp_error *error)
+{
+    pixel_count count = {.dataset = dataset};
+    CP_TRY(cp_tasks_run(&(cp_tasks){count_image, &count, dataset->usable_count, cp_thread_count(threads),
+                                    progress, "checking masks"},
+                        error));
+    *pixels = count.pixels;
+    return CP_OK;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return CP_ORDER(*(const double *)a, *(const double *)b);
+}
+
+/* Sorts the values. */
+static cp_spread spread_of(double *values, size_t count)
+{
+    if (!count)
+        return (cp_spread){0};
+    qsort(values, count, sizeof *values, compare_doubles);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    double median = (values[count / 2] + values[(count - 1) / 2]) / 2;
+    return (cp_spread){values[0],         values[count / 10], median, values[count * 9 / 10],
+                       values[count - 1], sum / (double)count};
+}
+
+static void survey_instances(const cp_dataset *dataset, cp_survey *survey, double *sizes)
+{
+    size_t count = 0;
+    for (size_t n = 0; n < dataset->usable_count; n++) {
+        const cp_image *image = &dataset->images[dataset->usable[n]];
+        for (uint32_t i = 0; i < image->count; i++) {
+            const cp_annotation *annotation = cp_image_annotation(dataset, image, i);
+            if (annotation->crowd)
+                continue;
+            double size = sizes[count++] = sqrt(cp_box_area(cp_annotation_box(annotation)));
+            survey->per_image[n]++;
+            survey->per_class[annotation->label]++;
+            *(size < 32 ? &survey->small : size < 96 ? &survey->medium : &survey->large) += 1;
+            survey->polygons += annotation->shape_kind == CP_SHAPE_POLYGONS;
+            survey->rles += annotation->shape_kind == CP_SHAPE_RUNS;
+            survey->box_only += annotation->shape_kind == CP_SHAPE_NONE;
+        }
+    }
+    survey->instances = spread_of(survey->per_image, dataset->usable_count);
+    survey->object_sizes = spread_of(sizes, count);
+}
+
+cp_status cp_survey_take(const cp_dataset *dataset, cp_survey *survey, cp_error *error)
+{
+    size_t images = dataset->usable_count;
+    *survey = (cp_survey){.per_image = cp_alloc(images, sizeof(double)),
+                          .per_class = cp_alloc(dataset->category_count, sizeof(size_t))};
+    double *values = cp_alloc(CP_MAX(images, dataset->instance_count), sizeof *values);
+    bool allocated = values && survey->per_image && survey->per_class;
+    if (allocated) {
+        survey_instances(dataset, survey, values);
+        for (size_t i = 0; i < images; i++)
+            values[i] = dataset->images[dataset->usable[i]].info.width;
+        survey->widths = spread_of(values, images);
+        for (size_t i = 0; i < images; i++)
+            values[i] = dataset->images[dataset->usable[i]].info.height;
+        survey->heights = spread_of(values, images);
+    }
+    free(values);
+    return allocated ? CP_OK : cp_fail_memory(error, "the survey");
+}
+
+void cp_survey_free(cp_survey *survey)
+{
+    free(survey->per_image);
+    free(survey->per_class);
+}

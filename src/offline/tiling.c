@@ -1,0 +1,264 @@
+/* The canvas is cut in two, again and again, into cells that each own some objects. A cell's tile is the
+ * cell widened just enough to hold those whole, so tiles overlap only where an object needs it. */
+#include "offline/tiling.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+typedef struct {
+    cp_rect pixels, whole;
+    uint32_t item;
+    bool owned;
+} entry;
+
+typedef struct {
+    cp_rect cell;
+    entry *entries; /* at least all that reach into its tile */
+    size_t count;
+} node;
+
+typedef enum { BY_CENTER, ALL_TO_FIRST, ALL_TO_SECOND, RULES } straddle_rule;
+
+typedef struct {
+    bool vertical; /* the line is: it parts left from right */
+    int at;
+    straddle_rule rule; /* who owns the objects on the line */
+    double cost;
+} cut;
+
+bool cp_tile_shows(const cp_tiling *tiling, size_t item, cp_rect tile)
+{
+    cp_rect pixels = tiling->items[item].pixels;
+    return cp_rect_overlaps(tile, pixels) &&
+           (cp_rect_contains(tile, pixels) || tiling->shows(tiling->context, item, tile));
+}
+
+static bool small_enough(const cp_tiling *tiling, cp_rect tile)
+{
+    return cp_rect_width(tile) <= tiling->max_width && cp_rect_height(tile) <= tiling->max_height;
+}
+
+static bool allowed(const cp_tiling *tiling, const node *part, cp_rect tile)
+{
+    size_t inside = 0, touching = 0, showing = 0;
+    for (size_t i = 0; i < part->count; i++) {
+        inside += cp_rect_contains(tile, part->entries[i].pixels);
+        touching += cp_rect_overlaps(tile, part->entries[i].pixels);
+    }
+    if (!small_enough(tiling, tile) || inside > tiling->max_items)
+        return false;
+    for (size_t i = 0; touching > tiling->max_items && showing <= tiling->max_items && i < part->count; i++)
+        showing += cp_tile_shows(tiling, part->entries[i].item, tile);
+    return showing <= tiling->max_items;
+}
+
+static cp_rect tile_of(const node *part)
+{
+    cp_rect tile = part->cell;
+    for (size_t i = 0; i < part->count; i++)
+        if (part->entries[i].owned)
+            tile = cp_rect_union(tile, part->entries[i].whole);
+    return tile;
+}
+
+static bool add_tile(cp_tiling *tiling, cp_rect tile)
+{
+    if (!CP_GROW(tiling->tiles, tiling->tile_capacity, tiling->tile_count + 1))
+        return false;
+    tiling->tiles[tiling->tile_count++] = tile;
+    return true;
+}
+
+/* ---- Choosing a cut ---- */
+
+static cp_rect half_of(cp_rect cell, cut line, int side)
+{
+    *(line.vertical ? (side ? &cell.x1 : &cell.x2) : (side ? &cell.y1 : &cell.y2)) = line.at;
+    return cell;
+}
+
+static int side_of(cp_rect whole, cut line)
+{
+    int low = line.vertical ? whole.x1 : whole.y1, high = line.vertical ? whole.x2 : whole.y2;
+    return line.rule == BY_CENTER      ? low + high > 2 * line.at
+           : line.rule == ALL_TO_FIRST ? low >= line.at
+                                       : high > line.at;
+}
+
+/* A guess at the pixels that a tile will come to once it is cut far enough. Every final tile is charged a
+ * border of one object, which favours few and square ones. */
+static double expected_pixels(const cp_tiling *tiling, cp_rect tile, size_t items, double object_size)
+{
+    const double usual_fill = 0.8; /* of the limit, since pieces of neighbours count too */
+    double width = cp_rect_width(tile), height = cp_rect_height(tile);
+    double tiles =
+        items <= tiling->max_items ? 1 : ceil((double)items / (usual_fill * (double)tiling->max_items));
+    double least_across = width > tiling->max_width ? ceil((width + object_size) / tiling->max_width) : 1;
+    double least_down = height > tiling->max_height ? ceil((height + object_size) / tiling->max_height) : 1;
+    tiles = CP_MAX(tiles, least_across * least_down);
+    double across = sqrt(tiles * width / height);
+    across = CP_CLAMP(across, least_across, tiles / least_down);
+    return (width + across * object_size) * (height + tiles / across * object_size);
+}
+
+static void try_cut(const cp_tiling *tiling, const node *part, cut line, double object_size, cut *best)
+{
+    for (line.rule = 0; line.rule < RULES; line.rule++) {
+        cp_rect tiles[2] = {half_of(part->cell, line, 0), half_of(part->cell, line, 1)};
+        size_t items[2] = {0, 0};
+        for (const entry *e = part->entries; e < part->entries + part->count; e++) {
+            int side = side_of(e->whole, line);
+            if (e->owned)
+                tiles[side] = cp_rect_union(tiles[side], e->whole);
+        }
+        for (const entry *e = part->entries; e < part->entries + part->count; e++)
+            for (int side = 0; side < 2; side++)
+                items[side] += cp_rect_overlaps(tiles[side], e->pixels);
+        line.cost = expected_pixels(tiling, tiles[0], items[0], object_size) +
+                    expected_pixels(tiling, tiles[1], items[1], object_size);
+        if (line.cost < best->cost)
+            *best = line;
+    }
+}
+
+static double typical_size(const node *part)
+{
+    double sum = 0, count = 0;
+    for (const entry *e = part->entries; e < part->entries + part->count; e++) {
+        sum += e->owned ? sqrt((double)cp_rect_area(e->whole)) : 0;
+        count += e->owned;
+    }
+    return CP_MAX(sum / CP_MAX(count, 1), 8);
+}
+
+/* Lines keep an eighth away from the edges, which bounds the depth and avoids slivers. */
+static cut best_cut(const cp_tiling *tiling, const node *part)
+{
+    enum { CANDIDATES = 48 };
+    double object_size = typical_size(part);
+    cut best = {.cost = INFINITY};
+    for (int vertical = 0; vertical < 2; vertical++) {
+        int start = vertical ? part->cell.x1 : part->cell.y1,
+            length = vertical ? cp_rect_width(part->cell) : cp_rect_height(part->cell);
+        int margin = cp_divide_up(length, 8), step = length / CANDIDATES + 1;
+        /* From the middle outwards, so that a tie falls to the more even cut. */
+        for (int away = 0; length / 2 - away >= margin; away += step) {
+            try_cut(tiling, part, (cut){.vertical = vertical, .at = start + length / 2 - away}, object_size,
+                    &best);
+            try_cut(tiling, part, (cut){.vertical = vertical, .at = start + length / 2 + away}, object_size,
+                    &best);
+        }
+    }
+    return best;
+}
+
+/* ---- Cutting ---- */
+
+static entry *largest_owned(const node *part)
+{
+    entry *largest = NULL;
+    for (entry *e = part->entries; e < part->entries + part->count; e++)
+        if (e->owned && (!largest || cp_rect_area(e->whole) > cp_rect_area(largest->whole)))
+            largest = e;
+    return largest;
+}
+
+/* Widens a tile within `room`, a side at a time, for as long as it stays allowed. */
+static cp_rect widen(const cp_tiling *tiling, const node *part, cp_rect tile, cp_rect room)
+{
+    for (int step = CP_MAX(cp_rect_width(room), cp_rect_height(room)); step > 0; step /= 2) {
+        for (int side = 0; side < 4; side++) {
+            cp_rect wider = {tile.x1 - step * (side == 0), tile.y1 - step * (side == 1),
+                             tile.x2 + step * (side == 2), tile.y2 + step * (side == 3)};
+            wider = cp_rect_intersect(wider, room);
+            if (allowed(tiling, part, wider))
+                tile = wider;
+        }
+    }
+    return tile;
+}
+
+/* `visit` returns false if memory runs out, and so does this. */
+static bool visit_halves(cp_tiling *tiling, const node *part, cut line,
+                         bool (*visit)(cp_tiling *, const node *))
+{
+    entry *entries = cp_alloc(part->count, sizeof *entries);
+    bool done = entries != NULL;
+    for (int side = 0; done && side < 2; side++) {
+        node half = {half_of(part->cell, line, side), entries, part->count};
+        for (size_t i = 0; i < part->count; i++) {
+            entries[i] = part->entries[i];
+            entries[i].owned &= side_of(entries[i].whole, line) == side;
+        }
+        cp_rect tile = tile_of(&half);
+        half.count = 0;
+        for (size_t i = 0; i < part->count; i++)
+            if (cp_rect_overlaps(tile, entries[i].pixels))
+                entries[half.count++] = entries[i];
+        done = visit(tiling, &half);
+    }
+    free(entries);
+    return done;
+}
+
+static bool cover(cp_tiling *tiling, const node *part)
+{
+    enum { SMALLEST_USEFUL_SIDE = 16 };
+    bool cell_covered = false;
+    for (;;) {
+        cp_rect tile = tile_of(part);
+        const entry *largest = largest_owned(part);
+        if (!largest && cell_covered)
+            return true;
+        if (allowed(tiling, part, tile))
+            return add_tile(tiling, tile);
+        if (!largest && small_enough(tiling, tile) &&
+            CP_MAX(cp_rect_width(tile), cp_rect_height(tile)) <= SMALLEST_USEFUL_SIDE) {
+            tiling->uncovered_pixels += cp_rect_area(tile);
+            return true;
+        }
+        if (!largest || (!cell_covered && 3 * cp_rect_area(largest->whole) < cp_rect_area(part->cell)))
+            break;
+        /* Cutting the cell would hardly shrink this object's tile, so it gets one of its own. */
+        cp_rect own = widen(tiling, part, largest->whole, tile);
+        if (!add_tile(tiling, own))
+            return false;
+        cell_covered |= cp_rect_contains(own, part->cell);
+        for (size_t i = 0; i < part->count; i++)
+            part->entries[i].owned &= !cp_rect_contains(own, part->entries[i].whole);
+    }
+    return visit_halves(tiling, part, best_cut(tiling, part), cover);
+}
+
+/* An object can be whole only if its own rectangle is an allowed tile. Only the objects near it matter, so
+ * the search halves its way down to them. */
+static bool find_unfit(cp_tiling *tiling, const node *part)
+{
+    enum { FEW = 256 };
+    cp_rect cell = part->cell;
+    bool vertical = cp_rect_width(cell) > cp_rect_height(cell);
+    if (part->count <= FEW || CP_MAX(cp_rect_width(cell), cp_rect_height(cell)) <= 64) {
+        for (const entry *e = part->entries; e < part->entries + part->count; e++)
+            if (e->owned && !allowed(tiling, part, e->whole))
+                tiling->items[e->item].fit =
+                    small_enough(tiling, e->whole) ? CP_UNFIT_TOO_CROWDED : CP_UNFIT_TOO_LARGE;
+        return true;
+    }
+    cut line = {.vertical = vertical, .at = vertical ? (cell.x1 + cell.x2) / 2 : (cell.y1 + cell.y2) / 2};
+    return visit_halves(tiling, part, line, find_unfit);
+}
+
+cp_status cp_tiling_run(cp_tiling *tiling, cp_error *error)
+{
+    node all = {tiling->canvas, cp_alloc(tiling->item_count, sizeof(entry)), tiling->item_count};
+    for (uint32_t i = 0; all.entries && i < all.count; i++)
+        all.entries[i] = (entry){tiling->items[i].pixels, tiling->items[i].whole, i, !tiling->items[i].crowd};
+    bool done = all.entries && find_unfit(tiling, &all);
+    for (size_t i = 0; done && i < all.count; i++)
+        all.entries[i].owned &= tiling->items[i].fit == CP_FITS;
+    done = done && cover(tiling, &all);
+    free(all.entries);
+    return done ? CP_OK : cp_fail_memory(error, "choosing tiles");
+}

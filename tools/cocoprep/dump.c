@@ -1,0 +1,84 @@
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/safetensors.h"
+#include "common/inputs.h"
+
+static cp_status write_tensors(FILE *file, const cp_batch *batch, uint8_t *dense, cp_error *error)
+{
+    int64_t b = batch->size, n = batch->instance_count;
+    /* Four-byte types come first, so that each stays aligned. */
+    const cp_tensor_info tensors[] = {
+        {"offsets", CP_TENSOR_I32, 1, {b + 1}},
+        {"boxes", CP_TENSOR_F32, 2, {n, 4}},
+        {"labels", CP_TENSOR_I32, 1, {n}},
+        {"centers", CP_TENSOR_F32, 2, {n, 2}},
+        {"areas", CP_TENSOR_F32, 1, {n}},
+        {"sizes", CP_TENSOR_I32, 2, {b, 2}},
+        {"to_source", CP_TENSOR_F32, 3, {b, 2, 3}},
+        {"image_index", CP_TENSOR_I32, 1, {b}},
+        {"annotation_index", CP_TENSOR_I32, 1, {n}},
+        {"images",
+         batch->pixel_type == CP_FLOAT32 ? CP_TENSOR_F32 : CP_TENSOR_U8,
+         4,
+         {b, 3, batch->height, batch->width}},
+        {"has_mask", CP_TENSOR_U8, 1, {n}},
+        {"ignore", CP_TENSOR_U8, 3, {b, batch->mask_height, batch->mask_width}},
+        {"masks", CP_TENSOR_U8, 3, {n, batch->mask_height, batch->mask_width}},
+    };
+    const void *data[] = {batch->offsets,   batch->boxes,       batch->labels,
+                          batch->centers,   batch->areas,       batch->sizes,
+                          batch->to_source, batch->image_index, batch->annotation_index,
+                          batch->images,    batch->has_mask,    batch->ignore};
+    const char *const metadata[] = {"format", "cocoprep-batch", "format_version", "1", NULL};
+    CP_TRY(cp_safetensors_begin(file, tensors, CP_COUNT(tensors), metadata, error));
+    for (size_t i = 0; i < CP_COUNT(data); i++)
+        fwrite(data[i], 1, cp_tensor_bytes(&tensors[i]), file);
+    for (int i = 0; i < n; i++) {
+        cp_batch_expand_mask(batch, i, dense);
+        fwrite(dense, (size_t)batch->mask_width, (size_t)batch->mask_height, file);
+    }
+    return CP_OK;
+}
+
+static cp_status dump(cli_call *call, const cp_dataset *dataset, cp_loader *loader, cp_error *error)
+{
+    (void)dataset;
+    const cp_batch *batch;
+    cp_loader_seek(loader, 0, (uint64_t)cli_int(call, "--skip"));
+    CP_TRY(cp_loader_next(loader, &batch, error));
+    const char *path = cli_text(call, "--output");
+    cp_output output;
+    CP_TRY(cp_output_open(&output, path, error));
+    uint8_t *dense = cp_alloc((size_t)batch->mask_width, (size_t)batch->mask_height);
+    cp_status status =
+        dense ? write_tensors(output.file, batch, dense, error) : cp_fail_memory(error, "a mask");
+    free(dense);
+    CP_TRY(cp_output_finish(&output, status, error));
+    cp_put_string(&call->json, "output", path);
+    cp_put_int(&call->json, "epoch", (int64_t)batch->epoch);
+    cli_print(call, "wrote %s: %dx%d, ", path, batch->width, batch->height);
+    report_counts(call, cp_loader_counts(loader));
+    return CP_OK;
+}
+
+static cp_status run(cli_call *call, cp_error *error)
+{
+    cp_loader_options options = loader_options_of(call);
+    options.prefetch = 1;
+    return with_loader(call, &options, dump, error);
+}
+
+const cli_command dump_command = {
+    .name = "dump",
+    .operands = "ANN",
+    .summary = "Write one batch as safetensors",
+    .details = "Images are RGB and NCHW, and masks are dense.",
+    .example = "data/train.json --config configs/crop-and-limit.json -o batch.safetensors",
+    .flags = {(const cli_flag[]){{"--output", FLAG_TEXT, "FILE", "the file to write", .required = true},
+                                 {"--skip", FLAG_INT, "K",
+                                  "write batch K of the run, counting on through epochs", .fallback = "0"},
+                                 {0}},
+              loader_flags, batch_flags, dataset_flags},
+    .run = run,
+};

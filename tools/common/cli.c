@@ -1,0 +1,175 @@
+#include "common/cli.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/cpu.h"
+#include "base/numbers.h"
+#include "base/suggest.h"
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
+
+static atomic_int caught_signal;
+
+static void on_signal(int number)
+{
+    caught_signal = number;
+}
+
+bool cli_interrupted(void)
+{
+    return caught_signal != 0;
+}
+
+static void catch_signals(void)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    signal(SIGXFSZ, SIG_IGN); /* so that a file-size limit is a write error, like a full disk */
+}
+
+static void clear_status_line(cli_call *call)
+{
+    if (call->progress_shown)
+        fputs("\r\033[K", stderr);
+    call->progress_shown = false;
+}
+
+void cli_status_line(cli_call *call, const char *text)
+{
+    struct winsize window;
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0)
+        return;
+    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, text);
+    call->progress_shown = true;
+}
+
+static bool show_progress(void *user, const char *what, size_t done, size_t total)
+{
+    enum { BAR = 30 };
+    cli_call *call = user;
+    double now = cp_seconds();
+    if (done >= total) {
+        clear_status_line(call);
+    } else if (now - call->last_progress > 0.2) { /* so quick work shows none */
+        call->last_progress = now;
+        int filled = (int)(BAR * done / total);
+        char text[100];
+        snprintf(text, sizeof text, "%s [%.*s%*s] %3d%%", what, filled, "##############################",
+                 BAR - filled, "", (int)(100 * done / total));
+        cli_status_line(call, text);
+    }
+    return !cli_interrupted();
+}
+
+void cli_print(cli_call *call, const char *format, ...)
+{
+    if (cli_given(call, "--json"))
+        return;
+    clear_status_line(call);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+}
+
+void cli_note(cli_call *call, const char *format, ...)
+{
+    clear_status_line(call);
+    fflush(stdout);
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+}
+
+void cli_warn(void *call, const char *message)
+{
+    ((cli_call *)call)->warnings++;
+    cli_note(call, "warning: %s", message);
+}
+
+static void print_overview(FILE *to, const char *program, const char *summary,
+                           const cli_command *const *commands)
+{
+    fprintf(to, "%s\n\nUsage: %s COMMAND [options]\n\nCommands:\n", summary, program);
+    for (; *commands; commands++)
+        fprintf(to, "  %-12s%s\n", (*commands)->name, (*commands)->summary);
+    fprintf(to, "\n`%s COMMAND --help` gives its options and an example.\n", program);
+}
+
+static bool has_word(int argc, char **argv, const char *word)
+{
+    for (int i = 0; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], word) == 0)
+            return true;
+    return false;
+}
+
+static cp_status run(cli_call *call, const cli_command *const *commands, int argc, char **argv,
+                     cp_error *error)
+{
+    cp_suggestion suggestion = {.given = argv[0]};
+    for (; *commands && strcmp((*commands)->name, argv[0]) != 0; commands++)
+        cp_suggest(&suggestion, (*commands)->name);
+    call->command = *commands;
+    if (!call->command)
+        return cli_wrong_call(call, error, "unknown command '%s'; did you mean '%s'?", argv[0],
+                              suggestion.nearest);
+    cli_list_flags(call);
+    if (has_word(argc, argv, "--help") || has_word(argc, argv, "-h")) {
+        cli_print_help(call);
+        cp_buffer_cut(&call->json, 0);
+        return CP_OK;
+    }
+    call->wrong_call = cli_parse(call, argc - 1, argv + 1, error) != CP_OK;
+    if (call->wrong_call)
+        return CP_ERROR_ARGUMENT;
+    catch_signals();
+    CP_TRY(call->command->run(call, error));
+    if (call->warnings && cli_given(call, "--strict"))
+        return cp_fail(error, CP_ERROR_DATA, "there are warnings, and --strict is set");
+    return call->json.failed ? cp_fail_memory(error, "the report") : CP_OK;
+}
+
+int cli_main(const char *program, const char *summary, const cli_command *const *commands, int argc,
+             char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
+        printf("%s %s\n", program, cp_version());
+        return EXIT_DONE;
+    }
+    if (argc < 2 || has_word(1, argv + 1, "--help") || has_word(1, argv + 1, "-h") ||
+        has_word(1, argv + 1, "help")) {
+        print_overview(argc < 2 ? stderr : stdout, program, summary, commands);
+        return argc < 2 ? EXIT_WRONG_CALL : EXIT_DONE;
+    }
+    cli_call call = {.program = program, .progress = {show_progress, &call}, .last_progress = cp_seconds()};
+    cp_put_open(&call.json, NULL, '{');
+    cp_error error = {0};
+    cp_status status = run(&call, commands, argc - 1, argv + 1, &error);
+    clear_status_line(&call);
+    if (status != CP_OK) {
+        cli_note(&call, "%s: error: %s", program, error.message);
+        cp_put_string(&call.json, "error", error.message);
+    }
+    if (call.wrong_call)
+        cli_note(&call, "See `%s%s%s --help`.", program, call.command ? " " : "",
+                 call.command ? call.command->name : "");
+    if (has_word(argc, argv, "--json") && call.json.length)
+        printf("%s}\n", call.json.failed ? "{\"error\":\"out of memory\"" : call.json.data);
+    cp_buffer_free(&call.json);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        cli_note(&call, "%s: error: cannot write to standard output", program);
+        return EXIT_FAILED;
+    }
+    if (status == CP_STOPPED && caught_signal)
+        raise(caught_signal); /* so that a calling shell stops too */
+    return status == CP_OK ? EXIT_DONE : call.wrong_call ? EXIT_WRONG_CALL : EXIT_FAILED;
+}

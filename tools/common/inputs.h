@@ -1,0 +1,55 @@
+/* The flags that name a dataset or shape a loader, and opening what they ask for. */
+#ifndef TOOLS_INPUTS_H
+#define TOOLS_INPUTS_H
+
+#include "coco/dataset.h"
+#include "common/cli.h"
+
+extern const cli_flag dataset_flags[]; /* --images --threads --strict */
+extern const cli_flag loader_flags[];  /* what every loader takes, but for --batch-size */
+extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
+
+#define SEED_FLAG                                                               \
+    {                                                                           \
+        "--seed", FLAG_SEED, "N", "seed of all random choices", .fallback = "0" \
+    }
+#define THREADS_FLAG                                                                                \
+    {                                                                                               \
+        "--threads", FLAG_INT, "N", "threads (default: all cores)", .min = 1, .max = CP_MAX_THREADS \
+    }
+#define EXACT_FLAG                                                                \
+    {                                                                             \
+        "--exact", FLAG_SWITCH, .help = "never decode a JPEG at 1/2 or 1/4 scale" \
+    }
+#define FORCE_FLAG                                               \
+    {                                                            \
+        "--force", FLAG_SWITCH, .help = "replace earlier output" \
+    }
+#define NO_IMAGES_FLAG                                                       \
+    {                                                                        \
+        "--no-images", FLAG_SWITCH, .help = "do not look at the image files" \
+    }
+
+/* Warns of a dataset's problems, a few of each kind. */
+void warn_of_problems(cli_call *call, const cp_dataset *dataset);
+
+/* Opens a dataset that has usable images, with its warnings. `images` may be NULL. Close the dataset whether
+ * or not this succeeds. */
+cp_status open_dataset(cli_call *call, const char *path, const char *images, cp_dataset **dataset,
+                       cp_error *error);
+
+/* Runs `use` on the dataset of the first operand. */
+cp_status with_dataset(cli_call *call, cp_status (*use)(cli_call *, const cp_dataset *, cp_error *),
+                       cp_error *error);
+
+cp_loader_options loader_options_of(cli_call *call);
+
+/* Runs `use` on a loader of the first operand and --config. */
+cp_status with_loader(cli_call *call, const cp_loader_options *options,
+                      cp_status (*use)(cli_call *, const cp_dataset *, cp_loader *, cp_error *),
+                      cp_error *error);
+
+/* Adds the loader's counts to the report, in both forms. */
+void report_counts(cli_call *call, const cp_counts *counts);
+
+#endif
