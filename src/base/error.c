@@ -10,13 +10,26 @@ const char *cp_version(void)
     return CP_VERSION;
 }
 
+size_t cp_utf8_length(const unsigned char *c)
+{
+    size_t length = *c >= 0xf0 ? 4 : *c >= 0xe0 ? 3 : 2;
+    if (*c < 0xc2 || *c > 0xf4 || (*c == 0xe0 && c[1] < 0xa0) || (*c == 0xed && c[1] > 0x9f) ||
+        (*c == 0xf0 && c[1] < 0x90) || (*c == 0xf4 && c[1] > 0x8f))
+        return 0;
+    for (size_t i = 1; i < length; i++)
+        if ((c[i] & 0xc0) != 0x80)
+            return 0;
+    return length;
+}
+
 void cp_make_printable(char *text)
 {
-    for (unsigned char *c = (unsigned char *)text; *c; c++) {
-        if (*c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0) /* C1 controls, in UTF-8 */
-            c[0] = c[1] = '?';
-        else if (*c < ' ' || *c == 0x7f)
-            *c = '?';
+    for (unsigned char *c = (unsigned char *)text; *c;) {
+        size_t length = *c >= 0x80 ? cp_utf8_length(c) : *c >= ' ' && *c != 0x7f;
+        if (length && (*c != 0xc2 || c[1] >= 0xa0)) /* not one of the C1 controls */
+            c += length;
+        else
+            *c++ = '?';
     }
 }
 

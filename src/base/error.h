@@ -28,7 +28,10 @@ void cp_error_prefix(cp_error *error, const char *format, ...) CP_PRINTF(2);
 
 void cp_warn(cp_warn_fn warn, void *user, const char *format, ...) CP_PRINTF(3);
 
-/* Replaces control characters, so that names from a file cannot steer a terminal. */
+/* The length of the UTF-8 sequence that starts with this non-ASCII byte, or 0 if it is not one. */
+size_t cp_utf8_length(const unsigned char *c);
+
+/* Replaces control characters and broken UTF-8, so that names from a file cannot steer a terminal. */
 void cp_make_printable(char *text);
 
 /* Copies a caller's option struct, which may be NULL or from an older header, over zeros. */

@@ -10,25 +10,12 @@ static void separate(cp_buffer *out)
         cp_buffer_add(out, ",", 1);
 }
 
-/* The length of the UTF-8 sequence that starts with this non-ASCII byte, or 0 if it is not one. */
-static size_t utf8_length(const unsigned char *c)
-{
-    size_t length = *c >= 0xf0 ? 4 : *c >= 0xe0 ? 3 : 2;
-    if (*c < 0xc2 || *c > 0xf4 || (*c == 0xe0 && c[1] < 0xa0) || (*c == 0xed && c[1] > 0x9f) ||
-        (*c == 0xf0 && c[1] < 0x90) || (*c == 0xf4 && c[1] > 0x8f))
-        return 0;
-    for (size_t i = 1; i < length; i++)
-        if ((c[i] & 0xc0) != 0x80)
-            return 0;
-    return length;
-}
-
 static void quote(cp_buffer *out, const char *text)
 {
     cp_buffer_add(out, "\"", 1);
     const unsigned char *c = (const unsigned char *)text, *plain = c;
     while (*c) {
-        size_t length = *c >= 0x80 ? utf8_length(c) : *c >= ' ' && *c != '"' && *c != '\\' && *c != 0x7f;
+        size_t length = *c >= 0x80 ? cp_utf8_length(c) : *c >= ' ' && *c != '"' && *c != '\\' && *c != 0x7f;
         c += length;
         if (length)
             continue;

@@ -6,17 +6,11 @@
 #include "base/memory.h"
 #include "coco/dataset_draft.h"
 
-static bool names_an_image(const char *path)
-{
-    cp_image_info info;
-    return cp_is_file(path) && cp_image_probe(path, &info, NULL) == CP_OK;
-}
-
 static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
 {
     cp_dataset *dataset = draft->dataset;
     dataset->path = cp_path_join("", path);
-    dataset->is_folder = cp_is_folder(path) || names_an_image(path);
+    dataset->is_folder = cp_is_folder(path) || cp_starts_like_an_image(path);
     cp_draft_keep_text(draft, ""); /* so that offset 0 is the empty string */
     CP_TRY(dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error));
     if (!dataset->text.failed)

@@ -81,7 +81,8 @@ static cp_status relocate(cp_draft *draft, cp_image *image, file_index *index, b
         CP_TRY(cp_walk_files(folder, index_file, index, error));
     index->listed = true;
     const char *name = cp_dataset_text(dataset, image->name), *id = cp_dataset_text(dataset, image->id);
-    uint32_t match = name_shared ? CP_NO_NAME : cp_name_find(&index->names, last_component(name));
+    uint32_t match =
+        name_shared || !index->path_of_name ? CP_NO_NAME : cp_name_find(&index->names, last_component(name));
     if (match == CP_NO_NAME || index->path_of_name[match] == CP_NO_NAME) {
         image->usable = false;
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MISSING_IMAGE,

@@ -44,7 +44,8 @@ static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
     cp_image *image = &dataset->images[dataset->image_count++];
     *image = (cp_image){.info = {.width = stated_side(record->width), .height = stated_side(record->height)},
                         .record = {offset, (uint32_t)record->text.length},
-                        .usable = record->id.length && record->name.length,
+                        .usable = record->id.length &&
+                                  (record->name.length || draft->request->checking == CP_IMAGES_UNSEEN),
                         .id_quoted = record->id_quoted};
     image->id = keep(draft, &record->id);
     image->name = keep(draft, &record->name);

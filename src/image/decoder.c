@@ -9,6 +9,8 @@
 #include "base/memory.h"
 #include "image/codec.h"
 
+enum { MISALIGNMENT = 8 };
+
 struct cp_decoder {
     cp_codec_job job;
     cp_jpeg_codec *jpeg;
@@ -54,7 +56,7 @@ cp_map cp_reduced_map(const cp_image_info *info, int reduction)
 static size_t row_buffer_bytes(const cp_image_info *info)
 {
     size_t stored_width = (size_t)(cp_image_is_turned(info) ? info->height : info->width);
-    return cp_size_align(stored_width * 8 + CP_ROW_SLACK, 64);
+    return cp_size_align(MISALIGNMENT + stored_width * 8 + CP_ROW_SLACK, 64);
 }
 
 size_t cp_decoder_bytes(const cp_image_info *info)
@@ -134,7 +136,8 @@ static void start(cp_decoder *decoder, const cp_decode_request *request)
     job->arena_used = 0;
     job->input = cp_codec_alloc(job, CP_INPUT_BYTES);
     for (int i = 0; i < 2; i++) {
-        decoder->rows[i].buffer = cp_codec_alloc(job, row_buffer_bytes(info));
+        /* libjpeg-turbo stores an aligned row past the processor's cache, and we read it straight back. */
+        decoder->rows[i].buffer = (uint8_t *)cp_codec_alloc(job, row_buffer_bytes(info)) + MISALIGNMENT;
         decoder->rows[i].y = -1;
     }
     if (info->format == CP_FORMAT_PNG)

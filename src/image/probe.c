@@ -170,14 +170,35 @@ static cp_status refuse_format(const image_file *file, const uint8_t *start)
     return refuse(file, file->size ? "neither a JPEG nor a PNG" : "the file is empty");
 }
 
+static bool starts_like_jpeg(const uint8_t *start)
+{
+    return memcmp(start, "\xff\xd8", 2) == 0;
+}
+
+static bool starts_like_png(const uint8_t *start)
+{
+    return memcmp(start, "\x89PNG\r\n\x1a\n", 8) == 0;
+}
+
+bool cp_starts_like_an_image(const char *path)
+{
+    image_file file = {.descriptor = cp_is_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1};
+    if (file.descriptor < 0)
+        return false;
+    uint8_t start[8];
+    bool read = read_at(&file, 0, start, sizeof start);
+    close(file.descriptor);
+    return read && (starts_like_jpeg(start) || starts_like_png(start));
+}
+
 static cp_status probe_file(const image_file *file, cp_image_info *info)
 {
     uint8_t start[16] = {0};
     if (cp_read_bytes(file->descriptor, start, sizeof start, 0) < 0)
         return cp_fail_errno(file->error, file->path, "read it");
-    if (memcmp(start, "\xff\xd8", 2) == 0)
+    if (starts_like_jpeg(start))
         CP_TRY(probe_jpeg(file, info));
-    else if (memcmp(start, "\x89PNG\r\n\x1a\n", 8) == 0)
+    else if (starts_like_png(start))
         CP_TRY(probe_png(file, info));
     else
         return refuse_format(file, start);

@@ -21,6 +21,9 @@ typedef struct {
 /* Also refuses a file that ends part-way, so that this does not depend on which part a crop needs. */
 cp_status cp_image_probe(const char *path, cp_image_info *info, cp_error *error);
 
+/* Whether this is a file that begins as a JPEG or a PNG does. */
+bool cp_starts_like_an_image(const char *path);
+
 /* Takes the pixels as they are stored, whatever EXIF says. */
 void cp_image_forget_orientation(cp_image_info *info);
 

@@ -179,7 +179,8 @@ cp_status cp_loader_next(cp_loader *loader, const cp_batch **batch, cp_error *er
     pthread_mutex_lock(&loader->lock);
     cp_status status = take_next(loader, &slot, error);
     pthread_mutex_unlock(&loader->lock);
-    CP_TRY(status);
+    if (!slot)
+        return status;
     loader->next_delivered = cp_loader_advance(loader, slot->batch.start);
     for (int i = 0; i < slot->batch.view.size; i++)
         account_for(loader, &slot->batch.samples[i]);

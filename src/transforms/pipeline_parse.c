@@ -86,7 +86,8 @@ static cp_status read_steps(const cJSON *list, const char *key, const cp_pipelin
 static cp_status refuse_config(const cJSON *config, const char *name, const char *key, cp_error *error)
 {
     cp_suggestion suggestion = {.given = key};
-    for (const cJSON *member = cJSON_IsObject(config) ? config->child : NULL; member; member = member->next)
+    for (const cJSON *member = config && cJSON_IsObject(config) ? config->child : NULL; member;
+         member = member->next)
         if (cJSON_IsArray(member) && cp_json_get(member->child, "type"))
             cp_suggest(&suggestion, member->string);
     if (suggestion.nearest)

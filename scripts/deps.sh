@@ -1,0 +1,43 @@
+#!/bin/sh
+# Installs the system packages that are missing. With the argument `lint`, also the linters.
+set -eu
+missing=""
+need() { # PACKAGE CHECK...
+    package=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+compiles() { # LANGUAGE HEADER
+    printf '#include <%s>\n' "$2" | "${CC:-cc}" -x "$1" -fsyntax-only -
+}
+
+need gcc command -v "${CC:-cc}"
+need libc6-dev compiles c stdio.h
+need g++ compiles c++ cstdio
+need pkg-config command -v pkg-config
+need libjpeg-dev pkg-config --exists libjpeg
+need libpng-dev pkg-config --exists libpng
+need libcjson-dev pkg-config --exists libcjson
+need libcmocka-dev pkg-config --exists cmocka
+need python3 command -v python3
+if [ "${1:-}" = lint ]; then
+    need clang-format command -v clang-format
+    need clang-tidy command -v clang-tidy
+    need python3-venv python3 -c 'import ensurepip'
+fi
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    cat >&2 <<TEXT
+Missing, by their Debian names:$missing
+Without apt, install them with one of these:
+  dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libcmocka-devel python3
+  pacman -S gcc pkgconf libjpeg-turbo libpng cjson cmocka python
+TEXT
+    exit 1
+fi
+sudo=""
+[ "$(id -u)" = 0 ] || sudo=sudo
+echo "Installing:$missing"
+$sudo apt-get update -qq
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing

@@ -1,0 +1,50 @@
+import os
+import re
+import shutil
+import subprocess
+
+from harness import ROOT, SHARED, ToolTest, without_sanitizers
+
+
+@without_sanitizers
+class Install(ToolTest):
+    def shell(self, line):
+        done = subprocess.run(line, shell=True, cwd=self.dir, env=self.env, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
+
+    def setUp(self):
+        super().setUp()
+        self.lib = self.dir / "prefix" / "lib"
+        self.env = {
+            **os.environ,
+            "PKG_CONFIG_PATH": str(self.lib / "pkgconfig"),
+            "LD_LIBRARY_PATH": str(self.lib),
+        }
+        self.shell(f'make -C \'{ROOT}\' install PREFIX="$PWD/prefix" DESTDIR="$PWD/stage"')
+        shutil.move(self.dir / "stage" / self.lib.parent.relative_to("/"), self.lib.parent)
+        shutil.copytree(ROOT / "examples", self.dir, dirs_exist_ok=True)
+
+    def test_the_examples_build_and_run_outside_the_checkout(self):
+        path = self.synth()
+        for name in ("stream", "custom_transform"):
+            self.shell(f"cc -Wall -Wextra -Werror {name}.c $(pkg-config --cflags --libs cocoprep) -o {name}")
+        self.assertIn("160 instances in all", self.shell(f"./stream {path}"))
+        self.assertRegex(
+            self.shell(f"./custom_transform {path}"), r"[1-9]\d* instances kept, [1-9]\d* ignored"
+        )
+        if (SHARED / "data").is_dir():
+            self.assertIn("804 instances in all", self.shell(f"./stream {SHARED}/data/coco/val.json"))
+
+    def test_cpp_links_against_the_static_library(self):
+        for shared in self.lib.glob("*.so*"):
+            shared.unlink()
+        self.shell(
+            "c++ -Wall -Wextra -Wpedantic -Werror -x c++ stream.c $(pkg-config --static --cflags --libs cocoprep)"
+        )
+        self.assertIn("160 instances in all", self.shell(f"./a.out {self.synth()}"))
+
+    def test_the_shared_library_exports_its_header_and_no_more(self):
+        declared = set(re.findall(r"CP_API [^(;]*?(\w+)\(", (ROOT / "include" / "cocoprep.h").read_text()))
+        exported = set(re.findall(r" T (\w+)", self.shell(f"nm -D {self.lib}/libcocoprep.so.0")))
+        self.assertEqual(exported, declared - {"__attribute__"})
