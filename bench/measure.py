@@ -1,0 +1,63 @@
+"""Running a program, ours or a peer's, for its figures."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
+WORK = BUILD / "bench"
+PEER_PYTHON = ROOT / "scripts" / "peer-python"
+MIB = 1 << 20
+
+Figures = dict[str, float]
+
+
+def run(*words: object, cores: int | None = None) -> Figures:
+    """The program's JSON, with its time and peak memory as measured from outside unless it gives its own."""
+    pinned = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
+    start = time.perf_counter()
+    with (
+        open(WORK / "log.txt", "w") as log,
+        subprocess.Popen(
+            [*pinned, *map(str, words)], stdout=subprocess.PIPE, stderr=log, text=True
+        ) as process,
+    ):
+        output = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{words} failed: {(WORK / 'log.txt').read_text()}")
+    outside = {"seconds": time.perf_counter() - start, "peak_rss_bytes": usage.ru_maxrss * 1024}
+    return outside | json.loads(output or "{}")
+
+
+def ours(tool: str, *words: object, cores: int | None = None) -> Figures:
+    return run(BUILD / tool, *words, "--json", cores=cores)
+
+
+def peer(*words: object, cores: int | None = None) -> Figures:
+    return run(PEER_PYTHON, ROOT / "bench" / "peers.py", *words, cores=cores)
+
+
+def medians(rounds: int, **programs: Callable[[], Figures]) -> dict[str, Figures]:
+    """Runs the programs in turn, so that a slow spell of the machine falls on all of them."""
+    results = [{name: program() for name, program in programs.items()} for _ in range(rounds)]
+    return {
+        name: {
+            key: statistics.median(each[name][key] for each in results)
+            for key, value in results[0][name].items()
+            if isinstance(value, int | float)
+        }
+        for name in programs
+    }
+
+
+def crowded_set(instances: int = 250, images: int = 100, size: str = "1280x720") -> Path:
+    path = WORK / f"crowded-{images}-{instances}-{size}" / "train.json"
+    if not path.exists():
+        run(PEER_PYTHON, ROOT / "bench" / "crowded.py", path.parent, images, instances, size)
+    return path

@@ -1,0 +1,14 @@
+"""Runs the benchmarks named as arguments, or all of them. docs/benchmarks.md explains each."""
+
+import sys
+
+import loader
+from measure import WORK
+
+BENCHMARKS = {"speed": loader.speed, "budget": loader.budget, "opening": loader.opening}
+
+if __name__ == "__main__":
+    WORK.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n== {name}", flush=True)
+        BENCHMARKS[name]()
