@@ -39,9 +39,8 @@ def budget() -> None:
         "--memory-budget",
         "128M",
     )
-    print(
-        f"1,000 instances under 128M: peak {found['peak_rss_bytes'] / MIB:.1f} MiB of {found['planned_bytes'] / MIB:.1f} planned"
-    )
+    peak, planned = found["peak_rss_bytes"] / MIB, found["planned_bytes"] / MIB
+    print(f"1,000 instances under 128M: peak {peak:.1f} MiB of {planned:.1f} planned")
 
 
 def write_large_file() -> None:
@@ -77,7 +76,9 @@ def opening() -> None:
     )
     print(f"{path.stat().st_size / 1e6:.0f} MB")
     for name, figures in found.items():
-        time, memory = (figures[key] / found["pycocotools"][key] for key in ("seconds", "peak_rss_bytes"))
-        print(
-            f"{name:12} {figures['seconds']:5.2f} s ({time:.2f}) {figures['peak_rss_bytes'] / MIB:5.0f} MiB ({memory:.2f})"
+        seconds, peak = figures["seconds"], figures["peak_rss_bytes"]
+        time, memory = (
+            seconds / found["pycocotools"]["seconds"],
+            peak / found["pycocotools"]["peak_rss_bytes"],
         )
+        print(f"{name:12} {seconds:5.2f} s ({time:.2f}) {peak / MIB:5.0f} MiB ({memory:.2f})")

@@ -94,7 +94,7 @@ class Build(ToolTest):
                 while process.poll() is None and not any((self.dir / "out").glob("*/images/*.jpg")):
                     time.sleep(0.01)
                 process.send_signal(how)
-            self.assertEqual(process.returncode, -how)
+            self.assertEqual(process.returncode, 130 if how == signal.SIGINT else -how)
             left = [path.name for path in (self.dir / "out").glob("*")]
             self.assertEqual(left, [".cocoprep-partial"] if how == signal.SIGKILL else [])
         self.assertEqual(self.report(*words, 2)["images"], 8)

@@ -40,7 +40,8 @@ class Install(ToolTest):
         for shared in self.lib.glob("*.so*"):
             shared.unlink()
         self.shell(
-            "c++ -Wall -Wextra -Wpedantic -Werror -x c++ stream.c $(pkg-config --static --cflags --libs cocoprep)"
+            "c++ -Wall -Wextra -Wpedantic -Werror -x c++ stream.c "
+            "$(pkg-config --static --cflags --libs cocoprep)"
         )
         self.assertIn("160 instances in all", self.shell(f"./a.out {self.synth()}"))
 

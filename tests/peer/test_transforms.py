@@ -1,4 +1,4 @@
-"""Each transform, with fixed parameters, against the running MMDetection. docs/transforms.md states the tolerances."""
+"""Each transform, with fixed parameters, against MMDetection. docs/transforms.md states the tolerances."""
 
 import itertools
 

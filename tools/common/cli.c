@@ -170,6 +170,6 @@ int cli_main(const char *program, const char *summary, const cli_command *const 
         return EXIT_FAILED;
     }
     if (status == CP_STOPPED && caught_signal)
-        raise(caught_signal); /* so that a calling shell stops too */
+        return 128 + caught_signal;
     return status == CP_OK ? EXIT_DONE : call.wrong_call ? EXIT_WRONG_CALL : EXIT_FAILED;
 }
