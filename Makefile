@@ -35,19 +35,29 @@ LINK = $(CC) $(SANITIZERS) -pthread $(CFLAGS) $(LDFLAGS)
 LIBS = $(PACKAGE_LIBS) -lm
 say = $(if $(V),,@echo '$(1) $@';)
 
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
-PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco transforms loader offline))
-C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
-C_FILES = $(shell find include src tools tests examples bench -name '*.[ch]')
-
 # In `make deps test`, nothing may start before the packages are there.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+
+# cocodet needs oneDNN, from the system or from DNNL_PREFIX. Without it, the rest is still built.
+DNNL_CFLAGS := $(if $(DNNL_PREFIX),-isystem $(DNNL_PREFIX)/include)
+DNNL_LIBS := $(if $(DNNL_PREFIX),-L$(DNNL_PREFIX)/lib -Wl$(comma)-rpath$(comma)$(DNNL_PREFIX)/lib) -ldnnl -fopenmp
+HAVE_DNNL := $(or $(AFTER_DEPS),$(shell $(CC) $(DNNL_CFLAGS) -E -include dnnl.h -x c /dev/null >/dev/null 2>&1 && echo yes))
+PRODUCTS := cocoprep $(if $(HAVE_DNNL),cocodet)
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
+PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco transforms loader offline))
+KERNEL_OBJECTS := $(call objects,src/model/cpu/kernels)
+AVX2_OBJECTS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),$(KERNEL_OBJECTS:.o=.avx2.o))
+DET_OBJECTS := $(call objects,src/model src/model/cpu) $(KERNEL_OBJECTS) $(AVX2_OBJECTS)
+C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_DNNL),tests/model/test_*.c)))
+C_FILES = $(shell find include src tools tests examples bench -name '*.[ch]')
 
 .PHONY: all deps demo test test-unit lint format bench install clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/cocoprep $(BUILD)/libcocoprep.a $(BUILD)/libcocoprep.so
+all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so)
+	@$(if $(HAVE_DNNL),:,echo 'oneDNN is not found, so cocodet is left out; `make deps` installs it')
 
 deps:
 	@sh scripts/deps.sh $(if $(filter lint format,$(MAKECMDGOALS)),lint)
@@ -56,11 +66,23 @@ $(BUILD)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	$(call say,CC) $(COMPILE) -c $< -o $@
 
+$(BUILD)/obj/%.avx2.o: %.c Makefile | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	$(call say,CC) $(COMPILE) -DCD_FOR_AVX2 -mavx2 -mfma -mbmi -ffp-contract=fast -c $< -o $@
+
+$(DET_OBJECTS): LANGUAGE += -fopenmp -Wno-psabi $(DNNL_CFLAGS)
+
 $(BUILD)/libcocoprep.a: $(PREP_OBJECTS)
+$(BUILD)/libcocodet.a: $(DET_OBJECTS)
+$(BUILD)/libcocoprep.a $(BUILD)/libcocodet.a:
 	$(call say,AR) rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/libcocoprep.so.$(VERSION): $(PREP_OBJECTS)
 	$(call say,LD) $(LINK) -shared -Wl,-soname,libcocoprep.so.$(ABI) $^ $(LIBS) -o $@
+
+# It uses private parts of libcocoprep, so it carries a hidden copy.
+$(BUILD)/libcocodet.so.$(VERSION): $(DET_OBJECTS) $(BUILD)/libcocoprep.a
+	$(call say,LD) $(LINK) -shared -Wl,-soname,libcocodet.so.$(ABI),--exclude-libs,ALL $^ $(DNNL_LIBS) $(LIBS) -o $@
 
 $(BUILD)/%.so: $(BUILD)/%.so.$(VERSION)
 	@ln -sf $(<F) $@.$(ABI) && ln -sf $(<F) $@
@@ -71,6 +93,13 @@ $(BUILD)/cocoprep: $(call objects,tools/cocoprep tools/common) $(BUILD)/libcocop
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/support.o $(BUILD)/libcocoprep.a
 	@mkdir -p $(@D)
 	$(call say,LD) $(LINK) $^ $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -o $@
+
+$(BUILD)/cocodet: $(call objects,tools/cocodet tools/common) $(BUILD)/libcocodet.a $(BUILD)/libcocoprep.a
+	$(call say,LD) $(LINK) $^ $(DNNL_LIBS) $(LIBS) -o $@
+
+$(BUILD)/tests/model/%: $(BUILD)/obj/tests/model/%.o $(BUILD)/obj/tests/unit/support.o $(BUILD)/libcocodet.a $(BUILD)/libcocoprep.a
+	@mkdir -p $(@D)
+	$(call say,LD) $(LINK) $^ $(DNNL_LIBS) $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -o $@
 
 demo: all
 	@sh scripts/demo.sh $(BUILD)
@@ -90,7 +119,7 @@ $(RUFF): | $(AFTER_DEPS)
 
 TIDY_STAMPS = $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 build/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(AFTER_DEPS)
-	$(call say,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) 2>/dev/null && mkdir -p $(@D) && touch $@
+	$(call say,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) -fopenmp 2>/dev/null && mkdir -p $(@D) && touch $@
 
 lint: $(RUFF) $(TIDY_STAMPS)
 	@clang-format --dry-run -Werror $(C_FILES)
@@ -103,12 +132,14 @@ format: $(RUFF)
 
 install: all
 	install -d "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(INCLUDEDIR)" "$(DESTDIR)$(LIBDIR)/pkgconfig"
-	install -m 755 $(BUILD)/cocoprep "$(DESTDIR)$(BINDIR)"
-	install -m 644 include/cocoprep.h "$(DESTDIR)$(INCLUDEDIR)"
-	install -m 644 $(BUILD)/libcocoprep.a $(BUILD)/libcocoprep.so.$(VERSION) "$(DESTDIR)$(LIBDIR)"
-	cp -P $(BUILD)/libcocoprep.so $(BUILD)/libcocoprep.so.$(ABI) "$(DESTDIR)$(LIBDIR)"
-	sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
-		scripts/cocoprep.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/cocoprep.pc"
+	set -e; for name in $(PRODUCTS); do \
+		install -m 755 $(BUILD)/$$name "$(DESTDIR)$(BINDIR)"; \
+		install -m 644 include/$$name.h "$(DESTDIR)$(INCLUDEDIR)"; \
+		install -m 644 $(BUILD)/lib$$name.a $(BUILD)/lib$$name.so.$(VERSION) "$(DESTDIR)$(LIBDIR)"; \
+		cp -P $(BUILD)/lib$$name.so $(BUILD)/lib$$name.so.$(ABI) "$(DESTDIR)$(LIBDIR)"; \
+		sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
+			scripts/$$name.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/$$name.pc"; \
+	done
 
 clean:
 	rm -rf build

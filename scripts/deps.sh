@@ -19,10 +19,12 @@ need libjpeg-dev pkg-config --exists libjpeg
 need libpng-dev pkg-config --exists libpng
 need libcjson-dev pkg-config --exists libcjson
 need libcmocka-dev pkg-config --exists cmocka
+need libdnnl-dev compiles c dnnl.h
 need python3 command -v python3
 if [ "${1:-}" = lint ]; then
     need clang-format command -v clang-format
     need clang-tidy command -v clang-tidy
+    need libomp-dev test -e "$(clang -print-resource-dir 2>/dev/null)/include/omp.h"
     need python3-venv python3 -c 'import ensurepip'
 fi
 [ -n "$missing" ] || exit 0
@@ -31,8 +33,8 @@ if ! command -v apt-get >/dev/null; then
     cat >&2 <<TEXT
 Missing, by their Debian names:$missing
 Without apt, install them with one of these:
-  dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libcmocka-devel python3
-  pacman -S gcc pkgconf libjpeg-turbo libpng cjson cmocka python
+  dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libcmocka-devel onednn-devel python3
+  pacman -S gcc pkgconf libjpeg-turbo libpng cjson cmocka onednn python
 TEXT
     exit 1
 fi

@@ -6,6 +6,7 @@
 #include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -88,6 +89,19 @@ cp_status cp_make_folders(const char *path, cp_error *error)
             return CP_OK;
         *end = kept;
     }
+}
+
+cp_status cp_lock_folder(const char *path, int *lock, cp_error *error)
+{
+    *lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0)
+        return cp_fail_errno(error, path, "open the folder");
+    if (flock(*lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) /* some file systems have no locks */
+        return CP_OK;
+    close(*lock);
+    *lock = -1;
+    return cp_fail(error, CP_ERROR_IO, "%s: another run is writing here; wait, or choose another folder",
+                   path);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)

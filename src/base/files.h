@@ -29,6 +29,9 @@ bool cp_path_within(const char *path, const char *folder);
 
 cp_status cp_make_folders(const char *path, cp_error *error);
 
+/* Keeps other runs out until `*lock` is closed. It is -1 after a failure. */
+cp_status cp_lock_folder(const char *path, int *lock, cp_error *error);
+
 /* Does not follow links. A missing path is no error. */
 cp_status cp_remove_tree(const char *path, cp_error *error);
 

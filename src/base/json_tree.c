@@ -43,3 +43,11 @@ const cJSON *cp_json_get(const cJSON *object, const char *key)
     const cJSON *member = cJSON_GetObjectItemCaseSensitive(object, key);
     return cJSON_IsNull(member) ? NULL : member;
 }
+
+void cp_put_tree(cp_buffer *out, const cJSON *tree)
+{
+    char *text = cJSON_PrintUnformatted(tree);
+    out->failed |= !text;
+    cp_buffer_text(out, text ? text : "");
+    cJSON_free(text);
+}

@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "base/error.h"
+#include "base/buffer.h"
 
 /* Faults are reported under `name`, with their line and column. Free the tree with cJSON_Delete. */
 cp_status cp_json_tree_parse(const char *text, size_t length, const char *name, cJSON **tree,
@@ -13,5 +13,8 @@ cp_status cp_json_tree_read(const char *path, cJSON **tree, cp_error *error);
 
 /* NULL if the member is absent or null. */
 const cJSON *cp_json_get(const cJSON *object, const char *key);
+
+/* Appends the tree as text. */
+void cp_put_tree(cp_buffer *out, const cJSON *tree);
 
 #endif

@@ -1,8 +1,5 @@
 #include "base/staging.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 static cp_status check_replaceable(const cp_staging *staging, const char *name, cp_error *error)
@@ -26,14 +23,7 @@ cp_status cp_staging_open(cp_staging *staging, cp_error *error)
         CP_TRY(check_replaceable(staging, *name, error));
     staging->made_folder = !cp_path_exists(staging->folder);
     CP_TRY(cp_make_folders(staging->folder, error));
-    staging->lock = open(staging->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (staging->lock < 0)
-        return cp_fail_errno(error, staging->folder, "open the folder");
-    if (flock(staging->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        close(staging->lock);
-        return cp_fail(error, CP_ERROR_IO, "%s: another run is writing here; wait, or choose another folder",
-                       staging->folder);
-    }
+    CP_TRY(cp_lock_folder(staging->folder, &staging->lock, error));
     staging->work = cp_path_join(staging->folder, ".cocoprep-partial");
     cp_status status = cp_remove_tree(staging->work.text, error);
     if (status == CP_OK)

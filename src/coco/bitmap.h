@@ -35,6 +35,18 @@ static inline bool cp_bitmap_get(const cp_bitmap *bitmap, int x, int y)
     return cp_bitmap_row(bitmap, y)[column / 64] >> column % 64 & 1;
 }
 
+/* The next run of set pixels down column `x`, searching from row `*end`. */
+static inline bool cp_bitmap_next_run(const cp_bitmap *bitmap, int x, int *start, int *end)
+{
+    int y = *end;
+    while (y < bitmap->rect.y2 && !cp_bitmap_get(bitmap, x, y))
+        y++;
+    for (*start = y; y < bitmap->rect.y2 && cp_bitmap_get(bitmap, x, y);)
+        y++;
+    *end = y;
+    return y > *start;
+}
+
 static inline void cp_bitmap_toggle(const cp_bitmap *bitmap, int x, int y)
 {
     unsigned column = (unsigned)(x - bitmap->rect.x1);

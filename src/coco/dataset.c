@@ -51,6 +51,17 @@ cp_status cp_dataset_require_images(const cp_dataset *dataset, cp_error *error)
                    "%s: holds no images; name a COCO file or a folder of JPEGs and PNGs", dataset->path.text);
 }
 
+cp_status cp_dataset_load_and_warn(const char *path, const cp_dataset_request *request, bool strict,
+                                   cp_warn_fn warn, void *user, cp_dataset **dataset, cp_error *error)
+{
+    CP_TRY(cp_dataset_load(path, request, dataset, error));
+    CP_TRY(cp_dataset_require_images(*dataset, error));
+    cp_problems_warn(&(*dataset)->problems, warn, user);
+    if (strict && (*dataset)->problems.count)
+        return cp_fail(error, CP_ERROR_DATA, "%s: it has problems, and --strict is set", path);
+    return CP_OK;
+}
+
 cp_status cp_dataset_open(const char *path, const cp_dataset_options *options, cp_dataset **dataset,
                           cp_error *error)
 {

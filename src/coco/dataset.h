@@ -81,6 +81,11 @@ cp_status cp_dataset_load(const char *path, const cp_dataset_request *request, c
                           cp_error *error);
 cp_status cp_dataset_require_images(const cp_dataset *dataset, cp_error *error);
 
+/* Both of those, with warnings for the problems, or failure if `strict`. Close the dataset whatever happens.
+ */
+cp_status cp_dataset_load_and_warn(const char *path, const cp_dataset_request *request, bool strict,
+                                   cp_warn_fn warn, void *user, cp_dataset **dataset, cp_error *error);
+
 static inline const char *cp_dataset_text(const cp_dataset *dataset, size_t offset)
 {
     return dataset->text.data + offset;
@@ -101,6 +106,15 @@ static inline cp_rect cp_annotation_extent(const cp_annotation *annotation)
 {
     return (cp_rect){annotation->extent[0], annotation->extent[1], annotation->extent[2],
                      annotation->extent[3]};
+}
+
+/* Numbers of any length in their order, then other ids alphabetically. */
+int cp_compare_ids(const char *a, const char *b);
+
+/* 0 for a size that cannot be real. */
+static inline int cp_stated_side(double side)
+{
+    return side >= 1 && side <= CP_MAX_SIDE ? cp_floor(side + 0.5) : 0;
 }
 
 cp_shape cp_annotation_shape(const cp_dataset *dataset, const cp_annotation *annotation);

@@ -16,8 +16,7 @@ static bool is_whole_number(const char *id)
     return *id && !id[strspn(id, "0123456789")];
 }
 
-/* Numbers of any length in their order, then other ids alphabetically. */
-static int compare_ids(const char *a, const char *b)
+int cp_compare_ids(const char *a, const char *b)
 {
     if (!is_whole_number(a) || !is_whole_number(b))
         return is_whole_number(a) == is_whole_number(b) ? strcmp(a, b) : is_whole_number(a) ? -1 : 1;
@@ -30,7 +29,7 @@ static int compare_ids(const char *a, const char *b)
 static int compare_categories(const void *left, const void *right)
 {
     const sortable_category *a = left, *b = right;
-    int order = compare_ids(a->id, b->id);
+    int order = cp_compare_ids(a->id, b->id);
     return order ? order : CP_ORDER(a->category.record.offset, b->category.record.offset);
 }
 

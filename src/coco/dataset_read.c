@@ -30,23 +30,17 @@ static size_t keep(cp_draft *draft, const cp_buffer *text)
     return cp_draft_keep_text(draft, cp_buffer_string(text));
 }
 
-/* 0 for a size that cannot be real, which the image's header then supplies. */
-static int stated_side(double side)
-{
-    return side >= 1 && side <= CP_MAX_SIDE ? cp_floor(side + 0.5) : 0;
-}
-
 static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
 {
     cp_dataset *dataset = draft->dataset;
     if (!CP_GROW(dataset->images, draft->image_capacity, dataset->image_count + 1))
         return false;
     cp_image *image = &dataset->images[dataset->image_count++];
-    *image = (cp_image){.info = {.width = stated_side(record->width), .height = stated_side(record->height)},
-                        .record = {offset, (uint32_t)record->text.length},
-                        .usable = record->id.length &&
-                                  (record->name.length || draft->request->checking == CP_IMAGES_UNSEEN),
-                        .id_quoted = record->id_quoted};
+    *image = (cp_image){
+        .info = {.width = cp_stated_side(record->width), .height = cp_stated_side(record->height)},
+        .record = {offset, (uint32_t)record->text.length},
+        .usable = record->id.length && (record->name.length || draft->request->checking == CP_IMAGES_UNSEEN),
+        .id_quoted = record->id_quoted};
     image->id = keep(draft, &record->id);
     image->name = keep(draft, &record->name);
     image->source_id = record->source_image_id.length ? keep(draft, &record->source_image_id) : image->id;

@@ -29,11 +29,6 @@ const char *cp_problem_name(cp_problem_kind kind)
     return kinds[kind].name;
 }
 
-const char *cp_problem_remedy(cp_problem_kind kind)
-{
-    return kinds[kind].remedy;
-}
-
 void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
 {
     char what[1200];
@@ -49,6 +44,20 @@ void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *fil
         return;
     cp_make_printable(problems->text.data + start);
     problems->items[problems->count++] = (cp_problem){kind, start};
+}
+
+void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user)
+{
+    enum { EXAMPLES = 5 };
+    for (cp_problem_kind kind = 0; kind < CP_PROBLEM_KINDS; kind++) {
+        size_t count = 0;
+        for (size_t i = 0; i < problems->count; i++)
+            if (problems->items[i].kind == kind && count++ < EXAMPLES)
+                cp_warn(warn, user, "%s", cp_problem_message(problems, i));
+        if (count > EXAMPLES)
+            cp_warn(warn, user, "and %zu more of this kind (%s); `cocoprep check --json` lists them all",
+                    count - EXAMPLES, cp_problem_name(kind));
+    }
 }
 
 void cp_problems_free(cp_problems *problems)

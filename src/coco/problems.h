@@ -34,7 +34,6 @@ typedef struct {
 } cp_problems;
 
 const char *cp_problem_name(cp_problem_kind kind);
-const char *cp_problem_remedy(cp_problem_kind kind);
 
 /* Stores "FILE: WHAT; REMEDY". */
 void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
@@ -44,6 +43,9 @@ static inline const char *cp_problem_message(const cp_problems *problems, size_t
 {
     return problems->text.data + problems->items[index].message;
 }
+
+/* A few of each kind. */
+void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user);
 
 void cp_problems_free(cp_problems *problems);
 

@@ -39,30 +39,36 @@ bool cp_rle_from_text(cp_rle *rle, const char *text, size_t length)
     return true;
 }
 
+void cp_rle_begin(cp_rle *rle)
+{
+    rle->count = 0;
+    rle->covered = 0;
+}
+
+void cp_rle_add_run(cp_rle *rle, int64_t start, int length)
+{
+    if (start > rle->covered || !rle->count) {
+        cp_rle_add(rle, (uint32_t)(start - rle->covered));
+        cp_rle_add(rle, (uint32_t)length);
+    } else { /* it goes on from the last, as from the foot of one column to the top of the next */
+        rle->lengths[rle->count - 1] += (uint32_t)length;
+    }
+    rle->covered = start + length;
+}
+
+void cp_rle_end(cp_rle *rle, int64_t pixels)
+{
+    if (rle->covered < pixels)
+        cp_rle_add(rle, (uint32_t)(pixels - rle->covered));
+}
+
 void cp_rle_from_bitmap(cp_rle *rle, const cp_bitmap *bitmap, cp_rect canvas)
 {
-    cp_rect rect = bitmap->rect;
-    int64_t height = cp_rect_height(canvas), written = 0;
-    rle->count = 0;
-    for (int x = rect.x1; x < rect.x2; x++) {
-        for (int y = rect.y1; y < rect.y2; y++) {
-            if (!cp_bitmap_get(bitmap, x, y))
-                continue;
-            int top = y;
-            while (y < rect.y2 && cp_bitmap_get(bitmap, x, y))
-                y++;
-            int64_t gap = (x - canvas.x1) * height + top - canvas.y1 - written;
-            if (gap || !rle->count) {
-                cp_rle_add(rle, (uint32_t)gap);
-                cp_rle_add(rle, (uint32_t)(y - top));
-            } else { /* the run goes on from the foot of the last column */
-                rle->lengths[rle->count - 1] += (uint32_t)(y - top);
-            }
-            written += gap + y - top;
-        }
-    }
-    if (written < cp_rect_area(canvas))
-        cp_rle_add(rle, (uint32_t)(cp_rect_area(canvas) - written));
+    cp_rle_begin(rle);
+    for (int x = bitmap->rect.x1; x < bitmap->rect.x2; x++)
+        for (int y1, y2 = bitmap->rect.y1; cp_bitmap_next_run(bitmap, x, &y1, &y2);)
+            cp_rle_add_run(rle, (int64_t)(x - canvas.x1) * cp_rect_height(canvas) + y1 - canvas.y1, y2 - y1);
+    cp_rle_end(rle, cp_rect_area(canvas));
 }
 
 void cp_put_rle(cp_buffer *out, const cp_rle *rle, int width, int height)

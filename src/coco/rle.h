@@ -9,10 +9,16 @@
 typedef struct {
     uint32_t *lengths;
     size_t count, capacity;
+    int64_t covered; /* by the runs added so far */
     bool failed;
 } cp_rle;
 
 void cp_rle_add(cp_rle *rle, uint32_t length);
+
+/* Building from runs of set pixels, in ascending order, counted down the columns. */
+void cp_rle_begin(cp_rle *rle);
+void cp_rle_add_run(cp_rle *rle, int64_t start, int length);
+void cp_rle_end(cp_rle *rle, int64_t pixels);
 
 /* False if the text is not an RLE. */
 bool cp_rle_from_text(cp_rle *rle, const char *text, size_t length);

@@ -92,12 +92,12 @@ static cp_status read_given(const cp_arg *arg, const cJSON *json, cp_value *valu
 {
     if (read_value(arg, json, value))
         return CP_OK;
-    cp_buffer wanted = {0};
+    cp_buffer given = {0}, wanted = {0};
+    cp_put_tree(&given, json);
     cp_arg_describe(arg, &wanted);
-    char *given = cJSON_PrintUnformatted(json);
-    cp_error_set(error, CP_ERROR_ARGUMENT, "%s is %.100s, and must be %s", arg->name, given ? given : "wrong",
-                 cp_buffer_string(&wanted));
-    cJSON_free(given);
+    cp_error_set(error, CP_ERROR_ARGUMENT, "%s is %.100s, and must be %s", arg->name,
+                 cp_buffer_string(&given), cp_buffer_string(&wanted));
+    cp_buffer_free(&given);
     cp_buffer_free(&wanted);
     return CP_ERROR_ARGUMENT;
 }

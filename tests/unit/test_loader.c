@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "base/memory.h"
 
 enum { IMAGES = 11, INSTANCES = 30, BATCHES = 12 };
 
@@ -246,12 +246,12 @@ static void a_tighter_budget_gives_up_cache_then_prefetch_then_threads(void **st
         double batches, threads;
         int expected_prefetch, expected_threads;
     } budgets[] = {{3.5, 4, 3, 4}, {2.5, 4, 2, 4}, {1, 4.5, 1, 4}, {1, 2.5, 1, 2}, {0.5, 1, 0, 0}};
-    cp_loader *loaders[CP_COUNT(budgets)] = {0}; /* closed last, since closing grows a sanitized process */
+
     for (size_t i = 0; i < CP_COUNT(budgets); i++) {
         double bytes =
             budgets[i].batches * (double)least.batch_bytes + budgets[i].threads * (double)least.worker_bytes;
         cp_loader_options options = {sizeof options, .batch_size = 1, .threads = 4, .prefetch = 3,
-                                     .memory_budget = least.process_bytes + (size_t)bytes};
+                                     .memory_budget = cp_resident_bytes() + (size_t)bytes};
         cp_loader *loader;
         if (!budgets[i].expected_threads) {
             assert_fails(cp_loader_open(opened.dataset, opened.pipeline, &options, &loader, &error),
@@ -264,10 +264,8 @@ static void a_tighter_budget_gives_up_cache_then_prefetch_then_threads(void **st
         assert_int_equal(plan->cache_bytes > 0, i == 0);
         assert_int_equal(plan->prefetch, budgets[i].expected_prefetch);
         assert_int_equal(plan->threads, budgets[i].expected_threads);
-        loaders[i] = loader;
+        cp_loader_close(loader);
     }
-    for (size_t i = 0; i < CP_COUNT(loaders); i++)
-        cp_loader_close(loaders[i]);
     close_rig(&opened);
 }
 

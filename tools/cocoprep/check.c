@@ -14,7 +14,7 @@ static cp_status report(cli_call *call, const cp_dataset *dataset, cp_error *err
 {
     int64_t pixels;
     CP_TRY(cp_count_mask_pixels(dataset, cli_int(call, "--threads"), &call->progress, &pixels, error));
-    warn_of_problems(call, dataset);
+    cp_problems_warn(&dataset->problems, cli_warn, call);
     cp_put_int(&call->json, "images", (int64_t)dataset->usable_count);
     cp_put_int(&call->json, "instances", (int64_t)dataset->instance_count);
     cp_put_int(&call->json, "crowd", (int64_t)dataset->crowd_count);

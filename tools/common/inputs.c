@@ -6,7 +6,7 @@ const cli_flag dataset_flags[] = {
     {"--images", FLAG_TEXT, "DIR",
      .help = "the folder of images (default: the usual places beside the annotations)"},
     THREADS_FLAG,
-    {"--strict", FLAG_SWITCH, .help = "treat warnings as failure"},
+    STRICT_FLAG,
     {0},
 };
 
@@ -28,40 +28,20 @@ const cli_flag batch_flags[] = {
     {0},
 };
 
-void warn_of_problems(cli_call *call, const cp_dataset *dataset)
+static cp_status open_dataset(cli_call *call, cp_dataset **dataset, cp_error *error)
 {
-    enum { EXAMPLES = 5 };
-    const cp_problems *problems = &dataset->problems;
-    for (cp_problem_kind kind = 0; kind < CP_PROBLEM_KINDS; kind++) {
-        size_t count = 0;
-        for (size_t i = 0; i < problems->count; i++)
-            if (problems->items[i].kind == kind && count++ < EXAMPLES)
-                cli_warn(call, cp_problem_message(problems, i));
-        if (count > EXAMPLES)
-            cli_note(call, "warning: and %zu more of this kind (%s); `cocoprep check --json` lists them all",
-                     count - EXAMPLES, cp_problem_name(kind));
-    }
-}
-
-cp_status open_dataset(cli_call *call, const char *path, const char *images, cp_dataset **dataset,
-                       cp_error *error)
-{
-    cp_dataset_request request = {images, cli_int(call, "--threads"),
+    cp_dataset_request request = {cli_text(call, "--images"), cli_int(call, "--threads"),
                                   cli_given(call, "--no-images") ? CP_IMAGES_UNSEEN : CP_IMAGES_PROBED,
                                   &call->progress};
-    CP_TRY(cp_dataset_load(path, &request, dataset, error));
-    CP_TRY(cp_dataset_require_images(*dataset, error));
-    warn_of_problems(call, *dataset);
-    if ((*dataset)->problems.count && cli_given(call, "--strict"))
-        return cp_fail(error, CP_ERROR_DATA, "%s: it has problems, and --strict is set", path);
-    return CP_OK;
+    return cp_dataset_load_and_warn(call->operands[0], &request, cli_given(call, "--strict"), cli_warn, call,
+                                    dataset, error);
 }
 
 cp_status with_dataset(cli_call *call, cp_status (*use)(cli_call *, const cp_dataset *, cp_error *),
                        cp_error *error)
 {
     cp_dataset *dataset;
-    cp_status status = open_dataset(call, call->operands[0], cli_text(call, "--images"), &dataset, error);
+    cp_status status = open_dataset(call, &dataset, error);
     if (status == CP_OK)
         status = use(call, dataset, error);
     cp_dataset_close(dataset);
@@ -94,7 +74,7 @@ cp_status with_loader(cli_call *call, const cp_loader_options *options,
     cp_loader *loader = NULL;
     if (cli_given(call, "--config"))
         CP_TRY(cp_pipeline_read(cli_text(call, "--config"), NULL, &pipeline, error));
-    cp_status status = open_dataset(call, call->operands[0], cli_text(call, "--images"), &dataset, error);
+    cp_status status = open_dataset(call, &dataset, error);
     if (status == CP_OK)
         status = cp_loader_open(dataset, pipeline, options, &loader, error);
     if (status == CP_OK)

@@ -21,6 +21,10 @@ extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
     {                                                                             \
         "--exact", FLAG_SWITCH, .help = "never decode a JPEG at 1/2 or 1/4 scale" \
     }
+#define STRICT_FLAG                                                  \
+    {                                                                \
+        "--strict", FLAG_SWITCH, .help = "treat warnings as failure" \
+    }
 #define FORCE_FLAG                                               \
     {                                                            \
         "--force", FLAG_SWITCH, .help = "replace earlier output" \
@@ -29,14 +33,6 @@ extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
     {                                                                        \
         "--no-images", FLAG_SWITCH, .help = "do not look at the image files" \
     }
-
-/* Warns of a dataset's problems, a few of each kind. */
-void warn_of_problems(cli_call *call, const cp_dataset *dataset);
-
-/* Opens a dataset that has usable images, with its warnings. `images` may be NULL. Close the dataset whether
- * or not this succeeds. */
-cp_status open_dataset(cli_call *call, const char *path, const char *images, cp_dataset **dataset,
-                       cp_error *error);
 
 /* Runs `use` on the dataset of the first operand. */
 cp_status with_dataset(cli_call *call, cp_status (*use)(cli_call *, const cp_dataset *, cp_error *),

@@ -1,0 +1,147 @@
+/* libcocodet: trains and runs RTMDet-Ins in memory that does not depend on the number of instances.
+ *
+ * The conventions are those of cocoprep.h: statuses and errors, option structs that start from their _INIT
+ * macro, and zero as the default of every field. Strings in options must outlive the work. */
+#ifndef COCODET_H
+#define COCODET_H
+
+#include "cocoprep.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- What the library reports as it works ---- */
+
+typedef struct cd_step {
+    int64_t step, steps; /* from 1, and of the whole run */
+    int64_t epoch;       /* from 1 */
+    double loss_cls, loss_bbox, loss_mask;
+    double grad_norm; /* before clipping */
+    double learning_rate, seconds;
+    int positives;
+    int unmatched; /* instances that got no positive */
+} cd_step;
+
+/* COCOeval's twelve figures; -1 where there is nothing to find. */
+typedef struct cd_scores {
+    double bbox[12], segm[12];
+    int max_detections;
+} cd_scores;
+
+typedef struct cd_detection {
+    const char *image_id, *image_path;
+    int width, height; /* of the image, in whose coordinates the rest is */
+    float box[4];      /* x1, y1, x2, y2 */
+    float score;
+    int label;
+    const char *class_name;
+    const uint32_t *runs; /* the mask as COCO's RLE: lengths down the columns, zeros first */
+    size_t run_count;
+} cd_detection;
+
+/* More kinds may come: pass over those that you do not know. */
+typedef enum cd_event_kind {
+    CD_EVENT_NOTE = 0,     /* message */
+    CD_EVENT_WARNING = 1,  /* message */
+    CD_EVENT_PROGRESS = 2, /* message, done, total */
+    CD_EVENT_STEP = 3,     /* step */
+    CD_EVENT_SCORES = 4,   /* scores, after a validation or an evaluation */
+    CD_EVENT_DETECTION = 5 /* detection; an image's come together, best first */
+} cd_event_kind;
+
+/* Valid during the call alone. */
+typedef struct cd_event {
+    cd_event_kind kind;
+    const char *message;
+    size_t done, total;
+    const cd_step *step;
+    const cd_scores *scores;
+    const cd_detection *detection;
+} cd_event;
+
+/* Runs on the calling thread. Returning false stops the work soon after, with CP_STOPPED. */
+typedef bool (*cd_event_fn)(void *user, const cd_event *event);
+
+/* ---- Training ---- */
+
+typedef struct cd_trainer cd_trainer;
+
+/* What is set here overrides the config. */
+typedef struct cd_train_options {
+    size_t struct_size;
+    const char *annotations, *images;         /* `images` is optional, as in cp_dataset_open */
+    const char *val_annotations, *val_images; /* optional */
+    const char *model;                        /* "rtmdet-ins-tiny"; default: that of the weights loaded */
+    const char *config;                       /* a file; default: a recipe for about 100 images */
+    const char *work_dir;                     /* needed to run, but not to plan */
+    const char *load_from;                    /* weights to start from: a whole model, or a part */
+    const char *device;                       /* "auto" (default) or "cpu" */
+    double learning_rate;
+    int64_t steps; /* takes the place of epochs */
+    int epochs, batch_size;
+    int threads;   /* default: all cores */
+    int max_masks; /* the most positives in a batch's mask loss; default: all */
+    uint64_t seed;
+    size_t memory_budget; /* for the whole process; default: what the machine has free */
+    bool resume;          /* go on from the work folder's last checkpoint, if it has one */
+    bool no_shuffle, no_cache, exact, strict; /* as in cp_loader_options */
+    cd_event_fn on_event;
+    void *user;
+} cd_train_options;
+#define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
+
+typedef struct cd_memory_plan {
+    size_t planned_bytes; /* the whole process: the sum of the rest */
+    size_t process_bytes; /* in use before the plan, datasets included */
+    size_t loader_bytes;  /* of every stage, and of validation */
+    size_t weight_bytes;
+    size_t optimizer_bytes;  /* gradients, moments and the moving average */
+    size_t activation_bytes; /* the arena */
+    size_t workspace_bytes;  /* of convolutions, the assigner and the losses */
+    size_t validation_bytes;
+    size_t runtime_bytes; /* an allowance for what libraries take for themselves */
+} cd_memory_plan;
+
+/* Reads the data, makes the checks and plans the memory. It writes nothing, and takes little. */
+CP_API cp_status cd_trainer_open(const cd_train_options *options, cd_trainer **trainer, cp_error *error);
+CP_API const cd_memory_plan *cd_trainer_plan(const cd_trainer *trainer);
+
+/* Trains to the end; call it once. It refuses a plan that does not fit. If stopped, it saves first. */
+CP_API cp_status cd_trainer_run(cd_trainer *trainer, cp_error *error);
+CP_API void cd_trainer_close(cd_trainer *trainer);
+
+/* ---- Prediction ---- */
+
+/* The defaults are those that the weights were saved with. */
+typedef struct cd_predict_options {
+    size_t struct_size;
+    const char *weights;
+    const char *input, *images; /* a COCO file, a folder of images or one image */
+    const char *output;         /* optional: a file for COCO results */
+    const char *draw;           /* optional: a folder for pictures */
+    const char *model;          /* optional: what the weights must be */
+    const char *config;         /* optional: its val_pipeline and test */
+    const char *device;
+    double scale;           /* run images at this factor of their size, instead of the test pipeline */
+    double score_threshold; /* negative keeps all */
+    int max_detections;
+    int threads;
+    size_t memory_budget;
+    bool soft_nms, exact, strict;
+    cd_event_fn on_event;
+    void *user;
+} cd_predict_options;
+#define CD_PREDICT_OPTIONS_INIT CP_OPTIONS_INIT(cd_predict_options)
+
+CP_API cp_status cd_predict(const cd_predict_options *options, cp_error *error);
+
+/* Predicts, and reports CD_EVENT_SCORES against the labels of `input`. The cap on detections defaults to
+ * one that suits those. */
+CP_API cp_status cd_evaluate(const cd_predict_options *options, cp_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,213 @@
+#include "coco/evaluate.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+#include "base/json_write.h"
+#include "base/memory.h"
+
+enum { RECALL_POINTS = 101, CAPS = 3 };
+
+void cp_put_scores(cp_buffer *out, const double boxes[CP_FIGURES], const double masks[CP_FIGURES],
+                   int max_detections)
+{
+    for (int kind = 0; kind < CP_KINDS; kind++) {
+        cp_put_open(out, kind == CP_BOXES ? "bbox" : "segm", '[');
+        for (int i = 0; i < CP_FIGURES; i++)
+            cp_put_double(out, NULL, (kind == CP_BOXES ? boxes : masks)[i]);
+        cp_put_close(out, ']');
+    }
+    cp_put_int(out, "max_dets", max_detections);
+}
+
+cp_status cp_evaluator_init(cp_evaluator *evaluator, const cp_truth *truth, size_t max_detections,
+                            const cp_listener *listener, cp_error *error)
+{
+    *evaluator = (cp_evaluator){truth, max_detections, cp_alloc(truth->image_ids.count, sizeof(cp_matching))};
+    if (max_detections < truth->most_instances)
+        cp_warn(listener->warn, listener->warn_user,
+                "an image has %zu instances, and the cap of %zu detections can hide some from any model; "
+                "raise --max-dets",
+                truth->most_instances, max_detections);
+    return evaluator->matchings ? CP_OK : cp_fail_memory(error, "the evaluation");
+}
+
+void cp_evaluator_free(cp_evaluator *evaluator)
+{
+    for (size_t i = 0; evaluator->matchings && i < evaluator->truth->image_ids.count; i++) {
+        free(evaluator->matchings[i].outcomes);
+        free(evaluator->matchings[i].demands);
+    }
+    free(evaluator->matchings);
+}
+
+size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections)
+{
+    size_t per_image = detections * (sizeof(cp_outcome) + 2 * sizeof(void *)) + 2 * sizeof(cp_matching) +
+                       truth->category_ids.count * sizeof(cp_demand);
+    return cp_size_mul(truth->image_ids.count, per_image);
+}
+
+cp_status cp_evaluator_add(cp_evaluator *evaluator, uint32_t image, const cp_objects *detections,
+                           size_t first, size_t count, cp_error *error)
+{
+    bool done = cp_match_image(evaluator->truth, image, detections, first, count, evaluator->max_detections,
+                               &evaluator->matchings[image]);
+    return done ? CP_OK : cp_fail_memory(error, "the evaluation");
+}
+
+typedef struct {
+    const cp_outcome **outcomes;
+    size_t count;
+    size_t wanted[CP_KINDS][CP_RANGES];
+    double precision[CP_KINDS][CP_RANGES][CP_THRESHOLDS], recall[CP_KINDS][CP_RANGES][CAPS];
+} category;
+
+static int compare_outcomes(const void *left, const void *right)
+{
+    const cp_outcome *a = *(const cp_outcome *const *)left, *b = *(const cp_outcome *const *)right;
+    if (a->score != b->score)
+        return CP_ORDER(b->score, a->score);
+    return a->image_order != b->image_order ? CP_ORDER(a->image_order, b->image_order)
+                                            : CP_ORDER(a->rank, b->rank);
+}
+
+/* At each point of recall, the best precision at that recall or beyond. */
+static void trace_curve(category *c, int kind, int range, int threshold)
+{
+    uint64_t bit = (uint64_t)1 << (range * CP_THRESHOLDS + threshold);
+    double wanted = (double)c->wanted[kind][range], best[RECALL_POINTS] = {0}, right = 0, seen = 0;
+    int reached = 0;
+    for (size_t i = 0; i < c->count; i++) {
+        const cp_outcome *outcome = c->outcomes[i];
+        seen += !(outcome->ignored[kind] & bit);
+        if (!(outcome->matched[kind] & ~outcome->ignored[kind] & bit))
+            continue;
+        right++;
+        while (reached < RECALL_POINTS - 1 && right / wanted >= (reached + 1) * 0.01)
+            reached++;
+        best[reached] = CP_MAX(best[reached], right / (seen + DBL_EPSILON));
+        const bool within_cap[CAPS] = {outcome->rank < 1, outcome->rank < 10, true};
+        for (int cap = 0; cap < CAPS; cap++)
+            c->recall[kind][range][cap] += within_cap[cap] / wanted / CP_THRESHOLDS;
+    }
+    double beyond = 0;
+    for (int point = RECALL_POINTS; point-- > 0;) {
+        beyond = CP_MAX(beyond, best[point]);
+        c->precision[kind][range][threshold] += beyond / RECALL_POINTS;
+    }
+}
+
+static cp_status score_category(void *categories, size_t number, int thread, cp_error *error)
+{
+    (void)thread, (void)error;
+    category *c = (category *)categories + number;
+    qsort(c->outcomes, c->count, sizeof(const cp_outcome *), compare_outcomes);
+    for (int kind = 0; kind < CP_KINDS; kind++)
+        for (int range = 0; range < CP_RANGES; range++)
+            for (int threshold = 0; c->wanted[kind][range] && threshold < CP_THRESHOLDS; threshold++)
+                trace_curve(c, kind, range, threshold);
+    return CP_OK;
+}
+
+static double figure(const category *categories, size_t count, int kind, int number)
+{
+    enum { ALL = -1, NO_CAP = -1 };
+    static const struct {
+        int range, threshold, cap;
+    } figures[CP_FIGURES] = {{0, ALL, NO_CAP}, {0, 0, NO_CAP},   {0, 5, NO_CAP}, {1, ALL, NO_CAP},
+                             {2, ALL, NO_CAP}, {3, ALL, NO_CAP}, {0, ALL, 0},    {0, ALL, 1},
+                             {0, ALL, 2},      {1, ALL, 2},      {2, ALL, 2},    {3, ALL, 2}};
+    int range = figures[number].range;
+    double sum = 0, terms = 0;
+    for (const category *c = categories; c < categories + count; c++) {
+        for (int threshold = 0; c->wanted[kind][range] && threshold < CP_THRESHOLDS; threshold++) {
+            if (figures[number].threshold != ALL && figures[number].threshold != threshold)
+                continue;
+            sum += figures[number].cap == NO_CAP ? c->precision[kind][range][threshold]
+                                                 : c->recall[kind][range][figures[number].cap];
+            terms++;
+        }
+    }
+    return terms > 0 ? sum / terms : -1;
+}
+
+/* Deals the outcomes to their categories. The first pass, with no array, only counts. */
+static void gather(const cp_evaluator *evaluator, category *categories, bool counting)
+{
+    for (const cp_matching *m = evaluator->matchings;
+         m < evaluator->matchings + evaluator->truth->image_ids.count; m++) {
+        for (const cp_outcome *outcome = m->outcomes; outcome && outcome < m->outcomes + m->outcome_count;
+             outcome++) {
+            category *c = &categories[outcome->category];
+            if (!counting)
+                c->outcomes[c->count] = outcome;
+            c->count++;
+        }
+        for (size_t i = 0; counting && i < m->demand_count; i++)
+            for (int at = 0; at < CP_KINDS * CP_RANGES; at++)
+                categories[m->demands[i].category].wanted[at / CP_RANGES][at % CP_RANGES] +=
+                    m->demands[i].wanted[at / CP_RANGES][at % CP_RANGES];
+    }
+}
+
+cp_status cp_evaluator_finish(const cp_evaluator *evaluator, int threads, cp_scores *scores, cp_error *error)
+{
+    size_t count = evaluator->truth->category_ids.count, total = 0;
+    bool has_masks = false;
+    for (size_t i = 0; i < evaluator->truth->image_ids.count; i++) {
+        total += evaluator->matchings[i].outcome_count;
+        has_masks |= evaluator->matchings[i].has_masks;
+    }
+    category *categories = cp_alloc(count, sizeof *categories);
+    const cp_outcome **outcomes = cp_alloc(total, sizeof(const cp_outcome *));
+    cp_status status = categories && outcomes ? CP_OK : cp_fail_memory(error, "the evaluation");
+    if (status == CP_OK) {
+        gather(evaluator, categories, true);
+        for (size_t i = 0, start = 0; i < count; i++) {
+            categories[i].outcomes = outcomes + start;
+            start += categories[i].count;
+            categories[i].count = 0;
+        }
+        gather(evaluator, categories, false);
+        status = cp_tasks_run(
+            &(cp_tasks){score_category, categories, count, .threads = cp_thread_count(threads)}, error);
+    }
+    for (int at = 0; status == CP_OK && at < CP_KINDS * CP_FIGURES; at++) {
+        int kind = at / CP_FIGURES;
+        scores->figures[kind][at % CP_FIGURES] =
+            kind == CP_MASKS && total && !has_masks ? -1 : figure(categories, count, kind, at % CP_FIGURES);
+    }
+    free(categories);
+    free(outcomes);
+    return status;
+}
+
+typedef struct {
+    cp_evaluator evaluator;
+    const cp_objects *results;
+} whole_run;
+
+static cp_status add_image(void *context, size_t image, int thread, cp_error *error)
+{
+    (void)thread;
+    whole_run *run = context;
+    const size_t *starts = run->results->image_starts;
+    return cp_evaluator_add(&run->evaluator, (uint32_t)image, run->results, starts[image],
+                            starts[image + 1] - starts[image], error);
+}
+
+cp_status cp_evaluate(const cp_truth *truth, const cp_objects *results, size_t max_detections, int threads,
+                      const cp_listener *listener, cp_scores *scores, cp_error *error)
+{
+    whole_run run = {.results = results};
+    cp_status status = cp_evaluator_init(&run.evaluator, truth, max_detections, listener, error);
+    if (status == CP_OK)
+        status = cp_tasks_run(&(cp_tasks){add_image, &run, truth->image_ids.count, cp_thread_count(threads),
+                                          listener->progress, "matching"},
+                              error);
+    if (status == CP_OK)
+        status = cp_evaluator_finish(&run.evaluator, threads, scores, error);
+    cp_evaluator_free(&run.evaluator);
+    return status;
+}

@@ -1,0 +1,193 @@
+#include "model/card.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "coco/writer.h"
+
+cd_card cd_default_card(void)
+{
+    return (cd_card){.normalization = {{103.53F, 116.28F, 123.675F}, {57.375F, 57.12F, 58.395F}},
+                     .order = CP_BGR,
+                     .test = CD_DEFAULT_TEST_SETTINGS};
+}
+
+void cd_card_free(cd_card *card)
+{
+    for (int i = 0; i < card->class_count; i++) {
+        free(card->classes[i].name);
+        free(card->classes[i].id);
+    }
+    free(card->classes);
+    cp_buffer_free(&card->test_pipeline);
+}
+
+cp_status cd_card_add_class(cd_card *card, const char *name, const char *id, cp_error *error)
+{
+    cd_class *classes = realloc(card->classes, ((size_t)card->class_count + 1) * sizeof *classes);
+    if (!classes)
+        return cp_fail_memory(error, "the classes");
+    card->classes = classes;
+    cd_class *added = &classes[card->class_count++];
+    *added = (cd_class){strdup(name), strdup(id)};
+    return added->name && added->id ? CP_OK : cp_fail_memory(error, "the classes");
+}
+
+cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t label, cp_error *error)
+{
+    cp_buffer id = {0};
+    cp_put_id(&id, NULL, dataset, dataset->categories[label].id, dataset->categories[label].id_quoted);
+    cp_status status = id.failed
+                           ? cp_fail_memory(error, "the classes")
+                           : cd_card_add_class(card, cp_dataset_class_name(dataset, label), id.data, error);
+    cp_buffer_free(&id);
+    return status;
+}
+
+int cd_card_find_class(const cd_card *card, const char *name)
+{
+    for (int i = 0; i < card->class_count; i++)
+        if (strcmp(card->classes[i].name, name) == 0)
+            return i;
+    return CD_NONE;
+}
+
+bool cd_same_classes(const cd_card *a, const cd_card *b)
+{
+    bool same = a->class_count == b->class_count;
+    for (int i = 0; same && a->named && b->named && i < a->class_count; i++)
+        same = strcmp(a->classes[i].name, b->classes[i].name) == 0;
+    return same;
+}
+
+void cd_match_classes(const cd_card *card, const cp_dataset *dataset, int *label_of_class)
+{
+    int labels = (int)cp_dataset_class_count(dataset);
+    for (int i = 0; i < card->class_count; i++) {
+        label_of_class[i] = !card->named && labels == card->class_count ? i : CD_NONE;
+        /* Its own position comes first, since names may repeat, as Roboflow's placeholder's does. */
+        for (int step = 0; card->named && step < labels && label_of_class[i] == CD_NONE; step++)
+            if (strcmp(card->classes[i].name,
+                       cp_dataset_class_name(dataset, (size_t)((i + step) % labels))) == 0)
+                label_of_class[i] = (i + step) % labels;
+    }
+}
+
+void cd_add_metadata(cp_buffer *metadata, const char *key, const char *format, ...)
+{
+    char *value;
+    va_list arguments;
+    va_start(arguments, format);
+    bool made = vasprintf(&value, format, arguments) >= 0;
+    va_end(arguments);
+    metadata->failed |= !made;
+    if (!made)
+        return;
+    cp_buffer_add(metadata, key, strlen(key) + 1);
+    cp_buffer_add(metadata, value, strlen(value) + 1);
+    free(value);
+}
+
+static void put_triple(cp_buffer *out, const char *key, const float values[3])
+{
+    cp_put_open(out, key, '[');
+    for (int c = 0; c < 3; c++)
+        cp_put_float(out, NULL, values[c]);
+    cp_put_close(out, ']');
+}
+
+void cd_card_write(const cd_card *card, cp_buffer *metadata)
+{
+    cp_buffer names = {0}, ids = {0}, normalization = {0}, test = {0};
+    for (int i = 0; i < card->class_count; i++) {
+        cp_put_string(&names, NULL, card->classes[i].name);
+        cp_put_string(&ids, NULL, card->classes[i].id);
+    }
+    put_triple(&normalization, "mean", card->normalization.mean);
+    put_triple(&normalization, "std", card->normalization.std);
+    cp_put_bool(&normalization, "to_rgb", card->order == CP_RGB);
+    cd_put_test_settings(&test, &card->test);
+    cd_add_metadata(metadata, "format", "pt"); /* what PyTorch's loaders look for */
+    cd_add_metadata(metadata, "cocodet_version", "%d", CD_WEIGHTS_VERSION);
+    cd_add_metadata(metadata, "model", "%s", card->model->name);
+    cd_add_metadata(metadata, "classes", "[%s]", cp_buffer_string(&names));
+    cd_add_metadata(metadata, "class_ids", "[%s]", cp_buffer_string(&ids));
+    cd_add_metadata(metadata, "normalization", "{%s}", cp_buffer_string(&normalization));
+    cd_add_metadata(metadata, "input_size", "[%d,%d]", card->input_width, card->input_height);
+    cd_add_metadata(metadata, "test_pipeline", "%s", cp_buffer_string(&card->test_pipeline));
+    cd_add_metadata(metadata, "test", "%s", cp_buffer_string(&test));
+    cp_buffer *parts[] = {&names, &ids, &normalization, &test};
+    for (size_t i = 0; i < CP_COUNT(parts); i++) {
+        metadata->failed |= parts[i]->failed;
+        cp_buffer_free(parts[i]);
+    }
+}
+
+static bool read_triple(const cJSON *list, float values[3])
+{
+    for (int c = 0; c < 3; c++)
+        values[c] = (float)cJSON_GetNumberValue(cJSON_GetArrayItem(list, c));
+    return isfinite(values[0] + values[1] + values[2]);
+}
+
+static bool is_id(const char *text)
+{
+    cp_json json = {.at = text};
+    bool plain = cp_json_peek(&json) == '"' || cp_json_at_number(&json);
+    cp_json_skip(&json);
+    return plain && !json.fault_at && !*json.at;
+}
+
+enum { NAMES, IDS, NORMALIZATION, TEST, TREES };
+
+static bool read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_card *card)
+{
+    static const char *const keys[TREES] = {"classes", "class_ids", "normalization", "test"};
+    for (int i = 0; i < TREES; i++) {
+        const char *text = cp_safetensors_metadata(file, keys[i]);
+        if (!text || cp_json_tree_parse(text, strlen(text), keys[i], &trees[i], NULL) != CP_OK)
+            return false;
+    }
+    const cJSON *id = trees[IDS]->child;
+    for (const cJSON *name = trees[NAMES]->child; name; name = name->next, id = id->next)
+        if (!id || !cJSON_IsString(name) || !cJSON_IsString(id) || !is_id(id->valuestring) ||
+            cd_card_add_class(card, name->valuestring, id->valuestring, NULL) != CP_OK)
+            return false;
+    const char *pipeline = cp_safetensors_metadata(file, "test_pipeline");
+    cp_buffer_text(&card->test_pipeline, pipeline ? pipeline : "");
+    card->order = cJSON_IsTrue(cp_json_get(trees[NORMALIZATION], "to_rgb")) ? CP_RGB : CP_BGR;
+    return card->test_pipeline.length &&
+           read_triple(cp_json_get(trees[NORMALIZATION], "mean"), card->normalization.mean) &&
+           read_triple(cp_json_get(trees[NORMALIZATION], "std"), card->normalization.std) &&
+           cd_test_settings_read(trees[TEST], "", &card->test, NULL) == CP_OK;
+}
+
+cp_status cd_card_read(const cp_safetensors *file, cd_card *card, cp_error *error)
+{
+    cp_tensor_info tensor;
+    if (cp_safetensors_find(file, CD_TENSOR_OF_WIDTH, &tensor) ||
+        cp_safetensors_find(file, cd_without_backbone(CD_TENSOR_OF_WIDTH), &tensor))
+        card->model = cd_model_of_width(tensor.shape[0]);
+    int64_t classes =
+        cp_safetensors_find(file, CD_TENSOR_OF_CLASSES, &tensor) ? CP_MIN(tensor.shape[0], 100000) : 0;
+    const char *version = cp_safetensors_metadata(file, "cocodet_version");
+    if (!version) {
+        for (int64_t i = 1; i <= classes; i++) {
+            char number[24];
+            snprintf(number, sizeof number, "%d", (int)i);
+            CP_TRY(cd_card_add_class(card, number, number, error));
+        }
+        return CP_OK;
+    }
+    if (strtol(version, NULL, 10) > CD_WEIGHTS_VERSION)
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: its format is version %s, from a newer cocodet; update to read it", file->path,
+                       version);
+    cJSON *trees[TREES] = {0};
+    card->named = read_trees(file, trees, card);
+    for (int i = 0; i < TREES; i++)
+        cJSON_Delete(trees[i]);
+    return card->named
+               ? CP_OK
+               : cp_fail(error, CP_ERROR_DATA, "%s: its metadata is damaged; copy it again", file->path);
+}

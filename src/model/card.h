@@ -1,0 +1,52 @@
+/* What weights say about themselves, in the metadata of their file. */
+#ifndef CD_MODEL_CARD_H
+#define CD_MODEL_CARD_H
+
+#include "base/safetensors.h"
+#include "coco/dataset.h"
+#include "model/config.h"
+#include "model/rtmdet.h"
+
+enum { CD_WEIGHTS_VERSION = 1 };
+
+typedef struct {
+    char *name;
+    char *id; /* as JSON: a number, or a quoted string */
+} cd_class;
+
+typedef struct {
+    const cd_model *model;
+    cd_class *classes;
+    int class_count;
+    bool named; /* false for weights from elsewhere, whose classes are only numbered */
+    cd_normalization normalization;
+    cp_channel_order order;
+    int input_width, input_height; /* the largest that it was trained at */
+    cp_buffer test_pipeline;       /* a JSON list */
+    cd_test_settings test;
+} cd_card;
+
+/* MMDetection's normalisation and test settings, and no classes. */
+cd_card cd_default_card(void);
+void cd_card_free(cd_card *card);
+
+cp_status cd_card_add_class(cd_card *card, const char *name, const char *id, cp_error *error);
+
+/* With the name and id of a label of the dataset. */
+cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t label, cp_error *error);
+
+/* CD_NONE if it has none of that name. */
+int cd_card_find_class(const cd_card *card, const char *name);
+bool cd_same_classes(const cd_card *a, const cd_card *b);
+
+/* For each class, the dataset's label for it or CD_NONE: by name or, for numbered classes, by position. */
+void cd_match_classes(const cd_card *card, const cp_dataset *dataset, int *label_of_class);
+
+/* Fills a default card from the file. Where that has no metadata, its tensors' shapes tell what they can. */
+cp_status cd_card_read(const cp_safetensors *file, cd_card *card, cp_error *error);
+
+/* Appends keys and values, each ended by a NUL. */
+void cd_card_write(const cd_card *card, cp_buffer *metadata);
+void cd_add_metadata(cp_buffer *metadata, const char *key, const char *format, ...) CP_PRINTF(3);
+
+#endif

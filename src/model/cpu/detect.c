@@ -1,0 +1,112 @@
+/* From the head to detections: the best candidates of each level, then NMS within each class. */
+#include "model/cpu/kernels.h"
+#include "model/loss_math.h"
+
+typedef struct {
+    cd_mask_inputs mask_inputs; /* `detect` fills these for the calls to `mask_logits` that follow it */
+    cp_keyed *order;
+    cd_found *pool;
+} detect_work;
+
+static size_t take(detect_work *work, void *workspace, const cd_capacity *capacity)
+{
+    cp_carver carver = {workspace, 0};
+    size_t pixels = (size_t)(capacity->predicting.height / CD_FINEST_STRIDE) *
+                    (size_t)(capacity->predicting.width / CD_FINEST_STRIDE);
+    CD_TAKE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * pixels);
+    CD_TAKE(&carver, work->order, 2 * (size_t)capacity->candidates);
+    CD_TAKE(&carver, work->pool, CD_LEVELS * (size_t)capacity->candidates);
+    return carver.used;
+}
+
+size_t cd_detect_workspace(const cd_capacity *capacity)
+{
+    return take(&(detect_work){0}, NULL, capacity);
+}
+
+static detect_work work_for(const cd_device *device, const cd_head *head)
+{
+    detect_work work = {
+        .mask_inputs = {.height = head->mask_features.height, .width = head->mask_features.width}};
+    take(&work, device->workspace, &device->capacity);
+    return work;
+}
+
+/* `order` has room for twice the limit, and is cut back to the best whenever it fills. */
+static size_t best_of_level(cd_tensor scores, float threshold, size_t limit, cp_keyed *order)
+{
+    float least = logf(threshold / (1 - threshold));
+    size_t count = 0;
+    for (int pixel = 0; pixel < scores.height * scores.width; pixel++) {
+        for (int k = 0; k < scores.channels; k++) {
+            float logit = *cd_element(scores, 0, pixel, k);
+            if (!(logit > least))
+                continue;
+            order[count++] = (cp_keyed){-logit, (uint32_t)pixel * (uint32_t)scores.channels + (uint32_t)k};
+            if (count == 2 * limit) {
+                cp_sort_keyed(order, count);
+                count = limit;
+                least = (float)-order[limit - 1].key;
+            }
+        }
+    }
+    cp_sort_keyed(order, count);
+    return CP_MIN(count, limit);
+}
+
+static size_t gather_candidates(const detect_work *work, const cd_head *head,
+                                const cd_detect_options *options)
+{
+    size_t count = 0;
+    for (int level = 0, first_prior = 0; level < CD_LEVELS;
+         first_prior += (int)cd_tensor_pixels(head->scores[level++])) {
+        uint32_t classes = (uint32_t)head->scores[level].channels;
+        size_t best = best_of_level(head->scores[level], options->score_threshold,
+                                    (size_t)options->candidates, work->order);
+        for (const cp_keyed *item = work->order; item < work->order + best; item++) {
+            cd_found *found = &work->pool[count];
+            *found = (cd_found){.score = cd_sigmoid((float)-item->key),
+                                .label = (int)(item->index % classes),
+                                .prior = first_prior + (int)(item->index / classes)};
+            cd_decode_box(head, 0, cd_prior_at(head, found->prior), found->box);
+            for (int side = 0; side < 4; side++)
+                found->box[side] =
+                    CP_CLAMP(found->box[side], 0, (float)(side % 2 ? options->height : options->width));
+            count += found->box[2] > found->box[0] && found->box[3] > found->box[1];
+        }
+    }
+    return count;
+}
+
+int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found)
+{
+    const float faintest = 1e-3F; /* MMCV's default for soft-NMS */
+    detect_work work = work_for(device, head);
+    cd_gather_mask_inputs(&work.mask_inputs, head->mask_features, 0);
+    size_t left = gather_candidates(&work, head, options);
+    int count = 0;
+    for (; left && count < options->max_detections; count++) {
+        size_t best = 0, kept = 0;
+        for (size_t i = 1; i < left; i++)
+            best = work.pool[i].score > work.pool[best].score ? i : best;
+        found[count] = work.pool[best];
+        for (size_t i = 0; i < left; i++) {
+            cd_found other = work.pool[i];
+            float iou = other.label == found[count].label ? cd_iou(other.box, found[count].box) : 0;
+            bool overlaps = iou > options->iou_threshold;
+            other.score *= overlaps ? 1 - iou : 1;
+            if (i != best && (!overlaps || (options->suppression == CD_SOFT_NMS && other.score >= faintest)))
+                work.pool[kept++] = other;
+        }
+        left = kept;
+    }
+    return count;
+}
+
+void cd_cpu_mask_logits(cd_device *device, const cd_head *head, int prior, float *logits)
+{
+    detect_work work = work_for(device, head);
+    float kernel[CD_KERNEL_FLOATS];
+    cd_gather_kernel(head, 0, cd_prior_at(head, prior), kernel);
+    device->kernels->mask_logits(&work.mask_inputs, kernel, cd_prior_at(head, prior), logits);
+}

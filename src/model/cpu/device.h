@@ -1,0 +1,73 @@
+/* The CPU back end. Tensors are [batch, channels / 8, height, width, 8], the layout of oneDNN's AVX2 kernels.
+ * Threads come from OpenMP, as oneDNN's do, so that two pools do not fight for the cores. */
+#ifndef CD_MODEL_CPU_DEVICE_H
+#define CD_MODEL_CPU_DEVICE_H
+
+#include "base/memory.h"
+#include "base/sort.h"
+#include "model/backend.h"
+
+typedef struct cd_convolutions cd_convolutions;
+typedef struct cd_cpu_kernels cd_cpu_kernels;
+
+struct cd_device {
+    cd_capacity capacity;
+    const cd_cpu_kernels *kernels;
+    cd_convolutions *convolutions;
+    void *workspace; /* each operation divides it anew */
+    size_t workspace_bytes, block_bytes;
+    int callers_threads;
+    const cp_batch *batch;
+    cd_losses losses;
+    cp_error failure;
+};
+
+/* One image's pixels in one block of channels. */
+static inline float *cd_plane(cd_tensor tensor, int image, int block)
+{
+    return tensor.data + ((size_t)image * (size_t)cd_blocks(tensor.channels) + (size_t)block) *
+                             cd_tensor_pixels(tensor) * CD_BLOCK;
+}
+
+static inline float *cd_element(cd_tensor tensor, int image, int pixel, int channel)
+{
+    return cd_plane(tensor, image, channel / CD_BLOCK) + (size_t)pixel * CD_BLOCK + channel % CD_BLOCK;
+}
+
+/* The next part of the workspace. Without one it only measures. */
+static inline void *cd_take(cp_carver *carver, size_t count, size_t item_size)
+{
+    void *part = carver->base ? carver->base + carver->used : NULL;
+    carver->used = cp_size_add(carver->used, cp_size_align(cp_size_mul(count, item_size), 64));
+    return part;
+}
+#define CD_TAKE(carver, pointer, count) ((pointer) = cd_take(carver, count, sizeof *(pointer)))
+
+static inline void cd_decode_box(const cd_head *head, int image, cd_prior prior, float box[4])
+{
+    const float *sides = cd_element(head->boxes[prior.level], image, prior.pixel, 0);
+    for (int side = 0; side < 4; side++) {
+        float distance = (sides[side] < 0 ? 0 : sides[side]) * prior.stride;
+        box[side] = (side % 2 ? prior.y : prior.x) + (side < 2 ? -distance : distance);
+    }
+}
+
+/* convolution.c */
+size_t cd_convolution_workspace(const cd_capacity *capacity);
+cp_status cd_convolutions_create(const cd_graph *graph, cd_convolutions **convolutions, cp_error *error);
+void cd_convolutions_free(cd_convolutions *convolutions);
+void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training);
+void cd_conv_forward(cd_device *device, const cd_call *call);
+void cd_conv_backward(cd_device *device, const cd_call *call);
+
+/* losses.c */
+size_t cd_losses_workspace(const cd_capacity *capacity);
+void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradients,
+                   const cd_loss_options *options);
+
+/* detect.c */
+size_t cd_detect_workspace(const cd_capacity *capacity);
+int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found);
+void cd_cpu_mask_logits(cd_device *device, const cd_head *head, int prior, float *logits);
+
+#endif

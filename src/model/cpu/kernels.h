@@ -1,0 +1,66 @@
+/* The vector code of the CPU back end. The files in kernels/ are compiled twice, as portable C and for AVX2
+ * with fused multiply-adds, into two of these tables. */
+#ifndef CD_MODEL_CPU_KERNELS_H
+#define CD_MODEL_CPU_KERNELS_H
+
+#include "model/cpu/device.h"
+
+enum { CD_CHUNK_PIXELS = 1024 }; /* sums are made chunk by chunk, so they do not depend on the threads */
+
+static inline int cd_chunks(cd_tensor tensor)
+{
+    return cp_divide_up((int)cd_tensor_pixels(tensor), CD_CHUNK_PIXELS);
+}
+
+/* The priors of one image that lie in some box. Arrays are padded to whole vectors with empty boxes. */
+typedef struct {
+    float *sides[4]; /* of the predicted box */
+    float *x, *y, *per_stride;
+    int count;
+} cd_candidates;
+
+/* One image's mask features as planes, after two planes of pixel coordinates. */
+typedef struct {
+    float *planes;
+    int height, width;
+} cd_mask_inputs;
+
+typedef struct {
+    const int32_t *rect; /* x, y, width, height */
+    const uint8_t *bits;
+} cd_mask_target;
+
+/* In floats, for each pixel of the mask features. */
+enum { CD_MASK_SCRATCH = 1 + 2 + 4 };
+
+struct cd_cpu_kernels {
+    void (*forward[CD_OPS])(cd_device *device, const cd_call *call); /* but for convolutions */
+    void (*backward[CD_OPS])(cd_device *device, const cd_call *call);
+    void (*add)(cd_device *device, cd_tensor to, cd_tensor from);
+    void (*update)(cd_device *device, const cd_weights *weights, const cd_update *update);
+
+    /* The sum of the `top_k` largest IoUs with a box. */
+    float (*best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);
+
+    /* The first candidate from `start` on within so many strides of a point, or else their count. */
+    int (*next_near)(const cd_candidates *candidates, int start, const float center[2], float reach);
+
+    void (*mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, float *logits);
+
+    /* The dice loss of one positive. Its gradients, times `scale`, overwrite `kernel_gradient` and add to
+     * the planes of `feature_gradients`. */
+    float (*mask_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior,
+                       cd_mask_target target, float scale, float *scratch, float *kernel_gradient,
+                       float *feature_gradients);
+};
+
+extern const cd_cpu_kernels cd_kernels_portable, cd_kernels_avx2;
+
+/* `cpu` holds CP_CPU_ flags. */
+const cd_cpu_kernels *cd_cpu_kernels_for(unsigned cpu);
+
+/* Fills the coordinate planes, and copies the image's features into the rest. */
+void cd_gather_mask_inputs(const cd_mask_inputs *inputs, cd_tensor features, int image);
+void cd_gather_kernel(const cd_head *head, int image, cd_prior prior, float kernel[CD_KERNEL_FLOATS]);
+
+#endif

@@ -1,0 +1,143 @@
+/* Batch norm fused with SiLU. Backward makes the activation again from the input, so the output need not be
+ * kept. Each direction is a pass of sums and a pass that applies them. */
+#include "model/cpu/kernels/lanes.h"
+
+typedef struct {
+    int block;
+    size_t first, end; /* vectors, within the tensor */
+} chunk;
+
+typedef struct {
+    lanes a, b;
+} pair;
+
+/* The chunks of one block are numbered together. */
+static chunk chunk_at(cd_tensor tensor, int number)
+{
+    int chunks = cd_chunks(tensor), block = number / chunks / tensor.batch,
+        image = number / chunks % tensor.batch;
+    size_t pixels = cd_tensor_pixels(tensor),
+           plane = (size_t)(image * cd_blocks(tensor.channels) + block) * pixels;
+    size_t start = (size_t)(number % chunks) * CD_CHUNK_PIXELS;
+    return (chunk){block, plane + start, plane + CP_MIN(start + CD_CHUNK_PIXELS, pixels)};
+}
+
+static double population(cd_tensor tensor)
+{
+    return (double)tensor.batch * (double)cd_tensor_pixels(tensor);
+}
+
+/* Each chunk holds its mean and its squared deviations from that, which stay accurate whatever the mean. */
+static void combine_moments(cd_tensor in, const pair *moments, int channel, double *mean, double *variance)
+{
+    int per_block = in.batch * cd_chunks(in), first = channel / CD_BLOCK * per_block,
+        lane = channel % CD_BLOCK;
+    double sum = 0, squares = 0;
+    for (int i = first; i < first + per_block; i++) {
+        chunk c = chunk_at(in, i);
+        double count = (double)(c.end - c.first), own_mean = moments[i].a[lane];
+        sum += count * own_mean;
+        squares += moments[i].b[lane] + count * own_mean * own_mean;
+    }
+    *mean = sum / population(in);
+    *variance = squares / population(in) - *mean * *mean;
+}
+
+/* `saved` gets each block's mean and inverse deviation. */
+static void settle_statistics(const cd_call *call, const pair *moments)
+{
+    cd_tensor in = call->in[0];
+    pair *saved = memset(call->saved, 0, (size_t)cd_blocks(in.channels) * sizeof(pair));
+    for (int c = 0; c < in.channels; c++) {
+        double mean = call->mean[c], variance = call->variance[c];
+        if (call->training) {
+            combine_moments(in, moments, c, &mean, &variance);
+            double unbiased = variance * population(in) / CP_MAX(population(in) - 1, 1);
+            for (int i = 0; i < call->node->repeats; i++) {
+                call->mean[c] += CD_NORM_MOMENTUM * ((float)mean - call->mean[c]);
+                call->variance[c] += CD_NORM_MOMENTUM * ((float)unbiased - call->variance[c]);
+            }
+        }
+        saved[c / CD_BLOCK].a[c % CD_BLOCK] = (float)mean;
+        saved[c / CD_BLOCK].b[c % CD_BLOCK] = (float)(1 / sqrt(variance + CD_NORM_EPSILON));
+    }
+}
+
+static pair moments_of(const lanes *in, chunk c)
+{
+    lanes sum = {0}, squares = {0}, mean;
+    for (size_t i = c.first; i < c.end; i++)
+        sum += in[i];
+    mean = sum / (float)(c.end - c.first);
+    for (size_t i = c.first; i < c.end; i++)
+        squares += (in[i] - mean) * (in[i] - mean);
+    return (pair){mean, squares};
+}
+
+void KERNEL(norm_forward)(cd_device *device, const cd_call *call)
+{
+    cd_tensor tensor = call->in[0];
+    const lanes *in = (lanes *)tensor.data, *residual = (lanes *)call->in[1].data;
+    lanes *out = (lanes *)call->out.data;
+    pair *moments = device->workspace;
+    int count = plane_count(tensor) * cd_chunks(tensor);
+    if (call->training) {
+        PARALLEL_FOR(device)
+        for (int number = 0; number < count; number++)
+            moments[number] = moments_of(in, chunk_at(tensor, number));
+    }
+    settle_statistics(call, moments);
+    PARALLEL_FOR(device)
+    for (int number = 0; number < count; number++) {
+        chunk c = chunk_at(tensor, number);
+        pair saved = ((pair *)call->saved)[c.block];
+        lanes scale = saved.b * ((lanes *)call->weight)[c.block], shift = ((lanes *)call->bias)[c.block];
+        for (size_t i = c.first; i < c.end; i++) {
+            lanes normed = (in[i] - saved.a) * scale + shift, active = normed * sigmoid(normed);
+            if (residual)
+                active += residual[i];
+            out[i] = active;
+        }
+    }
+}
+
+void KERNEL(norm_backward)(cd_device *device, const cd_call *call)
+{
+    cd_tensor tensor = call->in[0];
+    const lanes *in = (lanes *)tensor.data, *out_gradient = (lanes *)call->out_gradient.data;
+    lanes *in_gradient = (lanes *)call->in_gradient[0].data;
+    int per_block = tensor.batch * cd_chunks(tensor), blocks = cd_blocks(tensor.channels);
+    pair *sums =
+        device->workspace; /* of the gradient after the norm, and of it times the standardised input */
+    PARALLEL_FOR(device)
+    for (int number = 0; number < blocks * per_block; number++) {
+        chunk c = chunk_at(tensor, number);
+        pair saved = ((pair *)call->saved)[c.block], sum = {{0}, {0}};
+        lanes gain = ((lanes *)call->weight)[c.block], shift = ((lanes *)call->bias)[c.block];
+        for (size_t i = c.first; i < c.end; i++) {
+            lanes standard = (in[i] - saved.a) * saved.b, normed = standard * gain + shift,
+                  gate = sigmoid(normed);
+            lanes gradient = in_gradient[i] = out_gradient[i] * gate * (1 + normed * (1 - gate));
+            sum.a += gradient;
+            sum.b += gradient * standard;
+        }
+        sums[number] = sum;
+    }
+    for (int block = 0; block < blocks; block++) {
+        pair *total = &sums[block * per_block];
+        for (int i = 1; i < per_block; i++)
+            *total = (pair){total->a + total[i].a, total->b + total[i].b};
+        ((lanes *)call->bias_gradient)[block] += total->a;
+        ((lanes *)call->weight_gradient)[block] += total->b;
+    }
+    PARALLEL_FOR(device)
+    for (int number = 0; number < blocks * per_block; number++) {
+        chunk c = chunk_at(tensor, number);
+        pair saved = ((pair *)call->saved)[c.block], total = sums[c.block * per_block];
+        lanes scale = saved.b * ((lanes *)call->weight)[c.block];
+        lanes offset = total.a / (float)population(tensor),
+              slope = total.b * saved.b / (float)population(tensor);
+        for (size_t i = c.first; i < c.end; i++)
+            in_gradient[i] = scale * (in_gradient[i] - offset - (in[i] - saved.a) * slope);
+    }
+}

@@ -1,0 +1,214 @@
+/* The three losses and their gradients. Memory follows the priors, never the instances. */
+#include <omp.h>
+#include <string.h>
+
+#include "model/cpu/assigner.h"
+#include "model/loss_math.h"
+
+typedef struct {
+    cd_device *device;
+    const cd_head *head, *gradients;
+    const cd_loss_options *options;
+    int priors; /* of one image */
+
+    cd_assigner assigner;
+    cd_match *matches;   /* for every prior of the batch */
+    cp_keyed *positives; /* indices into `matches` */
+    double *partial;     /* for every prior: losses are summed in order, so threads do not change them */
+    cd_mask_inputs mask_inputs;
+    float *thread_floats; /* each thread's feature gradients, and then its scratch */
+} loss_work;
+
+static size_t feature_pixels(cd_shape shape)
+{
+    return (size_t)(shape.height / CD_FINEST_STRIDE) * (size_t)(shape.width / CD_FINEST_STRIDE);
+}
+
+static size_t take(loss_work *work, void *workspace, cd_shape shape, int threads)
+{
+    cp_carver carver = {workspace, 0};
+    work->priors = cd_prior_count(shape.height, shape.width);
+    size_t all = (size_t)shape.batch * (size_t)work->priors;
+    cd_assigner_take(&work->assigner, &carver, (size_t)work->priors);
+    CD_TAKE(&carver, work->matches, all);
+    CD_TAKE(&carver, work->positives, all);
+    CD_TAKE(&carver, work->partial, all);
+    CD_TAKE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * feature_pixels(shape));
+    CD_TAKE(&carver, work->thread_floats,
+            (size_t)threads * (CD_PROTOTYPES + CD_MASK_SCRATCH) * feature_pixels(shape));
+    return carver.used;
+}
+
+size_t cd_losses_workspace(const cd_capacity *capacity)
+{
+    return take(&(loss_work){0}, NULL, capacity->training, capacity->threads);
+}
+
+static double sum_partial(const loss_work *work, int count)
+{
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += work->partial[i];
+    return sum;
+}
+
+static bool is_ignored(const cp_batch *batch, int image, cd_prior prior)
+{
+    int x = CP_MIN((int)prior.x / CD_TARGET_STRIDE, batch->mask_width - 1),
+        y = CP_MIN((int)prior.y / CD_TARGET_STRIDE, batch->mask_height - 1);
+    return x >= 0 && y >= 0 &&
+           batch
+               ->ignore[((size_t)image * (size_t)batch->mask_height + (size_t)y) * (size_t)batch->mask_width +
+                        (size_t)x];
+}
+
+static double class_loss(const loss_work *work, float scale)
+{
+    const cp_batch *batch = work->device->batch;
+#pragma omp parallel for schedule(static) num_threads(work->device->capacity.threads)
+    for (int i = 0; i < batch->size * work->priors; i++) {
+        int image = i / work->priors;
+        cd_prior prior = cd_prior_at(work->head, i % work->priors);
+        cd_match match = work->matches[i];
+        work->partial[i] = 0;
+        if (match.instance == CD_NONE &&
+            (!cd_prior_counts(batch, image, prior) || is_ignored(batch, image, prior)))
+            continue;
+        int own = match.instance == CD_NONE ? CD_NONE
+                                            : work->options->class_of_label[batch->labels[match.instance]];
+        for (int k = 0; k < work->head->scores[0].channels; k++) {
+            float *gradient = cd_element(work->gradients->scores[prior.level], image, prior.pixel, k);
+            work->partial[i] +=
+                cd_focal_loss(*cd_element(work->head->scores[prior.level], image, prior.pixel, k),
+                              k == own ? match.iou : 0, gradient);
+            *gradient *= scale;
+        }
+    }
+    return scale * sum_partial(work, batch->size * work->priors);
+}
+
+static double box_loss(const loss_work *work, int count, float scale)
+{
+    double sum = 0;
+    for (int i = 0; i < count; i++) {
+        int index = (int)work->positives[i].index, image = index / work->priors;
+        cd_prior prior = cd_prior_at(work->head, index % work->priors);
+        cd_match match = work->matches[index];
+        float box[4], by_side[4], weight = CD_BOX_LOSS_WEIGHT * scale * match.iou;
+        cd_decode_box(work->head, image, prior, box);
+        sum += weight * cd_giou_loss(box, work->device->batch->boxes + 4 * (size_t)match.instance, by_side);
+        for (int side = 0; side < 4; side++)
+            if (*cd_element(work->head->boxes[prior.level], image, prior.pixel, side) > 0)
+                *cd_element(work->gradients->boxes[prior.level], image, prior.pixel, side) =
+                    weight * by_side[side] * (side < 2 ? -prior.stride : prior.stride);
+    }
+    return sum;
+}
+
+/* Leaves the positives whose masks count at the front, in order, and returns their number. */
+static int choose_masks(const loss_work *work, int count)
+{
+    cp_random random = work->options->random;
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (work->device->batch->has_mask[work->matches[work->positives[i].index].instance])
+            work->positives[kept++] = (cp_keyed){cp_random_unit(&random), work->positives[i].index};
+    if (work->options->max_masks && kept > work->options->max_masks) {
+        cp_sort_keyed(work->positives, (size_t)kept);
+        kept = work->options->max_masks;
+    }
+    for (int i = 0; i < kept; i++)
+        work->positives[i].key = 0;
+    cp_sort_keyed(work->positives, (size_t)kept);
+    return kept;
+}
+
+static void mask_loss_of_image(const loss_work *work, int image, int first, int end, float scale)
+{
+    const cd_device *device = work->device;
+    const cp_batch *batch = device->batch;
+    size_t pixels = cd_tensor_pixels(work->head->mask_features),
+           per_thread = (CD_PROTOTYPES + CD_MASK_SCRATCH) * pixels;
+    cd_gather_mask_inputs(&work->mask_inputs, work->head->mask_features, image);
+#pragma omp parallel num_threads(device->capacity.threads)
+    {
+        float *own = memset(work->thread_floats + (size_t)omp_get_thread_num() * per_thread, 0,
+                            CD_PROTOTYPES * pixels * sizeof(float));
+#pragma omp for schedule(static, 1)
+        for (int i = first; i < end; i++) {
+            cd_prior prior = cd_prior_at(work->head, (int)work->positives[i].index % work->priors);
+            size_t instance = (size_t)work->matches[work->positives[i].index].instance;
+            cd_mask_target target = {batch->mask_rects + 4 * instance,
+                                     batch->masks + batch->mask_offsets[instance]};
+            float kernel[CD_KERNEL_FLOATS], gradient[CD_KERNEL_FLOATS];
+            cd_gather_kernel(work->head, image, prior, kernel);
+            work->partial[i] = device->kernels->mask_loss(&work->mask_inputs, kernel, prior, target, scale,
+                                                          own + CD_PROTOTYPES * pixels, gradient, own);
+            for (int k = 0; k < CD_KERNEL_FLOATS; k++)
+                *cd_element(work->gradients->kernels[prior.level], image, prior.pixel, k) = gradient[k];
+        }
+        float *features = cd_plane(work->gradients->mask_features, image, 0);
+        size_t threads = (size_t)omp_get_num_threads();
+#pragma omp for schedule(static)
+        for (size_t pixel = 0; pixel < pixels; pixel++)
+            for (size_t thread = 0; thread < threads; thread++)
+                for (size_t k = 0; k < CD_PROTOTYPES; k++)
+                    features[pixel * CD_BLOCK + k] +=
+                        work->thread_floats[thread * per_thread + k * pixels + pixel];
+    }
+}
+
+static double mask_loss(const loss_work *work, int positives)
+{
+    int count = choose_masks(work, positives);
+    float scale = CD_MASK_LOSS_WEIGHT / (float)CP_MAX(count, 1);
+    for (int first = 0, end = 0; first < count; first = end) {
+        int image = (int)work->positives[first].index / work->priors;
+        while (end < count && (int)work->positives[end].index / work->priors == image)
+            end++;
+        mask_loss_of_image(work, image, first, end, scale);
+    }
+    return scale * sum_partial(work, count);
+}
+
+static void clear(cd_tensor tensor)
+{
+    memset(tensor.data, 0, cd_tensor_floats(tensor) * sizeof(float));
+}
+
+void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradients,
+                   const cd_loss_options *options)
+{
+    cd_tensor features = head->mask_features;
+    loss_work work = {device, head, gradients, options,
+                      .mask_inputs = {.height = features.height, .width = features.width}};
+    take(&work, device->workspace,
+         (cd_shape){features.batch, features.height * CD_FINEST_STRIDE, features.width * CD_FINEST_STRIDE},
+         device->capacity.threads);
+    clear(gradients->mask_features);
+    for (int level = 0; level < CD_LEVELS; level++) {
+        clear(gradients->scores[level]);
+        clear(gradients->boxes[level]);
+        clear(gradients->kernels[level]);
+    }
+    for (int image = 0; image < features.batch; image++)
+        cd_assign(device, &work.assigner, head, image, options,
+                  work.matches + (size_t)image * (size_t)work.priors);
+
+    cd_losses *losses = &device->losses;
+    *losses = (cd_losses){.unmatched = device->batch->instance_count};
+    double total_iou = 0;
+    for (int i = 0; i < features.batch * work.priors; i++) {
+        total_iou += work.matches[i].iou;
+        if (work.matches[i].instance != CD_NONE)
+            work.positives[losses->positives++] = (cp_keyed){work.matches[i].instance, (uint32_t)i};
+    }
+    cp_sort_keyed(work.positives, (size_t)losses->positives);
+    for (int i = 0; i < losses->positives; i++)
+        losses->unmatched -= i == 0 || work.positives[i].key != work.positives[i - 1].key;
+
+    float scale = (float)(1 / CP_MAX(total_iou, 1));
+    losses->loss_cls = class_loss(&work, scale);
+    losses->loss_bbox = box_loss(&work, losses->positives, scale);
+    losses->loss_mask = mask_loss(&work, losses->positives);
+}

@@ -1,0 +1,266 @@
+#include "model/detector.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "model/mask_runs.h"
+#include "transforms/pipeline.h"
+
+void cd_end_test_pipeline(cp_buffer *pipeline)
+{
+    cp_put_raw(pipeline, NULL, "{\"type\":\"Pad\",\"size_divisor\":32,\"pad_val\":114}]");
+}
+
+cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline **pipeline, cp_error *error)
+{
+    cJSON *tree;
+    CP_TRY(cp_json_tree_parse(text, strlen(text), name, &tree, error));
+    cp_status status = cp_pipeline_from_tree(
+        tree, name, &(cp_pipeline_options){sizeof(cp_pipeline_options), .key = "val_pipeline"}, pipeline,
+        error);
+    cJSON_Delete(tree);
+    CP_TRY(status);
+    /* Labels play no part in prediction, so they must neither take memory nor reject an image. */
+    (*pipeline)->with_masks = false;
+    for (size_t i = 0; i < (*pipeline)->step_count; i++) {
+        const char *step = (*pipeline)->steps[i].op->name;
+        if (strstr(step, "Random") || strcmp(step, "FilterAnnotations") == 0) {
+            cp_pipeline_free(*pipeline);
+            *pipeline = NULL;
+            return cp_fail(error, CP_ERROR_ARGUMENT, "%s: val_pipeline[%zu] (%s) is for training; remove it",
+                           name, i, step);
+        }
+    }
+    return CP_OK;
+}
+
+cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, int threads,
+                           bool exact, bool strict, cp_error *error)
+{
+    cp_loader_options options = {sizeof options,
+                                 .batch_size = 1,
+                                 .threads = cp_divide_up(threads, 4),
+                                 .mask_stride = CD_TARGET_STRIDE,
+                                 .channel_order = detector->card->order,
+                                 .no_shuffle = true,
+                                 .no_cache = true,
+                                 .exact = exact,
+                                 .skip_normalize = true,
+                                 .strict = strict,
+                                 .warn = detector->events->listener.warn,
+                                 .warn_user = detector->events};
+    CP_TRY(cd_parse_test_pipeline(pipeline, name, &detector->pipeline, error));
+    CP_TRY(cp_loader_open(detector->dataset, detector->pipeline, &options, &detector->loader, error));
+    const cp_memory_plan *plan = cp_loader_plan(detector->loader);
+    cd_test_settings *test = &detector->test;
+    if (!test->candidates)
+        test->candidates = CP_MAX(1000, 10 * test->max_detections);
+    detector->shape = cd_padded_shape(1, plan->max_height, plan->max_width);
+    size_t columns = (size_t)detector->shape.width / CD_FINEST_STRIDE,
+           cells = columns * (size_t)detector->shape.height / CD_FINEST_STRIDE;
+    detector->label_of_class = cp_alloc((size_t)detector->card->class_count, sizeof(int));
+    detector->found = cp_alloc((size_t)test->max_detections, sizeof(cd_found));
+    detector->logits = cp_alloc(cells, sizeof(float));
+    detector->spans = cp_alloc(2 * columns, sizeof(int));
+    if (!detector->label_of_class || !detector->found || !detector->logits || !detector->spans)
+        return cp_fail_memory(error, "detections");
+    cd_match_classes(detector->card, detector->dataset, detector->label_of_class);
+    detector->bytes = plan->planned_bytes - plan->process_bytes +
+                      (size_t)test->max_detections * sizeof(cd_found) + cells * sizeof(float) + 4 * CP_MIB;
+    return CP_OK;
+}
+
+void cd_detector_free(cd_detector *detector)
+{
+    cp_loader_close(detector->loader);
+    cp_pipeline_free(detector->pipeline);
+    free(detector->label_of_class);
+    free(detector->found);
+    free(detector->logits);
+    free(detector->spans);
+    free(detector->rle.lengths);
+}
+
+cp_status cd_detector_require_classes(const cd_detector *detector, cp_error *error)
+{
+    const cp_dataset *dataset = detector->dataset;
+    for (size_t i = 0, last_known = SIZE_MAX; i < dataset->instance_count + dataset->crowd_count; i++) {
+        size_t label = dataset->annotations[dataset->grouped[i]].label;
+        for (int k = 0; last_known != label && k < detector->card->class_count; k++)
+            if (detector->label_of_class[k] == (int)label)
+                last_known = label;
+        if (last_known != label)
+            return cp_fail(
+                error, CP_ERROR_DATA,
+                "%s: its class \"%s\" is not among the model's %d; use the classes that it is trained on",
+                dataset->path.text, cp_dataset_class_name(dataset, label), detector->card->class_count);
+    }
+    return CP_OK;
+}
+
+typedef struct {
+    cd_detector *detector;
+    cd_engine *engine;
+    const cd_sink *sinks;
+    size_t sink_count;
+} pass;
+
+static cp_status deliver(const pass *p, const cp_image *image, const cd_head *head, cp_map to_image,
+                         cd_found found, cp_error *error)
+{
+    cd_detector *detector = p->detector;
+    int width = image->info.width, height = image->info.height;
+    cp_box box = cp_map_box(to_image, (cp_box){found.box[0], found.box[1], found.box[2], found.box[3]});
+    box = cp_box_clip(box, (cp_box){0, 0, width, height});
+    if (cp_box_empty(box)) /* it lay on the padding */
+        return CP_OK;
+    p->engine->backend->mask_logits(p->engine->device, head, found.prior, detector->logits);
+    double level = detector->test.mask_threshold;
+    cd_logit_grid grid = {detector->logits, head->mask_features.width, head->mask_features.height,
+                          cp_map_then((cp_map){{CD_FINEST_STRIDE, 0}, {CD_FINEST_STRIDE, 0}}, to_image),
+                          (float)log(level / (1 - level))};
+    cd_mask_runs(&grid, width, height, detector->spans, &detector->rle);
+    if (detector->rle.failed)
+        return cp_fail_memory(error, "a mask");
+    cd_detection detection = {cp_dataset_text(detector->dataset, image->id),
+                              cp_dataset_text(detector->dataset, image->path),
+                              width,
+                              height,
+                              {(float)box.x1, (float)box.y1, (float)box.x2, (float)box.y2},
+                              found.score,
+                              found.label,
+                              detector->card->classes[found.label].name,
+                              detector->rle.lengths,
+                              detector->rle.count};
+    for (const cd_sink *sink = p->sinks; sink < p->sinks + p->sink_count; sink++)
+        if (sink->detection)
+            CP_TRY(sink->detection(sink->context, image, &detection, &detector->rle, error));
+    return CP_OK;
+}
+
+static cp_status detect_image(const pass *p, const cp_batch *batch, cp_error *error)
+{
+    cd_detector *detector = p->detector;
+    const cd_test_settings *test = &detector->test;
+    const cp_image *image = &detector->dataset->images[batch->image_index[0]];
+    cd_head head;
+    CP_TRY(cd_engine_predict(p->engine, batch, &detector->card->normalization, &head, error));
+    cd_detect_options options = {(float)test->score_threshold,
+                                 (float)test->iou_threshold,
+                                 test->suppression,
+                                 test->candidates,
+                                 test->max_detections,
+                                 batch->width,
+                                 batch->height};
+    int count = p->engine->backend->detect(p->engine->device, &head, &options, detector->found);
+    for (const cd_sink *sink = p->sinks; sink < p->sinks + p->sink_count; sink++)
+        if (sink->begin_image)
+            CP_TRY(sink->begin_image(sink->context, image, error));
+    const float *back = batch->to_source;
+    for (int i = 0; i < count; i++)
+        CP_TRY(deliver(p, image, &head, (cp_map){{back[0], back[2]}, {back[4], back[5]}}, detector->found[i],
+                       error));
+    CP_TRY(p->engine->backend->wait(p->engine->device, NULL, error));
+    for (const cd_sink *sink = p->sinks; sink < p->sinks + p->sink_count; sink++)
+        if (sink->end_image)
+            CP_TRY(sink->end_image(sink->context, image, error));
+    return CP_OK;
+}
+
+cp_status cd_detector_run(cd_detector *detector, cd_engine *engine, const cd_sink *sinks, size_t sink_count,
+                          cp_error *error)
+{
+    const pass p = {detector, engine, sinks, sink_count};
+    size_t images = cp_dataset_image_count(detector->dataset);
+    cp_loader_seek(detector->loader, 0, 0);
+    for (size_t i = 0; i < images; i++) {
+        const cp_batch *batch;
+        uint64_t replaced = cp_loader_counts(detector->loader)->replaced;
+        CP_TRY(cp_loader_next(detector->loader, &batch, error));
+        /* An image that stands in for an unreadable one has its own turn. */
+        cp_status status =
+            cp_loader_counts(detector->loader)->replaced == replaced ? detect_image(&p, batch, error) : CP_OK;
+        cp_loader_release(detector->loader, batch);
+        CP_TRY(status);
+        CP_TRY(cp_progress_report(&detector->events->progress, "predicting", i + 1, images, error));
+    }
+    return CP_OK;
+}
+
+/* ---- Scoring ---- */
+
+typedef struct {
+    const cd_detector *detector;
+    cp_evaluator evaluator;
+    cp_objects objects; /* of one image */
+} scoring;
+
+static cp_status collect(void *context, const cp_image *image, const cd_detection *detection,
+                         const cp_rle *mask, cp_error *error)
+{
+    (void)image;
+    scoring *s = context;
+    int label = s->detector->label_of_class[detection->label];
+    uint32_t category = label == CD_NONE
+                            ? CP_NO_NAME
+                            : cp_name_find(&s->evaluator.truth->category_ids,
+                                           cp_dataset_class_id(s->detector->dataset, (size_t)label));
+    if (category == CP_NO_NAME)
+        return CP_OK;
+    const float *box = detection->box;
+    cp_objects_add(&s->objects, (cp_object){.category = category,
+                                            .box = {box[0], box[1], box[2] - box[0], box[3] - box[1]},
+                                            .score = detection->score,
+                                            .shape_kind = CP_SHAPE_RUNS,
+                                            .has_box = true});
+    cp_code_write_runs(&s->objects.shapes, (uint32_t)detection->height, (uint32_t)detection->width,
+                       mask->lengths, mask->count);
+    return s->objects.shapes.failed ? cp_fail_memory(error, "detections") : CP_OK;
+}
+
+static cp_status match(void *context, const cp_image *image, cp_error *error)
+{
+    scoring *s = context;
+    uint32_t number =
+        cp_name_find(&s->evaluator.truth->image_ids, cp_dataset_text(s->detector->dataset, image->id));
+    size_t count = s->objects.count;
+    cp_status status =
+        number == CP_NO_NAME ? CP_OK : cp_evaluator_add(&s->evaluator, number, &s->objects, 0, count, error);
+    s->objects.count = 0;
+    cp_buffer_cut(&s->objects.shapes, 0);
+    return status;
+}
+
+size_t cd_scoring_bytes(const cd_detector *detector, const cp_truth *truth)
+{
+    size_t detections = (size_t)detector->test.max_detections, widest = 0;
+    for (size_t i = 0; i < detector->dataset->usable_count; i++)
+        widest = CP_MAX(widest, (size_t)detector->dataset->images[detector->dataset->usable[i]].info.width);
+    /* One image's masks, at a run or two in every column, which only an untrained model comes near. */
+    return cp_evaluator_bytes(truth, detections) + (detections + truth->most_instances) * (256 + 16 * widest);
+}
+
+cp_status cd_detector_score(cd_detector *detector, cd_engine *engine, const cd_sink *sinks, size_t sink_count,
+                            const cp_truth *truth, const cp_listener *listener, cd_scores *scores,
+                            cp_error *error)
+{
+    scoring s = {.detector = detector};
+    cd_sink all[1 + CD_MAX_SINKS] = {{.detection = collect, .end_image = match, .context = &s}};
+    for (size_t i = 0; i < sink_count; i++)
+        all[1 + i] = sinks[i];
+    cp_scores figures;
+    cp_status status =
+        cp_evaluator_init(&s.evaluator, truth, (size_t)detector->test.max_detections, listener, error);
+    if (status == CP_OK)
+        status = cd_detector_run(detector, engine, all, 1 + sink_count, error);
+    if (status == CP_OK)
+        status = cp_evaluator_finish(&s.evaluator, engine->capacity.threads, &figures, error);
+    if (status == CP_OK) {
+        memcpy(scores->bbox, figures.figures[CP_BOXES], sizeof scores->bbox);
+        memcpy(scores->segm, figures.figures[CP_MASKS], sizeof scores->segm);
+        scores->max_detections = detector->test.max_detections;
+    }
+    cp_evaluator_free(&s.evaluator);
+    cp_objects_free(&s.objects);
+    return status;
+}

@@ -1,0 +1,48 @@
+/* Runs a graph on a device, in one block of memory that is planned beforehand. */
+#ifndef CD_MODEL_ENGINE_H
+#define CD_MODEL_ENGINE_H
+
+#include "model/backend.h"
+#include "model/program.h"
+
+typedef struct {
+    const cd_backend *backend;
+    cd_capacity capacity;
+    bool averages; /* keep a moving average of the weights */
+
+    cd_program training, predicting;
+    size_t weight_bytes, optimizer_bytes, arena_bytes, workspace_bytes, runtime_bytes;
+
+    cd_device *device;
+    cd_weights weights;
+    char *arena;
+} cd_engine;
+
+/* The shape that the network runs at: sides go up to a multiple of its largest stride. */
+cd_shape cd_padded_shape(int batch, int height, int width);
+
+/* Set the first three fields and zero the rest. Planning takes no device. Free the engine whatever happens.
+ */
+cp_status cd_engine_plan(cd_engine *engine, cp_error *error);
+cp_status cd_engine_open(cd_engine *engine, cp_error *error);
+void cd_engine_free(cd_engine *engine);
+
+/* All that the plan comes to. */
+size_t cd_engine_bytes(const cd_engine *engine);
+
+/* Leaves the gradients in `weights`. With no update, the weights stay as they are, but for the statistics. */
+cp_status cd_engine_train(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
+                          const cd_loss_options *options, const cd_update *update, cd_losses *losses,
+                          cp_error *error);
+
+/* With the averages if there are any. The head lasts until the engine's next use. */
+cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
+                            cd_head *head, cp_error *error);
+
+/* The weights that prediction uses. */
+static inline float *cd_engine_best_weights(const cd_engine *engine)
+{
+    return engine->averages ? engine->weights.averages : engine->weights.weights;
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* The caller's event function, in the forms that the lower layers take. */
+#ifndef CD_MODEL_EVENTS_H
+#define CD_MODEL_EVENTS_H
+
+#include "coco/dataset.h"
+#include "coco/truth.h"
+#include "cocodet.h"
+
+/* It points into itself, so must not move. */
+typedef struct {
+    cd_event_fn on_event;
+    void *user;
+    bool stop_asked;
+    cp_progress progress;
+    cp_listener listener;
+} cd_events;
+
+void cd_events_init(cd_events *events, cd_event_fn on_event, void *user);
+void cd_emit(cd_events *events, cd_event event);
+void cd_note(cd_events *events, const char *format, ...) CP_PRINTF(2);
+#define cd_warning(events, ...) cp_warn((events)->listener.warn, events, __VA_ARGS__)
+
+/* Close the dataset whatever happens. */
+cp_status cd_open_dataset(cd_events *events, const char *path, const char *images, int threads, bool strict,
+                          cp_dataset **dataset, cp_error *error);
+
+/* Refuses a plan that is over the budget or, without one, over the free memory. `resident` is the part of it
+ * that the process has already. */
+cp_status cd_check_fit(size_t planned, size_t resident, size_t budget, const char *remedy, cp_error *error);
+
+#endif

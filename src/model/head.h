@@ -1,0 +1,55 @@
+/* What the network's outputs mean. */
+#ifndef CD_MODEL_HEAD_H
+#define CD_MODEL_HEAD_H
+
+#include "model/graph.h"
+#include "model/tensor.h"
+
+enum { CD_FINEST_STRIDE = 8, CD_TARGET_STRIDE = 4 };
+
+/* Each prior predicts a small network that turns the mask features, and their position relative to it, into
+ * its mask. Its parameters lie in this order. */
+enum {
+    CD_PROTOTYPES = 8,
+    CD_MASK_INPUTS = 2 + CD_PROTOTYPES,
+    CD_HIDDEN = 8,
+    CD_WEIGHTS_1 = 0,
+    CD_WEIGHTS_2 = CD_WEIGHTS_1 + CD_HIDDEN * CD_MASK_INPUTS,
+    CD_WEIGHTS_3 = CD_WEIGHTS_2 + CD_HIDDEN * CD_HIDDEN,
+    CD_BIASES_1 = CD_WEIGHTS_3 + CD_HIDDEN,
+    CD_BIASES_2 = CD_BIASES_1 + CD_HIDDEN,
+    CD_BIAS_3 = CD_BIASES_2 + CD_HIDDEN,
+    CD_KERNEL_FLOATS
+};
+
+/* Also used for their gradients. */
+typedef struct {
+    cd_tensor scores[CD_LEVELS];  /* logits, one for each class */
+    cd_tensor boxes[CD_LEVELS];   /* left, top, right, bottom, in strides, before a ReLU */
+    cd_tensor kernels[CD_LEVELS]; /* CD_KERNEL_FLOATS */
+    cd_tensor mask_features;
+} cd_head;
+
+/* A place that predicts. An image's priors are numbered level by level, row by row. */
+typedef struct {
+    int level, pixel;
+    float x, y, stride;
+} cd_prior;
+
+static inline int cd_prior_count(int height, int width)
+{
+    int finest = height / CD_FINEST_STRIDE * (width / CD_FINEST_STRIDE);
+    return finest + finest / 4 + finest / 16;
+}
+
+static inline cd_prior cd_prior_at(const cd_head *head, int number)
+{
+    int level = 0;
+    for (; level < CD_LEVELS - 1 && number >= (int)cd_tensor_pixels(head->scores[level]); level++)
+        number -= (int)cd_tensor_pixels(head->scores[level]);
+    int stride = CD_FINEST_STRIDE << level, row = number / head->scores[level].width,
+        column = number % head->scores[level].width;
+    return (cd_prior){level, number, (float)(column * stride), (float)(row * stride), (float)stride};
+}
+
+#endif

@@ -1,0 +1,178 @@
+#include "base/memory.h"
+#include "model/checkpoint.h"
+#include "model/sinks.h"
+
+typedef struct {
+    cd_predict_options options;
+    bool scores;
+    cd_events events;
+    cp_safetensors file;
+    cd_card card;
+    cd_config config;
+    cp_dataset *dataset;
+    cp_truth truth;
+    cd_graph graph;
+    cd_detector detector;
+    cd_engine engine;
+    cd_results results;
+    cd_drawings drawings;
+} prediction;
+
+static cp_status read_model(prediction *p, cp_error *error)
+{
+    const char *path = p->options.weights;
+    CP_TRY(cp_safetensors_open(&p->file, path, error));
+    CP_TRY(cd_card_read(&p->file, &p->card, error));
+    if (!p->card.model || !p->card.class_count)
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: not a whole RTMDet-Ins model; use the last.safetensors or best.safetensors of a run", path);
+    const cd_model *asked = p->card.model;
+    if (p->options.model)
+        CP_TRY(cd_find_model(p->options.model, &asked, error));
+    if (asked != p->card.model)
+        return cp_fail(error, CP_ERROR_DATA, "%s holds %s, not %s; leave out --model", path,
+                       p->card.model->name, asked->name);
+    return cd_build_rtmdet(&p->graph, p->card.model, p->card.class_count, error);
+}
+
+static cp_status choose_pipeline(prediction *p, cp_error *error)
+{
+    cp_buffer *pipeline = &p->card.test_pipeline;
+    if (p->options.scale > 0 || (!p->config.val_pipeline && !pipeline->length)) {
+        cp_buffer_cut(pipeline, 0);
+        cp_buffer_text(pipeline, "[{");
+        cp_put_string(pipeline, "type", p->options.scale > 0 ? "Resize" : "LimitSize");
+        cp_put_double(pipeline, p->options.scale > 0 ? "scale_factor" : "max_side",
+                      p->options.scale > 0 ? p->options.scale : CD_USUAL_LONGEST_SIDE);
+        cp_put_close(pipeline, '}');
+        cd_end_test_pipeline(pipeline);
+    } else if (p->config.val_pipeline) {
+        cp_buffer_cut(pipeline, 0);
+        cp_put_tree(pipeline, p->config.val_pipeline);
+    }
+    return pipeline->failed ? cp_fail_memory(error, "the pipeline") : CP_OK;
+}
+
+static cp_status choose_settings(prediction *p, cd_test_settings *test, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    *test = p->card.test;
+    test->max_detections =
+        CP_MAX(test->max_detections, p->scores       ? cd_detection_cap_for(p->truth.most_instances)
+                                     : p->card.named ? 1
+                                                     : 100);
+    CP_TRY(cd_test_settings_read(p->config.test, p->config.name, test, error));
+    if (options->max_detections < 0 || options->max_detections > 1000000 || !(options->score_threshold <= 1))
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "max_detections runs up to a million, and score_threshold up to 1");
+    if (options->max_detections)
+        test->max_detections = options->max_detections;
+    if (options->score_threshold != 0)
+        test->score_threshold = CP_MAX(options->score_threshold, 0);
+    if (options->soft_nms)
+        test->suppression = CD_SOFT_NMS;
+    return CP_OK;
+}
+
+static cp_status plan(prediction *p, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    int threads = cp_thread_count(options->threads);
+    size_t resident = cp_resident_bytes();
+    p->detector = (cd_detector){p->dataset, &p->card, .events = &p->events};
+    CP_TRY(choose_settings(p, &p->detector.test, error));
+    CP_TRY(choose_pipeline(p, error));
+    CP_TRY(cd_detector_open(&p->detector, p->card.test_pipeline.data,
+                            options->config ? options->config : options->weights, threads, options->exact,
+                            options->strict, error));
+    if (p->scores)
+        CP_TRY(cd_detector_require_classes(&p->detector, error));
+    p->engine.capacity =
+        (cd_capacity){&p->graph, .predicting = p->detector.shape, threads, p->detector.test.candidates};
+    CP_TRY(cd_engine_plan(&p->engine, error));
+    size_t planned =
+        cp_size_add(cd_engine_bytes(&p->engine),
+                    resident + p->detector.bytes + (options->draw ? cd_drawings_bytes(p->dataset) : 0) +
+                        (p->scores ? cd_scoring_bytes(&p->detector, &p->truth) : 0));
+    cd_note(&p->events, "%s on the %s, at up to %dx%d with %d detections, in at most %s", p->card.model->name,
+            p->engine.backend->name, p->detector.shape.width, p->detector.shape.height,
+            p->detector.test.max_detections, cp_format_size(planned).text);
+    return cd_check_fit(planned, resident, options->memory_budget, "run the images smaller, with --scale",
+                        error);
+}
+
+static cp_status emit_detection(void *events, const cp_image *image, const cd_detection *detection,
+                                const cp_rle *mask, cp_error *error)
+{
+    (void)image, (void)mask, (void)error;
+    cd_emit(events, (cd_event){CD_EVENT_DETECTION, .detection = detection});
+    return CP_OK;
+}
+
+static cp_status run(prediction *p, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    if (!options->weights || !options->input)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "prediction needs weights and an input");
+    if (options->output && (cp_path_within(options->output, options->input) && cp_is_file(options->input)))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s is the input; write the results elsewhere",
+                       options->output);
+    cd_events_init(&p->events, options->on_event, options->user);
+    CP_TRY(cd_choose_backend(options->device, &p->engine.backend, error));
+    CP_TRY(cd_config_read(options->config, &p->config, error));
+    CP_TRY(read_model(p, error));
+    CP_TRY(cd_open_dataset(&p->events, options->input, options->images, options->threads, options->strict,
+                           &p->dataset, error));
+    if (p->scores && p->dataset->is_folder)
+        return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a COCO file",
+                       options->input);
+    if (p->scores) /* the dataset has warned of its faults already */
+        CP_TRY(
+            cp_truth_read(options->input, &(cp_listener){.progress = &p->events.progress}, &p->truth, error));
+    CP_TRY(plan(p, error));
+    CP_TRY(cd_engine_open(&p->engine, error));
+    CP_TRY(cd_checkpoint_read(&p->file, &p->engine, (cd_section){"", .floats = p->engine.weights.weights},
+                              &(cd_loading){0}, error));
+
+    cd_sink sinks[CD_MAX_SINKS] = {{.detection = emit_detection, .context = &p->events}};
+    if (options->output)
+        CP_TRY(cd_results_open(&p->results, &p->detector, options->output, &sinks[1], error));
+    if (options->draw) /* a threshold that was asked for holds for the pictures too */
+        CP_TRY(cd_drawings_open(&p->drawings, p->dataset, options->draw,
+                                options->score_threshold != 0 ? 0 : 0.3F, &sinks[2], error));
+    if (!p->scores)
+        return cd_detector_run(&p->detector, &p->engine, sinks, CD_MAX_SINKS, error);
+    cd_scores scores;
+    CP_TRY(cd_detector_score(&p->detector, &p->engine, sinks, CD_MAX_SINKS, &p->truth, &p->events.listener,
+                             &scores, error));
+    cd_emit(&p->events, (cd_event){CD_EVENT_SCORES, .scores = &scores});
+    return CP_OK;
+}
+
+static cp_status predict(const cd_predict_options *options, bool scores, cp_error *error)
+{
+    prediction p = {.scores = scores, .card = cd_default_card()};
+    CP_TRY(cp_copy_options(&p.options, sizeof p.options, options, error));
+    cp_status status = cd_results_finish(&p.results, run(&p, error), error);
+    cd_drawings_free(&p.drawings);
+    cd_engine_free(&p.engine);
+    cd_detector_free(&p.detector);
+    cd_graph_free(&p.graph);
+    cp_truth_free(&p.truth);
+    cp_dataset_close(p.dataset);
+    cJSON_Delete(p.config.tree);
+    cd_card_free(&p.card);
+    cp_safetensors_close(&p.file);
+    return status;
+}
+
+cp_status cd_predict(const cd_predict_options *options, cp_error *error)
+{
+    return predict(options, false, error);
+}
+
+cp_status cd_evaluate(const cd_predict_options *options, cp_error *error)
+{
+    return predict(options, true, error);
+}

@@ -1,0 +1,35 @@
+#ifndef CD_MODEL_TENSOR_H
+#define CD_MODEL_TENSOR_H
+
+#include "base/numbers.h"
+
+/* Every back end pads channels with zeros to a multiple of this. Their order in memory is its own affair. */
+enum { CD_BLOCK = 8 };
+
+/* Of a batch of images. */
+typedef struct {
+    int batch, height, width;
+} cd_shape;
+
+typedef struct {
+    float *data; /* NULL if it is not wanted */
+    int batch, channels, height, width;
+} cd_tensor;
+
+static inline int cd_blocks(int channels)
+{
+    return cp_divide_up(channels, CD_BLOCK);
+}
+
+static inline size_t cd_tensor_pixels(cd_tensor tensor)
+{
+    return (size_t)tensor.height * (size_t)tensor.width;
+}
+
+static inline size_t cd_tensor_floats(cd_tensor tensor)
+{
+    return cp_size_mul(cd_tensor_pixels(tensor),
+                       (size_t)tensor.batch * (size_t)cd_blocks(tensor.channels) * CD_BLOCK);
+}
+
+#endif

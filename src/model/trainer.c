@@ -1,0 +1,249 @@
+/* Setting up a run: from options to a plan. */
+#include "model/trainer.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+enum { DEFAULT_BATCH = 4, DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
+
+static cp_status check_options(cd_train_options *options, cp_error *error)
+{
+    if (!options->annotations)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "training needs annotations");
+    if (options->steps < 0 || options->epochs < 0 || options->batch_size < 0 || options->max_masks < 0 ||
+        !(options->learning_rate >= 0))
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "steps, epochs, batch_size, max_masks and learning_rate cannot be negative");
+    options->threads = cp_thread_count(options->threads);
+    return CP_OK;
+}
+
+static cp_status settle_model(cd_trainer *trainer, cp_error *error)
+{
+    const cd_train_options *options = &trainer->options;
+    CP_TRY(cd_find_resume_file(trainer, error));
+    if (!trainer->resuming && options->load_from) {
+        CP_TRY(cp_safetensors_open(&trainer->start, options->load_from, error));
+        CP_TRY(cd_card_read(&trainer->start, &trainer->start_card, error));
+    }
+    const cd_model *theirs = trainer->card.model = trainer->start_card.model;
+    if (options->model)
+        CP_TRY(cd_find_model(options->model, &trainer->card.model, error));
+    if (!trainer->card.model)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "no model is named; add --model, such as rtmdet-ins-tiny");
+    if (theirs && theirs != trainer->card.model)
+        return cp_fail(error, CP_ERROR_DATA, "%s holds %s, not %s; use --model %s", trainer->start.path,
+                       theirs->name, trainer->card.model->name, theirs->name);
+    return CP_OK;
+}
+
+/* Options come first, then the config, then a resumed run's own. */
+static cp_status settle_batch(cd_trainer *trainer, cp_error *error)
+{
+    cd_run_state *state = &trainer->state;
+    int asked = trainer->options.batch_size ? trainer->options.batch_size : trainer->config.batch_size;
+    if (!trainer->resuming) {
+        *state = (cd_run_state){
+            .batch_size = asked ? asked : DEFAULT_BATCH, .seed = trainer->options.seed, .best_score = -2};
+        return CP_OK;
+    }
+    if (asked && asked != state->batch_size)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s: the run had batches of %d; keep to that, or start anew with --load-from",
+                       trainer->start.path, state->batch_size);
+    if (!cd_same_classes(&trainer->card, &trainer->start_card))
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: the run had other classes than %s; start anew with --load-from",
+                       trainer->start.path, trainer->options.annotations);
+    return CP_OK;
+}
+
+static void settle_schedule(cd_trainer *trainer)
+{
+    const cd_train_options *options = &trainer->options;
+    cd_config *config = &trainer->config;
+    cd_run_state *state = &trainer->state;
+    int64_t per_epoch = trainer->steps_per_epoch = (int64_t)cp_loader_batches_per_epoch(trainer->loaders[0]);
+    const int64_t choices[] = {options->steps,
+                               options->epochs * per_epoch,
+                               state->steps,
+                               config->steps,
+                               config->epochs * per_epoch,
+                               CP_MAX((DEFAULT_STEPS + per_epoch - 1) / per_epoch, FEWEST_EPOCHS) *
+                                   per_epoch};
+    for (size_t i = CP_COUNT(choices); i-- > 0;)
+        state->steps = choices[i] ? choices[i] : state->steps;
+    int64_t epochs = (state->steps + per_epoch - 1) / per_epoch;
+    int64_t late_epochs =
+        config->stage2_epochs ? config->stage2_epochs : (epochs + 14) / 15; /* RTMDet's 20 of 300 */
+    trainer->stage1_steps = CP_MAX(epochs - late_epochs, 0) * per_epoch;
+    if (!config->val_interval)
+        config->val_interval =
+            (int)CP_MIN(CP_MAX((epochs + 9) / 10, (100 + per_epoch - 1) / per_epoch), INT32_MAX);
+    if (config->average_momentum == 0)
+        config->average_momentum = CP_CLAMP(30.0 / (double)state->steps, 0.0002, 1);
+
+    double growth = config->rate_batch ? (double)state->batch_size / config->rate_batch : 1;
+    if (options->learning_rate > 0 || !trainer->resuming)
+        state->rate = options->learning_rate > 0 ? options->learning_rate
+                                                 : config->rate * (config->sgd ? growth : sqrt(growth));
+}
+
+static cp_status open_validation(cd_trainer *trainer, cp_error *error)
+{
+    const cd_train_options *options = &trainer->options;
+    size_t most_instances = 0;
+    for (size_t i = 0; i < trainer->dataset->image_count; i++)
+        most_instances = CP_MAX(most_instances, trainer->dataset->images[i].count);
+    if (options->val_annotations) {
+        CP_TRY(cd_open_dataset(&trainer->events, options->val_annotations, options->val_images,
+                               options->threads, options->strict, &trainer->val_dataset, error));
+        if (!trainer->val_dataset->instance_count)
+            return cp_fail(error, CP_ERROR_DATA,
+                           "%s: it has no instances to validate on; name a labelled COCO file",
+                           options->val_annotations);
+        CP_TRY(cp_truth_read(options->val_annotations, &(cp_listener){.progress = &trainer->events.progress},
+                             &trainer->truth, error));
+    }
+    trainer->card.test.max_detections =
+        cd_detection_cap_for(CP_MAX(most_instances, trainer->truth.most_instances));
+    return cd_test_settings_read(trainer->config.test, trainer->config.name, &trainer->card.test, error);
+}
+
+static cp_status plan_engine(cd_trainer *trainer, cp_error *error)
+{
+    const cd_train_options *options = &trainer->options;
+    cd_card *card = &trainer->card;
+    if (trainer->val_dataset) {
+        trainer->validator =
+            (cd_detector){trainer->val_dataset, card, card->test, .events = &trainer->events};
+        CP_TRY(cd_detector_open(&trainer->validator, card->test_pipeline.data, trainer->config.name,
+                                options->threads, options->exact, options->strict, error));
+        CP_TRY(cd_detector_require_classes(&trainer->validator, error));
+    }
+    for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
+        card->input_width = CP_MAX(card->input_width, cp_loader_plan(trainer->loaders[stage])->max_width);
+        card->input_height = CP_MAX(card->input_height, cp_loader_plan(trainer->loaders[stage])->max_height);
+    }
+    int batch = (int)CP_MIN((size_t)trainer->state.batch_size, cp_dataset_image_count(trainer->dataset));
+    cd_shape largest = cd_padded_shape(batch, card->input_height, card->input_width);
+    if ((int64_t)largest.batch * largest.height * largest.width > INT32_MAX)
+        return cp_fail(error, CP_ERROR_MEMORY,
+                       "a batch of %d at %dx%d has over 2^31 pixels; use a smaller batch, or crop", batch,
+                       largest.width, largest.height);
+    trainer->engine.capacity = (cd_capacity){&trainer->graph, largest, trainer->validator.shape,
+                                             options->threads, trainer->validator.test.candidates};
+    trainer->engine.averages = trainer->config.averages;
+    return cd_engine_plan(&trainer->engine, error);
+}
+
+static void add_up(cd_trainer *trainer)
+{
+    const cd_engine *engine = &trainer->engine;
+    cd_memory_plan *plan = &trainer->plan;
+    plan->loader_bytes = trainer->validator.bytes;
+    size_t cache = 0; /* the first stage's is freed before the second's fills */
+    for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
+        const cp_memory_plan *loader = cp_loader_plan(trainer->loaders[stage]);
+        plan->loader_bytes += loader->batch_bytes + loader->worker_bytes;
+        cache = CP_MAX(cache, loader->cache_bytes);
+    }
+    plan->loader_bytes += cache;
+    plan->weight_bytes = engine->weight_bytes;
+    plan->optimizer_bytes = engine->optimizer_bytes;
+    plan->activation_bytes = engine->arena_bytes;
+    plan->workspace_bytes = engine->workspace_bytes;
+    plan->runtime_bytes = engine->runtime_bytes;
+    plan->validation_bytes =
+        trainer->val_dataset ? cd_scoring_bytes(&trainer->validator, &trainer->truth) : 0;
+    plan->planned_bytes = cp_size_add(cd_engine_bytes(engine),
+                                      plan->process_bytes + plan->loader_bytes + plan->validation_bytes);
+}
+
+/* Decoding is a small part of a step, so the cache gets only spare room, and only in a run of many epochs. */
+static size_t room_for_cache(const cd_trainer *trainer)
+{
+    const cd_train_options *options = &trainer->options;
+    size_t limit = options->memory_budget ? options->memory_budget : cp_available_bytes() / 2,
+           needed = cp_size_add(trainer->plan.planned_bytes, 8 * CP_MIB);
+    if (options->no_cache || trainer->state.steps < 10 * trainer->steps_per_epoch ||
+        limit < cp_size_add(needed, 8 * CP_MIB))
+        return 0;
+    return CP_MIN(limit - needed, 256 * CP_MIB);
+}
+
+static cp_status prepare(cd_trainer *trainer, cp_error *error)
+{
+    cd_train_options *options = &trainer->options;
+    CP_TRY(check_options(options, error));
+    cd_events_init(&trainer->events, options->on_event, options->user);
+    CP_TRY(cd_choose_backend(options->device, &trainer->engine.backend, error));
+    CP_TRY(cd_config_read(options->config, &trainer->config, error));
+    CP_TRY(settle_model(trainer, error));
+    CP_TRY(cd_open_dataset(&trainer->events, options->annotations, options->images, options->threads,
+                           options->strict, &trainer->dataset, error));
+    CP_TRY(cd_settle_classes(trainer, error));
+    CP_TRY(settle_batch(trainer, error));
+    CP_TRY(cd_open_pipelines(trainer, error));
+    CP_TRY(open_validation(trainer, error));
+    CP_TRY(cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error));
+    trainer->plan.process_bytes = cp_size_align(cp_resident_bytes(), 4 * CP_MIB);
+
+    CP_TRY(cd_open_loaders(trainer, 0, error));
+    settle_schedule(trainer);
+    CP_TRY(cd_inspect_samples(trainer, error));
+    CP_TRY(plan_engine(trainer, error));
+    add_up(trainer);
+    CP_TRY(cd_open_loaders(trainer, room_for_cache(trainer), error)); /* also forgets the samples inspected */
+    add_up(trainer);
+    return CP_OK;
+}
+
+cp_status cd_trainer_open(const cd_train_options *options, cd_trainer **trainer, cp_error *error)
+{
+    if (!trainer)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "cd_trainer_open needs a place for the trainer");
+    cd_trainer *made = *trainer = cp_alloc(1, sizeof *made);
+    if (!made)
+        return cp_fail_memory(error, "the trainer");
+    made->card = cd_default_card();
+    made->start_card = cd_default_card();
+    made->lock = -1;
+    cp_status status = cp_copy_options(&made->options, sizeof made->options, options, error);
+    if (status == CP_OK)
+        status = prepare(made, error);
+    if (status != CP_OK) {
+        cd_trainer_close(made);
+        *trainer = NULL;
+    }
+    return status;
+}
+
+const cd_memory_plan *cd_trainer_plan(const cd_trainer *trainer)
+{
+    return &trainer->plan;
+}
+
+void cd_trainer_close(cd_trainer *trainer)
+{
+    if (!trainer)
+        return;
+    cd_work_dir_close(trainer);
+    cd_engine_free(&trainer->engine);
+    cd_graph_free(&trainer->graph);
+    cd_detector_free(&trainer->validator);
+    cp_truth_free(&trainer->truth);
+    cp_dataset_close(trainer->val_dataset);
+    for (int stage = 0; stage < CD_STAGES; stage++) {
+        cp_loader_close(trainer->loaders[stage]);
+        cp_pipeline_free(trainer->pipelines[stage]);
+    }
+    free(trainer->class_of_label);
+    cp_dataset_close(trainer->dataset);
+    cp_safetensors_close(&trainer->start);
+    cd_card_free(&trainer->start_card);
+    cd_card_free(&trainer->card);
+    cJSON_Delete(trainer->config.tree);
+    free(trainer);
+}

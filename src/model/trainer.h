@@ -1,0 +1,71 @@
+/* A training run, and the parts that set it up and carry it out. */
+#ifndef CD_MODEL_TRAINER_H
+#define CD_MODEL_TRAINER_H
+
+#include "model/detector.h"
+
+enum { CD_STAGES = 2 };
+
+/* What a resumed run takes over. */
+typedef struct {
+    int64_t step, steps;
+    double rate, best_score;
+    int batch_size;
+    uint64_t seed;
+} cd_run_state;
+
+struct cd_trainer {
+    cd_train_options options;
+    cd_events events;
+    cd_config config;
+    cd_card card;
+    cd_run_state state;
+    bool ran;
+
+    cp_safetensors start; /* the file to resume or to load from, if its path is set */
+    cd_card start_card;
+    bool resuming;
+    cp_path resume_path;
+
+    cp_dataset *dataset;
+    int *class_of_label;
+    cp_pipeline *pipelines[CD_STAGES];
+    cp_loader *loaders[CD_STAGES];
+    int64_t steps_per_epoch, stage1_steps;
+
+    cp_dataset *val_dataset;
+    cp_truth truth;
+    cd_detector validator;
+
+    cd_graph graph;
+    cd_engine engine;
+    cd_memory_plan plan;
+    int lock; /* on the work folder */
+    FILE *log;
+    cp_buffer line;
+};
+
+/* trainer_data.c: the classes, the pipelines and their loaders, and the checks on them. */
+cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error);
+cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error);
+cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error);
+cp_status cd_inspect_samples(cd_trainer *trainer, cp_error *error); /* also makes the test pipeline */
+
+/* work_dir.c */
+cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error);
+cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error);
+void cd_work_dir_close(cd_trainer *trainer);
+cp_status cd_restore(cd_trainer *trainer, cp_error *error);
+cp_status cd_save_weights(cd_trainer *trainer, const char *name, cp_error *error);
+cp_status cd_save_last(cd_trainer *trainer, cp_error *error);
+cp_status cd_save_numbered(cd_trainer *trainer, cp_error *error);
+cp_status cd_log_step(cd_trainer *trainer, const cd_step *step, cp_error *error);
+cp_status cd_log_scores(cd_trainer *trainer, const cd_scores *scores, cp_error *error);
+
+/* The loader of the next step. */
+static inline cp_loader *cd_current_loader(const cd_trainer *trainer)
+{
+    return trainer->loaders[trainer->loaders[1] && trainer->state.step >= trainer->stage1_steps];
+}
+
+#endif

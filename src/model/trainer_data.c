@@ -1,0 +1,263 @@
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "model/trainer.h"
+#include "offline/survey.h"
+#include "transforms/pipeline.h"
+
+/* ---- Classes ---- */
+
+static cp_status add_listed_class(cd_trainer *trainer, const cJSON *listed, cp_error *error)
+{
+    const char *name = cJSON_GetStringValue(listed);
+    if (!name || cd_card_find_class(&trainer->card, name) != CD_NONE)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s: classes must be a list of different names",
+                       trainer->config.name);
+    for (size_t label = 0; label < cp_dataset_class_count(trainer->dataset); label++)
+        if (strcmp(cp_dataset_class_name(trainer->dataset, label), name) == 0)
+            return cd_card_add_label(&trainer->card, trainer->dataset, label, error);
+    return cp_fail(error, CP_ERROR_DATA,
+                   "%s: class \"%s\" is not a category of %s; correct it, or leave out classes",
+                   trainer->config.name, name, trainer->dataset->path.text);
+}
+
+cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error)
+{
+    const cp_dataset *dataset = trainer->dataset;
+    const cd_config *config = &trainer->config;
+    cd_card *card = &trainer->card;
+    size_t labels = cp_dataset_class_count(dataset);
+    if (!dataset->instance_count)
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: it has no instances to train on; see what `cocoprep check` says",
+                       dataset->path.text);
+    card->named = true;
+    for (const cJSON *listed = config->classes ? config->classes->child : NULL; listed; listed = listed->next)
+        CP_TRY(add_listed_class(trainer, listed, error));
+    if (!(trainer->class_of_label = cp_alloc(labels, sizeof(int))))
+        return cp_fail_memory(error, "the classes");
+    for (size_t label = 0; label < labels; label++) {
+        if (!config->classes)
+            CP_TRY(cd_card_add_label(card, dataset, label, error));
+        trainer->class_of_label[label] =
+            config->classes ? cd_card_find_class(card, cp_dataset_class_name(dataset, label)) : (int)label;
+    }
+    for (const cp_annotation *a = dataset->annotations; a < dataset->annotations + dataset->annotation_count;
+         a++)
+        if (a->usable && !a->crowd && trainer->class_of_label[a->label] == CD_NONE)
+            return cp_fail(
+                error, CP_ERROR_DATA,
+                "%s: annotation %s is a \"%s\", which is not among the classes of %s; add it there",
+                dataset->path.text, cp_dataset_text(dataset, a->id), cp_dataset_class_name(dataset, a->label),
+                config->name);
+    if (config->class_count && config->class_count != card->class_count)
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: num_classes is %d, and the labels of %s have %d classes; correct it or leave it out",
+            config->name, config->class_count, dataset->path.text, card->class_count);
+    return CP_OK;
+}
+
+/* ---- Pipelines ---- */
+
+/* Crops at the images' own scale, of the size of a typical image up to 512. */
+static cp_status default_pipeline(const cp_dataset *dataset, cp_pipeline **pipeline, cp_error *error)
+{
+    cp_survey survey;
+    cp_status status = cp_survey_take(dataset, &survey, error);
+    cd_shape crop =
+        cd_padded_shape(1, (int)CP_MIN(survey.heights.median, 512), (int)CP_MIN(survey.widths.median, 512));
+    cp_survey_free(&survey);
+    CP_TRY(status);
+    char text[600];
+    snprintf(text, sizeof text,
+             "[{\"type\":\"LimitSize\",\"max_side\":%d},"
+             "{\"type\":\"RandomCrop\",\"crop_size\":[%d,%d],\"recompute_bbox\":true,\"allow_negative_crop\":"
+             "true},"
+             "{\"type\":\"FilterAnnotations\",\"keep_empty\":false},{\"type\":\"YOLOXHSVRandomAug\"},{"
+             "\"type\":\"RandomFlip\",\"prob\":0.5},"
+             "{\"type\":\"Pad\",\"size\":[%d,%d],\"pad_val\":114}]",
+             CD_USUAL_LONGEST_SIDE, crop.width, crop.height, crop.width, crop.height);
+    return cp_pipeline_parse(text, NULL, pipeline, error);
+}
+
+cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error)
+{
+    const cd_config *config = &trainer->config;
+    if (config->pipeline)
+        CP_TRY(cp_pipeline_from_tree(config->pipeline, config->name, NULL, &trainer->pipelines[0], error));
+    else
+        CP_TRY(default_pipeline(trainer->dataset, &trainer->pipelines[0], error));
+    if (config->stage2_pipeline)
+        CP_TRY(cp_pipeline_from_tree(config->stage2_pipeline, config->name,
+                                     &(cp_pipeline_options){sizeof(cp_pipeline_options), .key = "stage2"},
+                                     &trainer->pipelines[1], error));
+    const cp_pipeline *first = trainer->pipelines[0];
+    cd_card *card = &trainer->card;
+    if (!first->normalizes &&
+        trainer->start_card.named) { /* weights keep the normalisation that they learnt with */
+        card->normalization = trainer->start_card.normalization;
+        card->order = trainer->start_card.order;
+    }
+    for (int c = 0; first->normalizes && c < 3; c++) {
+        card->order = first->is_rgb ? CP_RGB : CP_BGR;
+        card->normalization.mean[c] = first->mean[first->is_rgb ? c : 2 - c];
+        card->normalization.std[c] = first->std[first->is_rgb ? c : 2 - c];
+    }
+    return CP_OK;
+}
+
+/* A loader's budget is of the whole process, so a cache of a given size takes a second opening. */
+cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error)
+{
+    const cd_train_options *given = &trainer->options;
+    cp_loader_options options = {sizeof options,
+                                 .batch_size = trainer->state.batch_size,
+                                 .threads = cp_divide_up(given->threads, 4),
+                                 .prefetch = 2,
+                                 .mask_stride = CD_TARGET_STRIDE,
+                                 .seed = trainer->state.seed,
+                                 .channel_order = trainer->card.order,
+                                 .no_shuffle = given->no_shuffle,
+                                 .exact = given->exact,
+                                 .skip_normalize = true,
+                                 .strict = given->strict,
+                                 .warn = trainer->events.listener.warn,
+                                 .warn_user = &trainer->events};
+    for (int stage = 0; stage < CD_STAGES && trainer->pipelines[stage]; stage++) {
+        cp_loader **loader = &trainer->loaders[stage];
+        options.no_cache = !cache_bytes;
+        if (*loader) {
+            const cp_memory_plan *plan = cp_loader_plan(*loader);
+            options.memory_budget = plan->planned_bytes + cache_bytes;
+            cp_loader_close(*loader);
+        }
+        CP_TRY(cp_loader_open(trainer->dataset, trainer->pipelines[stage], &options, loader, error));
+    }
+    return CP_OK;
+}
+
+/* ---- What the samples look like ---- */
+
+enum { INSPECTED_SAMPLES = 32, SMALLEST_USEFUL_SIZE = 8 };
+
+typedef struct {
+    cp_keyed scales[INSPECTED_SAMPLES];
+    size_t samples, objects, below[4]; /* objects under 8, 4, 2 and 1 pixels */
+    int uneven_width, uneven_height;   /* of a batch that the strides do not divide */
+} inspection;
+
+static cp_status inspect(cp_loader *loader, inspection *seen, cp_error *error)
+{
+    while (seen->samples < INSPECTED_SAMPLES) {
+        const cp_batch *batch;
+        CP_TRY(cp_loader_next(loader, &batch, error));
+        for (const float *back = batch->to_source;
+             back < batch->to_source + 6 * batch->size && seen->samples < INSPECTED_SAMPLES; back += 6)
+            seen->scales[seen->samples++].key = 1 / sqrt(fabs((double)back[0] * back[4]));
+        for (const float *box = batch->boxes; box < batch->boxes + 4 * batch->instance_count;
+             box += 4, seen->objects++)
+            for (int i = 0; i < 4; i++)
+                seen->below[i] +=
+                    sqrtf((box[2] - box[0]) * (box[3] - box[1])) < (float)(SMALLEST_USEFUL_SIZE >> i);
+        if (batch->width % CD_LARGEST_STRIDE || batch->height % CD_LARGEST_STRIDE) {
+            seen->uneven_width = batch->width;
+            seen->uneven_height = batch->height;
+        }
+        cp_loader_release(loader, batch);
+    }
+    cp_sort_keyed(seen->scales, seen->samples);
+    return CP_OK;
+}
+
+static double number_at(const cJSON *pair, int index)
+{
+    const cJSON *item = cJSON_IsArray(pair) ? cJSON_GetArrayItem(pair, index) : pair;
+    return cJSON_GetNumberValue(item);
+}
+
+/* Writes the middle of a step that resizes to a size. False for one that resizes by a factor. */
+static bool put_typical_resize(cp_buffer *out, const cJSON *step)
+{
+    const cJSON *sizes =
+                    cp_json_get(step, "scales") ? cp_json_get(step, "scales") : cp_json_get(step, "scale"),
+                *ratios = cp_json_get(step, "ratio_range");
+    if (!sizes)
+        return false;
+    bool several = cJSON_IsArray(sizes->child);
+    int count = several ? cJSON_GetArraySize(sizes) : 1;
+    double ratio = ratios ? sqrt(number_at(ratios, 0) * number_at(ratios, 1)) : 1, sides[2] = {0, 0};
+    if (ratios && number_at(ratios, 0) <= 1 && number_at(ratios, 1) >= 1)
+        ratio = 1;
+    for (int i = 0; i < 2 * count; i++)
+        sides[i % 2] += ratio * number_at(several ? cJSON_GetArrayItem(sizes, i / 2) : sizes, i % 2) / count;
+    cp_buffer_printf(out, "{\"type\":\"Resize\",\"scale\":[%ld,%ld],\"keep_ratio\":%s}",
+                     CP_MAX(lround(sides[0]), 1), CP_MAX(lround(sides[1]), 1),
+                     cJSON_IsTrue(cp_json_get(step, "keep_ratio")) ? "true" : "false");
+    return true;
+}
+
+/* Prediction should see objects at the scale of training. If that fits whole images to a size, so does this;
+ * otherwise it takes the samples' typical factor. */
+static void make_test_pipeline(cd_trainer *trainer, double typical_scale)
+{
+    const cd_config *config = &trainer->config;
+    const cJSON *list = config->stage2_pipeline ? config->stage2_pipeline : config->pipeline, *fitting = NULL;
+    cp_buffer *out = &trainer->card.test_pipeline;
+    int resizes = 0, longest = CD_USUAL_LONGEST_SIDE;
+    bool cropped = false;
+    for (const cJSON *step = list ? list->child : NULL; step; step = step->next) {
+        const char *type = cJSON_GetStringValue(cp_json_get(step, "type"));
+        cropped |= strstr(type, "Crop") != NULL;
+        if (strstr(type, "Resize") || strstr(type, "LimitSize"))
+            fitting = !resizes++ && !cropped ? step : NULL;
+    }
+    cp_buffer_text(out, "[");
+    if (fitting && cp_json_get(fitting, "max_side")) {
+        cp_put_tree(out, fitting);
+    } else if (!fitting || !put_typical_resize(out, fitting)) {
+        for (size_t i = 0; list && i < trainer->dataset->usable_count; i++) {
+            const cp_image_info *info = &trainer->dataset->images[trainer->dataset->usable[i]].info;
+            longest = CP_MAX(longest, CP_MAX(info->width, info->height));
+        }
+        cp_buffer_printf(out, "{\"type\":\"LimitSize\",\"max_side\":%d}", longest);
+        if (resizes) {
+            cp_buffer_text(out, ",{\"type\":\"Resize\"");
+            cp_put_fixed(out, "scale_factor", typical_scale);
+            cp_put_close(out, '}');
+        }
+    }
+    cd_end_test_pipeline(out);
+}
+
+cp_status cd_inspect_samples(cd_trainer *trainer, cp_error *error)
+{
+    inspection seen = {0};
+    CP_TRY(inspect(trainer->loaders[trainer->loaders[1] != NULL], &seen, error));
+    if (seen.uneven_width)
+        cd_note(&trainer->events,
+                "the network's strides do not divide sizes such as %dx%d, so batches are padded to a "
+                "multiple of 32; Pad with size_divisor 32 would choose the colour",
+                seen.uneven_width, seen.uneven_height);
+    int doublings = 0;
+    while (doublings < 4 && 4 * seen.below[doublings] > seen.objects)
+        doublings++;
+    if (doublings)
+        cd_warning(&trainer->events,
+                   "%s: %.0f%% of the objects come out under %d pixels, too small for the network; enlarge "
+                   "them, as with a Resize by a scale_factor of %d",
+                   trainer->config.name, 100.0 * (double)seen.below[0] / (double)seen.objects,
+                   SMALLEST_USEFUL_SIZE, 1 << doublings);
+    if (trainer->config.val_pipeline)
+        cp_put_tree(&trainer->card.test_pipeline, trainer->config.val_pipeline);
+    else
+        make_test_pipeline(trainer, seen.scales[seen.samples / 2].key);
+    if (trainer->card.test_pipeline.failed)
+        return cp_fail_memory(error, "the test pipeline");
+    if (!trainer->config.val_pipeline)
+        return CP_OK;
+    cp_pipeline *checked; /* now, rather than when the weights are first used */
+    CP_TRY(cd_parse_test_pipeline(trainer->card.test_pipeline.data, trainer->config.name, &checked, error));
+    cp_pipeline_free(checked);
+    return CP_OK;
+}

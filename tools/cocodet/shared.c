@@ -1,0 +1,169 @@
+#include "cocodet/shared.h"
+
+#include <unistd.h>
+
+#include "base/cpu.h"
+#include "base/memory.h"
+
+#define DEVICE_FLAG                                                        \
+    {                                                                      \
+        "--device", FLAG_TEXT, "DEVICE", "auto or cpu", .fallback = "auto" \
+    }
+
+const cli_flag train_flags[] = {
+    {"--model", FLAG_TEXT, "NAME",
+     .help = "rtmdet-ins-nano, -tiny, -s, -m, -l or -x (default: that of the weights loaded)"},
+    {"--val", FLAG_TEXT, "ANN", .help = "a COCO file to validate on"},
+    {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: the usual places beside it)"},
+    {"--batch-size", FLAG_INT, "N", "images in a step (default: 4)", .min = 1, .max = 65536},
+    {"--epochs", FLAG_INT, "N", "the length of the run (default: about 2,500 steps, and at least 12 epochs)",
+     .min = 1},
+    {"--steps", FLAG_INT, "N", "its length in steps instead", .min = 1},
+    {"--lr", FLAG_NUMBER, "RATE", "the learning rate (default: 0.002, scaled to the batch)", .min = 1e-30,
+     .max = 1e38},
+    {"--load-from", FLAG_TEXT, "WEIGHTS", .help = "start from a model, with any classes, or from a backbone"},
+    {"--max-masks", FLAG_INT, "N", "the most positives in a batch's mask loss (default: all)", .min = 1},
+    DEVICE_FLAG,
+    {"--amp", FLAG_SWITCH, .help = "half precision, which the CPU does not use"},
+    {0},
+};
+
+const cli_flag predict_flags[] = {
+    {"--model", FLAG_TEXT, "NAME", .help = "what the weights must be"},
+    {"--max-dets", FLAG_INT, "N", "the most detections in an image (default: from the data)", .min = 1,
+     .max = 1e6},
+    {"--score-thr", FLAG_NUMBER, "T", "the least score (default: 0.05, and 0.3 in pictures)", .max = 1},
+    {"--soft-nms", FLAG_SWITCH, .help = "lower the scores of overlapping boxes, instead of dropping them"},
+    {"--scale", FLAG_NUMBER, "F", "run images at this factor of their size (default: as in training)",
+     .min = 0.001, .max = 1000},
+    {"--config", FLAG_TEXT, "FILE", .help = "its val_pipeline and test replace those of the weights"},
+    {"--draw", FLAG_TEXT, "DIR", .help = "also write each image with its detections"},
+    {"--memory-budget", FLAG_BYTES, "SIZE", .help = "refuse to take more"},
+    EXACT_FLAG,
+    DEVICE_FLAG,
+    {0},
+};
+
+/* A terminal gets a line that is redrawn, and a log file one every ten seconds. */
+static void show_step(display *shown, const cd_step *step)
+{
+    double losses[] = {step->loss_cls, step->loss_bbox, step->loss_mask}, weight = shown->step.step ? 0.1 : 1,
+           now = cp_seconds();
+    shown->step = *step;
+    shown->mean_seconds += weight * (step->seconds - shown->mean_seconds);
+    for (int i = 0; i < 3; i++)
+        shown->mean_losses[i] += weight * (losses[i] - shown->mean_losses[i]);
+    bool lasting = step->step == step->steps || !isatty(STDERR_FILENO);
+    if (step->step < step->steps && now - shown->last_printed < (lasting ? 10 : 0.2))
+        return;
+    shown->last_printed = now;
+    long left = (long)(shown->mean_seconds * (double)(step->steps - step->step));
+    char text[200];
+    snprintf(text, sizeof text,
+             "%lld/%lld  cls %.3f  box %.3f  mask %.3f  %.2f s/step  %s  %ld:%02ld:%02ld left",
+             (long long)step->step, (long long)step->steps, shown->mean_losses[0], shown->mean_losses[1],
+             shown->mean_losses[2], shown->mean_seconds, cp_format_size(cp_peak_resident_bytes()).text,
+             left / 3600, left / 60 % 60, left % 60);
+    if (lasting)
+        cli_note(shown->call, "%s", text);
+    else
+        cli_status_line(shown->call, text);
+}
+
+static bool show(void *user, const cd_event *event)
+{
+    display *shown = user;
+    cli_call *call = shown->call;
+    if (event->kind == CD_EVENT_NOTE)
+        cli_note(call, "%s", event->message);
+    if (event->kind == CD_EVENT_WARNING)
+        cli_warn(call, event->message);
+    if (event->kind == CD_EVENT_PROGRESS)
+        call->progress.report(call, event->message, event->done, event->total);
+    if (event->kind == CD_EVENT_STEP)
+        show_step(shown, event->step);
+    if (event->kind == CD_EVENT_SCORES) {
+        shown->scores = *event->scores;
+        shown->has_scores = true;
+        if (shown->step.step)
+            cli_note(call, "epoch %lld: box AP %.3f, mask AP %.3f", (long long)shown->step.epoch,
+                     event->scores->bbox[0], event->scores->segm[0]);
+    }
+    shown->detections += event->kind == CD_EVENT_DETECTION;
+    return !cli_interrupted();
+}
+
+cd_train_options train_options_of(display *shown)
+{
+    cli_call *call = shown->call;
+    if (cli_given(call, "--amp"))
+        cli_note(call, "--amp changes nothing on the CPU, which trains in float32");
+    return (cd_train_options){.struct_size = sizeof(cd_train_options),
+                              .annotations = call->operands[0],
+                              .images = cli_text(call, "--images"),
+                              .val_annotations = cli_text(call, "--val"),
+                              .val_images = cli_text(call, "--val-images"),
+                              .model = cli_text(call, "--model"),
+                              .config = cli_text(call, "--config"),
+                              .work_dir = cli_text(call, "--work-dir"),
+                              .load_from = cli_text(call, "--load-from"),
+                              .device = cli_text(call, "--device"),
+                              .learning_rate = cli_number(call, "--lr"),
+                              .steps = cli_int(call, "--steps"),
+                              .epochs = cli_int(call, "--epochs"),
+                              .batch_size = cli_int(call, "--batch-size"),
+                              .threads = cli_int(call, "--threads"),
+                              .max_masks = cli_int(call, "--max-masks"),
+                              .seed = cli_seed(call),
+                              .memory_budget = cli_bytes(call, "--memory-budget"),
+                              .resume = cli_given(call, "--resume"),
+                              .no_shuffle = cli_given(call, "--no-shuffle"),
+                              .no_cache = cli_given(call, "--no-cache"),
+                              .exact = cli_given(call, "--exact"),
+                              .strict = cli_given(call, "--strict"),
+                              .on_event = show,
+                              .user = shown};
+}
+
+cd_predict_options predict_options_of(display *shown)
+{
+    const cli_call *call = shown->call;
+    double threshold = cli_number(call, "--score-thr");
+    return (cd_predict_options){.struct_size = sizeof(cd_predict_options),
+                                .weights = call->operands[0],
+                                .input = call->operands[1],
+                                .images = cli_text(call, "--images"),
+                                .output = cli_text(call, "--output"),
+                                .draw = cli_text(call, "--draw"),
+                                .model = cli_text(call, "--model"),
+                                .config = cli_text(call, "--config"),
+                                .device = cli_text(call, "--device"),
+                                .scale = cli_number(call, "--scale"),
+                                .score_threshold =
+                                    cli_given(call, "--score-thr") && threshold == 0 ? -1 : threshold,
+                                .max_detections = cli_int(call, "--max-dets"),
+                                .threads = cli_int(call, "--threads"),
+                                .memory_budget = cli_bytes(call, "--memory-budget"),
+                                .soft_nms = cli_given(call, "--soft-nms"),
+                                .exact = cli_given(call, "--exact"),
+                                .strict = cli_given(call, "--strict"),
+                                .on_event = show,
+                                .user = shown};
+}
+
+void put_plan(cli_call *call, const cd_memory_plan *plan, bool print)
+{
+    const struct {
+        const char *name;
+        size_t bytes;
+    } parts[] = {{"process", plan->process_bytes},       {"loader", plan->loader_bytes},
+                 {"weight", plan->weight_bytes},         {"optimizer", plan->optimizer_bytes},
+                 {"activation", plan->activation_bytes}, {"workspace", plan->workspace_bytes},
+                 {"validation", plan->validation_bytes}, {"runtime", plan->runtime_bytes},
+                 {"planned", plan->planned_bytes}};
+    for (size_t i = 0; i < CP_COUNT(parts); i++) {
+        cp_buffer_printf(&call->json, "%s\"%s_bytes\":%zu", i ? "," : "", parts[i].name, parts[i].bytes);
+        if (print)
+            cli_print(call, "%-12s%10s\n", parts[i].name, cp_format_size(parts[i].bytes).text);
+    }
+}

@@ -1,0 +1,24 @@
+/* What cocodet's commands share: flags, the options that they fill, and the display of events. */
+#ifndef TOOLS_COCODET_SHARED_H
+#define TOOLS_COCODET_SHARED_H
+
+#include "cocodet.h"
+#include "common/inputs.h"
+
+extern const cli_flag train_flags[], predict_flags[];
+
+typedef struct {
+    cli_call *call;
+    cd_step step;
+    double mean_seconds, mean_losses[3], last_printed;
+    bool has_scores;
+    cd_scores scores;
+    size_t detections;
+} display;
+
+cd_train_options train_options_of(display *shown);
+cd_predict_options predict_options_of(display *shown);
+
+void put_plan(cli_call *call, const cd_memory_plan *plan, bool print);
+
+#endif

@@ -1,0 +1,37 @@
+#include "base/memory.h"
+#include "cocodet/shared.h"
+#include "common/scores.h"
+
+static cp_status run(cli_call *call, cp_error *error)
+{
+    display shown = {.call = call};
+    cd_train_options options = train_options_of(&shown);
+    if (!options.model && !options.load_from && !options.resume)
+        return cli_wrong_call(call, error, "missing --model NAME");
+    cd_trainer *trainer;
+    CP_TRY(cd_trainer_open(&options, &trainer, error));
+    put_plan(call, cd_trainer_plan(trainer), false);
+    cp_status status = call->warnings && options.strict ? CP_OK : cd_trainer_run(trainer, error);
+    cd_trainer_close(trainer);
+    cp_put_int(&call->json, "peak_rss_bytes", (int64_t)cp_peak_resident_bytes());
+    if (shown.has_scores)
+        report_scores(call, shown.scores.bbox, shown.scores.segm, shown.scores.max_detections);
+    if (status == CP_OK && shown.step.step)
+        cli_print(call, "wrote %s\n", cp_path_join(options.work_dir, "last.safetensors").text);
+    return status;
+}
+
+const cli_command train_command = {
+    .name = "train",
+    .operands = "ANN",
+    .summary = "Train a model",
+    .details = "The work folder gets last.safetensors, log.jsonl and, with --val, best.safetensors. Ctrl-C "
+               "saves and stops.",
+    .example = "data/train.json --val data/val.json --model rtmdet-ins-tiny --work-dir run",
+    .flags = {(const cli_flag[]){
+                  {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},
+                  {"--resume", FLAG_SWITCH, .help = "go on from its last checkpoint, if it has one"},
+                  {0}},
+              train_flags, loader_flags, dataset_flags},
+    .run = run,
+};

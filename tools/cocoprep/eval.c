@@ -1,0 +1,35 @@
+#include "common/inputs.h"
+#include "common/scores.h"
+
+static cp_status run(cli_call *call, cp_error *error)
+{
+    cp_listener listener = {cli_warn, call, &call->progress};
+    cp_truth truth;
+    cp_objects results = {0};
+    cp_scores scores;
+    int cap = cli_int(call, "--max-dets");
+    cp_status status = cp_truth_read(call->operands[0], &listener, &truth, error);
+    if (status == CP_OK)
+        status = cp_results_read(call->operands[1], &truth, &listener, &results, error);
+    if (status == CP_OK)
+        status =
+            cp_evaluate(&truth, &results, (size_t)cap, cli_int(call, "--threads"), &listener, &scores, error);
+    if (status == CP_OK)
+        report_scores(call, scores.figures[CP_BOXES], scores.figures[CP_MASKS], cap);
+    cp_objects_free(&results);
+    cp_truth_free(&truth);
+    return status;
+}
+
+const cli_command eval_command = {
+    .name = "eval",
+    .operands = "ANN RESULTS",
+    .summary = "Score COCO results as COCOeval does, for boxes and masks",
+    .example = "data/val.json results.json --max-dets 500",
+    .flags = {(const cli_flag[]){
+        {"--max-dets", FLAG_INT, "N", "detections that count for each image and class", "100", .min = 1},
+        THREADS_FLAG,
+        STRICT_FLAG,
+        {0}}},
+    .run = run,
+};
