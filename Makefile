@@ -107,7 +107,7 @@ demo: all
 test-unit: $(C_TESTS)
 	@for test in $^; do $$test || exit 1; done
 
-test: all test-unit
+test: all test-unit $(if $(HAVE_DNNL),$(BUILD)/tests/model/first_step)
 	@BUILD=$(abspath $(BUILD)) SANITIZE=$(SANITIZE) $(PYTHON) tests/run.py
 
 bench: all

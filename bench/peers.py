@@ -66,6 +66,114 @@ def parse(annotations: str) -> dict[str, float]:
     return {"instances": instances, "seconds": time.perf_counter() - start}
 
 
+def mmdet_network(size: str, classes: int, **test: Any) -> Any:
+    """RTMDet-Ins with fresh weights. Nano is tiny at two thirds of the width."""
+    import mmdet
+    from mmdet.registry import MODELS
+    from mmdet.utils import register_all_modules
+    from mmengine import Config
+    from mmengine.logging import MMLogger
+
+    register_all_modules()
+    MMLogger.get_instance("quiet", log_level="ERROR")
+    configs = Path(mmdet.__file__).parent / ".mim/configs/rtmdet"
+    model = Config.fromfile(next(configs.glob(f"rtmdet-ins_{'tiny' if size == 'nano' else size}_*"))).model
+    if size == "nano":
+        model.backbone.widen_factor = 0.25
+        model.neck.update(in_channels=[64, 128, 256], out_channels=64)
+        model.bbox_head.update(in_channels=64, feat_channels=64)
+    model.backbone.init_cfg = None
+    model.bbox_head.num_classes = classes
+    model.data_preprocessor.pad_mask = True  # without it, a batch of mixed sizes fails
+    model.test_cfg.update(test)
+    for part in (model.backbone, model.neck, model.bbox_head):
+        part.norm_cfg.type = "BN"
+    network = MODELS.build(model)
+    network.init_weights()
+    return network
+
+
+def train(annotations: str, steps: str) -> dict[str, float]:
+    """Tiny's quickest step after the first, at batch 2 on two threads, without the time of loading."""
+    import torch
+    from mmengine.dataset import pseudo_collate
+
+    use_threads(2)
+    load = [
+        {"type": "LoadImageFromFile"},
+        {"type": "LoadAnnotations", "with_mask": True},
+        {"type": "PackDetInputs"},
+    ]
+    data, model = mmdet_dataset(Path(annotations), load), mmdet_network("tiny", 5).train()
+    optimizer, times = torch.optim.AdamW(model.parameters(), lr=0.0014), []
+    for step in range(int(steps)):
+        batch = pseudo_collate([data[2 * step], data[2 * step + 1]])
+        start = time.perf_counter()
+        optimizer.zero_grad()
+        model.parse_losses(model(**model.data_preprocessor(batch, True), mode="loss"))[0].backward()
+        optimizer.step()
+        times.append(time.perf_counter() - start)
+    return {"seconds": min(times[1:])}
+
+
+def jittered_results(truth: Any) -> list[dict[str, Any]]:
+    """A detection for each true polygon, a little off, and for some a second."""
+    import numpy as np
+
+    random, results = np.random.default_rng(0), []
+    for each in truth.dataset["annotations"]:
+        for _ in range(1 + (random.random() < 0.2)):
+            shift = random.normal(0, 2, 2)
+            polygon = (np.reshape(each["segmentation"], (-1, 2)) + shift).ravel().tolist()
+            mask = truth.annToRLE({**each, "segmentation": [polygon]})
+            box = np.add(each["bbox"], [*shift, 0, 0]).tolist()
+            ids = {key: each[key] for key in ("image_id", "category_id")}
+            results.append(
+                {
+                    **ids,
+                    "score": random.random(),
+                    "bbox": box,
+                    "segmentation": {**mask, "counts": mask["counts"].decode()},
+                }
+            )
+    return results
+
+
+def write_results(annotations: str, path: str) -> dict[str, float]:
+    from pycocotools.coco import COCO
+
+    Path(path).write_text(json.dumps(jittered_results(COCO(annotations))))
+    return {}
+
+
+def coco_figures(truth: Any, results: list[dict[str, Any]], cap: int) -> dict[str, list[float]]:
+    """As MMDetection calls COCOeval: masks are scored without the boxes, so that their areas are their own."""
+    from pycocotools.cocoeval import COCOeval
+
+    figures = {}
+    truth.dataset.setdefault("info", {})
+    for kind in ("bbox", "segm"):
+        given = [
+            {key: value for key, value in each.items() if key != "bbox" or kind == "bbox"} for each in results
+        ]
+        run = COCOeval(truth, truth.loadRes(given), kind)
+        run.params.maxDets = [1, 10, cap]
+        run.evaluate()
+        run.accumulate()
+        run.summarize()
+        precision = run.eval["precision"][..., 0, -1]  # the first figure is -1 unless the cap is 100
+        figures[kind] = [precision[precision > -1].mean(), *run.stats[1:]]
+    return figures
+
+
+def evaluate(annotations: str, results: str, cap: str) -> dict[str, float]:
+    from pycocotools.coco import COCO
+
+    start = time.perf_counter()
+    coco_figures(COCO(annotations), json.loads(Path(results).read_text()), int(cap))
+    return {"seconds": time.perf_counter() - start}
+
+
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
         result = globals()[sys.argv[1]](*sys.argv[2:])

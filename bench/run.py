@@ -3,9 +3,17 @@
 import sys
 
 import loader
+import trainer
 from measure import WORK
 
-BENCHMARKS = {"speed": loader.speed, "budget": loader.budget, "opening": loader.opening}
+BENCHMARKS = {
+    "speed": loader.speed,
+    "budget": loader.budget,
+    "opening": loader.opening,
+    "steps": trainer.steps,
+    "prediction": trainer.prediction,
+    "evaluation": trainer.evaluation,
+}
 
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)

@@ -13,3 +13,10 @@ run "$1/cocoprep" build "$out/crowded/train.json" -o "$out/bounded" --max-instan
 run "$1/cocoprep" bench "$out/crowded/train.json" --config configs/crop-and-limit.json --mask-stride 4 \
     --memory-budget 128M
 run "$1/cocoprep" preview "$out/crowded/train.json" --config configs/crop-and-limit.json -o "$out/preview.png"
+
+[ -x "$1/cocodet" ] || exit 0
+rm -rf "$out/run"
+run "$1/cocodet" train "$out/crowded/train.json" --val "$out/crowded/val.json" --model rtmdet-ins-nano \
+    --config configs/demo.json --work-dir "$out/run"
+run "$1/cocodet" predict "$out/run/last.safetensors" "$out/crowded/val.json" --draw "$out/predictions"
+printf '\nLook at %s, and at the pictures in %s.\n' "$out/preview.png" "$out/predictions"

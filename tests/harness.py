@@ -15,6 +15,11 @@ SANITIZED = bool(os.environ.get("SANITIZE"))
 needs_shared = unittest.skipUnless((SHARED / "data").is_dir(), "no real datasets; set COCOPREP_SHARED")
 without_sanitizers = unittest.skipIf(SANITIZED, "not meaningful under a sanitizer")
 
+needs_cocodet = unittest.skipUnless((BUILD / "cocodet").exists(), "cocodet is not built; it needs oneDNN")
+
+# ThreadSanitizer cannot see OpenMP's barriers, so under it only the loaders' threads run beside the trainer.
+TOOL_THREADS = ("--threads", 1 if os.environ.get("SANITIZE") == "thread" else 2)
+
 # A sanitizer's report must not pass for the exit status of a refusal.
 for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
     os.environ[variable] = "exitcode=99"

@@ -3,7 +3,7 @@ import re
 import shutil
 import subprocess
 
-from harness import ROOT, SHARED, ToolTest, without_sanitizers
+from harness import ROOT, SHARED, ToolTest, needs_cocodet, without_sanitizers
 
 
 @without_sanitizers
@@ -45,7 +45,17 @@ class Install(ToolTest):
         )
         self.assertIn("160 instances in all", self.shell(f"./a.out {self.synth()}"))
 
-    def test_the_shared_library_exports_its_header_and_no_more(self):
-        declared = set(re.findall(r"CP_API [^(;]*?(\w+)\(", (ROOT / "include" / "cocoprep.h").read_text()))
-        exported = set(re.findall(r" T (\w+)", self.shell(f"nm -D {self.lib}/libcocoprep.so.0")))
-        self.assertEqual(exported, declared - {"__attribute__"})
+    @needs_cocodet
+    def test_a_program_trains_and_predicts(self):
+        for link, flags in (("cc", ""), ("c++ -x c++", "--static")):
+            self.shell(f"{link} -Wall -Wextra -Werror train.c $(pkg-config {flags} --cflags --libs cocodet)")
+            path = self.synth(2, 5, "64x64", f"set{flags}")
+            self.assertRegex(self.shell(f"./a.out {path} 2"), r"(?s)step 2: mask loss.*000002.jpg: \w+ 0\.")
+            for shared in self.lib.glob("*.so*"):
+                shared.unlink()
+
+    def test_each_shared_library_exports_its_header_and_no_more(self):
+        for header in (self.lib.parent / "include").iterdir():
+            declared = set(re.findall(r"^CP_API [^(;]*?(\w+)\(", header.read_text(), re.M))
+            exported = set(re.findall(r" T (\w+)", self.shell(f"nm -D {self.lib}/lib{header.stem}.so.0")))
+            self.assertEqual(exported, declared)

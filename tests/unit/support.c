@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdatomic.h>
 
 #include "base/memory.h"
@@ -11,6 +12,33 @@ void stop_test(const char *file, int line, const char *message)
 {
     fail_msg("%s:%d: %s", file, line, message);
     abort();
+}
+
+void skip_unless(bool possible, const char *reason)
+{
+    if (!possible) {
+        print_message("%s\n", reason);
+        skip();
+    }
+}
+
+void assert_floats_near(const float *a, const float *b, size_t count, double share)
+{
+    double largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = fmax(largest, fabsf(a[i]));
+    for (size_t i = 0; i < count; i++)
+        if (!(fabsf(a[i] - b[i]) <= share * largest))
+            fail_msg("at %zu, %g is not %g", i, a[i], b[i]);
+}
+
+int test_threads(void)
+{
+#ifdef __SANITIZE_THREAD__
+    return 1;
+#else
+    return 3;
+#endif
 }
 
 void *must_alloc(size_t count, size_t item_size)
@@ -62,10 +90,7 @@ size_t allocations_so_far(void)
 
 void skip_unless_allocations_are_counted(void)
 {
-    if (!allocations) {
-        print_message("allocations are counted only with GCC and glibc, and without sanitizers\n");
-        skip();
-    }
+    skip_unless(allocations, "allocations are counted only with GCC and glibc, and without sanitizers");
 }
 
 int make_folder(void **state)

@@ -32,6 +32,14 @@
 
 _Noreturn void stop_test(const char *file, int line, const char *message);
 
+void skip_unless(bool possible, const char *reason);
+
+/* Within `share` of the largest magnitude. */
+void assert_floats_near(const float *a, const float *b, size_t count, double share);
+
+/* For OpenMP: several, but one under ThreadSanitizer, which cannot see its barriers. */
+int test_threads(void);
+
 /* Zeroed, and never NULL. */
 void *must_alloc(size_t count, size_t item_size);
 

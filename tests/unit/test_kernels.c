@@ -10,10 +10,7 @@ static const cp_image_kernels *const portable = &cp_image_kernels_portable;
 static const cp_image_kernels *simd_or_skip(void)
 {
     const cp_image_kernels *best = cp_image_kernels_for(cp_cpu_features());
-    if (best == portable) {
-        print_message("no SIMD kernels for this processor\n");
-        skip();
-    }
+    skip_unless(best != portable, "no SIMD kernels for this processor");
     return best;
 }
 

@@ -82,10 +82,12 @@ static int red_at(const cp_batch *batch, int x, int y)
 static void add_random_step(cp_buffer *text, cp_random *random, int *limit)
 {
     static const char *const crop_types[] = {"absolute", "absolute_range", "relative", "relative_range"};
-    int kind = cp_random_int(random, 0, 8), a = cp_random_int(random, 60, 220),
+    int kind = cp_random_int(random, 0, 9), a = cp_random_int(random, 60, 220),
         b = cp_random_int(random, a, 240), type = cp_random_int(random, 0, 3);
     const char *flag = cp_random_int(random, 0, 1) ? "true" : "false";
-    if (kind == 0)
+    if (kind == 9)
+        cp_buffer_printf(text, "{\"type\":\"LimitSize\",\"max_side\":%d},", b);
+    else if (kind == 0)
         cp_buffer_printf(text, "{\"type\":\"Resize\",\"scale\":[%d,%d],\"keep_ratio\":%s},", b, a, flag);
     else if (kind == 1)
         cp_buffer_printf(

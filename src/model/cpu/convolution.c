@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/cpu/device.h"
+#include "model/cpu/kernels.h"
 #include "model/cpu/onednn.h"
 
 enum { INPUT, FILTERS, OUTPUT, BIAS, SCRATCH, ROLES };
@@ -152,7 +152,10 @@ void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training)
             continue;
         cd_conv_shape conv = shape_of(graph, &graph->nodes[node], shape);
         dnnl_primitive_desc_t descriptions[CD_PASSES] = {0};
-        for (cd_pass pass = 0; pass < (training ? CD_PASSES : 1); pass++)
+        for (cd_pass pass = 0; pass < (!training        ? CD_PASS_DATA
+                                       : conv.depthwise ? CD_PASS_WEIGHTS
+                                                        : CD_PASSES);
+             pass++)
             if (device->failure.status == CP_OK &&
                 check(device, cd_describe_convolution(convolutions->engine, &conv, pass, descriptions[0],
                                                       &descriptions[pass])))
@@ -211,7 +214,10 @@ static void run_pass(cd_device *device, const cd_call *call, cd_pass pass, float
         return;
     if (pass != CD_PASS_WEIGHTS)
         move_filters(device, call, &conv, pass);
-    check(device, dnnl_primitive_execute(bound->primitive, convolutions->stream, count, given));
+    if (pass == CD_PASS_WEIGHTS && conv.depthwise)
+        device->kernels->depthwise_gradient(device, call, device->workspace);
+    else
+        check(device, dnnl_primitive_execute(bound->primitive, convolutions->stream, count, given));
     check(device, dnnl_stream_wait(convolutions->stream));
     if (pass != CD_PASS_WEIGHTS)
         return;

@@ -39,6 +39,9 @@ struct cd_cpu_kernels {
     void (*add)(cd_device *device, cd_tensor to, cd_tensor from);
     void (*update)(cd_device *device, const cd_weights *weights, const cd_update *update);
 
+    /* At a stride of 1, as [channels / 8, kernel, kernel, 8]. */
+    void (*depthwise_gradient)(cd_device *device, const cd_call *call, float *packed);
+
     /* The sum of the `top_k` largest IoUs with a box. */
     float (*best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);
 

@@ -13,6 +13,7 @@ const cd_cpu_kernels KERNEL(kernels) = {
                  [CD_OP_NEAREST] = KERNEL(enlarge_backward),
                  [CD_OP_BILINEAR] = KERNEL(enlarge_backward),
                  [CD_OP_ATTENTION] = KERNEL(attention_backward)},
+    .depthwise_gradient = KERNEL(depthwise_gradient),
     .add = KERNEL(add),
     .update = KERNEL(update),
     .best_overlaps = KERNEL(best_overlaps),

@@ -1,0 +1,72 @@
+"""cocodet beside MMDetection, and `cocoprep eval` beside COCOeval."""
+
+import json
+import shutil
+import statistics
+from functools import partial
+from pathlib import Path
+
+from measure import MIB, WORK, Figures, crowded_set, medians, ours, peer
+
+RUN = WORK / "run"
+
+
+def our_steps(path: Path, pipeline: list[dict[str, object]]) -> Figures:
+    (WORK / "config.json").write_text(json.dumps(pipeline))
+    shutil.rmtree(RUN, ignore_errors=True)
+    flags = (
+        "--model",
+        "tiny",
+        "--config",
+        WORK / "config.json",
+        "--batch-size",
+        2,
+        "--steps",
+        4,
+        "--work-dir",
+        RUN,
+    )
+    found = ours("cocodet", "train", path, *flags, cores=2)
+    log = [json.loads(line) for line in (RUN / "log.jsonl").read_text().splitlines()]
+    return found | {"seconds": statistics.median(line["seconds"] for line in log[1:])}
+
+
+def steps() -> None:
+    for instances in (10, 250, 1000):
+        path = crowded_set(instances, 8, "640x640")
+        found = medians(
+            1 if instances == 1000 else 3,
+            theirs=partial(peer, "train", path, 3, cores=2),
+            ours=partial(our_steps, path, []),
+        )
+        for name, figures in found.items():
+            seconds, peak = figures["seconds"], figures["peak_rss_bytes"] / MIB
+            ratio, planned = found["theirs"]["seconds"] / seconds, figures.get("planned_bytes", 0) / MIB
+            print(
+                f"{instances:5} {name:7} {seconds:6.2f} s {ratio:5.1f}x {peak:6.0f} MiB of {planned:.0f} planned"
+            )
+
+
+def prediction() -> None:
+    our_steps(crowded_set(10, 8, "640x640"), [{"type": "Resize", "scale": [640, 640], "keep_ratio": True}])
+    flags = ("-o", WORK / "results.json", "--max-dets", 300, "--score-thr", 0)
+    found = ours(
+        "cocodet", "predict", RUN / "last.safetensors", crowded_set(250, 1, "4000x3000"), *flags, cores=2
+    )
+    print(
+        f"{found['detections']} masks at 4000x3000: {found['seconds']:.2f} s, {found['peak_rss_bytes'] / MIB:.0f} MiB"
+    )
+
+
+def evaluation() -> None:
+    path, results = crowded_set(), WORK / "jittered.json"
+    if not results.exists():
+        peer("write_results", path, results)
+    for cores in (1, 2):
+        found = medians(
+            1,
+            theirs=partial(peer, "evaluate", path, results, 300, cores=cores),
+            ours=partial(ours, "cocoprep", "eval", path, results, "--max-dets", 300, cores=cores),
+        )
+        theirs, own = found["theirs"]["seconds"], found["ours"]["seconds"]
+        print(f"{cores} cores: COCOeval {theirs:.1f} s, cocoprep {own:.2f} s, {theirs / own:.0f}x")

@@ -1,0 +1,213 @@
+import json
+import os
+import signal
+import struct
+import subprocess
+import time
+
+from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, without_sanitizers
+
+CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
+
+
+def read_weights(path):
+    content = path.read_bytes()
+    (length,) = struct.unpack("<Q", content[:8])
+    return json.loads(content[8 : 8 + length]), content[8 + length :]
+
+
+def write_weights(path, header, data):
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    return path
+
+
+@needs_cocodet
+class Cocodet(ToolTest):
+    def setUp(self):
+        super().setUp()
+        self.set = self.synth(6, 8, "96x64")
+        self.val = self.set.with_name("val.json")
+
+    def words(self, *flags, folder="run", **config):
+        config = self.write_json("config.json", {"pipeline": CROP, **config})
+        return (
+            "train",
+            self.set,
+            "--model",
+            "nano",
+            "--config",
+            config,
+            "--work-dir",
+            self.dir / folder,
+            *TOOL_THREADS,
+            *flags,
+        )
+
+    def train(self, *flags, status=0, **settings):
+        return self.call(*self.words(*flags, **settings), status=status, tool="cocodet")
+
+    def cocodet(self, *words, **options):
+        return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
+
+    def log(self, folder="run", name="log.jsonl"):
+        lines = [json.loads(line) for line in (self.dir / folder / name).read_text().splitlines()]
+        return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]
+
+    def test_a_stopped_or_killed_run_resumes_to_the_same_weights(self):
+        config = {
+            "stage2": {"pipeline": [], "epochs": 3},
+            "schedule": {"epochs": 8, "val_interval": 2, "keep_checkpoints": 1},
+        }
+        self.assertIn(
+            "step 11: switching to the stage2", self.train("--val", self.val, folder="whole", **config).stderr
+        )
+        words = self.command(*self.words("--val", self.val, "--resume", **config), tool="cocodet")
+        log = self.dir / "run" / "log.jsonl"
+        for how, after in ((signal.SIGINT, 3), (signal.SIGKILL, 7), (signal.SIGTERM, 11)):
+            with subprocess.Popen(words, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+                while process.poll() is None and not (log.exists() and log.read_text().count("\n") >= after):
+                    time.sleep(0.002)
+                process.send_signal(how)
+            self.assertIn(process.returncode, (-how if how == signal.SIGKILL else 128 + how, 0))
+        self.train("--val", self.val, "--resume", **config)
+        self.assertEqual(self.log(), self.log("whole"))
+        self.assertEqual([line["step"] for line in self.log()], list(range(1, 17)))
+        last = [(self.dir / folder / "last.safetensors").read_bytes() for folder in ("run", "whole")]
+        self.assertTrue(last[0] == last[1])
+        self.assertEqual([line["epoch"] for line in self.log("whole", "val.jsonl")], [2, 4, 6, 8])
+        names = {path.stem for path in (self.dir / "whole").glob("*.safetensors")}
+        self.assertEqual(names, {"last", "best", "resume", "epoch-000006"})
+
+    def test_the_rate_warms_up_falls_and_follows_the_batch(self):
+        self.train("--steps", 20, "--batch-size", 1)
+        rates = [line["lr"] for line in self.log()]
+        self.assertEqual(rates[:3] + rates[10:11], [0.0005, 0.001, 0.001, 0.001])
+        self.assertAlmostEqual(rates[15], 0.000525)
+
+    def test_a_new_run_sets_the_old_one_aside(self):
+        self.train("--steps", 2)
+        first = (self.dir / "run" / "last.safetensors").read_bytes()
+        self.train("--steps", 1, "--load-from", "run/last.safetensors")
+        self.assertTrue((self.dir / "run" / "earlier-1" / "last.safetensors").read_bytes() == first)
+        self.assertEqual(len(self.log()), 1)
+
+    def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(self):
+        self.train("--steps", 2)
+        good = (self.dir / "run" / "last.safetensors").read_bytes()
+        done = self.train("--steps", 30, "--lr", 1e30, "--resume", status=1)
+        self.assertRegex(done.stderr, r"step \d+: the loss .* not finite.*00000\d\.jpg")
+        self.assertTrue((self.dir / "run" / "last.safetensors").read_bytes() == good)
+
+    def test_the_checks_before_the_first_step(self):
+        for flags, config, expected in [
+            ((), {"num_classes": 2}, "num_classes is 2"),
+            ((), {"classes": ["berry", "grain"]}, "is not among the classes"),
+            ((), {"train_cfg": {"assigner": {"type": "MaxIoUAssigner"}}}, "use DynamicSoftLabelAssigner"),
+            ((), {"schedul": {}}, 'did you mean "schedule"'),
+            ((), {"optimizer": {"type": "Adam"}}, "AdamW or SGD"),
+            ((), {"val_pipeline": CROP}, "(RandomCrop) is for training"),
+            (("--memory-budget", "20M"), {}, "smaller --batch-size"),
+            (("--device", "cuda:6"), {}, "cuda:6"),
+            (("--model", "huge"), {}, "unknown model"),
+        ]:
+            with self.subTest(expected):
+                self.assertIn(expected, self.train("--steps", 1, *flags, status=1, **config).stderr)
+                self.assertFalse((self.dir / "run").exists())
+        done = self.train("--steps", 1, pipeline=[{"type": "Resize", "scale_factor": 0.2}])
+        self.assertRegex(done.stderr, r"(?s)padded to a multiple of 32.*under 8 pixels.*scale_factor of 2")
+
+    def test_load_from_takes_a_backbone_or_other_classes_and_refuses_damage(self):
+        self.train("--steps", 1, folder="first")
+        weights = self.dir / "first" / "last.safetensors"
+        header, data = read_weights(weights)
+        backbone = {name[9:]: entry for name, entry in header.items() if name.startswith("backbone.")}
+        done = self.train("--steps", 1, "--load-from", write_weights(self.dir / "backbone", backbone, data))
+        self.assertIn("kept 173 of the backbone's 173 tensors, 0 of the neck's", done.stderr)
+        done = self.train(
+            "--steps", 1, "--load-from", weights, classes=["blossom", "berry", "grain", "clover", "pebble"]
+        )
+        self.assertIn("126 of the head's 132; its classes are others", done.stderr)
+
+        newer = {**header, "__metadata__": {**header["__metadata__"], "cocodet_version": "2"}}
+        for content, expected in [
+            ((header, data[:-9]), "cut short"),
+            ((newer, data), "newer cocodet"),
+            ((backbone, data), "not a whole"),
+        ]:
+            done = self.cocodet(
+                "predict", write_weights(self.dir / "bad", *content), self.val, "-o", "out", status=1
+            )
+            self.assertIn(expected, done.stderr)
+        self.assertIn("not a safetensors", self.train("--load-from", self.set, status=1).stderr)
+        self.assertIn(
+            "use --model rtmdet-ins-nano", self.train("--load-from", weights, "--model", "s", status=1).stderr
+        )
+
+    def test_weights_describe_how_to_run_them(self):
+        normalize = {"type": "Normalize", "mean": [1, 2, 3], "std": [50, 60, 70]}
+        for steps, expected in [
+            (
+                [
+                    {"type": "RandomResize", "scale": [99, 70], "ratio_range": [0.5, 2], "keep_ratio": True},
+                    CROP[0],
+                ],
+                {"scale": [99, 70]},
+            ),
+            (
+                [{"type": "RandomCrop", "crop_size": [32, 32]}, {"type": "Resize", "scale": [64, 64]}],
+                {"scale_factor": 2},
+            ),
+        ]:
+            self.train("--steps", 1, pipeline=[*steps, normalize])
+            card = read_weights(self.dir / "run" / "last.safetensors")[0]["__metadata__"]
+            self.assertLessEqual(expected.items(), json.loads(card["test_pipeline"])[-2].items())
+        self.assertEqual(
+            (card["model"], card["input_size"], card["cocodet_version"]), ("rtmdet-ins-nano", "[64,64]", "1")
+        )
+        self.assertEqual(json.loads(card["classes"])[0], "berry")
+        self.assertEqual(
+            json.loads(card["normalization"]), {"mean": [1, 2, 3], "std": [50, 60, 70], "to_rgb": True}
+        )
+
+    def test_predict_and_eval_agree_and_take_any_input(self):
+        self.train("--steps", 6)
+        flags = ("--score-thr", 0, "--max-dets", 7)
+        self.cocodet(
+            "predict", "run/last.safetensors", self.val, "-o", "results.json", "--draw", "pictures", *flags
+        )
+        self.assertEqual(len(read_json(self.dir / "results.json")), 14)
+        self.assertEqual(sorted(os.listdir(self.dir / "pictures")), ["000007.jpg", "000008.jpg"])
+        direct = self.cocodet("eval", "run/last.safetensors", self.val, "--json", *flags)
+        self.assertIn("an image has 8 instances, and the cap of 7", direct.stderr)
+        self.assertEqual(
+            json.loads(direct.stdout), self.report("eval", self.val, "results.json", "--max-dets", 7)
+        )
+        for source, count in (("set/images", 8), ("set/images/000003.jpg", 1)):
+            self.cocodet("predict", "run/last.safetensors", source, "-o", "results.json", *flags)
+            self.assertEqual(len({each["file_name"] for each in read_json(self.dir / "results.json")}), count)
+        done = self.cocodet("predict", "run/last.safetensors", self.val, "--draw", "set/images", status=1)
+        self.assertIn("would replace", done.stderr)
+
+    def test_boxes_alone_train(self):
+        data = read_json(self.set)
+        data["annotations"] = [{**each, "segmentation": []} for each in data["annotations"]]
+        self.set.write_text(json.dumps(data))
+        self.train("--steps", 2, "--val", self.set)
+        self.assertTrue(all(line["loss_mask"] == 0 and line["loss_bbox"] > 0 for line in self.log()))
+        self.assertEqual(self.log(name="val.jsonl")[0]["segm"][0], -1)
+
+    @without_sanitizers
+    def test_the_plan_is_kept_and_does_not_follow_the_instances(self):
+        plans = []
+        for instances in (10, 1000):
+            self.set = self.synth(4, instances, "320x320", f"set{instances}")
+            words = self.words(
+                "--steps", 2, "--val", self.set.with_name("val.json"), pipeline=[], test={"max_per_img": 100}
+            )
+            found = self.report(*words, tool="cocodet")
+            self.assertLessEqual(found["peak_rss_bytes"], found["planned_bytes"])
+            plans.append(self.report("plan", *words[1:6], *words[8:], tool="cocodet"))
+            self.assertAlmostEqual(plans[-1]["planned_bytes"], found["planned_bytes"], delta=4 << 20)
+        for part in ("activation_bytes", "workspace_bytes"):
+            self.assertEqual(plans[0][part], plans[1][part])

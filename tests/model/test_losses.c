@@ -1,0 +1,285 @@
+/* The assigner and the losses, on random outputs of the head and real batches. */
+#include "../unit/support.h"
+
+#include "base/cpu.h"
+#include "model/cpu/assigner.h"
+#include "model/loss_math.h"
+#include "model/program.h"
+#include "model/rtmdet.h"
+
+enum { CLASSES = 5, WIDTH = 160, HEIGHT = 128, PRIORS = 420, TENSORS = 3 * CD_LEVELS + 1 };
+
+static const cd_shape shape = {2, HEIGHT, WIDTH};
+static const int same_classes[CLASSES] = {0, 1, 2, 3, 4};
+
+typedef struct {
+    rig data;
+    cd_graph graph;
+    cd_device *device;
+    cd_head head, gradients;
+    cd_loss_options options;
+    cp_carver memory;
+} bench;
+
+static cd_tensor *tensor_at(cd_head *head, int number)
+{
+    cd_tensor *lists[] = {head->scores, head->boxes, head->kernels, &head->mask_features};
+    return &lists[number / CD_LEVELS][number % CD_LEVELS];
+}
+
+static void set_up(bench *b, void **state, int instances, const char *pipeline, unsigned cpu)
+{
+    *b = (bench){.options = {same_classes, .top_k = 13}, .memory = {must_alloc(8, CP_MIB), 0}};
+    cp_path path = make_synthetic(*state, "set", 2, instances, WIDTH - 10, HEIGHT - 20);
+    b->data = open_rig(path.text, pipeline, (cp_loader_options){.mask_stride = CD_TARGET_STRIDE}, NULL);
+    assert_ok(cd_build_rtmdet(&b->graph, cd_models, CLASSES, &error));
+    cd_capacity capacity = {&b->graph, shape, .threads = test_threads()};
+    void *block;
+    assert_ok(cd_cpu_backend.open(&capacity, cd_cpu_backend.workspace_bytes(&capacity), &b->device, &block,
+                                  &error));
+    b->device->kernels = cd_cpu_kernels_for(cpu);
+    b->device->batch = next_batch(&b->data);
+    const int channels[] = {CLASSES, 4, CD_KERNEL_FLOATS, CD_PROTOTYPES};
+    const double middles[] = {-1, 1.5, 0, 0}, spreads[] = {1.5, 0.8, 0.4, 1};
+    cp_random random = {3};
+    for (int t = 0; t < TENSORS; t++) {
+        cd_tensor tensor =
+            cd_value_tensor((cd_value){channels[t / CD_LEVELS], CD_FINEST_STRIDE << t % CD_LEVELS}, shape);
+        CD_TAKE(&b->memory, tensor.data, cd_tensor_floats(tensor));
+        *tensor_at(&b->gradients, t) = tensor;
+        CD_TAKE(&b->memory, tensor.data, cd_tensor_floats(tensor));
+        *tensor_at(&b->head, t) = tensor;
+        for (size_t i = 0; i < cd_tensor_floats(tensor); i++)
+            tensor.data[i] =
+                (float)(middles[t / CD_LEVELS] + spreads[t / CD_LEVELS] * cp_random_normal(&random));
+    }
+}
+
+static void tear_down(bench *b)
+{
+    cd_cpu_backend.close(b->device);
+    cd_graph_free(&b->graph);
+    close_rig(&b->data);
+    free(b->memory.base);
+}
+
+static cd_losses losses_of(bench *b)
+{
+    cd_losses losses;
+    cd_cpu_backend.losses(b->device, &b->head, &b->gradients, &b->options);
+    assert_ok(cd_cpu_backend.wait(b->device, &losses, &error));
+    return losses;
+}
+
+/* ---- The assigner, against its definition with the whole matrix of costs ---- */
+
+static void assign_by_matrix(const bench *b, int image, int *owners)
+{
+    const cp_batch *batch = b->device->batch;
+    int first = batch->offsets[image], count = batch->offsets[image + 1] - first, candidates[PRIORS],
+        total = 0, claims[PRIORS] = {0};
+    for (int p = 0; p < PRIORS; p++) {
+        cd_prior prior = cd_prior_at(&b->head, p);
+        bool inside = false;
+        for (const float *box = batch->boxes + 4 * first; box < batch->boxes + 4 * (first + count); box += 4)
+            inside |= prior.x > box[0] && prior.y > box[1] && prior.x < box[2] && prior.y < box[3];
+        owners[p] = CD_NONE;
+        if (inside)
+            candidates[total++] = p;
+    }
+    float *costs = must_alloc((size_t)count * PRIORS, sizeof(float));
+    for (int n = 0; n < count; n++) {
+        cp_keyed ious[PRIORS], order[PRIORS];
+        const float *center = batch->centers + 2 * (first + n);
+        for (int c = 0; c < total; c++) {
+            cd_prior prior = cd_prior_at(&b->head, candidates[c]);
+            float box[4], unused;
+            cd_decode_box(&b->head, image, prior, box);
+            float iou = cd_iou(box, batch->boxes + 4 * (first + n));
+            float cost = cd_center_cost(hypotf(prior.x - center[0] + 0.5F, prior.y - center[1] + 0.5F) /
+                                        prior.stride) -
+                         3 * logf(iou + 1e-7F);
+            for (int k = 0; k < CLASSES; k++)
+                cost += cd_focal_loss(*cd_element(b->head.scores[prior.level], image, prior.pixel, k),
+                                      k == batch->labels[first + n] ? iou : 0, &unused);
+            ious[c] = (cp_keyed){-iou, (uint32_t)c};
+            order[c] = (cp_keyed){costs[n * PRIORS + c] = cost, (uint32_t)c};
+        }
+        cp_sort_keyed(ious, (size_t)total);
+        cp_sort_keyed(order, (size_t)total);
+        double sum = 0;
+        for (int i = 0; i < CP_MIN(13, total); i++)
+            sum -= ious[i].key;
+        for (int i = 0; i < CP_MIN(CP_MAX((int)sum, 1), total); i++) {
+            claims[order[i].index]++;
+            owners[candidates[order[i].index]] = first + n;
+        }
+    }
+    for (int c = 0; c < total; c++)
+        for (int n = 0; n < count && claims[c] > 1; n++)
+            if (costs[n * PRIORS + c] < costs[(owners[candidates[c]] - first) * PRIORS + c])
+                owners[candidates[c]] = first + n;
+    free(costs);
+}
+
+static void the_streaming_assigner_equals_the_matrix(void **state)
+{
+    const char *pipelines[] = {
+        "[]", "[{\"type\":\"Resize\",\"scale\":[45,33]}]"}; /* the second has boxes with no prior */
+    const int crowds[] = {1, 12, 300};
+    int positives = 0;
+    for (int trial = 0; trial < 12; trial++) {
+        bench b;
+        set_up(&b, state, crowds[trial % 3], pipelines[trial / 3 % 2], trial < 6 ? cp_cpu_features() : 0);
+        cd_assigner assigner;
+        cd_assigner_take(&assigner, &b.memory, PRIORS);
+        for (int image = 0; image < shape.batch; image++) {
+            cd_match matches[PRIORS];
+            int owners[PRIORS];
+            cd_assign(b.device, &assigner, &b.head, image, &b.options, matches);
+            assign_by_matrix(&b, image, owners);
+            for (int p = 0; p < PRIORS; p++) {
+                assert_int_equal(matches[p].instance, owners[p]);
+                positives += owners[p] != CD_NONE;
+            }
+        }
+        tear_down(&b);
+    }
+    assert_true(positives > 500);
+}
+
+/* ---- Gradients ---- */
+
+static void class_and_box_gradients_match_finite_differences(void **state)
+{
+    (void)state;
+    cp_random random = {1};
+    for (int trial = 0; trial < 2000; trial++) {
+        float logit = (float)cp_random_between(&random, -8, 8),
+              target = trial % 2 ? (float)cp_random_unit(&random) : 0, gradient[4], unused[4];
+        cd_focal_loss(logit, target, gradient);
+        assert_float_equal(
+            (cd_focal_loss(logit + 0.01F, target, unused) - cd_focal_loss(logit - 0.01F, target, unused)) /
+                0.02F,
+            gradient[0], 2e-3);
+
+        float box[4], truth[4]; /* sides keep half a pixel from one another, where the loss has kinks */
+        for (int side = 0; side < 4; side++) {
+            box[side] = (float)cp_random_int(&random, 1, 20) + (side < 2 ? 0 : box[side - 2]);
+            truth[side] = (float)cp_random_int(&random, 1, 20) + (side < 2 ? 0.5F : truth[side - 2]);
+        }
+        cd_giou_loss(box, truth, gradient);
+        int side = trial % 4;
+        box[side] += 0.02F;
+        float above = cd_giou_loss(box, truth, unused);
+        box[side] -= 0.04F;
+        assert_float_equal((above - cd_giou_loss(box, truth, unused)) / 0.04F, gradient[side], 2e-4);
+    }
+}
+
+/* Along a random direction, since one float's effect on the loss would drown in rounding. */
+static void mask_gradients_match_finite_differences(void **state)
+{
+    bench b;
+    set_up(&b, state, 3, "[]", cp_cpu_features());
+    for (int t = 2 * CD_LEVELS; t < TENSORS; t += CD_LEVELS) {
+        cd_tensor tensor = *tensor_at(&b.head, t);
+        size_t count = cd_tensor_floats(tensor);
+        float *direction = must_alloc(count, sizeof(float));
+        const float *gradient = tensor_at(&b.gradients, t)->data, step = 1e-3F;
+        cp_random random = {2};
+        losses_of(&b);
+        double expected = 0, ends[2];
+        for (size_t i = 0; i < count; i++) {
+            direction[i] = copysignf((float)cp_random_unit(&random), gradient[i]) * (i % 3 ? 1 : -0.3F);
+            expected += (double)direction[i] * gradient[i];
+        }
+        for (int move = 0; move < 3; move++) {
+            for (size_t i = 0; i < count; i++)
+                tensor.data[i] += (move == 1 ? -2 : 1) * step * direction[i];
+            if (move < 2)
+                ends[move] = losses_of(&b).loss_mask;
+        }
+        assert_true(expected > 0.01 && fabs((ends[0] - ends[1]) / (2 * step) - expected) < 5e-3 * expected);
+        free(direction);
+    }
+    tear_down(&b);
+}
+
+static void avx2_losses_match_the_portable_ones(void **state)
+{
+    skip_unless(cp_cpu_features(), "no SIMD kernels for this processor");
+    bench a, b;
+    set_up(&a, state, 30, "[]", 0);
+    set_up(&b, state, 30, "[]", cp_cpu_features());
+    assert_float_equal(losses_of(&a).loss_mask, losses_of(&b).loss_mask, 1e-6);
+    for (int t = 0; t < TENSORS; t++) {
+        cd_tensor gradient = *tensor_at(&a.gradients, t);
+        assert_floats_near(gradient.data, tensor_at(&b.gradients, t)->data, cd_tensor_floats(gradient), 1e-4);
+    }
+    tear_down(&a);
+    tear_down(&b);
+}
+
+/* ---- What counts ---- */
+
+static int priors_with_gradient(const bench *b, const cd_tensor levels[CD_LEVELS])
+{
+    int count = 0;
+    for (int i = 0; i < shape.batch * PRIORS; i++) {
+        cd_prior prior = cd_prior_at(&b->head, i % PRIORS);
+        cd_tensor tensor = levels[prior.level];
+        count += *cd_element(tensor, i / PRIORS, prior.pixel, tensor.channels - 1) != 0;
+    }
+    return count;
+}
+
+#define LIMIT(fate) "[{\"type\":\"LimitInstances\",\"max_instances\":2,\"dropped\":\"" fate "\"}]"
+
+static void ignored_regions_and_padding_get_no_class_loss(void **state)
+{
+    bench ignoring, background;
+    set_up(&ignoring, state, 20, LIMIT("ignore"), cp_cpu_features());
+    set_up(&background, state, 20, LIMIT("background"), cp_cpu_features());
+    cd_losses with = losses_of(&ignoring), without = losses_of(&background);
+    assert_true(with.loss_cls < without.loss_cls && with.loss_bbox == without.loss_bbox &&
+                with.loss_mask == without.loss_mask);
+    int on_samples = shape.batch * (19 * 14 + 10 * 7 + 5 * 4); /* of 150x108 */
+    assert_int_equal(priors_with_gradient(&background, background.gradients.scores), on_samples);
+    assert_in_range(priors_with_gradient(&ignoring, ignoring.gradients.scores), on_samples / 3,
+                    on_samples * 9 / 10);
+    tear_down(&ignoring);
+    tear_down(&background);
+}
+
+static void masks_count_unless_absent_or_capped(void **state)
+{
+    bench b;
+    set_up(&b, state, 150, "[]", cp_cpu_features());
+    cd_losses all = losses_of(&b);
+    assert_int_equal(priors_with_gradient(&b, b.gradients.kernels), all.positives);
+    assert_in_range(all.unmatched, 1, 150);
+    b.options.max_masks = 7;
+    assert_true(losses_of(&b).loss_cls == all.loss_cls);
+    assert_int_equal(priors_with_gradient(&b, b.gradients.kernels), 7);
+    tear_down(&b);
+
+    set_up(&b, state, 20, "[{\"type\":\"LoadAnnotations\",\"with_mask\":false}]", cp_cpu_features());
+    cd_losses boxes = losses_of(&b);
+    assert_true(boxes.positives >= 40 && boxes.loss_bbox > 0 && boxes.loss_mask == 0);
+    assert_int_equal(priors_with_gradient(&b, b.gradients.kernels), 0);
+    tear_down(&b);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_streaming_assigner_equals_the_matrix),
+        cmocka_unit_test(class_and_box_gradients_match_finite_differences),
+        cmocka_unit_test(mask_gradients_match_finite_differences),
+        cmocka_unit_test(avx2_losses_match_the_portable_ones),
+        cmocka_unit_test(ignored_regions_and_padding_get_no_class_loss),
+        cmocka_unit_test(masks_count_unless_absent_or_capped),
+    };
+    return cmocka_run_group_tests(tests, make_folder, remove_folder);
+}

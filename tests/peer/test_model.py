@@ -1,0 +1,246 @@
+"""cocodet against the running MMDetection, from the same weights and images."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from mmengine.dataset import pseudo_collate
+from pycocotools import mask as rle
+from safetensors.torch import load_file, save_file
+
+from harness import BUILD, needs_cocodet, read_json, without_sanitizers
+from peer.common import PeerTest
+from peers import mmdet_dataset, mmdet_network
+
+PLAIN = [
+    {"type": "LoadImageFromFile"},
+    {"type": "LoadAnnotations", "with_mask": True},
+    {"type": "PackDetInputs"},
+]
+LOSSES = ("loss_cls", "loss_bbox", "loss_mask")
+FLAT = {"warmup": 0, "cosine_from": 1, "ema": False}
+
+
+def save(model, path):
+    save_file({name: tensor.clone().contiguous() for name, tensor in model.state_dict().items()}, path)
+    return path
+
+
+def losses_of(model, path, first=0):
+    data = mmdet_dataset(path, PLAIN)
+    batch = model.data_preprocessor(pseudo_collate([data[first], data[first + 1]]), True)
+    return model.parse_losses(model(**batch, mode="loss"))
+
+
+@needs_cocodet
+@without_sanitizers
+class Model(PeerTest):
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory(prefix="cocoprep-test-")
+        cls.addClassCleanup(folder.cleanup)
+        cls.home = Path(folder.name)
+        for words in (
+            ["cocoprep", "synth", ".", "--images", "20", "--instances", "14", "--size", "160x128"],
+            [
+                "cocodet",
+                "train",
+                "train.json",
+                "--model",
+                "nano",
+                "--work-dir",
+                ".",
+                "--steps",
+                "300",
+                "--lr",
+                "0.004",
+            ],
+        ):
+            subprocess.run([BUILD / words[0], *words[1:]], cwd=cls.home, check=True, capture_output=True)
+        cls.trained = cls.home / "last.safetensors"
+
+    def network(self, size="nano", weights=None, **test):
+        torch.manual_seed(0)
+        model = mmdet_network(size, 5, **test)
+        if weights:
+            model.load_state_dict(load_file(weights))
+        return model
+
+    def mixed_sizes(self):
+        """Each image is the larger in one direction, so both are padded."""
+        wide, tall = read_json(self.synth(1, 60, "256x128")), read_json(self.synth(1, 9, "96x192", "tall"))
+        (self.dir / "tall/images/000001.jpg").rename(self.dir / "set/images/tall.jpg")
+        wide["images"].append({**tall["images"][0], "id": 2, "file_name": "tall.jpg"})
+        wide["annotations"] += [
+            {**each, "id": each["id"] + 100, "image_id": 2} for each in tall["annotations"]
+        ]
+        return self.write_json("set/train.json", wide)
+
+    def train(self, path, weights, steps, optimizer, schedule=FLAT):
+        config = self.write_json(
+            "config.json", {"pipeline": PLAIN, "optimizer": optimizer, "schedule": schedule}
+        )
+        flags = (
+            "--no-shuffle",
+            "--batch-size",
+            2,
+            "--steps",
+            steps,
+            "--config",
+            config,
+            "--load-from",
+            weights,
+        )
+        self.call("train", path, "--work-dir", "run", *flags, tool="cocodet")
+        log = [json.loads(line) for line in (self.dir / "run" / "log.jsonl").read_text().splitlines()]
+        return log, load_file(self.dir / "run" / "resume.safetensors")
+
+    def compare_first_step(self, model, path, weights):
+        """Returns MMDetection's total loss."""
+        samples, sample = [], model.bbox_head.sampler.sample
+        model.bbox_head.sampler.sample = lambda *given: samples.append(sample(*given)) or samples[-1]
+        loss, parts = losses_of(model.train(), path)
+        ours = json.loads(
+            self.call(
+                path, self.write_json("plain.json", PLAIN), weights, tool="tests/model/first_step"
+            ).stdout
+        )
+        for name in LOSSES:
+            self.assertAlmostEqual(ours[name] / parts[name].item(), 1, delta=1e-4, msg=name)
+        theirs = [
+            [image, *prior[:3].tolist(), instance.item()]
+            for image, result in enumerate(samples)
+            for prior, instance in zip(result.pos_priors, result.pos_assigned_gt_inds, strict=True)
+        ]
+        self.assertEqual(ours["positives"], theirs)
+        return loss
+
+    def test_losses_assignment_and_every_gradient(self):
+        mixed = self.mixed_sizes()
+        for size, weights, path in [
+            ("tiny", None, self.home / "train.json"),
+            ("tiny", None, mixed),
+            ("nano", self.trained, self.home / "val.json"),
+            ("nano", self.trained, mixed),
+        ]:
+            with self.subTest(size=size, path=path):
+                model = self.network(size, weights)
+                weights = weights or save(model, self.dir / "fresh.safetensors")
+                self.compare_first_step(model, path, weights).backward()
+                # After one step of plain SGD, the first moment is the gradient.
+                (log,), state = self.train(
+                    path, weights, 1, {"type": "SGD", "weight_decay": 0, "max_norm": 0}
+                )
+                gradients = {name: p.grad for name, p in model.named_parameters()}
+                total = torch.cat([each.flatten() for each in gradients.values()]).double().norm().item()
+                self.assertAlmostEqual(log["grad_norm"] / total, 1, delta=1e-3)
+                for name, gradient in gradients.items():
+                    wrong = (state[f"first_moment.{name}"] - gradient).norm()
+                    # Some are zero but for rounding, as that of a bias just before a batch norm is.
+                    self.assertLessEqual(wrong, 5e-3 * gradient.norm() + 1e-7 * total, name)
+                for name, buffer in model.named_buffers():
+                    if "running" in name:
+                        torch.testing.assert_close(state[name], buffer, rtol=1e-3, atol=1e-5)
+
+    def test_the_larger_models_are_built_alike(self):
+        for size in ("s", "m", "l", "x"):
+            with self.subTest(size), torch.no_grad():
+                model = self.network(size)
+                self.compare_first_step(
+                    model, self.home / "train.json", save(model, self.dir / "fresh.safetensors")
+                )
+
+    def test_optimizers_clipping_and_averaging_follow_pytorch(self):
+        path = self.home / "train.json"
+        for kind, settings in (
+            (torch.optim.AdamW, {"lr": 1e-4}),
+            (torch.optim.SGD, {"lr": 0.01, "momentum": 0.8}),
+        ):
+            model = self.network(weights=self.trained).train()
+            start = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+            groups = [
+                {"params": [p for p in model.parameters() if (p.ndim > 1) == d], "weight_decay": 0.5 * d}
+                for d in (True, False)
+            ]
+            optimizer, average = kind(groups, **settings), start.clone()
+            for step in range(3):
+                optimizer.zero_grad()
+                losses_of(model, path, 2 * step)[0].backward()
+                self.assertGreater(torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5), 0.5)
+                optimizer.step()
+                end = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+                average += (0.25 + 0.75 * np.exp(-4 * step)) * (end - average)
+            optimizer = {"type": kind.__name__, "weight_decay": 0.5, "max_norm": 0.5, **settings}
+            _, state = self.train(
+                path, self.trained, 3, optimizer, {**FLAT, "ema": True, "ema_momentum": 0.25}
+            )
+            for tensors, expected in (
+                (state, end),
+                (load_file(self.dir / "run" / "last.safetensors"), average),
+            ):
+                ours = torch.cat([tensors[name].flatten() for name, _ in model.named_parameters()])
+                self.assertLess((ours - expected).norm(), 0.01 * (expected - start).norm())
+
+    def compare_predictions(self, model, weights, scale, *flags):
+        path = self.home / "val.json"
+        self.call("predict", weights, path, "-o", "results.json", "--scale", scale, *flags, tool="cocodet")
+        results = read_json(self.dir / "results.json")
+        data = mmdet_dataset(path, [PLAIN[0], {"type": "Resize", "scale_factor": scale}, PLAIN[2]])
+        pixels = wrong = 0
+        for index in range(len(data)):
+            with torch.no_grad():
+                sample = model.eval().test_step(pseudo_collate([data[index]]))[0]
+            theirs, ours = (
+                sample.pred_instances,
+                [each for each in results if each["image_id"] == sample.img_id],
+            )
+            self.assert_close([each["score"] for each in ours], theirs.scores, 1e-4)
+            for each in ours:
+                box = torch.tensor(np.cumsum(np.reshape(each["bbox"], (2, 2)), 0).ravel())
+                gap, twin = (
+                    (theirs.bboxes - box).abs().amax(1) + (theirs.labels + 1 != each["category_id"])
+                ).min(0)
+                self.assertLess(gap, 0.01)
+                wrong += (rle.decode(each["segmentation"]) != theirs.masks[twin].numpy()).sum()
+                pixels += theirs.masks[twin].sum().item()
+        self.assertGreater(pixels, 10000)
+        self.assertLess(wrong, 1e-3 * pixels)
+
+    def test_predictions_from_trained_weights(self):
+        for scale in (1.0, 2.0):
+            self.compare_predictions(self.network(weights=self.trained), self.trained, scale)
+        soft = self.network(
+            weights=self.trained, nms={"type": "soft_nms", "iou_threshold": 0.6}, max_per_img=30
+        )
+        self.compare_predictions(soft, self.trained, 1.0, "--soft-nms", "--max-dets", 30)
+
+    def test_predictions_from_random_weights_without_metadata(self):
+        model = self.network("tiny", score_thr=0, max_per_img=20)
+        with torch.no_grad():
+            for conv in (*model.bbox_head.rtm_kernel, *model.bbox_head.rtm_cls):
+                conv.weight *= 20  # so that scores are not all ties, nor masks all on the threshold
+            for _ in range(30):  # so that the running statistics fit the weights
+                losses_of(model.train(), self.home / "val.json")
+        weights = save(model, self.dir / "fresh.safetensors")
+        self.compare_predictions(model, weights, 1.0, "--score-thr", 0, "--max-dets", 20)
+
+    def test_it_learns_and_finds_objects_in_a_larger_image(self):
+        scores = self.report("eval", self.trained, self.home / "val.json", tool="cocodet")
+        self.assertGreater(scores["segm"][1], 0.5)
+        data = read_json(self.home / "val.json")
+        for image in data["images"]:
+            pixels = cv2.imread(str(self.home / "images" / image["file_name"]))
+            cv2.imwrite(str(self.dir / image["file_name"]), cv2.resize(pixels, (800, 384)))
+            image.update(width=800, height=384)
+        for each in data["annotations"]:
+            each["bbox"] = (np.reshape(each["bbox"], (2, 2)) * (5, 3)).ravel().tolist()
+            each["segmentation"] = [(np.reshape(each["segmentation"], (-1, 2)) * (5, 3)).ravel().tolist()]
+        config = self.write_json("config.json", {"val_pipeline": [{"type": "Resize", "scale": [160, 128]}]})
+        large = self.report(
+            "eval", self.trained, self.write_json("large.json", data), "--config", config, tool="cocodet"
+        )
+        self.assert_close(large["segm"][:2], scores["segm"][:2], 0.1)
