@@ -133,6 +133,7 @@ typedef struct cp_loader_options {
     int world_size;  /* default: 1 */
     uint64_t seed;
     size_t memory_budget; /* bytes for the whole process; default: what the machine has free */
+    size_t cache_limit;   /* the most for decoded images; default: as the budget allows */
     cp_mask_format mask_format;
     cp_layout layout;
     cp_channel_order channel_order;

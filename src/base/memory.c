@@ -68,7 +68,7 @@ void *cp_carve(cp_carver *carver, size_t count, size_t item_size)
     size_t bytes = cp_size_mul(count, item_size), room = cp_size_add(cp_size_align(bytes, 64), GUARD_BYTES);
     char *piece = carver->base ? carver->base + carver->used : NULL;
     carver->used = cp_size_add(carver->used, room);
-    if (piece) /* so that AddressSanitizer sees an overrun from one piece into the next */
+    if (piece && !carver->shared) /* so that AddressSanitizer sees an overrun from one piece into the next */
         ASAN_POISON_MEMORY_REGION(piece + bytes, room - bytes);
     return piece;
 }

@@ -22,6 +22,7 @@ size_t cp_pages_size(size_t bytes);
 typedef struct {
     char *base;
     size_t used;
+    bool shared; /* others divide the same block differently, so the gaps cannot be guarded */
 } cp_carver;
 void *cp_carve(cp_carver *carver, size_t count, size_t item_size);
 #define CP_CARVE(carver, pointer, count) ((pointer) = cp_carve(carver, count, sizeof *(pointer)))

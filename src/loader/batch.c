@@ -26,7 +26,7 @@ static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void 
 {
     const cp_worst_case *worst = &format->worst;
     size_t samples = (size_t)format->options.batch_size, instances = cp_size_mul(samples, worst->instances);
-    cp_carver carver = {block, 0};
+    cp_carver carver = {.base = block};
     batch->images = cp_carve(&carver, samples, image_bytes(format, worst->size.width, worst->size.height));
     batch->ignore = cp_carve(&carver, samples, largest_plane(format));
     CP_CARVE(&carver, batch->sizes, 2 * samples);

@@ -84,6 +84,8 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
     size_t room = budget - plan->planned_bytes;
     if (!options->memory_budget)
         room /= 4 * (size_t)options->world_size;
+    if (options->cache_limit)
+        room = CP_MIN(room, options->cache_limit);
     room = room / CP_MIB * CP_MIB;
     bool gave_up_more = plan->prefetch < options->prefetch || plan->threads < options->threads;
     if (!options->no_cache && !gave_up_more && room > cp_image_cache_table_bytes(format->sampler.dataset))

@@ -6,7 +6,7 @@
 
 static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *block)
 {
-    cp_carver carver = {block, 0};
+    cp_carver carver = {.base = block};
     size_t width = (size_t)worst->size.width;
     renderer->workspace.raster_capacity = worst->raster_words;
     CP_CARVE(&carver, renderer->workspace.raster_words, worst->raster_words);

@@ -84,8 +84,8 @@ cp_status cd_checkpoint_write(const char *path, const cd_engine *engine, const c
     cp_status status = planned && tensors && !metadata->failed ? cp_output_open(&output, path, error)
                                                                : cp_fail_memory(error, path);
     output.durable = true;
-    for (size_t i = 0; status == CP_OK && i < 2 * most; i++) {
-        cd_section section = sections[i % most / graph->names.count];
+    for (size_t i = 0; status == CP_OK && most && i < 2 * most; i++) {
+        cd_section section = sections[i / graph->names.count % section_count];
         uint32_t number = (uint32_t)(i % graph->names.count);
         cd_entry entry = graph->entries[number];
         /* The eight-byte counts come first, so that every tensor is aligned. */

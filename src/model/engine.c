@@ -15,7 +15,7 @@ static size_t carve(cd_engine *engine, void *block)
     const cd_graph *graph = engine->capacity.graph;
     cd_weights *weights = &engine->weights;
     size_t trained = engine->capacity.training.batch ? cd_trained_floats(graph) : 0;
-    cp_carver carver = {block, 0};
+    cp_carver carver = {.base = block};
     cp_carve(&carver, engine->workspace_bytes, 1);
     size_t start = carver.used;
     CP_CARVE(&carver, weights->weights, cd_weight_floats(graph));

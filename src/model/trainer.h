@@ -48,7 +48,7 @@ struct cd_trainer {
 /* trainer_data.c: the classes, the pipelines and their loaders, and the checks on them. */
 cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error);
 cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error);
-cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error);
+cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error); /* anew each time */
 cp_status cd_inspect_samples(cd_trainer *trainer, cp_error *error); /* also makes the test pipeline */
 
 /* work_dir.c */

@@ -107,7 +107,6 @@ cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
-/* A loader's budget is of the whole process, so a cache of a given size takes a second opening. */
 cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error)
 {
     const cd_train_options *given = &trainer->options;
@@ -118,7 +117,9 @@ cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *err
                                  .mask_stride = CD_TARGET_STRIDE,
                                  .seed = trainer->state.seed,
                                  .channel_order = trainer->card.order,
+                                 .cache_limit = cache_bytes,
                                  .no_shuffle = given->no_shuffle,
+                                 .no_cache = !cache_bytes,
                                  .exact = given->exact,
                                  .skip_normalize = true,
                                  .strict = given->strict,
@@ -126,12 +127,8 @@ cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *err
                                  .warn_user = &trainer->events};
     for (int stage = 0; stage < CD_STAGES && trainer->pipelines[stage]; stage++) {
         cp_loader **loader = &trainer->loaders[stage];
-        options.no_cache = !cache_bytes;
-        if (*loader) {
-            const cp_memory_plan *plan = cp_loader_plan(*loader);
-            options.memory_budget = plan->planned_bytes + cache_bytes;
-            cp_loader_close(*loader);
-        }
+
+        cp_loader_close(*loader);
         CP_TRY(cp_loader_open(trainer->dataset, trainer->pipelines[stage], &options, loader, error));
     }
     return CP_OK;

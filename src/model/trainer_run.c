@@ -60,12 +60,14 @@ static float average_momentum(const cd_trainer *trainer, int64_t step)
 static cp_status refuse_batch(const cd_trainer *trainer, const cp_batch *batch, int64_t step, cp_error *error)
 {
     cp_buffer names = {0};
+    if (step == 1 && trainer->options.load_from)
+        cp_buffer_text(&names, trainer->options.load_from);
     for (int i = 0; i < batch->size; i++)
-        cp_buffer_printf(&names, "%s%s", i ? ", " : "",
+        cp_buffer_printf(&names, "%s%s", names.length ? ", " : "",
                          cp_dataset_image_path(trainer->dataset, (size_t)batch->image_index[i]));
     cp_error_set(error, CP_ERROR_DATA,
                  "step %lld: the loss or its gradient is not finite, so the run stops and the checkpoints "
-                 "stay as they were; lower --lr, or check the images: %s",
+                 "stay as they were; lower --lr, or check these files: %s",
                  (long long)step, cp_buffer_string(&names));
     cp_buffer_free(&names);
     return CP_ERROR_DATA;

@@ -163,7 +163,7 @@ static cp_status set_aside_earlier_run(cd_trainer *trainer, cp_error *error)
 static void remove_all_but_last(const cd_trainer *trainer, const char *pattern, size_t kept)
 {
     glob_t found = find_files(trainer, pattern);
-    for (size_t i = 0; i + kept < found.gl_pathc; i++)
+    for (size_t i = 0; found.gl_pathv && i + kept < found.gl_pathc; i++)
         unlink(found.gl_pathv[i]);
     globfree(&found);
 }

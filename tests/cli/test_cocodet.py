@@ -115,7 +115,7 @@ class Cocodet(ToolTest):
                 self.assertIn(expected, self.train("--steps", 1, *flags, status=1, **config).stderr)
                 self.assertFalse((self.dir / "run").exists())
         done = self.train("--steps", 1, pipeline=[{"type": "Resize", "scale_factor": 0.2}])
-        self.assertRegex(done.stderr, r"(?s)padded to a multiple of 32.*under 8 pixels.*scale_factor of 2")
+        self.assertRegex(done.stderr, r"(?s)padded to a multiple of 32.*under 8 pixels.*scale_factor of 4")
 
     def test_load_from_takes_a_backbone_or_other_classes_and_refuses_damage(self):
         self.train("--steps", 1, folder="first")

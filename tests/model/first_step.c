@@ -11,11 +11,11 @@ static void print_assignment(cd_device *device, const cd_head *head, const cd_he
 {
     int priors = cd_prior_count(head->mask_features.height * CD_FINEST_STRIDE,
                                 head->mask_features.width * CD_FINEST_STRIDE);
-    cp_carver carver = {device->workspace, 0};
+    cp_carver carver = {device->workspace, .shared = true};
     cd_assigner assigner;
     cd_match *matches;
     cd_assigner_take(&assigner, &carver, (size_t)priors);
-    CD_TAKE(&carver, matches, (size_t)priors);
+    CP_CARVE(&carver, matches, (size_t)priors);
     printf("{\"positives\":[");
     for (int image = 0, count = 0; image < device->batch->size; image++) {
         cd_assign(device, &assigner, head, image, options, matches);

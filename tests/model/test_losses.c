@@ -29,7 +29,7 @@ static cd_tensor *tensor_at(cd_head *head, int number)
 
 static void set_up(bench *b, void **state, int instances, const char *pipeline, unsigned cpu)
 {
-    *b = (bench){.options = {same_classes, .top_k = 13}, .memory = {must_alloc(8, CP_MIB), 0}};
+    *b = (bench){.options = {same_classes, .top_k = 13}, .memory = {.base = must_alloc(8, CP_MIB)}};
     cp_path path = make_synthetic(*state, "set", 2, instances, WIDTH - 10, HEIGHT - 20);
     b->data = open_rig(path.text, pipeline, (cp_loader_options){.mask_stride = CD_TARGET_STRIDE}, NULL);
     assert_ok(cd_build_rtmdet(&b->graph, cd_models, CLASSES, &error));
@@ -45,9 +45,9 @@ static void set_up(bench *b, void **state, int instances, const char *pipeline, 
     for (int t = 0; t < TENSORS; t++) {
         cd_tensor tensor =
             cd_value_tensor((cd_value){channels[t / CD_LEVELS], CD_FINEST_STRIDE << t % CD_LEVELS}, shape);
-        CD_TAKE(&b->memory, tensor.data, cd_tensor_floats(tensor));
+        CP_CARVE(&b->memory, tensor.data, cd_tensor_floats(tensor));
         *tensor_at(&b->gradients, t) = tensor;
-        CD_TAKE(&b->memory, tensor.data, cd_tensor_floats(tensor));
+        CP_CARVE(&b->memory, tensor.data, cd_tensor_floats(tensor));
         *tensor_at(&b->head, t) = tensor;
         for (size_t i = 0; i < cd_tensor_floats(tensor); i++)
             tensor.data[i] =
@@ -196,7 +196,7 @@ static void mask_gradients_match_finite_differences(void **state)
         }
         for (int move = 0; move < 3; move++) {
             for (size_t i = 0; i < count; i++)
-                tensor.data[i] += (move == 1 ? -2 : 1) * step * direction[i];
+                tensor.data[i] += (move == 1 ? -2.0F : 1.0F) * step * direction[i];
             if (move < 2)
                 ends[move] = losses_of(&b).loss_mask;
         }

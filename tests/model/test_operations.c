@@ -54,7 +54,7 @@ typedef struct {
 
 static float *floats(bench *b, size_t count, double spread)
 {
-    float *made = cd_take(&b->memory, count + CD_BLOCK, sizeof(float));
+    float *made = cp_carve(&b->memory, count + CD_BLOCK, sizeof(float));
     for (size_t i = 0; i < count; i++)
         made[i] = (float)(spread * cp_random_between(&b->random, -1, 1));
     return made;
@@ -84,7 +84,7 @@ static void add_parameter(bench *b, float **values, float **gradient, size_t cou
 
 static void set_up(bench *b, const operation *op, const cd_cpu_kernels *kernels)
 {
-    *b = (bench){.memory = {must_alloc(8, CP_MIB), 0}, .random = {1}};
+    *b = (bench){.memory = {.base = must_alloc(8, CP_MIB)}, .random = {1}};
     cd_node node = op->node;
     int kernel = CP_MAX(node.kernel, 1);
     node.weight = cd_graph_add_parameter(

@@ -31,7 +31,7 @@ class Eval(PeerTest):
             each.update(
                 iscrowd=int(random.random() < 0.05),
                 category_id=1 + each["category_id"] // 5,
-                area=each["area"] * random.choice([1, 1, 30]),
+                area=each["area"] * random.choice([1.0, 1.0, 30.0]),
             )
         truth = self.write_json("truth.json", data)
         results = [{**each, "score": round(each["score"], 1)} for each in jittered_results(load_coco(truth))]

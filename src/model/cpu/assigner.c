@@ -25,11 +25,11 @@ void cd_assigner_take(cd_assigner *assigner, cp_carver *carver, size_t priors)
                          &candidates->sides[3],  &candidates->x,        &candidates->y,
                          &candidates->per_stride};
     for (size_t i = 0; i < CP_COUNT(vectors); i++)
-        CD_TAKE(carver, *vectors[i], priors + CD_BLOCK);
-    CD_TAKE(carver, assigner->prior_of, priors);
-    CD_TAKE(carver, assigner->claims, priors);
-    CD_TAKE(carver, assigner->background, priors);
-    CD_TAKE(carver, assigner->inside, priors);
+        CP_CARVE(carver, *vectors[i], priors + CD_BLOCK);
+    CP_CARVE(carver, assigner->prior_of, priors);
+    CP_CARVE(carver, assigner->claims, priors);
+    CP_CARVE(carver, assigner->background, priors);
+    CP_CARVE(carver, assigner->inside, priors);
 }
 
 static instance instance_at(const problem *p, int number)

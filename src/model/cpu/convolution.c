@@ -170,7 +170,7 @@ static void move_filters(const cd_device *device, const cd_call *call, const cd_
                          cd_pass pass)
 {
     const int *dims = device->capacity.graph->parameters[call->node->weight].shape;
-    size_t outputs = (size_t)dims[0], inputs = (size_t)dims[1], taps = (size_t)(conv->kernel * conv->kernel);
+    size_t outputs = (size_t)dims[0], inputs = (size_t)dims[1], taps = (size_t)dims[2] * (size_t)dims[3];
     size_t per_tap = conv->depthwise ? CD_BLOCK : CD_BLOCK * CD_BLOCK,
            blocks = (size_t)conv->outputs / CD_BLOCK, per_block = packed_floats(conv) / blocks;
     size_t out_step = pass == CD_PASS_DATA && !conv->depthwise ? CD_BLOCK : 1, in_step = CD_BLOCK / out_step;

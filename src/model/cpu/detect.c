@@ -10,12 +10,12 @@ typedef struct {
 
 static size_t take(detect_work *work, void *workspace, const cd_capacity *capacity)
 {
-    cp_carver carver = {workspace, 0};
+    cp_carver carver = {workspace, .shared = true};
     size_t pixels = (size_t)(capacity->predicting.height / CD_FINEST_STRIDE) *
                     (size_t)(capacity->predicting.width / CD_FINEST_STRIDE);
-    CD_TAKE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * pixels);
-    CD_TAKE(&carver, work->order, 2 * (size_t)capacity->candidates);
-    CD_TAKE(&carver, work->pool, CD_LEVELS * (size_t)capacity->candidates);
+    CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * pixels);
+    CP_CARVE(&carver, work->order, 2 * (size_t)capacity->candidates);
+    CP_CARVE(&carver, work->pool, CD_LEVELS * (size_t)capacity->candidates);
     return carver.used;
 }
 

@@ -34,15 +34,6 @@ static inline float *cd_element(cd_tensor tensor, int image, int pixel, int chan
     return cd_plane(tensor, image, channel / CD_BLOCK) + (size_t)pixel * CD_BLOCK + channel % CD_BLOCK;
 }
 
-/* The next part of the workspace. Without one it only measures. */
-static inline void *cd_take(cp_carver *carver, size_t count, size_t item_size)
-{
-    void *part = carver->base ? carver->base + carver->used : NULL;
-    carver->used = cp_size_add(carver->used, cp_size_align(cp_size_mul(count, item_size), 64));
-    return part;
-}
-#define CD_TAKE(carver, pointer, count) ((pointer) = cd_take(carver, count, sizeof *(pointer)))
-
 static inline void cd_decode_box(const cd_head *head, int image, cd_prior prior, float box[4])
 {
     const float *sides = cd_element(head->boxes[prior.level], image, prior.pixel, 0);

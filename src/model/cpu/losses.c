@@ -26,16 +26,16 @@ static size_t feature_pixels(cd_shape shape)
 
 static size_t take(loss_work *work, void *workspace, cd_shape shape, int threads)
 {
-    cp_carver carver = {workspace, 0};
+    cp_carver carver = {workspace, .shared = true};
     work->priors = cd_prior_count(shape.height, shape.width);
     size_t all = (size_t)shape.batch * (size_t)work->priors;
     cd_assigner_take(&work->assigner, &carver, (size_t)work->priors);
-    CD_TAKE(&carver, work->matches, all);
-    CD_TAKE(&carver, work->positives, all);
-    CD_TAKE(&carver, work->partial, all);
-    CD_TAKE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * feature_pixels(shape));
-    CD_TAKE(&carver, work->thread_floats,
-            (size_t)threads * (CD_PROTOTYPES + CD_MASK_SCRATCH) * feature_pixels(shape));
+    CP_CARVE(&carver, work->matches, all);
+    CP_CARVE(&carver, work->positives, all);
+    CP_CARVE(&carver, work->partial, all);
+    CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * feature_pixels(shape));
+    CP_CARVE(&carver, work->thread_floats,
+             (size_t)threads * (CD_PROTOTYPES + CD_MASK_SCRATCH) * feature_pixels(shape));
     return carver.used;
 }
 
