@@ -99,7 +99,7 @@ def train(annotations: str, steps: str) -> dict[str, float]:
     from mmengine.dataset import pseudo_collate
 
     use_threads(2)
-    load = [
+    load: list[dict[str, Any]] = [
         {"type": "LoadImageFromFile"},
         {"type": "LoadAnnotations", "with_mask": True},
         {"type": "PackDetInputs"},
@@ -147,7 +147,7 @@ def write_results(annotations: str, path: str) -> dict[str, float]:
 
 
 def coco_figures(truth: Any, results: list[dict[str, Any]], cap: int) -> dict[str, list[float]]:
-    """As MMDetection calls COCOeval: masks are scored without the boxes, so that their areas are their own."""
+    """As MMDetection calls COCOeval: masks are scored without the boxes, so with their own areas."""
     from pycocotools.cocoeval import COCOeval
 
     figures = {}

@@ -41,10 +41,9 @@ def steps() -> None:
         )
         for name, figures in found.items():
             seconds, peak = figures["seconds"], figures["peak_rss_bytes"] / MIB
-            ratio, planned = found["theirs"]["seconds"] / seconds, figures.get("planned_bytes", 0) / MIB
-            print(
-                f"{instances:5} {name:7} {seconds:6.2f} s {ratio:5.1f}x {peak:6.0f} MiB of {planned:.0f} planned"
-            )
+            ratio = found["theirs"]["seconds"] / seconds
+            print(f"{instances:5} {name:7} {seconds:6.2f} s {ratio:5.1f}x {peak:6.0f} MiB")
+        print(f"      planned {found['ours']['planned_bytes'] / MIB:22.0f} MiB")
 
 
 def prediction() -> None:
@@ -53,9 +52,8 @@ def prediction() -> None:
     found = ours(
         "cocodet", "predict", RUN / "last.safetensors", crowded_set(250, 1, "4000x3000"), *flags, cores=2
     )
-    print(
-        f"{found['detections']} masks at 4000x3000: {found['seconds']:.2f} s, {found['peak_rss_bytes'] / MIB:.0f} MiB"
-    )
+    peak = found["peak_rss_bytes"] / MIB
+    print(f"{found['detections']} masks at 4000x3000: {found['seconds']:.2f} s, {peak:.0f} MiB")
 
 
 def evaluation() -> None:
