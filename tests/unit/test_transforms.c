@@ -57,8 +57,8 @@ static cp_path make_set(void **state)
         for (int y = box.y1; y < box.y2; y++)
             for (int x = box.x1; x < box.x2; x++)
                 cp_picture_at(&picture, x, y)[0] = (uint8_t)(object_covers(i, x, y) ? red_of(i) : 0);
-        cp_buffer_printf(&text, "%s{\"image_id\":1,\"category_id\":%d,\"segmentation\":", i ? "," : "",
-                         i < RARE ? 10 : 9);
+        cp_buffer_printf(&text, "%s{\"id\":\"object %d\",\"image_id\":1,\"category_id\":%d,\"segmentation\":",
+                         i ? "," : "", i, i < RARE ? 10 : 9);
         put_segmentation(&text, i);
         cp_buffer_text(&text, "}");
     }
@@ -300,6 +300,40 @@ static void a_custom_transform_runs_within_its_declared_bounds(void **state)
     close_rig(&opened);
 }
 
+/* Cuts out the first instance, doubles it and turns it upside down. */
+static bool zoom_in(cp_sample *sample, const double *args, void *user)
+{
+    (void)user;
+    float box[4];
+    cp_sample_box(sample, 0, box);
+    cp_sample_crop(sample, (int)(box[0] + args[0]), (int)box[1], (int)(box[2] - box[0]),
+                   (int)(box[3] - box[1]));
+    cp_sample_resize(sample, 2 * cp_sample_width(sample), 2 * cp_sample_height(sample));
+    cp_sample_flip(sample, false, true);
+    return true;
+}
+
+static void a_custom_transform_can_crop_resize_and_flip(void **state)
+{
+    cp_path path = make_set(state);
+    cp_transform custom = {sizeof custom, "Zoom", (cp_number_arg[]){{"shift", 0, -9, 9}, {0}}, zoom_in,
+                           .max_scale = 2};
+    rig opened = open_rig(path.text, "[{\"type\":\"Zoom\"}]", one_dense, &custom);
+    const cp_batch *batch = next_batch(&opened);
+    assert_true(batch->width == 40 && batch->height == 40 && batch->instance_count == 1);
+    assert_true(batch->to_source[4] == -0.5F && check_instance(batch, 0) > 500);
+    assert_string_equal(cp_dataset_class_id(opened.dataset, (size_t)batch->labels[0]), "10");
+    assert_string_equal(cp_dataset_annotation_id(opened.dataset, (size_t)batch->annotation_index[0]),
+                        "object 0");
+    assert_null(cp_dataset_annotation_id(opened.dataset, OBJECTS));
+    close_rig(&opened);
+
+    opened = open_rig(path.text, "[{\"type\":\"Zoom\",\"shift\":-1}]", one_dense, &custom);
+    assert_fails(cp_loader_next(opened.loader, &batch, &error), CP_ERROR_ARGUMENT,
+                 "Zoom: a crop must lie within");
+    close_rig(&opened);
+}
+
 static void wrong_pipelines_say_where_and_what(void **state)
 {
     const char *cases[][2] = {
@@ -338,6 +372,7 @@ int main(void)
         cmocka_unit_test(each_strategy_keeps_what_it_promises),
         cmocka_unit_test(each_fate_leaves_its_own_trace),
         cmocka_unit_test(a_custom_transform_runs_within_its_declared_bounds),
+        cmocka_unit_test(a_custom_transform_can_crop_resize_and_flip),
         cmocka_unit_test(wrong_pipelines_say_where_and_what),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
