@@ -77,8 +77,8 @@ typedef struct cd_train_options {
     const char *work_dir;                     /* needed to run, but not to plan */
     const char *load_from;                    /* weights to start from: a whole model, or a part */
     const char *device;                       /* "auto" (default) or "cpu" */
-    double learning_rate;
-    int64_t steps; /* takes the place of epochs */
+    double learning_rate;                     /* negative stands for zero */
+    int64_t steps;                            /* takes the place of epochs */
     int epochs, batch_size;
     int threads;   /* default: all cores */
     int max_masks; /* the most positives in a batch's mask loss; default: all */

@@ -198,6 +198,11 @@ cp_status cp_read_file(const char *path, size_t limit, cp_buffer *content, cp_er
 cp_status cp_output_open(cp_output *output, const char *path, cp_error *error)
 {
     *output = (cp_output){.path = cp_path_join("", path)};
+    cp_path target;
+    if (cp_is_file(path) && realpath(path, target.text)) { /* a link, such as /dev/stdout, must stay one */
+        output->path = target;
+        path = output->path.text;
+    }
     struct stat status;
     if (stat(path, &status) != 0 || S_ISREG(status.st_mode)) {
         char name[300];

@@ -60,6 +60,8 @@ static bool add_object(reader *r, const cp_record *record)
     memcpy(object.box, record->bbox, sizeof object.box);
     if (record->shape_fault)
         complain(r, r->objects->count, "counts as a box alone: its segmentation ", record->shape_fault);
+    if (record->bbox_broken && record->shape_kind != CP_SHAPE_NONE)
+        complain(r, r->objects->count, "takes the box of its mask: its bbox is not four numbers", "");
     cp_objects_add(r->objects, object);
     cp_buffer_add(&r->objects->shapes, record->shape.data, record->shape.length);
     return object.image != CP_NO_NAME && object.category != CP_NO_NAME && !r->objects->shapes.failed;

@@ -29,7 +29,7 @@ static cp_status read_optimizer(cd_config *config, cp_error *error)
     enum { TYPE, RATE, RATE_BATCH, DECAY, MOMENTUM, BETAS, MAX_NORM };
     const cp_arg args[] = {
         [TYPE] = {"type", CP_ARG_CHOICE, "\"AdamW\"", .choices = CP_CHOICES("AdamW", "SGD")},
-        [RATE] = {"lr", CP_ARG_NUMBER, .min = 1e-12, .max = 1e30},
+        [RATE] = {"lr", CP_ARG_NUMBER, .max = 1e30},
         [RATE_BATCH] = {"base_batch_size", COUNT(1e6)},
         [DECAY] = {"weight_decay", CP_ARG_NUMBER, .max = 10},
         [MOMENTUM] = {"momentum", CP_ARG_NUMBER, "0.9", .max = 0.9999},

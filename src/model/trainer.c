@@ -12,9 +12,9 @@ static cp_status check_options(cd_train_options *options, cp_error *error)
     if (!options->annotations)
         return cp_fail(error, CP_ERROR_ARGUMENT, "training needs annotations");
     if (options->steps < 0 || options->epochs < 0 || options->batch_size < 0 || options->max_masks < 0 ||
-        !(options->learning_rate >= 0))
+        isnan(options->learning_rate))
         return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "steps, epochs, batch_size, max_masks and learning_rate cannot be negative");
+                       "steps, epochs, batch_size and max_masks cannot be negative, nor learning_rate NaN");
     options->threads = cp_thread_count(options->threads);
     return CP_OK;
 }
@@ -85,9 +85,10 @@ static void settle_schedule(cd_trainer *trainer)
         config->average_momentum = CP_CLAMP(30.0 / (double)state->steps, 0.0002, 1);
 
     double growth = config->rate_batch ? (double)state->batch_size / config->rate_batch : 1;
-    if (options->learning_rate > 0 || !trainer->resuming)
-        state->rate = options->learning_rate > 0 ? options->learning_rate
-                                                 : config->rate * (config->sgd ? growth : sqrt(growth));
+    if (options->learning_rate != 0)
+        state->rate = CP_MAX(options->learning_rate, 0);
+    else if (!trainer->resuming)
+        state->rate = config->rate * (config->sgd ? growth : sqrt(growth));
 }
 
 static cp_status open_validation(cd_trainer *trainer, cp_error *error)

@@ -84,6 +84,8 @@ class Cocodet(ToolTest):
         rates = [line["lr"] for line in self.log()]
         self.assertEqual(rates[:3] + rates[10:11], [0.0005, 0.001, 0.001, 0.001])
         self.assertAlmostEqual(rates[15], 0.000525)
+        self.train("--steps", 1, "--lr", 0)
+        self.assertEqual(self.log()[0]["lr"], 0)
 
     def test_a_new_run_sets_the_old_one_aside(self):
         self.train("--steps", 2)

@@ -122,6 +122,19 @@ class Check(ToolTest):
                     self.assertIn(words.lower(), done.stderr.lower())
 
 
+class Eval(ToolTest):
+    def test_faulty_results_are_named_and_the_rest_is_scored(self):
+        path = self.synth(instances=5)
+        results = [{**each, "score": 1} for each in read_json(path)["annotations"]]
+        self.assertAlmostEqual(self.report("eval", path, self.write_json("all.json", results))["segm"][0], 1)
+        results[0]["image_id"], results[1]["score"], results[2]["bbox"] = 99, None, [1, None, 3, 4]
+        done = self.call("eval", path, self.write_json("some.json", results), "--json")
+        self.assertTrue(0.8 < json.loads(done.stdout)["segm"][0] < 1)
+        for words in ("results[0] is skipped", "results[1] is skipped", "results[2] takes the box"):
+            self.assertIn(words, done.stderr)
+        self.assertIn("looks like a dataset", self.call("eval", path, path, status=1).stderr)
+
+
 class Loading(ToolTest):
     def test_portable_kernels_give_the_same_batch(self):
         words = ("dump", self.synth(), "--config", CONFIG, "--mask-stride", 4, "--skip", 3, "-o")

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #include "base/json_stream.h"
 #include "base/json_tree.h"
@@ -149,6 +150,17 @@ static void a_failed_output_leaves_the_old_file(void **state)
     cp_buffer_free(&text);
 }
 
+static void an_output_goes_through_a_link(void **state)
+{
+    cp_path target = write_text(*state, "target.txt", "old"), link = cp_path_join(*state, "link.txt");
+    assert_int_equal(symlink(target.text, link.text), 0);
+    write_text(*state, "link.txt", "new");
+    cp_buffer text = {0};
+    assert_ok(cp_read_file(target.text, 100, &text, &error));
+    assert_string_equal(text.data, "new");
+    cp_buffer_free(&text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +171,7 @@ int main(void)
         cmocka_unit_test(shuffles_are_even_permutations),
         cmocka_unit_test(sizes_saturate),
         cmocka_unit_test(a_failed_output_leaves_the_old_file),
+        cmocka_unit_test(an_output_goes_through_a_link),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }

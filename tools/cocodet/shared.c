@@ -19,8 +19,7 @@ const cli_flag train_flags[] = {
     {"--epochs", FLAG_INT, "N", "the length of the run (default: about 2,500 steps, and at least 12 epochs)",
      .min = 1},
     {"--steps", FLAG_INT, "N", "its length in steps instead", .min = 1},
-    {"--lr", FLAG_NUMBER, "RATE", "the learning rate (default: 0.002, scaled to the batch)", .min = 1e-30,
-     .max = 1e38},
+    {"--lr", FLAG_NUMBER, "RATE", "the learning rate (default: 0.002, scaled to the batch)", .max = 1e38},
     {"--load-from", FLAG_TEXT, "WEIGHTS", .help = "start from a model, with any classes, or from a backbone"},
     {"--max-masks", FLAG_INT, "N", "the most positives in a batch's mask loss (default: all)", .min = 1},
     DEVICE_FLAG,
@@ -93,6 +92,13 @@ static bool show(void *user, const cd_event *event)
     return !cli_interrupted();
 }
 
+/* In options zero means the default, and a negative number stands for a real zero. */
+static double number_or_negative(const cli_call *call, const char *name)
+{
+    double number = cli_number(call, name);
+    return cli_given(call, name) && number == 0 ? -1 : number;
+}
+
 cd_train_options train_options_of(display *shown)
 {
     cli_call *call = shown->call;
@@ -108,7 +114,7 @@ cd_train_options train_options_of(display *shown)
                               .work_dir = cli_text(call, "--work-dir"),
                               .load_from = cli_text(call, "--load-from"),
                               .device = cli_text(call, "--device"),
-                              .learning_rate = cli_number(call, "--lr"),
+                              .learning_rate = number_or_negative(call, "--lr"),
                               .steps = cli_int(call, "--steps"),
                               .epochs = cli_int(call, "--epochs"),
                               .batch_size = cli_int(call, "--batch-size"),
@@ -128,7 +134,7 @@ cd_train_options train_options_of(display *shown)
 cd_predict_options predict_options_of(display *shown)
 {
     const cli_call *call = shown->call;
-    double threshold = cli_number(call, "--score-thr");
+
     return (cd_predict_options){.struct_size = sizeof(cd_predict_options),
                                 .weights = call->operands[0],
                                 .input = call->operands[1],
@@ -139,8 +145,7 @@ cd_predict_options predict_options_of(display *shown)
                                 .config = cli_text(call, "--config"),
                                 .device = cli_text(call, "--device"),
                                 .scale = cli_number(call, "--scale"),
-                                .score_threshold =
-                                    cli_given(call, "--score-thr") && threshold == 0 ? -1 : threshold,
+                                .score_threshold = number_or_negative(call, "--score-thr"),
                                 .max_detections = cli_int(call, "--max-dets"),
                                 .threads = cli_int(call, "--threads"),
                                 .memory_budget = cli_bytes(call, "--memory-budget"),

@@ -50,7 +50,7 @@ static size_t workspace_bytes(const cd_capacity *capacity)
 /* oneDNN's code, as far as it is touched, and the 1,024 compiled primitives that its cache may hold. */
 static size_t runtime_bytes(const cd_capacity *capacity)
 {
-    return 48 * CP_MIB + (size_t)capacity->threads * 256 * CP_KIB;
+    return 80 * CP_MIB + (size_t)capacity->threads * 256 * CP_KIB;
 }
 
 static void close_device(cd_device *device)
