@@ -67,8 +67,8 @@ typedef struct cp_dataset cp_dataset;
 
 typedef struct cp_dataset_options {
     size_t struct_size;
-    const char *images; /* the folder that file names are relative to; default: found beside the file */
     int threads;        /* for reading image headers; default: all cores */
+    const char *images; /* the folder that file names are relative to; default: found beside the file */
 } cp_dataset_options;
 #define CP_DATASET_OPTIONS_INIT CP_OPTIONS_INIT(cp_dataset_options)
 
@@ -267,8 +267,8 @@ struct cp_transform {
     void *user;
     /* The worst case, for the memory plan: the most that cp_sample_resize enlarges either axis (default:
      * 1), and the most pixels that cp_sample_pad then adds to either. Exceeding it is an error. */
-    double max_scale;
     int max_padding;
+    double max_scale;
 };
 
 typedef enum cp_fate {

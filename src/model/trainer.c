@@ -91,6 +91,20 @@ static void settle_schedule(cd_trainer *trainer)
         state->rate = config->rate * (config->sgd ? growth : sqrt(growth));
 }
 
+/* Images that are not in the usual places may share the folder that was named for training. */
+static cp_status open_val_dataset(cd_trainer *trainer, cp_error *error)
+{
+    const cd_train_options *options = &trainer->options;
+    cp_dataset **dataset = &trainer->val_dataset;
+    cp_status status = cd_open_dataset(&trainer->events, options->val_annotations, options->val_images,
+                                       options->threads, options->strict, dataset, error);
+    if (options->val_images || !options->images || !*dataset || cp_dataset_image_count(*dataset))
+        return status;
+    cp_dataset_close(*dataset);
+    return cd_open_dataset(&trainer->events, options->val_annotations, options->images, options->threads,
+                           options->strict, dataset, error);
+}
+
 static cp_status open_validation(cd_trainer *trainer, cp_error *error)
 {
     const cd_train_options *options = &trainer->options;
@@ -98,8 +112,7 @@ static cp_status open_validation(cd_trainer *trainer, cp_error *error)
     for (size_t i = 0; i < trainer->dataset->image_count; i++)
         most_instances = CP_MAX(most_instances, trainer->dataset->images[i].count);
     if (options->val_annotations) {
-        CP_TRY(cd_open_dataset(&trainer->events, options->val_annotations, options->val_images,
-                               options->threads, options->strict, &trainer->val_dataset, error));
+        CP_TRY(open_val_dataset(trainer, error));
         if (!trainer->val_dataset->instance_count)
             return cp_fail(error, CP_ERROR_DATA,
                            "%s: it has no instances to validate on; name a labelled COCO file",

@@ -94,8 +94,8 @@ cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error)
                                      &trainer->pipelines[1], error));
     const cp_pipeline *first = trainer->pipelines[0];
     cd_card *card = &trainer->card;
-    if (!first->normalizes &&
-        trainer->start_card.named) { /* weights keep the normalisation that they learnt with */
+    /* Weights keep the normalisation that they learnt with. */
+    if (!first->normalizes && trainer->start_card.named) {
         card->normalization = trainer->start_card.normalization;
         card->order = trainer->start_card.order;
     }

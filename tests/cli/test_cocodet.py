@@ -191,6 +191,11 @@ class Cocodet(ToolTest):
         done = self.cocodet("predict", "run/last.safetensors", self.val, "--draw", "set/images", status=1)
         self.assertIn("would replace", done.stderr)
 
+    def test_validation_finds_its_images_with_those_of_training(self):
+        images = (self.dir / "set" / "images").rename(self.dir / "elsewhere")
+        self.train("--steps", 1, "--val", self.val, "--images", images)
+        self.assertEqual(len(self.log(name="val.jsonl")), 1)
+
     def test_boxes_alone_train(self):
         data = read_json(self.set)
         data["annotations"] = [{**each, "segmentation": []} for each in data["annotations"]]

@@ -14,7 +14,7 @@ const cli_flag train_flags[] = {
     {"--model", FLAG_TEXT, "NAME",
      .help = "rtmdet-ins-nano, -tiny, -s, -m, -l or -x (default: that of the weights loaded)"},
     {"--val", FLAG_TEXT, "ANN", .help = "a COCO file to validate on"},
-    {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: the usual places beside it)"},
+    {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: beside it, or else in --images)"},
     {"--batch-size", FLAG_INT, "N", "images in a step (default: 4)", .min = 1, .max = 65536},
     {"--epochs", FLAG_INT, "N", "the length of the run (default: about 2,500 steps, and at least 12 epochs)",
      .min = 1},
