@@ -69,7 +69,10 @@ class Cocodet(ToolTest):
                 while process.poll() is None and not (log.exists() and log.read_text().count("\n") >= after):
                     time.sleep(0.002)
                 process.send_signal(how)
-            self.assertIn(process.returncode, (-how if how == signal.SIGKILL else 128 + how, 0))
+            if how == signal.SIGINT:
+                self.assertEqual(process.returncode, 130)
+                saved = read_weights(self.dir / "run" / "last.safetensors")[0]["__metadata__"]["step"]
+                self.assertEqual(int(saved), len(self.log()))
         self.train("--val", self.val, "--resume", **config)
         self.assertEqual(self.log(), self.log("whole"))
         self.assertEqual([line["step"] for line in self.log()], list(range(1, 17)))
