@@ -48,15 +48,14 @@ void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *fil
 
 void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user)
 {
-    enum { EXAMPLES = 5 };
     for (cp_problem_kind kind = 0; kind < CP_PROBLEM_KINDS; kind++) {
         size_t count = 0;
         for (size_t i = 0; i < problems->count; i++)
-            if (problems->items[i].kind == kind && count++ < EXAMPLES)
+            if (problems->items[i].kind == kind && count++ < CP_PROBLEM_EXAMPLES)
                 cp_warn(warn, user, "%s", cp_problem_message(problems, i));
-        if (count > EXAMPLES)
+        if (count > CP_PROBLEM_EXAMPLES)
             cp_warn(warn, user, "and %zu more of this kind (%s); `cocoprep check --json` lists them all",
-                    count - EXAMPLES, cp_problem_name(kind));
+                    count - CP_PROBLEM_EXAMPLES, cp_problem_name(kind));
     }
 }
 

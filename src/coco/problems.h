@@ -44,6 +44,8 @@ static inline const char *cp_problem_message(const cp_problems *problems, size_t
     return problems->text.data + problems->items[index].message;
 }
 
+enum { CP_PROBLEM_EXAMPLES = 5 }; /* faults of a kind that get a warning of their own */
+
 /* A few of each kind. */
 void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user);
 

@@ -41,8 +41,7 @@ typedef struct {
 
 static void complain(reader *r, size_t index, const char *fault, const char *id)
 {
-    enum { EXAMPLES = 5 };
-    if (r->faults++ < EXAMPLES)
+    if (r->faults++ < CP_PROBLEM_EXAMPLES)
         cp_warn(r->listener->warn, r->listener->warn_user, "%s: %s[%zu] %s%s; correct or remove it", r->path,
                 r->filling ? "annotations" : "results", index, fault, id);
 }
@@ -162,7 +161,7 @@ static cp_status read_objects(reader *r, cp_error *error)
         status = cp_fail_memory(error, r->path);
     cp_name_table_free(&r->image_ids);
     cp_name_table_free(&r->category_ids);
-    if (r->faults > 5)
+    if (r->faults > CP_PROBLEM_EXAMPLES)
         cp_warn(r->listener->warn, r->listener->warn_user, "%s: %zu records in all have such faults", r->path,
                 r->faults);
     if (status == CP_OK && r->records && !r->objects->count)

@@ -9,17 +9,17 @@ static size_t image_bytes(const cp_batch_format *format, int width, int height)
     return (size_t)width * (size_t)height * 3 * (format->pixel_type == CP_FLOAT32 ? sizeof(float) : 1);
 }
 
-static size_t sample_mask_capacity(const cp_batch_format *format, size_t plane)
-{
-    bool dense = format->options.mask_format == CP_MASKS_DENSE;
-    return dense ? cp_size_mul(format->worst.instances, plane) : format->worst.packed_bytes;
-}
-
 static size_t largest_plane(const cp_batch_format *format)
 {
     int stride = format->options.mask_stride;
     return (size_t)cp_strided_length(format->worst.size.width, stride) *
            (size_t)cp_strided_length(format->worst.size.height, stride);
+}
+
+static size_t sample_mask_capacity(const cp_batch_format *format)
+{
+    bool dense = format->options.mask_format == CP_MASKS_DENSE;
+    return dense ? cp_size_mul(format->worst.instances, largest_plane(format)) : format->worst.packed_bytes;
 }
 
 static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void *block)
@@ -47,7 +47,7 @@ static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void 
         CP_CARVE(&carver, plan->instances, worst->annotations);
         CP_CARVE(&carver, plan->labelled, worst->annotations);
     }
-    batch->masks = cp_carve(&carver, samples, sample_mask_capacity(format, largest_plane(format)));
+    batch->masks = cp_carve(&carver, samples, sample_mask_capacity(format));
     return instances > INT32_MAX ? SIZE_MAX : carver.used;
 }
 
@@ -142,6 +142,7 @@ static void describe_sample(cp_batch_buffer *batch, size_t index)
 {
     const cp_sample *plan = &batch->samples[index].plan;
     cp_map back = cp_map_inverse(plan->map);
+    /* Adding zero turns a negative zero into a plain one. */
     float matrix[6] = {(float)back.x.scale,     0, (float)back.x.offset + 0, 0, (float)back.y.scale,
                        (float)back.y.offset + 0};
     memcpy(batch->to_source + 6 * index, matrix, sizeof matrix);
@@ -183,7 +184,7 @@ cp_status cp_batch_lay_out(cp_batch_buffer *batch, cp_error *error)
     for (size_t i = 0; i < (size_t)view->size; i++) {
         describe_sample(batch, i);
         if (batch->mask_offsets[batch->offsets[i + 1]] - batch->mask_offsets[batch->offsets[i]] >
-            sample_mask_capacity(format, largest_plane(format)))
+            sample_mask_capacity(format))
             return refuse_overflow(&batch->samples[i].plan, error);
     }
     view->instance_count = batch->offsets[view->size];

@@ -38,7 +38,7 @@ static cp_status settle_model(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
-/* Options come first, then the config, then a resumed run's own. */
+/* Options come before the config. A resumed run keeps its own batch size and seed. */
 static cp_status settle_batch(cd_trainer *trainer, cp_error *error)
 {
     cd_run_state *state = &trainer->state;
@@ -65,6 +65,7 @@ static void settle_schedule(cd_trainer *trainer)
     cd_config *config = &trainer->config;
     cd_run_state *state = &trainer->state;
     int64_t per_epoch = trainer->steps_per_epoch = (int64_t)cp_loader_batches_per_epoch(trainer->loaders[0]);
+    /* The first that is set wins; `state->steps` is a resumed run's. */
     const int64_t choices[] = {options->steps,
                                options->epochs * per_epoch,
                                state->steps,
