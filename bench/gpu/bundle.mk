@@ -1,0 +1,14 @@
+# make gpu-bundle        one archive that checks and times cocodet on a bare GPU machine; NO_PEER=1 leaves out MMDetection
+# make test-gpu-bundle   unpacks it in a clean folder and rehearses it on the CPU
+
+GPU_BUNDLE := $(BUILD)/cocodet-gpu-bundle.tar.gz
+
+.PHONY: gpu-bundle test-gpu-bundle
+
+gpu-bundle: $(BUILD)/cocoprep $(BUILD)/cocodet $(CUDA_MODULE)
+	@PYTHONPATH=bench $(PYTHON) -m gpu.pack $(GPU_BUNDLE) $(BUILD)/cocoprep $(BUILD)/cocodet \
+		$(if $(CUDA_MODULE),--module $(CUDA_MODULE)) $(if $(NO_PEER),--no-peer)
+
+test-gpu-bundle: gpu-bundle
+	@folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && tar -xzf $(GPU_BUNDLE) -C "$$folder" && cd "$$folder" && \
+		PYTHON=$(PYTHON) cocodet-gpu-bundle/run --device cpu --quick

@@ -1,0 +1,105 @@
+"""Packs the archive. `make gpu-bundle` runs this."""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from measure import PEER_PYTHON, ROOT
+
+from .peer import CARRIED_PACKAGES
+
+MOST_BYTES = 40_000_000
+NVIDIA_LIBRARY = re.compile(r"lib(cu[a-z]|nv)")
+SYSTEM_LIBRARY = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|util|stdc\+\+|gcc_s)\.so")
+# The driver and cuDNN link these, and each works only with the libc that it was built with.
+GLIBC_COMPANIONS = ("libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1")
+NOT_SOURCE = shutil.ignore_patterns("__pycache__", "*.so", ".mim")
+
+
+def output_of(*words: object) -> str:
+    return subprocess.run(list(map(str, words)), stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def needed_libraries(program: Path) -> set[Path]:
+    listing = output_of("ldd", program)
+    for name in re.findall(r"(\S+) => not found", listing):
+        if not NVIDIA_LIBRARY.match(name):
+            raise SystemExit(f"{program} needs {name}, which is not found")
+    paths = map(Path, re.findall(r"(/.*) \(0x", listing))
+    return {path for path in paths if not NVIDIA_LIBRARY.match(path.name)}
+
+
+def add_programs(bundle: Path, programs: list[Path], module: Path | None) -> None:
+    for folder in ("bin", "lib", "system"):
+        (bundle / folder).mkdir(parents=True)
+    libraries: set[Path] = set()
+    for program in programs:
+        shutil.copy(program, bundle / "bin")
+        libraries |= needed_libraries(program)
+    if module:
+        shutil.copy(module, bundle / "lib")
+        libraries |= needed_libraries(module)
+    libc = next(path for path in libraries if path.name.startswith("libc.so"))
+    for path in libraries | {libc.with_name(name) for name in GLIBC_COMPANIONS}:
+        shutil.copy(path, bundle / ("system" if SYSTEM_LIBRARY.match(path.name) else "lib"))
+
+
+def add_scripts(bundle: Path) -> None:
+    bench = ROOT / "bench"
+    shutil.copytree(ROOT / "configs", bundle / "configs")
+    (bundle / "python/gpu").mkdir(parents=True)
+    for path in [*bench.glob("gpu/*.py"), bench / "measure.py", bench / "peers.py"]:
+        shutil.copy(path, bundle / "python" / path.relative_to(bench))
+    for path in (bench / "gpu/run", bench / "gpu/README.md", ROOT / "LICENSE"):
+        shutil.copy(path, bundle)
+
+
+def add_peer(bundle: Path) -> None:
+    site = Path(output_of(PEER_PYTHON, "-c", "import site; print(site.getsitepackages()[0])").strip())
+    for name in CARRIED_PACKAGES:
+        for path in [*site.glob(name), *site.glob(f"{name}*.dist-info")]:  # the latter for its licence
+            shutil.copytree(path, bundle / "peer" / path.name, ignore=NOT_SOURCE)
+        for path in site.glob(f"{name}.py"):
+            shutil.copy(path, bundle / "peer")
+    for configs in ("mmdet/.mim/configs/_base_", "mmdet/.mim/configs/rtmdet"):
+        shutil.copytree(site / configs, bundle / "peer" / configs)
+
+
+def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=Path)
+    parser.add_argument("programs", type=Path, nargs="+")
+    parser.add_argument("--module", type=Path, help="the CUDA module")
+    parser.add_argument("--no-peer", action="store_true", help="leave out MMDetection")
+    options = parser.parse_args()
+    if not options.module:
+        print("the CUDA module is not built, so this archive runs only with --device cpu", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = Path(folder) / options.archive.name.removesuffix(".tar.gz")
+        add_programs(bundle, options.programs, options.module)
+        add_scripts(bundle)
+        if not options.no_peer:
+            add_peer(bundle)
+        with tarfile.open(options.archive, "w:gz", compresslevel=6) as archive:
+            archive.add(bundle, bundle.name, filter=without_owner)
+    size = options.archive.stat().st_size
+    if size >= MOST_BYTES:
+        options.archive.unlink()
+        raise SystemExit(
+            f"the archive would be {size / 1e6:.1f} MB, and must be under {MOST_BYTES / 1e6:.0f}"
+        )
+    print(f"wrote {options.archive}, {size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
