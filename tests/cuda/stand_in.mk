@@ -11,7 +11,7 @@ STAND_IN_CXX = $(CXX) -x c++ -std=c++17 $(filter-out -std=%,$(LANGUAGE)) $(STAND
 	$(SANITIZERS) --param asan-use-after-return=0 -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 
 STAND_IN_OBJECTS := $(call objects,tests/cuda/stand_in)
-$(STAND_IN_OBJECTS): LANGUAGE += $(STAND_IN_CFLAGS)
+$(STAND_IN_OBJECTS) $(STAND_IN_OBJECTS:$(BUILD)/obj/%.o=build/tidy/%.ok): LANGUAGE += $(STAND_IN_CFLAGS)
 $(STAND_IN_OBJECTS): tests/cuda/stand_in.mk
 
 # The hot loops go without instrumentation, and a shadow stack could not follow the jumps between fibers.
