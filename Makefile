@@ -40,7 +40,7 @@ AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
 # cocodet needs oneDNN, from the system or from DNNL_PREFIX. Without it, the rest is still built.
 DNNL_CFLAGS := $(if $(DNNL_PREFIX),-isystem $(DNNL_PREFIX)/include)
-DNNL_LIBS := $(if $(DNNL_PREFIX),-L$(DNNL_PREFIX)/lib -Wl$(comma)-rpath$(comma)$(DNNL_PREFIX)/lib) -ldnnl -fopenmp
+DNNL_LIBS := $(if $(DNNL_PREFIX),-L$(DNNL_PREFIX)/lib -Wl$(comma)-rpath$(comma)$(DNNL_PREFIX)/lib) -ldnnl -ldl -fopenmp
 HAVE_DNNL := $(or $(AFTER_DEPS),$(shell $(CC) $(DNNL_CFLAGS) -E -include dnnl.h -x c /dev/null >/dev/null 2>&1 && echo yes))
 PRODUCTS := cocoprep $(if $(HAVE_DNNL),cocodet)
 
@@ -48,15 +48,18 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco transforms loader offline))
 KERNEL_OBJECTS := $(call objects,src/model/cpu/kernels)
 AVX2_OBJECTS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),$(KERNEL_OBJECTS:.o=.avx2.o))
-DET_OBJECTS := $(call objects,src/model src/model/cpu) $(KERNEL_OBJECTS) $(AVX2_OBJECTS)
+DET_OBJECTS := $(call objects,src/model src/model/cpu src/model/gpu src/model/selftest) $(KERNEL_OBJECTS) $(AVX2_OBJECTS)
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_DNNL),tests/model/test_*.c)))
-C_FILES = $(shell find include src tools tests examples bench -name '*.[ch]')
+C_FILES = $(shell find include src cuda tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: all deps demo test test-unit lint format bench install clean
 .SECONDARY:
 .DELETE_ON_ERROR:
+.DEFAULT_GOAL := all
 
-all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so)
+include cuda/cuda.mk tests/cuda/host.mk bench/gpu/bundle.mk
+
+all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) $(CUDA_MODULE)
 	@$(if $(HAVE_DNNL),:,echo 'oneDNN is not found, so cocodet is left out; `make deps` installs it')
 
 deps:
@@ -140,6 +143,7 @@ install: all
 		sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
 			scripts/$$name.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/$$name.pc"; \
 	done
+	$(if $(CUDA_MODULE),install -m 644 $(CUDA_MODULE) "$(DESTDIR)$(LIBDIR)")
 
 clean:
 	rm -rf build

@@ -74,9 +74,9 @@ typedef struct cd_train_options {
     const char *val_annotations, *val_images; /* optional */
     const char *model;                        /* "rtmdet-ins-tiny"; default: that of the weights loaded */
     const char *config;                       /* a file; default: a recipe for about 100 images */
-    const char *work_dir;                     /* needed to run, but not to plan */
+    const char *work_dir;                     /* needed to run; a plan needs neither it nor the device */
     const char *load_from;                    /* weights to start from: a whole model, or a part */
-    const char *device;                       /* "auto" (default) or "cpu" */
+    const char *device;                       /* "auto" (default), "cpu" or "cuda:N" */
     double learning_rate;                     /* negative stands for zero */
     int64_t steps;                            /* takes the place of epochs */
     int epochs, batch_size;
@@ -88,11 +88,17 @@ typedef struct cd_train_options {
     bool no_shuffle, no_cache, exact, strict; /* as in cp_loader_options */
     cd_event_fn on_event;
     void *user;
+
+    /* For a GPU. */
+    bool amp;              /* bfloat16 where the card has it, and otherwise float16 */
+    bool no_graph;         /* launch each kernel on its own, rather than replaying a CUDA graph */
+    const char *precision; /* "float32", "bfloat16" or "float16"; takes the place of `amp` */
+    size_t device_memory;  /* the most to take on the card; default: what it has free */
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 
 typedef struct cd_memory_plan {
-    size_t planned_bytes; /* the whole process: the sum of the rest */
+    size_t planned_bytes; /* the whole process: the sum of the next eight, less those on a GPU */
     size_t process_bytes; /* in use before the plan, datasets included */
     size_t loader_bytes;  /* of every stage, and of validation */
     size_t weight_bytes;
@@ -101,6 +107,10 @@ typedef struct cd_memory_plan {
     size_t workspace_bytes;  /* of convolutions, the assigner and the losses */
     size_t validation_bytes;
     size_t runtime_bytes; /* an allowance for what libraries take for themselves */
+
+    /* On a GPU: the weights, the optimiser, the activations, the workspace and an allowance. Else 0. */
+    size_t device_bytes, device_runtime_bytes;
+    const char *device, *precision; /* as chosen: "cuda:0" and "bfloat16" */
 } cd_memory_plan;
 
 /* Reads the data, makes the checks and plans the memory. It writes nothing, and takes little. */
@@ -131,6 +141,10 @@ typedef struct cd_predict_options {
     bool soft_nms, exact, strict;
     cd_event_fn on_event;
     void *user;
+
+    bool amp, no_graph; /* these four are as in cd_train_options */
+    const char *precision;
+    size_t device_memory;
 } cd_predict_options;
 #define CD_PREDICT_OPTIONS_INIT CP_OPTIONS_INIT(cd_predict_options)
 

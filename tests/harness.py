@@ -25,6 +25,10 @@ for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
     os.environ[variable] = "exitcode=99"
 
 
+# Tests hold the CPU to account, whatever cards the machine has.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def read_json(path):
     return json.loads(Path(path).read_text())
 

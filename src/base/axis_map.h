@@ -22,7 +22,7 @@ typedef struct {
 
 #define CP_IDENTITY_MAP ((cp_map){{1, 0}, {1, 0}})
 
-static inline double cp_axis_apply(cp_axis axis, double value)
+CP_ANYWHERE double cp_axis_apply(cp_axis axis, double value)
 {
     return axis.scale * value + axis.offset;
 }
@@ -45,7 +45,7 @@ static inline cp_map cp_map_inverse(cp_map map)
 
 static inline cp_map cp_map_shift(int dx, int dy)
 {
-    return (cp_map){{1, dx}, {1, dy}};
+    return (cp_map){{1, (double)dx}, {1, (double)dy}};
 }
 
 static inline cp_box cp_map_box(cp_map map, cp_box box)
@@ -57,7 +57,7 @@ static inline cp_box cp_map_box(cp_map map, cp_box box)
 
 static inline cp_box cp_box_of_rect(cp_rect r)
 {
-    return (cp_box){r.x1, r.y1, r.x2, r.y2};
+    return (cp_box){(double)r.x1, (double)r.y1, (double)r.x2, (double)r.y2};
 }
 
 static inline bool cp_box_empty(cp_box box)

@@ -13,6 +13,13 @@
 #define CP_KIB ((size_t)1 << 10)
 #define CP_MIB ((size_t)1 << 20)
 
+/* For functions that CUDA kernels call too. */
+#ifdef __CUDACC__
+#define CP_ANYWHERE static inline __host__ __device__
+#else
+#define CP_ANYWHERE static inline
+#endif
+
 static inline size_t cp_size_add(size_t a, size_t b)
 {
     size_t sum;
@@ -31,19 +38,19 @@ static inline size_t cp_size_align(size_t size, size_t multiple)
 }
 
 /* For a >= 0 and b > 0. */
-static inline int cp_divide_up(int a, int b)
+CP_ANYWHERE int cp_divide_up(int a, int b)
 {
     return (a + b - 1) / b;
 }
 
 /* Without a call into libm, which baseline x86-64 would need. The value must fit an int. */
-static inline int cp_floor(double value)
+CP_ANYWHERE int cp_floor(double value)
 {
     int whole = (int)value;
     return whole - (whole > value);
 }
 
-static inline int cp_ceil(double value)
+CP_ANYWHERE int cp_ceil(double value)
 {
     return -cp_floor(-value);
 }

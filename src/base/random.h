@@ -3,13 +3,13 @@
 #ifndef CP_BASE_RANDOM_H
 #define CP_BASE_RANDOM_H
 
-#include <stdint.h>
+#include "base/numbers.h"
 
 typedef struct {
     uint64_t state;
 } cp_random;
 
-static inline uint64_t cp_random_bits(cp_random *random)
+CP_ANYWHERE uint64_t cp_random_bits(cp_random *random)
 {
     uint64_t z = random->state += 0x9e3779b97f4a7c15U;
     z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9U;
@@ -18,7 +18,7 @@ static inline uint64_t cp_random_bits(cp_random *random)
 }
 
 /* An independent stream for each key. */
-static inline cp_random cp_random_fork(cp_random parent, uint64_t key)
+CP_ANYWHERE cp_random cp_random_fork(cp_random parent, uint64_t key)
 {
     cp_random mixed = {cp_random_bits(&parent) ^ key};
     return (cp_random){cp_random_bits(&mixed)};

@@ -4,8 +4,9 @@
 #ifndef CD_MODEL_BACKEND_H
 #define CD_MODEL_BACKEND_H
 
-#include "base/random.h"
 #include "model/head.h"
+#include "model/mask_runs.h"
+#include "model/suppression.h"
 
 typedef struct cd_device cd_device;
 
@@ -15,6 +16,12 @@ typedef struct {
     cd_shape training, predicting;
     int threads;
     int candidates; /* for each level, before NMS */
+
+    /* The CPU reads none of the rest. */
+    size_t labels, instances, mask_bytes; /* of the dataset, and of a training batch */
+    cd_precision precision;               /* of feature maps and their gradients */
+    int card;
+    bool no_graph;
 } cd_capacity;
 
 /* One node's tensors. Backward overwrites the gradients of inputs, and adds to those of parameters. A norm's
@@ -38,6 +45,7 @@ typedef struct {
     int top_k;     /* the most positives of an instance */
     int max_masks; /* in a batch; 0 for all */
     cp_random random;
+    float loss_scale; /* for float16: the gradients come out times this; 0 for none */
 } cd_loss_options;
 
 enum { CD_MAX_TOP_K = 32 };
@@ -53,7 +61,8 @@ typedef struct {
     float rate, decay, beta1, beta2; /* beta1 is SGD's momentum */
     float max_norm;                  /* 0 for no clipping */
     float average_momentum;
-    int64_t step; /* from 1 */
+    int64_t step;     /* from 1 */
+    float loss_scale; /* as the losses had it */
 } cd_update;
 
 typedef struct {
@@ -62,26 +71,15 @@ typedef struct {
     int positives, unmatched;
 } cd_losses;
 
-typedef enum { CD_NMS, CD_SOFT_NMS } cd_suppression;
-
 typedef struct {
-    float score_threshold, iou_threshold;
-    cd_suppression suppression;
-    int candidates, max_detections;
-    int width, height; /* boxes are clipped to these */
-} cd_detect_options;
+    bool channels_last; /* else [batch, channels / 8, height, width, 8] */
 
-typedef struct {
-    float box[4], score;
-    int label, prior;
-} cd_found;
-
-typedef struct {
-    const char *name;
+    /* 0 if the block is in the host's memory. Otherwise, what the device's libraries take of the device's. */
+    size_t device_runtime_bytes;
 
     /* For the plan, so these need no device. */
     size_t (*workspace_bytes)(const cd_capacity *capacity);
-    size_t (*runtime_bytes)(const cd_capacity *capacity); /* what its libraries take for themselves */
+    size_t (*runtime_bytes)(const cd_capacity *capacity); /* what its libraries take of the host's */
 
     /* Takes one zeroed block of `bytes`, which starts with the workspace. */
     cp_status (*open)(const cd_capacity *capacity, size_t bytes, cd_device **device, void **block,
@@ -103,6 +101,17 @@ typedef struct {
     void (*load)(cd_device *device, const cp_batch *batch, const cd_normalization *normalization,
                  cd_tensor image);
 
+    /* These may be NULL. A pinned buffer uploads without the host's help, and must outlive its pin. `stage`
+     * starts the upload of a batch that stays valid until its own `load` and `wait`. */
+    void (*pin)(cd_device *device, void *buffer, size_t bytes);
+    void (*unpin_all)(cd_device *device);
+    void (*stage)(cd_device *device, const cp_batch *batch);
+
+    /* So may these. The calls between them are the same whenever the binding and `updates` are, but for the
+     * contents of cd_loss_options and cd_update. A back end may therefore replay them. */
+    void (*begin_step)(cd_device *device, bool updates);
+    void (*end_step)(cd_device *device);
+
     void (*forward[CD_OPS])(cd_device *device, const cd_call *call);
     void (*backward[CD_OPS])(cd_device *device, const cd_call *call);
     void (*add)(cd_device *device, cd_tensor to, cd_tensor from);
@@ -112,14 +121,12 @@ typedef struct {
                    const cd_loss_options *options);
     void (*update)(cd_device *device, const cd_weights *weights, const cd_update *update);
 
-    /* For a batch of one; the results are in the host's memory on return. `detect` gives the best first. */
+    /* For a batch of one; the results are in the host's memory on return. `detect` gives the best first,
+     * and `mask` follows it and adds runs to an RLE. */
     int (*detect)(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found);
-    void (*mask_logits)(cd_device *device, const cd_head *head, int prior, float *logits);
+    void (*mask)(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle);
 } cd_backend;
 
 extern const cd_backend cd_cpu_backend;
-
-/* `device` is "auto", "cpu", "cuda:N" or NULL. */
-cp_status cd_choose_backend(const char *device, const cd_backend **backend, cp_error *error);
 
 #endif

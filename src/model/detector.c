@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "model/mask_runs.h"
 #include "transforms/pipeline.h"
 
 void cd_end_test_pipeline(cp_buffer *pipeline)
@@ -56,17 +55,13 @@ cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const ch
     if (!test->candidates)
         test->candidates = CP_MAX(1000, 10 * test->max_detections);
     detector->shape = cd_padded_shape(1, plan->max_height, plan->max_width);
-    size_t columns = (size_t)detector->shape.width / CD_FINEST_STRIDE,
-           cells = columns * (size_t)detector->shape.height / CD_FINEST_STRIDE;
     detector->label_of_class = cp_alloc((size_t)detector->card->class_count, sizeof(int));
     detector->found = cp_alloc((size_t)test->max_detections, sizeof(cd_found));
-    detector->logits = cp_alloc(cells, sizeof(float));
-    detector->spans = cp_alloc(2 * columns, sizeof(int));
-    if (!detector->label_of_class || !detector->found || !detector->logits || !detector->spans)
+    if (!detector->label_of_class || !detector->found)
         return cp_fail_memory(error, "detections");
     cd_match_classes(detector->card, detector->dataset, detector->label_of_class);
     detector->bytes = plan->planned_bytes - plan->process_bytes +
-                      (size_t)test->max_detections * sizeof(cd_found) + cells * sizeof(float) + 4 * CP_MIB;
+                      (size_t)test->max_detections * sizeof(cd_found) + 4 * CP_MIB;
     return CP_OK;
 }
 
@@ -76,8 +71,6 @@ void cd_detector_free(cd_detector *detector)
     cp_pipeline_free(detector->pipeline);
     free(detector->label_of_class);
     free(detector->found);
-    free(detector->logits);
-    free(detector->spans);
     free(detector->rle.lengths);
 }
 
@@ -114,12 +107,13 @@ static cp_status deliver(const pass *p, const cp_image *image, const cd_head *he
     box = cp_box_clip(box, (cp_box){0, 0, width, height});
     if (cp_box_empty(box)) /* it lay on the padding */
         return CP_OK;
-    p->engine->backend->mask_logits(p->engine->device, head, found.prior, detector->logits);
     double level = detector->test.mask_threshold;
-    cd_logit_grid grid = {detector->logits, head->mask_features.width, head->mask_features.height,
-                          cp_map_then((cp_map){{CD_FINEST_STRIDE, 0}, {CD_FINEST_STRIDE, 0}}, to_image),
-                          (float)log(level / (1 - level))};
-    cd_mask_runs(&grid, width, height, detector->spans, &detector->rle);
+    cp_map cells = cp_map_then((cp_map){{CD_FINEST_STRIDE, 0}, {CD_FINEST_STRIDE, 0}}, to_image);
+    cd_mask_frame frame = {width, height, cells, cp_map_inverse(cells).x, (float)log(level / (1 - level))};
+    cp_rle_begin(&detector->rle);
+    p->engine->backend->mask(p->engine->device, head, found.prior, &frame, &detector->rle);
+    CP_TRY(p->engine->backend->wait(p->engine->device, NULL, error));
+    cp_rle_end(&detector->rle, (int64_t)width * height);
     if (detector->rle.failed)
         return cp_fail_memory(error, "a mask");
     cd_detection detection = {cp_dataset_text(detector->dataset, image->id),

@@ -22,8 +22,6 @@ typedef struct {
     size_t bytes;        /* all that it takes besides the engine and the dataset */
 
     cd_found *found;
-    float *logits;
-    int *spans;
     cp_rle rle;
 } cd_detector;
 

@@ -35,9 +35,11 @@ cp_status cd_engine_plan(cd_engine *engine, cp_error *error)
 {
     const cd_capacity *capacity = &engine->capacity;
     if (capacity->training.batch)
-        CP_TRY(cd_program_make(&engine->training, capacity->graph, capacity->training, true, error));
+        CP_TRY(cd_program_make(&engine->training, capacity->graph, capacity->training, capacity->precision,
+                               true, error));
     if (capacity->predicting.batch)
-        CP_TRY(cd_program_make(&engine->predicting, capacity->graph, capacity->predicting, false, error));
+        CP_TRY(cd_program_make(&engine->predicting, capacity->graph, capacity->predicting,
+                               capacity->precision, false, error));
     engine->arena_bytes = CP_MAX(engine->training.arena_bytes, engine->predicting.arena_bytes);
     engine->workspace_bytes = cp_size_align(engine->backend->workspace_bytes(capacity), 256);
     engine->runtime_bytes = engine->backend->runtime_bytes(capacity);
@@ -45,10 +47,20 @@ cp_status cd_engine_plan(cd_engine *engine, cp_error *error)
     return CP_OK;
 }
 
-size_t cd_engine_bytes(const cd_engine *engine)
+static size_t block_bytes(const cd_engine *engine)
 {
-    return cp_size_add(engine->arena_bytes, engine->weight_bytes + engine->optimizer_bytes +
-                                                engine->workspace_bytes + engine->runtime_bytes);
+    return cp_size_add(engine->arena_bytes,
+                       engine->weight_bytes + engine->optimizer_bytes + engine->workspace_bytes);
+}
+
+size_t cd_engine_host_bytes(const cd_engine *engine)
+{
+    return cp_size_add(engine->runtime_bytes, cd_on_gpu(engine) ? 0 : block_bytes(engine));
+}
+
+size_t cd_engine_device_bytes(const cd_engine *engine)
+{
+    return cd_on_gpu(engine) ? cp_size_add(block_bytes(engine), engine->backend->device_runtime_bytes) : 0;
 }
 
 cp_status cd_engine_open(cd_engine *engine, cp_error *error)
@@ -74,6 +86,7 @@ typedef struct {
     cd_shape shape;
     float *weights;
     const cd_loss_options *options; /* NULL when predicting */
+    const cd_update *update;        /* may be NULL */
 } run;
 
 static cd_tensor tensor_of(const run *r, int buffer)
@@ -82,6 +95,7 @@ static cd_tensor tensor_of(const run *r, int buffer)
         return (cd_tensor){0};
     const cd_buffer *planned = &r->program->buffers[buffer];
     cd_tensor tensor = cd_value_tensor(r->engine->capacity.graph->values[planned->value], r->shape);
+    tensor.precision = r->engine->capacity.precision;
     tensor.data = (float *)(r->engine->arena + planned->offset);
     return tensor;
 }
@@ -152,25 +166,28 @@ static cp_status run_program(run *r, cd_shape largest, const cp_batch *batch,
     if (r->shape.batch > largest.batch || r->shape.height > largest.height || r->shape.width > largest.width)
         return cp_fail(error, CP_ERROR_ARGUMENT, "a batch of %d at %dx%d is larger than was planned",
                        batch->size, batch->width, batch->height);
-    engine->backend->bind(engine->device, r->shape, r->options != NULL);
-    engine->backend->load(engine->device, batch, normalization, tensor_of(r, 0));
+    const cd_backend *backend = engine->backend;
+    backend->bind(engine->device, r->shape, r->options != NULL);
+    backend->load(engine->device, batch, normalization, tensor_of(r, 0));
+    if (backend->begin_step)
+        backend->begin_step(engine->device, r->update != NULL);
     if (r->options)
-        engine->backend->clear(engine->device, engine->weights.gradients,
-                               cd_trained_floats(engine->capacity.graph));
+        backend->clear(engine->device, engine->weights.gradients, cd_trained_floats(engine->capacity.graph));
     for (size_t i = 0; i < r->program->instruction_count; i++)
         execute(r, &r->program->instructions[i]);
+    if (r->update)
+        backend->update(engine->device, &engine->weights, r->update);
+    if (backend->end_step)
+        backend->end_step(engine->device);
     return CP_OK;
 }
 
-cp_status cd_engine_train(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
-                          const cd_loss_options *options, const cd_update *update, cd_losses *losses,
-                          cp_error *error)
+cp_status cd_engine_start_step(cd_engine *engine, const cp_batch *batch,
+                               const cd_normalization *normalization, const cd_loss_options *options,
+                               const cd_update *update, cp_error *error)
 {
-    run r = {engine, &engine->training, .weights = engine->weights.weights, .options = options};
-    CP_TRY(run_program(&r, engine->capacity.training, batch, normalization, error));
-    if (update)
-        engine->backend->update(engine->device, &engine->weights, update);
-    return engine->backend->wait(engine->device, losses, error);
+    run r = {engine, &engine->training, .weights = engine->weights.weights, options, update};
+    return run_program(&r, engine->capacity.training, batch, normalization, error);
 }
 
 cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,

@@ -28,12 +28,19 @@ cp_status cd_engine_open(cd_engine *engine, cp_error *error);
 void cd_engine_free(cd_engine *engine);
 
 /* All that the plan comes to. */
-size_t cd_engine_bytes(const cd_engine *engine);
+size_t cd_engine_host_bytes(const cd_engine *engine);
+size_t cd_engine_device_bytes(const cd_engine *engine);
 
-/* Leaves the gradients in `weights`. With no update, the weights stay as they are, but for the statistics. */
-cp_status cd_engine_train(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
-                          const cd_loss_options *options, const cd_update *update, cd_losses *losses,
-                          cp_error *error);
+static inline bool cd_on_gpu(const cd_engine *engine)
+{
+    return engine->backend->device_runtime_bytes != 0;
+}
+
+/* The back end's `wait` ends the step, and gives its losses. The gradients are left in `weights`. With no
+ * update, the weights stay as they are, but for the statistics. */
+cp_status cd_engine_start_step(cd_engine *engine, const cp_batch *batch,
+                               const cd_normalization *normalization, const cd_loss_options *options,
+                               const cd_update *update, cp_error *error);
 
 /* With the averages if there are any. The head lasts until the engine's next use. */
 cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,

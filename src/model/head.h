@@ -2,6 +2,7 @@
 #ifndef CD_MODEL_HEAD_H
 #define CD_MODEL_HEAD_H
 
+#include "cocoprep.h"
 #include "model/graph.h"
 #include "model/tensor.h"
 
@@ -36,13 +37,13 @@ typedef struct {
     float x, y, stride;
 } cd_prior;
 
-static inline int cd_prior_count(int height, int width)
+CP_ANYWHERE int cd_prior_count(int height, int width)
 {
     int finest = height / CD_FINEST_STRIDE * (width / CD_FINEST_STRIDE);
     return finest + finest / 4 + finest / 16;
 }
 
-static inline cd_prior cd_prior_at(const cd_head *head, int number)
+CP_ANYWHERE cd_prior cd_prior_at(const cd_head *head, int number)
 {
     int level = 0;
     for (; level < CD_LEVELS - 1 && number >= (int)cd_tensor_pixels(head->scores[level]); level++)
@@ -50,6 +51,28 @@ static inline cd_prior cd_prior_at(const cd_head *head, int number)
     int stride = CD_FINEST_STRIDE << level, row = number / head->scores[level].width,
         column = number % head->scores[level].width;
     return (cd_prior){level, number, (float)(column * stride), (float)(row * stride), (float)stride};
+}
+
+/* Whether the prior lies on the sample rather than on the batch's padding. */
+CP_ANYWHERE bool cd_prior_counts(const cp_batch *batch, int image, cd_prior prior)
+{
+    return prior.y < (float)batch->sizes[2 * image] && prior.x < (float)batch->sizes[2 * image + 1];
+}
+
+CP_ANYWHERE bool cd_prior_ignored(const cp_batch *batch, int image, cd_prior prior)
+{
+    int x = CP_MIN((int)prior.x / CD_TARGET_STRIDE, batch->mask_width - 1),
+        y = CP_MIN((int)prior.y / CD_TARGET_STRIDE, batch->mask_height - 1);
+    size_t row = (size_t)image * (size_t)batch->mask_height + (size_t)y;
+    return x >= 0 && y >= 0 && batch->ignore[row * (size_t)batch->mask_width + (size_t)x];
+}
+
+CP_ANYWHERE void cd_box_of_sides(const float sides[4], cd_prior prior, float box[4])
+{
+    for (int side = 0; side < 4; side++) {
+        float distance = (sides[side] < 0 ? 0 : sides[side]) * prior.stride;
+        box[side] = (side % 2 ? prior.y : prior.x) + (side < 2 ? -distance : distance);
+    }
 }
 
 #endif

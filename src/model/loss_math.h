@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
+#include "base/random.h"
 
 #define CD_BOX_LOSS_WEIGHT 2.0F
 #define CD_MASK_LOSS_WEIGHT 2.0F
@@ -13,13 +13,13 @@
 #define CD_NORM_EPSILON 1e-5F
 #define CD_NORM_MOMENTUM 0.1F
 
-static inline float cd_sigmoid(float logit)
+CP_ANYWHERE float cd_sigmoid(float logit)
 {
     return 1 / (1 + expf(-logit));
 }
 
 /* Quality focal loss: cross entropy times the squared gap to the target. */
-static inline float cd_focal_loss(float logit, float target, float *gradient)
+CP_ANYWHERE float cd_focal_loss(float logit, float target, float *gradient)
 {
     float small = expf(-fabsf(logit)), score = (logit >= 0 ? 1 : small) / (1 + small);
     float entropy = fmaxf(logit, 0) - logit * target + log1pf(small), gap = score - target;
@@ -27,12 +27,12 @@ static inline float cd_focal_loss(float logit, float target, float *gradient)
     return entropy * gap * gap;
 }
 
-static inline float cd_area(const float box[4])
+CP_ANYWHERE float cd_area(const float box[4])
 {
     return (box[2] - box[0]) * (box[3] - box[1]);
 }
 
-static inline float cd_iou(const float a[4], const float b[4])
+CP_ANYWHERE float cd_iou(const float a[4], const float b[4])
 {
     float width = CP_MIN(a[2], b[2]) - CP_MAX(a[0], b[0]), height = CP_MIN(a[3], b[3]) - CP_MAX(a[1], b[1]);
     float overlap = CP_MAX(width, 0) * CP_MAX(height, 0), both = cd_area(a) + cd_area(b) - overlap;
@@ -40,7 +40,7 @@ static inline float cd_iou(const float a[4], const float b[4])
 }
 
 /* 1 - GIoU, and its gradient by the sides of `box`. */
-static inline float cd_giou_loss(const float box[4], const float target[4], float gradient[4])
+CP_ANYWHERE float cd_giou_loss(const float box[4], const float target[4], float gradient[4])
 {
     float own[2], inner[2], outer[2];
     for (int axis = 0; axis < 2; axis++) {
@@ -65,18 +65,25 @@ static inline float cd_giou_loss(const float box[4], const float target[4], floa
 
 /* The assigner's cost of a prior that lies so many strides from an instance's centre. The rest of a cost is
  * never negative, so this bounds it from below. */
-static inline float cd_center_cost(float distance)
+CP_ANYWHERE float cd_center_cost(float distance)
 {
     return powf(10, distance - 3);
 }
 
 /* `background` is the sum of the prior's focal losses against zero, and `logit` that of the instance's class.
  */
-static inline float cd_match_cost(float background, float logit, float iou, float distance)
+CP_ANYWHERE float cd_match_cost(float background, float logit, float iou, float distance)
 {
     float unused,
         classes = background - cd_focal_loss(logit, 0, &unused) + cd_focal_loss(logit, iou, &unused);
     return classes - 3 * logf(iou + 1e-7F) + cd_center_cost(distance);
+}
+
+/* When not all positives get a mask loss, those with the lowest lots do. `index` is the prior's in the batch.
+ */
+CP_ANYWHERE uint32_t cd_mask_lot(cp_random random, int index)
+{
+    return (uint32_t)cp_random_fork(random, (uint64_t)index).state;
 }
 
 #endif

@@ -1,3 +1,5 @@
+/* Where the bilinear enlargement of a mask's logits exceeds a threshold, as runs down the image's columns.
+ * The enlargement is never made: between two cells it is a line, whose crossing is solved for. */
 #ifndef CD_MODEL_MASK_RUNS_H
 #define CD_MODEL_MASK_RUNS_H
 
@@ -5,15 +7,67 @@
 #include "coco/rle.h"
 
 typedef struct {
-    const float *logits;
-    int width, height;
-    cp_map to_image; /* from the cells of the logits, without a mirror */
+    int width, height; /* of the image */
+    cp_map to_image;   /* from the cells of the logits, without a mirror */
+    cp_axis to_cells;  /* back, for columns */
     float threshold;
+} cd_mask_frame;
+
+typedef struct {
+    float *logits;
+    int *firsts, *lasts; /* in each column, the outermost rows above the threshold; else `height` and -1 */
+    int width, height;
 } cd_logit_grid;
 
-/* Where the bilinear enlargement of the logits exceeds the threshold, as an RLE of the image. The enlargement
- * is never made: between two cells it is a line, whose crossing is solved for. `spans` is scratch for two
- * ints a column of the grid. */
-void cd_mask_runs(const cd_logit_grid *grid, int image_width, int image_height, int *spans, cp_rle *rle);
+typedef struct {
+    int column, start, length;
+} cd_run;
+
+CP_ANYWHERE int cd_most_runs_in_column(int grid_height)
+{
+    return grid_height / 2 + 1;
+}
+
+CP_ANYWHERE int cd_first_pixel_past(const cd_mask_frame *frame, double row)
+{
+    double y = cp_axis_apply(frame->to_image.y, row + 0.5) - 0.5;
+    return y > 0 ? cp_ceil(CP_MIN(y, frame->height)) : 0;
+}
+
+/* Returns their number. `runs` may be NULL. */
+CP_ANYWHERE int cd_column_runs(const cd_logit_grid *grid, const cd_mask_frame *frame, int x, cd_run *runs)
+{
+    double column = cp_axis_apply(frame->to_cells, x + 0.5) - 0.5, above = -1;
+    if (column < -1 || column > grid->width)
+        return 0;
+    column = CP_CLAMP(column, 0, grid->width - 1);
+    int left = (int)column, right = CP_MIN(left + 1, grid->width - 1), start = 0, count = 0;
+    int first = CP_MAX(CP_MIN(grid->firsts[left], grid->firsts[right]) - 1, 0),
+        last = CP_MAX(grid->lasts[left], grid->lasts[right]) + 1;
+    for (int y = first; y <= last; y++) {
+        const float *row = grid->logits + (size_t)CP_MIN(y, grid->height - 1) * (size_t)grid->width;
+        double level = y == grid->height
+                           ? -1
+                           : row[left] + (column - left) * (row[right] - row[left]) - frame->threshold;
+        if ((level > 0) != (above > 0)) {
+            /* Past the outer cells' centres, the level stays theirs up to the grid's edge. */
+            double crossing = y == 0 || y == grid->height ? y - 0.5 : y - 1 + above / (above - level);
+            int pixel = cd_first_pixel_past(frame, crossing);
+            bool ends = level <= 0 && pixel > start;
+            if (ends && runs)
+                runs[count] = (cd_run){x, start, pixel - start};
+            count += ends;
+            start = pixel;
+        }
+        above = level;
+    }
+    return count;
+}
+
+static inline void cd_add_runs(cp_rle *rle, const cd_mask_frame *frame, const cd_run *runs, int count)
+{
+    for (const cd_run *run = runs; run < runs + count; run++)
+        cp_rle_add_run(rle, (int64_t)run->column * frame->height + run->start, run->length);
+}
 
 #endif

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 #include "model/checkpoint.h"
+#include "model/placement.h"
 #include "model/sinks.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     cp_truth truth;
     cd_graph graph;
     cd_detector detector;
+    cd_placement placement;
     cd_engine engine;
     cd_results results;
     cd_drawings drawings;
@@ -90,16 +92,19 @@ static cp_status plan(prediction *p, cp_error *error)
         CP_TRY(cd_detector_require_classes(&p->detector, error));
     p->engine.capacity =
         (cd_capacity){&p->graph, .predicting = p->detector.shape, threads, p->detector.test.candidates};
+    cd_place_engine(&p->placement, &p->engine);
     CP_TRY(cd_engine_plan(&p->engine, error));
     size_t planned =
-        cp_size_add(cd_engine_bytes(&p->engine),
+        cp_size_add(cd_engine_host_bytes(&p->engine),
                     resident + p->detector.bytes + (options->draw ? cd_drawings_bytes(p->dataset) : 0) +
                         (p->scores ? cd_scoring_bytes(&p->detector, &p->truth) : 0));
-    cd_note(&p->events, "%s on the %s, at up to %dx%d with %d detections, in at most %s", p->card.model->name,
-            p->engine.backend->name, p->detector.shape.width, p->detector.shape.height,
-            p->detector.test.max_detections, cp_format_size(planned).text);
-    return cd_check_fit(planned, resident, options->memory_budget, "run the images smaller, with --scale",
-                        error);
+    cd_note(&p->events, "%s on %s, at up to %dx%d with %d detections, in at most %s", p->card.model->name,
+            cd_describe_placement(&p->placement).text, p->detector.shape.width, p->detector.shape.height,
+            p->detector.test.max_detections,
+            cd_describe_memory(planned, cd_engine_device_bytes(&p->engine)).text);
+    const char *remedy = "run the images smaller, with --scale";
+    CP_TRY(cd_check_device_fit(&p->placement, cd_engine_device_bytes(&p->engine), remedy, error));
+    return cd_check_fit(planned, resident, options->memory_budget, remedy, error);
 }
 
 static cp_status emit_detection(void *events, const cp_image *image, const cd_detection *detection,
@@ -119,7 +124,9 @@ static cp_status run(prediction *p, cp_error *error)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s is the input; write the results elsewhere",
                        options->output);
     cd_events_init(&p->events, options->on_event, options->user);
-    CP_TRY(cd_choose_backend(options->device, &p->engine.backend, error));
+    cd_device_request request = {options->device, options->precision, options->amp, options->no_graph,
+                                 .memory = options->device_memory};
+    CP_TRY(cd_choose_device(&request, &p->events, &p->placement, error));
     CP_TRY(cd_config_read(options->config, &p->config, error));
     CP_TRY(read_model(p, error));
     CP_TRY(cd_open_dataset(&p->events, options->input, options->images, options->threads, options->strict,

@@ -21,6 +21,7 @@ typedef struct {
     cd_program *program;
     const cd_graph *graph;
     cd_shape shape;
+    cd_precision precision;
     int *gradient_of; /* for each value: the buffer that its gradient is gathering in */
     int *saved_by;    /* for each node */
 } scheduler;
@@ -34,9 +35,10 @@ static int *output_at(cd_outputs *outputs, int number)
 static int new_buffer(const scheduler *s, int value, bool saved)
 {
     cd_tensor tensor = cd_value_tensor(s->graph->values[value], s->shape);
+    tensor.precision = s->precision;
     if (saved)
-        tensor = (cd_tensor){NULL, tensor.batch, tensor.channels, 1, 2};
-    size_t bytes = cp_size_align(cp_size_mul(cd_tensor_floats(tensor), sizeof(float)), 256);
+        tensor = (cd_tensor){NULL, tensor.batch, tensor.channels, 1, 2, CD_FLOAT32};
+    size_t bytes = cp_size_align(cd_tensor_bytes(tensor), 256);
     s->program->buffers[s->program->buffer_count] = (cd_buffer){value, bytes, .first = SIZE_MAX};
     return (int)s->program->buffer_count++;
 }
@@ -148,13 +150,17 @@ static void place(cd_program *program, cp_keyed *order, cp_keyed *neighbours)
     }
 }
 
-cp_status cd_program_make(cd_program *program, const cd_graph *graph, cd_shape largest, bool training,
-                          cp_error *error)
+cp_status cd_program_make(cd_program *program, const cd_graph *graph, cd_shape largest,
+                          cd_precision precision, bool training, cp_error *error)
 {
     size_t most = graph->value_count + graph->node_count * (2 + CD_MAX_INPUTS) + OUTPUT_COUNT; /* of either */
     *program = (cd_program){.instructions = cp_alloc(most, sizeof(cd_instruction)),
                             .buffers = cp_alloc(most, sizeof(cd_buffer))};
-    scheduler s = {program, graph, largest, cp_alloc(graph->value_count, sizeof(int)),
+    scheduler s = {program,
+                   graph,
+                   largest,
+                   precision,
+                   cp_alloc(graph->value_count, sizeof(int)),
                    cp_alloc(graph->node_count, sizeof(int))};
     cp_keyed *order = cp_alloc(2 * most, sizeof *order);
     bool allocated = program->instructions && program->buffers && s.gradient_of && s.saved_by && order;

@@ -29,14 +29,15 @@ typedef struct {
 } cd_program;
 
 /* The offsets serve every shape up to `largest`. Free the program whether or not this succeeds. */
-cp_status cd_program_make(cd_program *program, const cd_graph *graph, cd_shape largest, bool training,
-                          cp_error *error);
+cp_status cd_program_make(cd_program *program, const cd_graph *graph, cd_shape largest,
+                          cd_precision precision, bool training, cp_error *error);
 void cd_program_free(cd_program *program);
 
 static inline cd_tensor cd_value_tensor(cd_value value, cd_shape shape)
 {
-    return (cd_tensor){NULL, shape.batch, value.channels, shape.height / value.stride,
-                       shape.width / value.stride};
+    return (cd_tensor){
+        NULL,      shape.batch, value.channels, shape.height / value.stride, shape.width / value.stride,
+        CD_FLOAT32};
 }
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "loader/loader.h"
 
 enum { DEFAULT_BATCH = 4, DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
 
@@ -147,8 +148,19 @@ static cp_status plan_engine(cd_trainer *trainer, cp_error *error)
         return cp_fail(error, CP_ERROR_MEMORY,
                        "a batch of %d at %dx%d has over 2^31 pixels; use a smaller batch, or crop", batch,
                        largest.width, largest.height);
-    trainer->engine.capacity = (cd_capacity){&trainer->graph, largest, trainer->validator.shape,
-                                             options->threads, trainer->validator.test.candidates};
+    cd_capacity *capacity = &trainer->engine.capacity;
+    *capacity = (cd_capacity){&trainer->graph,
+                              largest,
+                              trainer->validator.shape,
+                              options->threads,
+                              trainer->validator.test.candidates,
+                              .labels = cp_dataset_class_count(trainer->dataset)};
+    for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
+        const cp_worst_case *worst = &trainer->loaders[stage]->format.worst;
+        capacity->instances = CP_MAX(capacity->instances, cp_size_mul(worst->instances, (size_t)batch));
+        capacity->mask_bytes = CP_MAX(capacity->mask_bytes, cp_size_mul(worst->packed_bytes, (size_t)batch));
+    }
+    cd_place_engine(&trainer->placement, &trainer->engine);
     trainer->engine.averages = trainer->config.averages;
     return cd_engine_plan(&trainer->engine, error);
 }
@@ -172,8 +184,12 @@ static void add_up(cd_trainer *trainer)
     plan->runtime_bytes = engine->runtime_bytes;
     plan->validation_bytes =
         trainer->val_dataset ? cd_scoring_bytes(&trainer->validator, &trainer->truth) : 0;
-    plan->planned_bytes = cp_size_add(cd_engine_bytes(engine),
+    plan->planned_bytes = cp_size_add(cd_engine_host_bytes(engine),
                                       plan->process_bytes + plan->loader_bytes + plan->validation_bytes);
+    plan->device_bytes = cd_engine_device_bytes(engine);
+    plan->device_runtime_bytes = engine->backend->device_runtime_bytes;
+    plan->device = trainer->placement.name;
+    plan->precision = cd_precision_names[trainer->placement.precision];
 }
 
 /* Decoding is a small part of a step, so the cache gets only spare room, and only in a run of many epochs. */
@@ -193,7 +209,9 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     cd_train_options *options = &trainer->options;
     CP_TRY(check_options(options, error));
     cd_events_init(&trainer->events, options->on_event, options->user);
-    CP_TRY(cd_choose_backend(options->device, &trainer->engine.backend, error));
+    cd_device_request request = {options->device,   options->precision,     options->amp,
+                                 options->no_graph, options->device_memory, .plan_only = !options->work_dir};
+    CP_TRY(cd_choose_device(&request, &trainer->events, &trainer->placement, error));
     CP_TRY(cd_config_read(options->config, &trainer->config, error));
     CP_TRY(settle_model(trainer, error));
     CP_TRY(cd_open_dataset(&trainer->events, options->annotations, options->images, options->threads,
@@ -254,6 +272,7 @@ void cd_trainer_close(cd_trainer *trainer)
         cp_loader_close(trainer->loaders[stage]);
         cp_pipeline_free(trainer->pipelines[stage]);
     }
+    cp_buffer_free(&trainer->position);
     free(trainer->class_of_label);
     cp_dataset_close(trainer->dataset);
     cp_safetensors_close(&trainer->start);

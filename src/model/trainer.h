@@ -3,6 +3,7 @@
 #define CD_MODEL_TRAINER_H
 
 #include "model/detector.h"
+#include "model/placement.h"
 
 enum { CD_STAGES = 2 };
 
@@ -12,6 +13,8 @@ typedef struct {
     double rate, best_score;
     int batch_size;
     uint64_t seed;
+    double loss_scale;   /* for float16; 0 until that has been used */
+    int64_t scaled_step; /* when the scale last changed */
 } cd_run_state;
 
 struct cd_trainer {
@@ -32,15 +35,19 @@ struct cd_trainer {
     cp_pipeline *pipelines[CD_STAGES];
     cp_loader *loaders[CD_STAGES];
     int64_t steps_per_epoch, stage1_steps;
+    const cp_batch *ahead; /* the next step's batch, if it is on its way to a GPU */
+    cp_buffer position;    /* the loader's state before it gave that batch */
 
     cp_dataset *val_dataset;
     cp_truth truth;
     cd_detector validator;
 
     cd_graph graph;
+    cd_placement placement;
     cd_engine engine;
     cd_memory_plan plan;
-    int lock; /* on the work folder */
+    size_t peak_device_bytes; /* after the run; 0 if unknown */
+    int lock;                 /* on the work folder */
     FILE *log;
     cp_buffer line;
 };
@@ -50,6 +57,11 @@ cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error);
 cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error);
 cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error); /* anew each time */
 cp_status cd_inspect_samples(cd_trainer *trainer, cp_error *error); /* also makes the test pipeline */
+
+/* trainer_step.c */
+cp_status cd_take_step(cd_trainer *trainer, cp_error *error);
+void cd_pin_current_loader(cd_trainer *trainer);
+void cd_report_counts(cd_trainer *trainer, const cp_loader *loader);
 
 /* work_dir.c */
 cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error);

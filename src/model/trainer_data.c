@@ -110,10 +110,12 @@ cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error)
 cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error)
 {
     const cd_train_options *given = &trainer->options;
+    bool gpu = trainer->placement.card != CD_NONE; /* then the cores are free, and two batches are held */
     cp_loader_options options = {sizeof options,
                                  .batch_size = trainer->state.batch_size,
-                                 .threads = cp_divide_up(given->threads, 4),
-                                 .prefetch = 2,
+                                 .threads =
+                                     gpu ? CP_MIN(given->threads, 16) : cp_divide_up(given->threads, 4),
+                                 .prefetch = gpu ? 4 : 2,
                                  .mask_stride = CD_TARGET_STRIDE,
                                  .seed = trainer->state.seed,
                                  .channel_order = trainer->card.order,

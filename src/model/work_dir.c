@@ -81,6 +81,11 @@ cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error)
     state->steps = (int64_t)steps;
     state->batch_size = (int)batch_size;
     state->seed = strtoull(seed, NULL, 10);
+    double loss_scale = saved_number(file, "loss_scale"), scaled_step = saved_number(file, "scaled_step");
+    if (loss_scale > 0 && loss_scale < 1e30 && scaled_step >= 0 && scaled_step <= step) {
+        state->loss_scale = loss_scale;
+        state->scaled_step = (int64_t)scaled_step;
+    }
     return CP_OK;
 }
 
@@ -230,7 +235,13 @@ cp_status cd_save_last(cd_trainer *trainer, cp_error *error)
     add_number(&metadata, "best_score", state->best_score);
     cd_add_metadata(&metadata, "seed", "%" PRIu64, state->seed);
     cd_add_metadata(&metadata, "config_hash", "%" PRIu64, config_hash(trainer));
-    cd_add_metadata(&metadata, "loader", "%s", cp_loader_state(cd_current_loader(trainer)));
+    cd_add_metadata(&metadata, "loader", "%s",
+                    trainer->ahead ? cp_buffer_string(&trainer->position)
+                                   : cp_loader_state(cd_current_loader(trainer)));
+    if (state->loss_scale > 0) {
+        add_number(&metadata, "loss_scale", state->loss_scale);
+        add_number(&metadata, "scaled_step", (double)state->scaled_step);
+    }
     cd_section sections[4];
     CP_TRY(save(trainer, RESUME_FILE, sections, resume_sections(trainer, sections), &metadata, error));
     return cd_save_weights(trainer, LAST_FILE, error);

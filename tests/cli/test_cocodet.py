@@ -221,3 +221,14 @@ class Cocodet(ToolTest):
             self.assertAlmostEqual(plans[-1]["planned_bytes"], found["planned_bytes"], delta=4 << 20)
         for part in ("activation_bytes", "workspace_bytes"):
             self.assertEqual(plans[0][part], plans[1][part])
+
+    def test_a_gpu_can_be_planned_for_without_one(self):
+        words = ("plan", self.set, "--model", "tiny", "--device", "cuda:3", "--json")
+        full, half = (json.loads(self.cocodet(*words, *flags).stdout) for flags in ((), ("--amp",)))
+        self.assertEqual((full["device"], half["precision"]), ("cuda:3", "bfloat16"))
+        self.assertLess(half["activation_bytes"], 0.55 * full["activation_bytes"])
+        self.assertIn("--device-memory", self.cocodet(*words, "--device-memory", "100M", status=1).stderr)
+
+    def test_the_selftest_passes_on_the_cpu(self):
+        self.assertIn("checks passed on cpu", self.cocodet("selftest", "--device", "cpu").stdout)
+        self.assertEqual(self.report("devices", tool="cocodet")["devices"][0]["device"], "cpu")

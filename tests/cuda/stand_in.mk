@@ -7,7 +7,7 @@ STAND_IN_LIBS := $(STAND_IN_LIBRARY) -Wl,-rpath,$(abspath $(dir $(STAND_IN_LIBRA
 # As with nvcc, cuda_runtime.h is implied, and kernels may load floats as float4. Catching a use after return
 # would cost a fake stack for each of a thousand fibers.
 STAND_IN_CXX = $(CXX) -x c++ -std=c++17 $(filter-out -std=%,$(LANGUAGE)) $(STAND_IN_CFLAGS) -include cuda_runtime.h \
-	-fno-strict-aliasing -fno-exceptions -fno-rtti -Wall -Wextra -Wno-unknown-pragmas $(if $(WERROR),-Werror) \
+	-fno-strict-aliasing -fno-exceptions -fno-rtti -Wall -Wextra -Wno-unknown-pragmas -Wno-missing-field-initializers $(if $(WERROR),-Werror) \
 	$(SANITIZERS) --param asan-use-after-return=0 -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 
 STAND_IN_OBJECTS := $(call objects,tests/cuda/stand_in)

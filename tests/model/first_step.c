@@ -38,8 +38,9 @@ static cp_status step(cd_trainer *trainer, cp_error *error)
     CP_TRY(cd_checkpoint_read(&trainer->start, engine, (cd_section){"", .floats = engine->weights.weights},
                               &(cd_loading){0}, error));
     CP_TRY(cp_loader_next(trainer->loaders[0], &batch, error));
-    CP_TRY(cd_engine_train(engine, batch, &trainer->card.normalization,
-                           &(cd_loss_options){trainer->class_of_label, .top_k = 13}, NULL, &losses, error));
+    CP_TRY(cd_engine_start_step(engine, batch, &trainer->card.normalization,
+                                &(cd_loss_options){trainer->class_of_label, .top_k = 13}, NULL, error));
+    CP_TRY(engine->backend->wait(engine->device, &losses, error));
     printf("],\"loss_cls\":%.9g,\"loss_bbox\":%.9g,\"loss_mask\":%.9g}\n", losses.loss_cls, losses.loss_bbox,
            losses.loss_mask);
     return CP_OK;
@@ -49,8 +50,8 @@ int main(int argc, char **argv)
 {
     if (argc != 4)
         return 2;
-    cd_train_options options = {sizeof options,       argv[1],         .config = argv[2],
-                                .load_from = argv[3], .batch_size = 2, .no_shuffle = true};
+    cd_train_options options = {sizeof options,  argv[1],         .config = argv[2], .load_from = argv[3],
+                                .device = "cpu", .batch_size = 2, .no_shuffle = true};
     cd_backend watched = cd_cpu_backend;
     watched.losses = print_assignment;
     cd_trainer *trainer;

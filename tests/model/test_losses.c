@@ -45,11 +45,11 @@ static void set_up(bench *b, void **state, int instances, const char *pipeline, 
     for (int t = 0; t < TENSORS; t++) {
         cd_tensor tensor =
             cd_value_tensor((cd_value){channels[t / CD_LEVELS], CD_FINEST_STRIDE << t % CD_LEVELS}, shape);
-        CP_CARVE(&b->memory, tensor.data, cd_tensor_floats(tensor));
+        CP_CARVE(&b->memory, tensor.data, cd_tensor_elements(tensor));
         *tensor_at(&b->gradients, t) = tensor;
-        CP_CARVE(&b->memory, tensor.data, cd_tensor_floats(tensor));
+        CP_CARVE(&b->memory, tensor.data, cd_tensor_elements(tensor));
         *tensor_at(&b->head, t) = tensor;
-        for (size_t i = 0; i < cd_tensor_floats(tensor); i++)
+        for (size_t i = 0; i < cd_tensor_elements(tensor); i++)
             tensor.data[i] =
                 (float)(middles[t / CD_LEVELS] + spreads[t / CD_LEVELS] * cp_random_normal(&random));
     }
@@ -184,7 +184,7 @@ static void mask_gradients_match_finite_differences(void **state)
     set_up(&b, state, 3, "[]", cp_cpu_features());
     for (int t = 2 * CD_LEVELS; t < TENSORS; t += CD_LEVELS) {
         cd_tensor tensor = *tensor_at(&b.head, t);
-        size_t count = cd_tensor_floats(tensor);
+        size_t count = cd_tensor_elements(tensor);
         float *direction = must_alloc(count, sizeof(float));
         const float *gradient = tensor_at(&b.gradients, t)->data, step = 1e-3F;
         cp_random random = {2};
@@ -215,7 +215,8 @@ static void avx2_losses_match_the_portable_ones(void **state)
     assert_float_equal(losses_of(&a).loss_mask, losses_of(&b).loss_mask, 1e-6);
     for (int t = 0; t < TENSORS; t++) {
         cd_tensor gradient = *tensor_at(&a.gradients, t);
-        assert_floats_near(gradient.data, tensor_at(&b.gradients, t)->data, cd_tensor_floats(gradient), 1e-4);
+        assert_floats_near(gradient.data, tensor_at(&b.gradients, t)->data, cd_tensor_elements(gradient),
+                           1e-4);
     }
     tear_down(&a);
     tear_down(&b);

@@ -64,7 +64,7 @@ static float *floats(bench *b, size_t count, double spread)
 static cd_tensor tensor(bench *b, cd_value value, bool filled)
 {
     cd_tensor made = cd_value_tensor(value, shape);
-    made.data = floats(b, cd_tensor_floats(made), 0);
+    made.data = floats(b, cd_tensor_elements(made), 0);
     uint32_t pixels = (uint32_t)cd_tensor_pixels(made);
     for (int plane = 0; filled && plane < made.batch * made.channels; plane++) {
         cp_random order = {cp_random_bits(&b->random)};
@@ -108,7 +108,7 @@ static void set_up(bench *b, const operation *op, const cd_cpu_kernels *kernels)
         call->in[i] = tensor(b, op->in, true);
         call->in_gradient[i] = node.op == CD_OP_NORM && i ? call->out_gradient : tensor(b, op->in, false);
         b->variables[b->variable_count++] =
-            (variable){call->in[i].data, call->in_gradient[i].data, cd_tensor_floats(call->in[i])};
+            (variable){call->in[i].data, call->in_gradient[i].data, cd_tensor_elements(call->in[i])};
     }
     size_t channels = (size_t)op->out.channels;
     if (node.op == CD_OP_CONV || op->biased)
@@ -137,7 +137,7 @@ static double objective(bench *b)
     cd_cpu_backend.forward[b->call.node->op](b->device, &b->call);
     assert_ok(cd_cpu_backend.wait(b->device, NULL, &error));
     double sum = 0;
-    for (size_t i = 0; i < cd_tensor_floats(b->call.out); i++)
+    for (size_t i = 0; i < cd_tensor_elements(b->call.out); i++)
         sum += (double)b->call.out.data[i] * b->call.out_gradient.data[i];
     return sum;
 }
@@ -178,12 +178,12 @@ static void avx2_kernels_match_the_portable_ones(void **state)
         bench a, b;
         set_up(&a, op, &cd_kernels_portable);
         set_up(&b, op, best);
-        assert_floats_near(a.call.out.data, b.call.out.data, cd_tensor_floats(a.call.out), 1e-5);
+        assert_floats_near(a.call.out.data, b.call.out.data, cd_tensor_elements(a.call.out), 1e-5);
         for (size_t v = 0; v < a.variable_count; v++)
             assert_floats_near(a.variables[v].gradient, b.variables[v].gradient, a.variables[v].count, 1e-5);
         a.device->kernels->add(a.device, a.call.out, a.call.out_gradient);
         b.device->kernels->add(b.device, b.call.out, b.call.out_gradient);
-        assert_floats_near(a.call.out.data, b.call.out.data, cd_tensor_floats(a.call.out), 1e-5);
+        assert_floats_near(a.call.out.data, b.call.out.data, cd_tensor_elements(a.call.out), 1e-5);
         tear_down(&a);
         tear_down(&b);
     }
@@ -207,7 +207,7 @@ static void updates_match_and_skip_a_gradient_that_is_not_finite(void **state)
             for (int step = 1; step <= 3 + twin; step++) {
                 weights[twin].gradients[7] = step == 4 ? NAN : 1;
                 cd_cpu_backend.update(b->device, &weights[twin],
-                                      &(cd_update){sgd, 0.1F, 0.05F, 0.9F, 0.999F, 5, 0.3F, step});
+                                      &(cd_update){sgd, 0.1F, 0.05F, 0.9F, 0.999F, 5, 0.3F, step, 0});
             }
         }
         assert_floats_near(weights[0].weights, weights[1].weights, COUNT, 1e-6);

@@ -15,6 +15,6 @@ const cli_command eval_command = {
     .operands = "WEIGHTS ANN",
     .summary = "Predict on a labelled set, and score as COCOeval does",
     .example = "run/best.safetensors data/val.json",
-    .flags = {predict_flags, dataset_flags},
+    .flags = {predict_flags, device_flags, dataset_flags},
     .run = run,
 };

@@ -22,6 +22,6 @@ const cli_command predict_command = {
     .details = "INPUT is a COCO file, a folder or an image. Masks are RLE at the image's own size.",
     .example = "run/best.safetensors photos -o results.json --draw pictures",
     .flags = {(const cli_flag[]){{"--output", FLAG_TEXT, "FILE", .help = "the results to write"}, {0}},
-              predict_flags, dataset_flags},
+              predict_flags, device_flags, dataset_flags},
     .run = run,
 };

@@ -5,10 +5,15 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 
-#define DEVICE_FLAG                                                        \
-    {                                                                      \
-        "--device", FLAG_TEXT, "DEVICE", "auto or cpu", .fallback = "auto" \
-    }
+const cli_flag device_flags[] = {
+    {"--device", FLAG_TEXT, "DEVICE", "auto, cpu or cuda:N", .fallback = "auto"},
+    {"--device-memory", FLAG_BYTES, "SIZE",
+     .help = "the most to take on the GPU (default: what it has free)"},
+    {"--amp", FLAG_SWITCH, .help = "half precision on a GPU: bfloat16 if the card has it, else float16"},
+    {"--precision", FLAG_CHOICE, "float32|bfloat16|float16", .help = "choose that yourself"},
+    {"--no-graph", FLAG_SWITCH, .help = "launch GPU kernels one by one, instead of replaying a CUDA graph"},
+    {0},
+};
 
 const cli_flag train_flags[] = {
     {"--model", FLAG_TEXT, "NAME",
@@ -22,8 +27,6 @@ const cli_flag train_flags[] = {
     {"--lr", FLAG_NUMBER, "RATE", "the learning rate (default: 0.002, scaled to the batch)", .max = 1e38},
     {"--load-from", FLAG_TEXT, "WEIGHTS", .help = "start from a model, with any classes, or from a backbone"},
     {"--max-masks", FLAG_INT, "N", "the most positives in a batch's mask loss (default: all)", .min = 1},
-    DEVICE_FLAG,
-    {"--amp", FLAG_SWITCH, .help = "half precision, which the CPU does not use"},
     {0},
 };
 
@@ -39,7 +42,6 @@ const cli_flag predict_flags[] = {
     {"--draw", FLAG_TEXT, "DIR", .help = "also write each image with its detections"},
     {"--memory-budget", FLAG_BYTES, "SIZE", .help = "refuse to take more"},
     EXACT_FLAG,
-    DEVICE_FLAG,
     {0},
 };
 
@@ -102,8 +104,6 @@ static double number_or_negative(const cli_call *call, const char *name)
 cd_train_options train_options_of(display *shown)
 {
     cli_call *call = shown->call;
-    if (cli_given(call, "--amp"))
-        cli_note(call, "--amp changes nothing on the CPU, which trains in float32");
     return (cd_train_options){.struct_size = sizeof(cd_train_options),
                               .annotations = call->operands[0],
                               .images = cli_text(call, "--images"),
@@ -128,7 +128,11 @@ cd_train_options train_options_of(display *shown)
                               .exact = cli_given(call, "--exact"),
                               .strict = cli_given(call, "--strict"),
                               .on_event = show,
-                              .user = shown};
+                              .user = shown,
+                              .amp = cli_given(call, "--amp"),
+                              .no_graph = cli_given(call, "--no-graph"),
+                              .precision = cli_text(call, "--precision"),
+                              .device_memory = cli_bytes(call, "--device-memory")};
 }
 
 cd_predict_options predict_options_of(display *shown)
@@ -153,22 +157,37 @@ cd_predict_options predict_options_of(display *shown)
                                 .exact = cli_given(call, "--exact"),
                                 .strict = cli_given(call, "--strict"),
                                 .on_event = show,
-                                .user = shown};
+                                .user = shown,
+                                .amp = cli_given(call, "--amp"),
+                                .no_graph = cli_given(call, "--no-graph"),
+                                .precision = cli_text(call, "--precision"),
+                                .device_memory = cli_bytes(call, "--device-memory")};
 }
 
 void put_plan(cli_call *call, const cd_memory_plan *plan, bool print)
 {
+    enum { HOST, DEVICE };
+    int model = plan->device_bytes ? DEVICE : HOST;
     const struct {
         const char *name;
         size_t bytes;
-    } parts[] = {{"process", plan->process_bytes},       {"loader", plan->loader_bytes},
-                 {"weight", plan->weight_bytes},         {"optimizer", plan->optimizer_bytes},
-                 {"activation", plan->activation_bytes}, {"workspace", plan->workspace_bytes},
-                 {"validation", plan->validation_bytes}, {"runtime", plan->runtime_bytes},
-                 {"planned", plan->planned_bytes}};
-    for (size_t i = 0; i < CP_COUNT(parts); i++) {
+        int place;
+    } parts[] = {
+        {"process", plan->process_bytes, HOST},        {"loader", plan->loader_bytes, HOST},
+        {"weight", plan->weight_bytes, model},         {"optimizer", plan->optimizer_bytes, model},
+        {"activation", plan->activation_bytes, model}, {"workspace", plan->workspace_bytes, model},
+        {"validation", plan->validation_bytes, HOST},  {"runtime", plan->runtime_bytes, HOST},
+        {"planned", plan->planned_bytes, HOST},        {"device_runtime", plan->device_runtime_bytes, DEVICE},
+        {"device", plan->device_bytes, DEVICE}};
+    for (size_t i = 0; i < CP_COUNT(parts); i++)
         cp_buffer_printf(&call->json, "%s\"%s_bytes\":%zu", i ? "," : "", parts[i].name, parts[i].bytes);
-        if (print)
-            cli_print(call, "%-12s%10s\n", parts[i].name, cp_format_size(parts[i].bytes).text);
+    cp_put_string(&call->json, "device", plan->device);
+    cp_put_string(&call->json, "precision", plan->precision);
+    for (int place = HOST; print && place <= model; place++) {
+        if (place == DEVICE)
+            cli_print(call, "\non %s, in %s:\n", plan->device, plan->precision);
+        for (size_t i = 0; i < CP_COUNT(parts); i++)
+            if (parts[i].place == place)
+                cli_print(call, "%-16s%10s\n", parts[i].name, cp_format_size(parts[i].bytes).text);
     }
 }

@@ -5,7 +5,7 @@
 #include "cocodet.h"
 #include "common/inputs.h"
 
-extern const cli_flag train_flags[], predict_flags[];
+extern const cli_flag device_flags[], train_flags[], predict_flags[];
 
 typedef struct {
     cli_call *call;

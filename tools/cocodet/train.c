@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "cocodet/shared.h"
 #include "common/scores.h"
+#include "model/trainer.h"
 
 static cp_status run(cli_call *call, cp_error *error)
 {
@@ -12,6 +13,7 @@ static cp_status run(cli_call *call, cp_error *error)
     CP_TRY(cd_trainer_open(&options, &trainer, error));
     put_plan(call, cd_trainer_plan(trainer), false);
     cp_status status = call->warnings && options.strict ? CP_OK : cd_trainer_run(trainer, error);
+    cp_put_int(&call->json, "peak_device_bytes", (int64_t)trainer->peak_device_bytes);
     cd_trainer_close(trainer);
     cp_put_int(&call->json, "peak_rss_bytes", (int64_t)cp_peak_resident_bytes());
     if (shown.has_scores)
@@ -32,6 +34,6 @@ const cli_command train_command = {
                   {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},
                   {"--resume", FLAG_SWITCH, .help = "go on from its last checkpoint, if it has one"},
                   {0}},
-              train_flags, loader_flags, dataset_flags},
+              train_flags, device_flags, loader_flags, dataset_flags},
     .run = run,
 };

@@ -19,12 +19,6 @@ typedef struct {
 
 void cd_assigner_take(cd_assigner *assigner, cp_carver *carver, size_t priors);
 
-/* Whether the prior lies on the sample rather than on the batch's padding. */
-static inline bool cd_prior_counts(const cp_batch *batch, int image, cd_prior prior)
-{
-    return prior.y < (float)batch->sizes[2 * image] && prior.x < (float)batch->sizes[2 * image + 1];
-}
-
 /* Fills a match for each prior of one image of the device's batch. */
 void cd_assign(const cd_device *device, cd_assigner *assigner, const cd_head *head, int image,
                const cd_loss_options *options, cd_match *matches);

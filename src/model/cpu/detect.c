@@ -1,11 +1,12 @@
 /* From the head to detections: the best candidates of each level, then NMS within each class. */
 #include "model/cpu/kernels.h"
-#include "model/loss_math.h"
 
 typedef struct {
-    cd_mask_inputs mask_inputs; /* `detect` fills these for the calls to `mask_logits` that follow it */
+    cd_mask_inputs mask_inputs; /* `detect` fills these for the calls to `mask` that follow it */
     cp_keyed *order;
     cd_found *pool;
+    cd_logit_grid grid;
+    cd_run *runs; /* of one column */
 } detect_work;
 
 static size_t take(detect_work *work, void *workspace, const cd_capacity *capacity)
@@ -16,6 +17,11 @@ static size_t take(detect_work *work, void *workspace, const cd_capacity *capaci
     CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * pixels);
     CP_CARVE(&carver, work->order, 2 * (size_t)capacity->candidates);
     CP_CARVE(&carver, work->pool, CD_LEVELS * (size_t)capacity->candidates);
+    CP_CARVE(&carver, work->grid.logits, pixels);
+    CP_CARVE(&carver, work->grid.firsts, (size_t)capacity->predicting.width / CD_FINEST_STRIDE);
+    CP_CARVE(&carver, work->grid.lasts, (size_t)capacity->predicting.width / CD_FINEST_STRIDE);
+    CP_CARVE(&carver, work->runs,
+             (size_t)cd_most_runs_in_column(capacity->predicting.height / CD_FINEST_STRIDE));
     return carver.used;
 }
 
@@ -27,7 +33,8 @@ size_t cd_detect_workspace(const cd_capacity *capacity)
 static detect_work work_for(const cd_device *device, const cd_head *head)
 {
     detect_work work = {
-        .mask_inputs = {.height = head->mask_features.height, .width = head->mask_features.width}};
+        .mask_inputs = {.height = head->mask_features.height, .width = head->mask_features.width},
+        .grid = {.width = head->mask_features.width, .height = head->mask_features.height}};
     take(&work, device->workspace, &device->capacity);
     return work;
 }
@@ -69,10 +76,7 @@ static size_t gather_candidates(const detect_work *work, const cd_head *head,
                                 .label = (int)(item->index % classes),
                                 .prior = first_prior + (int)(item->index / classes)};
             cd_decode_box(head, 0, cd_prior_at(head, found->prior), found->box);
-            for (int side = 0; side < 4; side++)
-                found->box[side] =
-                    CP_CLAMP(found->box[side], 0, (float)(side % 2 ? options->height : options->width));
-            count += found->box[2] > found->box[0] && found->box[3] > found->box[1];
+            count += cd_clip_found(found, options);
         }
     }
     return count;
@@ -80,7 +84,6 @@ static size_t gather_candidates(const detect_work *work, const cd_head *head,
 
 int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found)
 {
-    const float faintest = 1e-3F; /* MMCV's default for soft-NMS */
     detect_work work = work_for(device, head);
     cd_gather_mask_inputs(&work.mask_inputs, head->mask_features, 0);
     size_t left = gather_candidates(&work, head, options);
@@ -92,10 +95,7 @@ int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_option
         found[count] = work.pool[best];
         for (size_t i = 0; i < left; i++) {
             cd_found other = work.pool[i];
-            float iou = other.label == found[count].label ? cd_iou(other.box, found[count].box) : 0;
-            bool overlaps = iou > options->iou_threshold;
-            other.score *= overlaps ? 1 - iou : 1;
-            if (i != best && (!overlaps || (options->suppression == CD_SOFT_NMS && other.score >= faintest)))
+            if (i != best && cd_survives(&other, &found[count], options))
                 work.pool[kept++] = other;
         }
         left = kept;
@@ -103,10 +103,30 @@ int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_option
     return count;
 }
 
-void cd_cpu_mask_logits(cd_device *device, const cd_head *head, int prior, float *logits)
+static void find_spans(const cd_logit_grid *grid, float threshold)
+{
+    for (int x = 0; x < grid->width; x++) {
+        grid->firsts[x] = grid->height;
+        grid->lasts[x] = -1;
+    }
+    const float *logit = grid->logits;
+    for (int y = 0; y < grid->height; y++) {
+        for (int x = 0; x < grid->width; x++) {
+            if (*logit++ > threshold) {
+                grid->firsts[x] = CP_MIN(grid->firsts[x], y);
+                grid->lasts[x] = y;
+            }
+        }
+    }
+}
+
+void cd_cpu_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle)
 {
     detect_work work = work_for(device, head);
     float kernel[CD_KERNEL_FLOATS];
     cd_gather_kernel(head, 0, cd_prior_at(head, prior), kernel);
-    device->kernels->mask_logits(&work.mask_inputs, kernel, cd_prior_at(head, prior), logits);
+    device->kernels->mask_logits(&work.mask_inputs, kernel, cd_prior_at(head, prior), work.grid.logits);
+    find_spans(&work.grid, frame->threshold);
+    for (int x = 0; x < frame->width; x++)
+        cd_add_runs(rle, frame, work.runs, cd_column_runs(&work.grid, frame, x, work.runs));
 }

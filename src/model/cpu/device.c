@@ -40,9 +40,8 @@ static size_t workspace_bytes(const cd_capacity *capacity)
     bytes = CP_MAX(bytes, cd_convolution_workspace(capacity));
     for (size_t i = 0; i < capacity->graph->value_count; i++) { /* two sums for each chunk */
         cd_tensor tensor = cd_value_tensor(capacity->graph->values[i], capacity->training);
-        bytes = CP_MAX(
-            bytes, cd_tensor_floats((cd_tensor){NULL, tensor.batch, tensor.channels, cd_chunks(tensor), 2}) *
-                       sizeof(float));
+        bytes = CP_MAX(bytes, cd_tensor_bytes((cd_tensor){NULL, tensor.batch, tensor.channels,
+                                                          cd_chunks(tensor), 2, CD_FLOAT32}));
     }
     return bytes;
 }
@@ -152,7 +151,6 @@ static void update(cd_device *device, const cd_weights *weights, const cd_update
 }
 
 const cd_backend cd_cpu_backend = {
-    .name = "cpu",
     .workspace_bytes = workspace_bytes,
     .runtime_bytes = runtime_bytes,
     .open = open_device,
@@ -169,5 +167,5 @@ const cd_backend cd_cpu_backend = {
     .losses = cd_cpu_losses,
     .update = update,
     .detect = cd_cpu_detect,
-    .mask_logits = cd_cpu_mask_logits,
+    .mask = cd_cpu_mask,
 };

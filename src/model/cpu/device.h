@@ -36,11 +36,7 @@ static inline float *cd_element(cd_tensor tensor, int image, int pixel, int chan
 
 static inline void cd_decode_box(const cd_head *head, int image, cd_prior prior, float box[4])
 {
-    const float *sides = cd_element(head->boxes[prior.level], image, prior.pixel, 0);
-    for (int side = 0; side < 4; side++) {
-        float distance = (sides[side] < 0 ? 0 : sides[side]) * prior.stride;
-        box[side] = (side % 2 ? prior.y : prior.x) + (side < 2 ? -distance : distance);
-    }
+    cd_box_of_sides(cd_element(head->boxes[prior.level], image, prior.pixel, 0), prior, box);
 }
 
 /* convolution.c */
@@ -59,6 +55,6 @@ void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradie
 /* detect.c */
 size_t cd_detect_workspace(const cd_capacity *capacity);
 int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found);
-void cd_cpu_mask_logits(cd_device *device, const cd_head *head, int prior, float *logits);
+void cd_cpu_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle);
 
 #endif

@@ -52,16 +52,6 @@ static double sum_partial(const loss_work *work, int count)
     return sum;
 }
 
-static bool is_ignored(const cp_batch *batch, int image, cd_prior prior)
-{
-    int x = CP_MIN((int)prior.x / CD_TARGET_STRIDE, batch->mask_width - 1),
-        y = CP_MIN((int)prior.y / CD_TARGET_STRIDE, batch->mask_height - 1);
-    return x >= 0 && y >= 0 &&
-           batch
-               ->ignore[((size_t)image * (size_t)batch->mask_height + (size_t)y) * (size_t)batch->mask_width +
-                        (size_t)x];
-}
-
 static double class_loss(const loss_work *work, float scale)
 {
     const cp_batch *batch = work->device->batch;
@@ -72,7 +62,7 @@ static double class_loss(const loss_work *work, float scale)
         cd_match match = work->matches[i];
         work->partial[i] = 0;
         if (match.instance == CD_NONE &&
-            (!cd_prior_counts(batch, image, prior) || is_ignored(batch, image, prior)))
+            (!cd_prior_counts(batch, image, prior) || cd_prior_ignored(batch, image, prior)))
             continue;
         int own = match.instance == CD_NONE ? CD_NONE
                                             : work->options->class_of_label[batch->labels[match.instance]];
@@ -108,11 +98,11 @@ static double box_loss(const loss_work *work, int count, float scale)
 /* Leaves the positives whose masks count at the front, in order, and returns their number. */
 static int choose_masks(const loss_work *work, int count)
 {
-    cp_random random = work->options->random;
     int kept = 0;
     for (int i = 0; i < count; i++)
         if (work->device->batch->has_mask[work->matches[work->positives[i].index].instance])
-            work->positives[kept++] = (cp_keyed){cp_random_unit(&random), work->positives[i].index};
+            work->positives[kept++] = (cp_keyed){
+                cd_mask_lot(work->options->random, (int)work->positives[i].index), work->positives[i].index};
     if (work->options->max_masks && kept > work->options->max_masks) {
         cp_sort_keyed(work->positives, (size_t)kept);
         kept = work->options->max_masks;
@@ -173,7 +163,7 @@ static double mask_loss(const loss_work *work, int positives)
 
 static void clear(cd_tensor tensor)
 {
-    memset(tensor.data, 0, cd_tensor_floats(tensor) * sizeof(float));
+    memset(tensor.data, 0, cd_tensor_elements(tensor) * sizeof(float));
 }
 
 void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradients,

@@ -1,5 +1,6 @@
 /* The operations without parameters. */
 #include "model/cpu/kernels/lanes.h"
+#include "model/taps.h"
 
 /* Every part has whole blocks of channels. */
 static void copy_parts(cd_device *device, const cd_tensor *parts, cd_tensor joined, bool joining)
@@ -29,7 +30,7 @@ void KERNEL(concat_backward)(cd_device *device, const cd_call *call)
 void KERNEL(add)(cd_device *device, cd_tensor to, cd_tensor from)
 {
     PARALLEL_FOR(device)
-    for (size_t i = 0; i < cd_tensor_floats(to) / CD_BLOCK; i++)
+    for (size_t i = 0; i < cd_tensor_elements(to) / CD_BLOCK; i++)
         ((lanes *)to.data)[i] += ((lanes *)from.data)[i];
 }
 
@@ -75,21 +76,6 @@ void KERNEL(max_pool_backward)(cd_device *device, const cd_call *call)
     }
 }
 
-typedef struct {
-    int at[2];
-    float weight[2];
-} taps;
-
-static taps taps_for(cd_op op, int position, int small, int large)
-{
-    float source =
-        ((float)position + 0.5F) * ((float)small / (float)large) - (op == CD_OP_BILINEAR ? 0.5F : 0);
-    source = CP_MAX(source, 0);
-    int first = (int)source;
-    float rest = op == CD_OP_BILINEAR ? source - (float)first : 0;
-    return (taps){{first, CP_MIN(first + 1, small - 1)}, {1 - rest, rest}};
-}
-
 /* Backward spreads along the same taps that forward gathers by. */
 static inline void enlarge(cd_device *device, cd_op op, cd_tensor small, cd_tensor large, bool forward)
 {
@@ -100,9 +86,9 @@ static inline void enlarge(cd_device *device, cd_op op, cd_tensor small, cd_tens
         if (!forward)
             memset(coarse, 0, cd_tensor_pixels(small) * sizeof(lanes));
         for (int y = 0; y < large.height; y++) {
-            taps down = taps_for(op, y, small.height, large.height);
+            cd_taps down = cd_taps_for(op, y, small.height, large.height);
             for (int x = 0; x < large.width; x++, fine++) {
-                taps across = taps_for(op, x, small.width, large.width);
+                cd_taps across = cd_taps_for(op, x, small.width, large.width);
                 lanes sum = {0};
                 for (int corner = 0; corner < corners; corner++) {
                     lanes *tap = &coarse[down.at[corner / 2] * small.width + across.at[corner % 2]];

@@ -16,6 +16,7 @@
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...)
+#define __grid_constant__
 /* One block runs at a time, so one copy serves. The tag lets the library find it in the symbol table. */
 #define __shared__ static __attribute__((abi_tag("stand_in_shared")))
 

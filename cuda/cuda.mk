@@ -1,0 +1,35 @@
+# The CUDA back end, as a module that cocodet loads when a card is wanted. It is built when nvcc and cuDNN are
+# found; NVCC= leaves it out. CUDNN_PREFIX names a cuDNN outside the compiler's own paths.
+
+NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
+CUDA_ARCHITECTURES ?= 75 80 86 89 90
+CUDNN_CFLAGS := $(if $(CUDNN_PREFIX),-isystem $(CUDNN_PREFIX)/include)
+CUDNN_MAJOR := $(if $(and $(NVCC),$(HAVE_DNNL)),$(if $(SANITIZE),,$(shell \
+	$(NVCC) $(CUDNN_CFLAGS) -E -Xcompiler -dM -include cudnn_version.h -x c /dev/null 2>/dev/null | \
+	sed -n 's/^.define CUDNN_MAJOR //p')))
+CUDA_MODULE := $(if $(CUDNN_MAJOR),$(BUILD)/libcocodet-cuda.so)
+
+CUDA_SOURCES := $(wildcard cuda/*.c cuda/*.cu)
+MODULE_NEEDS := $(BUILD)/obj/src/model/gpu/layout.o $(BUILD)/libcocoprep.a
+comma_joined = $(subst $() ,$(comma),$(strip $(1)))
+# The newest also travels as PTX, which the driver compiles for later cards.
+GENCODE := $(foreach a,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(a),code=sm_$(a)) \
+	-gencode arch=compute_$(lastword $(CUDA_ARCHITECTURES)),code=compute_$(lastword $(CUDA_ARCHITECTURES))
+NVCC_COMPILE = $(NVCC) -O2 -Iinclude -Isrc $(CUDNN_CFLAGS) -MMD -MP -Xcompiler -fPIC,-fvisibility=hidden
+
+# cuDNN 9 marks the convolution calls as deprecated, and cuDNN 8 has no simpler ones.
+$(BUILD)/obj/cuda/%.c.o: cuda/%.c cuda/cuda.mk
+	@mkdir -p $(@D)
+	$(call say,NVCC) $(NVCC_COMPILE) -Xcompiler $(call comma_joined,-std=c11 -Wall -Wextra $(if $(WERROR),-Werror)) \
+		-Xcompiler -Wno-deprecated-declarations -c $< -o $@
+
+# A kernel that spills registers, or keeps an array in local memory, is a warning.
+$(BUILD)/obj/cuda/%.cu.o: cuda/%.cu cuda/cuda.mk
+	@mkdir -p $(@D)
+	$(call say,NVCC) $(NVCC_COMPILE) -std=c++17 $(GENCODE) -Xptxas -warn-spills,-warn-lmem-usage $(NVCCFLAGS) \
+		$(if $(WERROR),-Werror all-warnings) -c $< -o $@
+
+$(BUILD)/libcocodet-cuda.so: $(CUDA_SOURCES:%=$(BUILD)/obj/%.o) $(MODULE_NEEDS)
+	$(call say,LD) $(NVCC) -shared $(GENCODE) -cudart static -Xlinker --exclude-libs,ALL,--no-undefined $^ \
+		$(if $(CUDNN_PREFIX),-L$(CUDNN_PREFIX)/lib -Xlinker -rpath$(comma)$(CUDNN_PREFIX)/lib) \
+		-l:libcudnn.so.$(CUDNN_MAJOR) -o $@

@@ -1,0 +1,223 @@
+/* Opening and closing a card, failures, and plain copies. */
+#include "device.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "model/program.h"
+
+void cd_cuda_fail(cd_device *device, cp_status status, const char *format, ...)
+{
+    if (device->failure.status != CP_OK)
+        return;
+    char text[800];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    cp_error_set(&device->failure, status, "cuda:%d: %s", device->capacity.card, text);
+}
+
+static void fail_in(cd_device *device, const char *call, const char *why, bool out_of_memory)
+{
+    cd_cuda_fail(device, out_of_memory ? CP_ERROR_MEMORY : CP_ERROR_IO, "%s failed (%s); %s", call, why,
+                 out_of_memory ? "free some memory, or use --amp or a smaller --batch-size"
+                               : "`cocodet selftest` checks the card and its libraries");
+}
+
+bool cd_cuda_ok(cd_device *device, cudaError_t result, const char *call)
+{
+    if (result != cudaSuccess)
+        fail_in(device, call, cudaGetErrorString(result), result == cudaErrorMemoryAllocation);
+    return device->failure.status == CP_OK;
+}
+
+bool cd_cudnn_ok(cd_device *device, cudnnStatus_t result, const char *call)
+{
+    if (result != CUDNN_STATUS_SUCCESS)
+        fail_in(device, call, cudnnGetErrorString(result), false);
+    return device->failure.status == CP_OK;
+}
+
+/* Also after a failure, since cleaning up on another card would make a context there. */
+bool cd_cuda_enter(cd_device *device)
+{
+    return cd_cuda_ok(device, cudaSetDevice(device->capacity.card), "cudaSetDevice");
+}
+
+void cd_cuda_send(cd_device *device, void *to, const void *host, size_t bytes)
+{
+    if (cd_issuing(device) && bytes)
+        (void)CD_CUDA(device, cudaMemcpyAsync, to, host, bytes, cudaMemcpyHostToDevice, device->stream);
+}
+
+void cd_cuda_zero(cd_device *device, void *to, size_t bytes)
+{
+    if (cd_issuing(device) && bytes)
+        (void)CD_CUDA(device, cudaMemsetAsync, to, 0, bytes, device->stream);
+}
+
+bool cd_cuda_fetch(cd_device *device, void *host, const void *from, size_t bytes)
+{
+    return CD_CUDA(device, cudaMemcpyAsync, host, from, bytes, cudaMemcpyDeviceToHost, device->stream) &&
+           CD_CUDA(device, cudaStreamSynchronize, device->stream);
+}
+
+/* A failure here has no one to hear it, and the rest must be freed all the same. */
+static void close_device(cd_device *device)
+{
+    if (device->stream) {
+        cd_cuda_unpin_all(device);
+        for (int i = 0; i < CD_BINDINGS; i++)
+            cd_cuda_unbind(device, &device->bindings[i]);
+        if (device->cudnn)
+            cd_cudnn_ok(device, cudnnDestroy(device->cudnn), "cudnnDestroy");
+        if (device->uploaded)
+            cd_cuda_ok(device, cudaEventDestroy(device->uploaded), "cudaEventDestroy");
+        if (device->upload_stream)
+            cd_cuda_ok(device, cudaStreamDestroy(device->upload_stream), "cudaStreamDestroy");
+        cd_cuda_ok(device, cudaStreamDestroy(device->stream), "cudaStreamDestroy");
+        if (device->host)
+            cd_cuda_ok(device, cudaFreeHost(device->host), "cudaFreeHost");
+        if (device->block)
+            cd_cuda_ok(device, cudaFree(device->block), "cudaFree");
+    }
+    free(device->filter_offsets);
+    free(device);
+}
+
+/* Our kernels, like cuDNN's, count a tensor's elements in an int. */
+static void check_sizes(cd_device *device)
+{
+    const cd_capacity *capacity = &device->capacity;
+    const cd_graph *graph = capacity->graph;
+    for (const cd_value *value = graph->values; value < graph->values + graph->value_count; value++)
+        if (CP_MAX(cd_tensor_elements(cd_value_tensor(*value, capacity->training)),
+                   cd_tensor_elements(cd_value_tensor(*value, capacity->predicting))) > INT32_MAX / 2)
+            cd_cuda_fail(device, CP_ERROR_MEMORY,
+                         "a feature map has over 2^30 elements; use a smaller --batch-size or size");
+}
+
+static void place_filters(cd_device *device)
+{
+    const cd_graph *graph = device->capacity.graph;
+    if (!(device->filter_offsets = cp_alloc(graph->node_count, sizeof(size_t)))) {
+        cd_cuda_fail(device, CP_ERROR_MEMORY, "the host is out of memory");
+        return;
+    }
+    for (size_t i = 0, offset = 0; i < graph->node_count; i++) {
+        device->filter_offsets[i] = offset;
+        if (graph->nodes[i].op == CD_OP_CONV)
+            offset += cd_gpu_filter_room(cd_gpu_filters(&device->capacity, &graph->nodes[i]));
+    }
+}
+
+static void take_block(cd_device *device, size_t bytes)
+{
+    cudaError_t result = cudaMalloc(&device->block, bytes);
+    size_t free_bytes, total_bytes;
+    if (result == cudaErrorMemoryAllocation && CD_CUDA(device, cudaMemGetInfo, &free_bytes, &total_bytes))
+        cd_cuda_fail(device, CP_ERROR_MEMORY,
+                     "out of memory for the model's %s, with %s free of %s; free some, or use --amp or a "
+                     "smaller --batch-size",
+                     cp_format_size(bytes).text, cp_format_size(free_bytes).text,
+                     cp_format_size(total_bytes).text);
+    if (!cd_cuda_ok(device, result, "cudaMalloc"))
+        return;
+    cd_cuda_zero(device, device->block, bytes);
+    if (CD_CUDA(device, cudaStreamSynchronize, device->stream))
+        cd_gpu_lay_out(&device->layout, &device->capacity, device->block);
+}
+
+static cp_status status_of(const cd_device *device, cp_error *error)
+{
+    return device->failure.status == CP_OK
+               ? CP_OK
+               : cp_fail(error, device->failure.status, "%s", device->failure.message);
+}
+
+static cp_status open_device(const cd_capacity *capacity, size_t bytes, cd_device **opened, void **block,
+                             cp_error *error)
+{
+    cd_device *device = *opened = cp_alloc(1, sizeof *device);
+    if (!device)
+        return cp_fail_memory(error, "the device");
+    device->capacity = *capacity;
+    check_sizes(device);
+    place_filters(device);
+    struct cudaDeviceProp properties;
+    if (CD_CUDA(device, cudaGetDeviceProperties, &properties, capacity->card) && cd_cuda_enter(device) &&
+        CD_CUDA(device, cudaStreamCreateWithFlags, &device->stream, cudaStreamNonBlocking) &&
+        CD_CUDA(device, cudaStreamCreateWithFlags, &device->upload_stream, cudaStreamNonBlocking) &&
+        CD_CUDA(device, cudaEventCreateWithFlags, &device->uploaded, cudaEventDisableTiming) &&
+        CD_CUDNN(device, cudnnCreate, &device->cudnn) &&
+        CD_CUDNN(device, cudnnSetStream, device->cudnn, device->stream) &&
+        CD_CUDA(device, cudaMallocHost, (void **)&device->host,
+                sizeof *device->host + capacity->labels * sizeof(int))) {
+        device->multiprocessors = properties.multiProcessorCount;
+        device->host->class_of_label = (int *)(device->host + 1);
+        take_block(device, bytes);
+    }
+    *block = device->block;
+    return status_of(device, error);
+}
+
+static cp_status wait_for_device(cd_device *device, cd_losses *losses, cp_error *error)
+{
+    cd_gpu_results *results = &device->host->results;
+    if (cd_cuda_enter(device) && !losses)
+        (void)CD_CUDA(device, cudaStreamSynchronize, device->stream);
+    if (losses && cd_cuda_fetch(device, results, device->layout.results, sizeof *results))
+        *losses = results->losses;
+    return status_of(device, error);
+}
+
+static void write_floats(cd_device *device, float *to, const float *host, size_t count)
+{
+    cd_cuda_enter(device);
+    cd_cuda_send(device, to, host, count * sizeof *to);
+    (void)CD_CUDA(device, cudaStreamSynchronize, device->stream);
+}
+
+static void read_floats(cd_device *device, float *host, const float *from, size_t count)
+{
+    if (!cd_cuda_enter(device) || !cd_cuda_fetch(device, host, from, count * sizeof *from))
+        memset(host, 0, count * sizeof *host);
+}
+
+static void clear(cd_device *device, float *floats, size_t count)
+{
+    cd_cuda_zero(device, floats, count * sizeof *floats);
+}
+
+const cd_backend cd_cuda_backend = {
+    .channels_last = true,
+    .device_runtime_bytes = CD_GPU_RUNTIME_BYTES,
+    .workspace_bytes = cd_gpu_workspace_bytes,
+    .runtime_bytes = cd_gpu_host_bytes,
+    .open = open_device,
+    .close = close_device,
+    .bind = cd_cuda_bind,
+    .wait = wait_for_device,
+    .write = write_floats,
+    .read = read_floats,
+    .clear = clear,
+    .load = cd_cuda_load,
+    .pin = cd_cuda_pin,
+    .unpin_all = cd_cuda_unpin_all,
+    .stage = cd_cuda_stage,
+    .begin_step = cd_cuda_begin_step,
+    .end_step = cd_cuda_end_step,
+    .forward = {cd_cuda_conv_forward, cd_cuda_norm_forward, cd_cuda_concat_forward, cd_cuda_max_pool_forward,
+                cd_cuda_enlarge_forward, cd_cuda_enlarge_forward, cd_cuda_attention_forward},
+    .backward = {cd_cuda_conv_backward, cd_cuda_norm_backward, cd_cuda_concat_backward,
+                 cd_cuda_max_pool_backward, cd_cuda_enlarge_backward, cd_cuda_enlarge_backward,
+                 cd_cuda_attention_backward},
+    .add = cd_cuda_add,
+    .losses = cd_cuda_losses,
+    .update = cd_cuda_update,
+    .detect = cd_cuda_detect,
+    .mask = cd_cuda_mask,
+};

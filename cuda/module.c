@@ -1,0 +1,47 @@
+/* What the module exports. None of these calls makes a context. */
+#include "model/gpu/module.h"
+
+#include <stdio.h>
+
+#include "device.h"
+
+static cp_status explain(cudaError_t result, cp_error *error)
+{
+    int driver, runtime;
+    if (result == cudaErrorNoDevice)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "CUDA sees no card (CUDA_VISIBLE_DEVICES can hide them)");
+    if (result == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess &&
+        cudaRuntimeGetVersion(&runtime) == cudaSuccess)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "the NVIDIA driver serves CUDA %d.%d, and this build needs %d; update the driver",
+                       driver / 1000, driver % 1000 / 10, runtime / 1000);
+    return cp_fail(error, CP_ERROR_ARGUMENT, "CUDA does not start (%s); check nvidia-smi",
+                   cudaGetErrorString(result));
+}
+
+static cp_status count_cards(int *count, cp_error *error)
+{
+    cudaError_t result = cudaGetDeviceCount(count);
+    if (result == cudaSuccess && *count > 0)
+        return CP_OK;
+    *count = 0;
+    return explain(result == cudaSuccess ? cudaErrorNoDevice : result, error);
+}
+
+static cp_status describe(int card, cd_gpu *gpu, cp_error *error)
+{
+    struct cudaDeviceProp properties;
+    cudaError_t result = cudaGetDeviceProperties(&properties, card);
+    if (result == cudaSuccess)
+        result = cudaDeviceGetPCIBusId(gpu->bus, (int)sizeof gpu->bus, card);
+    if (result != cudaSuccess)
+        return explain(result, error);
+    snprintf(gpu->name, sizeof gpu->name, "%s", properties.name);
+    gpu->major = properties.major;
+    gpu->minor = properties.minor;
+    gpu->total_bytes = properties.totalGlobalMem;
+    return CP_OK;
+}
+
+CP_API const cd_gpu_module cd_cuda_module = {CP_VERSION, CD_MODULE_LAYOUT, count_cards, describe,
+                                             &cd_cuda_backend};

@@ -1,0 +1,148 @@
+/* Batch norm fused with SiLU. Backward makes the activation again from the input, so the output need not be
+ * kept. `saved` holds the padded channels' means, and then their inverse deviations. */
+#include "column_sums.cuh"
+
+/* Moments are taken about one of the channel's own values, so they stay accurate whatever its mean. */
+static __device__ int typical_row(const cd_tensor &in)
+{
+    return in.height / 2 * in.width + in.width / 2;
+}
+
+static __global__ void sum_moments(column_sums plan, cd_tensor in)
+{
+    sum_columns<2>(plan, [&](int row, int block, octet *sums) {
+        octet values = load(in, row * plan.blocks + block),
+              origin = load(in, typical_row(in) * plan.blocks + block);
+        FOR_LANES (lane) {
+            float deviation = values.at[lane] - origin.at[lane];
+            sums[0].at[lane] += deviation;
+            sums[1].at[lane] += deviation * deviation;
+        }
+    });
+}
+
+static __global__ void settle_statistics(column_sums plan, cd_call call, int repeats)
+{
+    int c = warps_channel();
+    float count = (float)plan.rows, shift = 0, squares = 0;
+    if (call.training) {
+        shift = column_total(plan, 0) / count;
+        squares = column_total(plan, 1) / count;
+    }
+    if (!leads_warp())
+        return;
+    float mean = call.mean[c], variance = call.variance[c];
+    bool real = c < call.in[0].channels;
+    if (call.training && real) {
+        mean = element(call.in[0], typical_row(call.in[0]), c) + shift;
+        variance = squares - shift * shift;
+        variance = variance < 0 ? 0 : variance;
+        for (int i = 0; i < repeats; i++) {
+            call.mean[c] += CD_NORM_MOMENTUM * (mean - call.mean[c]);
+            call.variance[c] +=
+                CD_NORM_MOMENTUM * (variance * count / fmaxf(count - 1, 1) - call.variance[c]);
+        }
+    }
+    call.saved[c] = real ? mean : 0;
+    call.saved[plan.blocks * CD_BLOCK + c] = real ? 1 / sqrtf(variance + CD_NORM_EPSILON) : 0;
+}
+
+struct normed {
+    octet standard, value, scale;
+};
+
+static __device__ __forceinline__ normed normalize(const cd_call &call, int index)
+{
+    int blocks = cd_blocks(call.in[0].channels), block = index % blocks;
+    octet in = load(call.in[0], index), mean = load(call.saved, block),
+          inverse = load(call.saved, blocks + block), gain = load(call.weight, block),
+          shift = load(call.bias, block);
+    normed n;
+    FOR_LANES (lane) {
+        n.standard.at[lane] = (in.at[lane] - mean.at[lane]) * inverse.at[lane];
+        n.value.at[lane] = n.standard.at[lane] * gain.at[lane] + shift.at[lane];
+        n.scale.at[lane] = inverse.at[lane] * gain.at[lane];
+    }
+    return n;
+}
+
+static __global__ void activate(cd_call call)
+{
+    FOR_EACH (i, octets_of(call.out)) {
+        octet value = normalize(call, i).value, out = {};
+        if (call.in[1].data)
+            out = load(call.in[1], i);
+        FOR_LANES (lane)
+            out.at[lane] += value.at[lane] * sigmoid(value.at[lane]);
+        store(call.out, i, out);
+    }
+}
+
+void cd_cuda_norm_forward(cd_device *device, const cd_call *call)
+{
+    column_sums plan = plan_sums(device, call->in[0]);
+    if (call->training)
+        LAUNCH(device, sum_moments, plan.grid(), THREADS, plan, call->in[0]);
+    LAUNCH(device, settle_statistics, plan.total_grid(), THREADS, plan, for_kernel(call),
+           call->node->repeats);
+    LAUNCH_FOR_EACH(device, activate, octets_of(call->out), for_kernel(call));
+}
+
+/* The gradient between the norm and the activation. */
+static __device__ __forceinline__ octet gradient_at(const cd_call &call, const normed &n, int index)
+{
+    octet gradient = load(call.out_gradient, index);
+    FOR_LANES (lane) {
+        float gate = sigmoid(n.value.at[lane]);
+        gradient.at[lane] *= gate * (1 + n.value.at[lane] * (1 - gate));
+    }
+    return gradient;
+}
+
+static __global__ void sum_gradients(column_sums plan, cd_call call)
+{
+    sum_columns<2>(plan, [&](int row, int block, octet *sums) {
+        normed n = normalize(call, row * plan.blocks + block);
+        octet gradient = gradient_at(call, n, row * plan.blocks + block);
+        FOR_LANES (lane) {
+            sums[0].at[lane] += gradient.at[lane];
+            sums[1].at[lane] += gradient.at[lane] * n.standard.at[lane];
+        }
+    });
+}
+
+static __global__ void settle_gradients(column_sums plan, cd_call call, float *means)
+{
+    int c = warps_channel();
+    float by_shift = column_total(plan, 0), by_gain = column_total(plan, 1);
+    if (!leads_warp())
+        return;
+    call.bias_gradient[c] += by_shift;
+    call.weight_gradient[c] += by_gain;
+    means[c] = by_shift / (float)plan.rows;
+    means[plan.blocks * CD_BLOCK + c] = by_gain / (float)plan.rows;
+}
+
+static __global__ void spread_gradients(cd_call call, const float *means)
+{
+    int blocks = cd_blocks(call.in[0].channels);
+    FOR_EACH (i, octets_of(call.in[0])) {
+        normed n = normalize(call, i);
+        octet gradient = gradient_at(call, n, i), offset = load(means, i % blocks),
+              slope = load(means, blocks + i % blocks);
+        FOR_LANES (lane)
+            gradient.at[lane] = n.scale.at[lane] *
+                                (gradient.at[lane] - offset.at[lane] - n.standard.at[lane] * slope.at[lane]);
+        store(call.in_gradient[0], i, gradient);
+    }
+}
+
+void cd_cuda_norm_backward(cd_device *device, const cd_call *call)
+{
+    column_sums plan = plan_sums(device, call->in[0]);
+    LAUNCH(device, sum_gradients, plan.grid(), THREADS, plan, for_kernel(call));
+    LAUNCH(device, settle_gradients, plan.total_grid(), THREADS, plan, for_kernel(call),
+           device->layout.totals);
+    LAUNCH_FOR_EACH(device, spread_gradients, octets_of(call->in[0]), for_kernel(call),
+                    device->layout.totals);
+}

@@ -1,0 +1,18 @@
+#include "model/selftest/rig.h"
+
+void cd_selftest_run(const cd_selftest *test)
+{
+    const cd_placement *placement = test->placement;
+    for (cd_precision precision = 0; precision < (placement->card == CD_NONE ? 1 : CD_PRECISIONS);
+         precision++) {
+        if (precision == CD_BFLOAT16 && !cd_gpu_has_bfloat16(&placement->gpu))
+            continue;
+        cd_test_operations(test, precision);
+        cd_test_losses(test, precision);
+        cd_test_prediction(test, precision);
+        if (precision == CD_FLOAT32)
+            cd_test_updates(test);
+        if (precision == CD_FLOAT32 || !test->quick)
+            cd_test_steps(test, precision);
+    }
+}

@@ -1,0 +1,32 @@
+/* Compares a device with the CPU's portable kernels: each operation, the losses, the optimiser, prediction
+ * and whole steps, in every precision that the device has. */
+#ifndef CD_MODEL_SELFTEST_H
+#define CD_MODEL_SELFTEST_H
+
+#include "model/placement.h"
+
+typedef struct {
+    const char *group, *name;
+    cd_precision precision;
+    double deviation, tolerance; /* relative */
+    const char *failure;         /* NULL unless the device itself failed */
+} cd_check;
+
+static inline bool cd_check_passed(const cd_check *check)
+{
+    return !check->failure && check->deviation <= check->tolerance;
+}
+
+typedef struct {
+    const cd_placement *placement;
+    int threads;
+    bool quick;       /* whole steps in float32 alone */
+    const char *only; /* NULL, or the start of the names of the groups to run */
+    void (*report)(void *user, const cd_check *check);
+    void *user;
+} cd_selftest;
+
+/* It goes on after a failure. */
+void cd_selftest_run(const cd_selftest *test);
+
+#endif

@@ -1,0 +1,49 @@
+"""Runs cocodet on the host stand-in for CUDA. Nothing here has touched a GPU."""
+
+import json
+import os
+
+from harness import BUILD, ToolTest, read_json
+
+STAND_IN = BUILD / "stand-in"
+CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
+
+
+class StandInTest(ToolTest):
+    def cocodet(self, *words, status=0, tool=STAND_IN / "cocodet", **settings):
+        """`settings` are the stand-in's variables; what it saw is left in `self.seen`."""
+        report = self.dir / "seen.json"
+        report.unlink(missing_ok=True)
+        variables = {f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()}
+        # Idle OpenMP threads would spin beside the stand-in.
+        variables |= {
+            "LD_LIBRARY_PATH": str(STAND_IN),
+            "STAND_IN_REPORT": str(report),
+            "OMP_WAIT_POLICY": "passive",
+        }
+        done = self.call(*words, status=status, tool=tool, env=os.environ | variables)
+        self.seen = read_json(report) if report.exists() else None
+        return done
+
+    def make_set(self):
+        self.set = self.synth(6, 8, "96x64")
+        self.config = self.write_json("config.json", {"pipeline": CROP})
+
+    def train(self, *flags, folder="run", steps=1, **settings):
+        words = (
+            "--model",
+            "nano",
+            "--config",
+            self.config,
+            "--batch-size",
+            2,
+            "--steps",
+            steps,
+            "--threads",
+            1,
+        )
+        return self.cocodet("train", self.set, *words, "--work-dir", folder, *flags, **settings)
+
+    def log(self, folder="run"):
+        lines = [json.loads(line) for line in (self.dir / folder / "log.jsonl").read_text().splitlines()]
+        return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]

@@ -1,0 +1,65 @@
+import json
+import os
+import shutil
+import subprocess
+
+from cuda.common import STAND_IN, StandInTest
+from harness import BUILD, ROOT
+
+
+class Kernels(StandInTest):
+    def selftest(self, *flags, **settings):
+        return self.cocodet("selftest", "--device", "cuda:0", "--threads", 1, *flags, **settings)
+
+    def test_everything_agrees_with_the_cpu(self):
+        report = json.loads(self.selftest("--json", order=1).stdout)
+        self.assertGreater(report["checks"], 500)
+        self.assertEqual(report["failed"], 0)
+
+    def test_kernels_with_barriers_agree_in_the_extreme_orders_too(self):
+        for order in ("forward", "reverse"):
+            for group in (
+                "norm",
+                "attention",
+                "convolution, depthwise",
+                "losses of a crowd",
+                "prediction",
+                "update",
+            ):
+                with self.subTest(order=order, group=group):
+                    done = self.selftest("--only", group, order=order, cards="7.5:6144:6000")
+                    self.assertNotIn("bfloat16", done.stdout)
+
+    def plant(self, name, right, wrong):
+        """A copy of cocodet, beside a module with one mistake."""
+        source = (ROOT / "cuda" / name).read_text()
+        self.assertEqual(source.count(right), 1)
+        (self.dir / name).write_text(source.replace(right, wrong))
+        words = [
+            f"BUILD={os.path.relpath(BUILD, ROOT)}",
+            f"SANITIZE={os.environ['SANITIZE']}",
+            f"PLANTED={self.dir / name}",
+        ]
+        subprocess.run(
+            ["make", "-s", *words, self.dir / "libcocodet-cuda.so"],
+            cwd=ROOT,
+            check=True,
+            env=os.environ | {"MAKEFLAGS": ""},
+        )
+        return shutil.copy(STAND_IN / "cocodet", self.dir)
+
+    def test_a_missing_barrier_is_caught(self):
+        tool = self.plant(
+            "mask_loss.cu", "= by_corner[corner];\n    __syncthreads();", "= by_corner[corner];"
+        )
+        done = self.selftest("--only", "losses on whole tiles", tool=tool, status=1)
+        self.assertIn("feature gradients: off by", done.stderr)
+
+    def test_an_overrun_is_caught(self):
+        tool = self.plant(
+            "assigner.cu",
+            "FOR_EACH (i, batch.instance_count)\n        p.work.matched",
+            "FOR_EACH (i, batch.instance_count + 1)\n        p.work.matched",
+        )
+        done = self.selftest("--only", "losses of a crowd", tool=tool, status=99)
+        self.assertRegex(done.stderr, r"(?s)AddressSanitizer.*WRITE.*prepare_priors")

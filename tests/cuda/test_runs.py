@@ -1,0 +1,137 @@
+import json
+import os
+import signal
+import subprocess
+import time
+
+from cuda.common import CROP, STAND_IN, StandInTest
+from harness import read_json
+
+FULL, ROOMY, TURING, VOLTA = "8.6:8192:10", "8.6:8192:8000", "7.5:6144:6000", "7.0:16384:16000"
+
+
+class Devices(StandInTest):
+    def setUp(self):
+        super().setUp()
+        self.make_set()
+
+    def test_listing_touches_no_card(self):
+        done = self.cocodet("devices", "--json", cards=f"{FULL},{VOLTA}")
+        cards = json.loads(done.stdout)["devices"][1:]
+        self.assertEqual([(c["free_bytes"] >> 20, c["usable"]) for c in cards], [(10, True), (16000, False)])
+        self.assertEqual(self.seen["touched"], [])
+
+    def test_a_run_touches_its_own_card_alone(self):
+        self.train("--device", "cuda:6", cards=",".join([FULL] * 6 + [ROOMY]))
+        self.assertEqual(self.seen["touched"], [6])
+
+    def test_auto_says_what_it_chose_and_why(self):
+        for cards, device, precision, why in [
+            (f"{FULL},{VOLTA},{TURING}", "cuda:2", "float16", "most free memory"),
+            (ROOMY, "cuda:0", "bfloat16", "the only card"),
+            (VOLTA, "cpu", "float32", "7.5"),
+            ("", "cpu", "float32", "sees no card"),
+            ("old-driver", "cpu", "float32", "update the driver"),
+        ]:
+            with self.subTest(cards):
+                done = self.cocodet("plan", self.set, "--model", "nano", "--amp", "--json", cards=cards)
+                plan = json.loads(done.stdout)
+                self.assertEqual((plan["device"], plan["precision"]), (device, precision))
+                self.assertIn(why, done.stderr)
+                self.assertEqual(self.seen["touched"], [])
+
+    def test_refusals_name_the_device(self):
+        for flags, cards, expected in [
+            (("--device", "cuda:6"), ROOMY, "cuda:6 is not available: CUDA sees 1 card;"),
+            (("--device", "cuda:0"), VOLTA, "cuda:0 is not available.*7.0"),
+            (("--device", "cuda:0"), "old-driver", "cuda:0 is not available.*update the driver"),
+            (("--device", "cuda:0"), "8.6:8192:300", "on cuda:0, and its free memory is 300"),
+            (("--device-memory", "200M"), ROOMY, "on cuda:0, and --device-memory is 200"),
+            (("--precision", "bfloat16"), TURING, "cuda:0 .* has no bfloat16"),
+        ]:
+            with self.subTest(expected):
+                self.assertRegex(self.train(*flags, cards=cards, status=1).stderr, expected)
+                self.assertEqual(self.seen["touched"], [])
+
+    def test_the_cpu_loads_no_cuda(self):
+        self.train("--device", "cpu")
+        self.assertIsNone(self.seen)
+
+    def test_a_failed_call_ends_in_a_message_and_leaks_nothing(self):
+        self.train("--device", "cuda:0", steps=2, folder="whole")
+        calls = self.seen["calls"]
+        for number in [*range(1, 16, 2), *range(calls // 7, calls, calls // 7)]:
+            with self.subTest(number):
+                done = self.train("--device", "cuda:0", steps=2, folder=f"run{number}", fail=number, status=1)
+                self.assertRegex(done.stderr, "error: .*cuda:0")
+
+
+class Runs(StandInTest):
+    def setUp(self):
+        super().setUp()
+        self.make_set()
+
+    def weights(self, folder):
+        return (self.dir / folder / "last.safetensors").read_bytes()
+
+    def test_steps_follow_the_cpu_and_replay_from_one_allocation(self):
+        self.train("--device", "cpu", "--lr", 0, folder="cpu", steps=4)
+        plan = json.loads(self.train("--lr", 0, "--json", steps=4).stdout)
+        for ours, theirs in zip(self.log(), self.log("cpu"), strict=True):
+            for key, value in theirs.items():
+                self.assertAlmostEqual(ours[key], value, delta=1e-3 * value, msg=key)
+        seen = self.seen
+        self.assertEqual(
+            (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]), (1, 1, 3)
+        )
+        self.assertAlmostEqual(
+            seen["device_bytes"], plan["device_bytes"] - plan["device_runtime_bytes"], delta=4096
+        )
+        self.assertGreater(seen["overlapped_upload_bytes"], 3 * 2 * 3 * 64 * 64)
+
+    def test_graphs_thread_order_and_a_resume_change_no_bit(self):
+        self.config = self.write_json(
+            "stages.json", {"pipeline": CROP, "stage2": {"pipeline": [], "epochs": 1}}
+        )
+        self.train("--no-graph", "--precision", "float16", folder="whole", steps=5, order="reverse")
+        self.assertEqual(self.seen["graph_launches"], 0)
+        words = (
+            "--model",
+            "nano",
+            "--config",
+            self.config,
+            "--batch-size",
+            2,
+            "--steps",
+            5,
+            "--precision",
+            "float16",
+        )
+        command = self.command(
+            "train", self.set, *words, "--work-dir", self.dir / "run", tool=STAND_IN / "cocodet"
+        )
+        log = self.dir / "run" / "log.jsonl"
+        with subprocess.Popen(
+            command, env=os.environ | {"LD_LIBRARY_PATH": str(STAND_IN)}, stderr=subprocess.DEVNULL
+        ) as process:
+            while process.poll() is None and not (log.exists() and log.read_text()):
+                time.sleep(0.002)
+            process.send_signal(signal.SIGINT)
+        self.assertEqual(process.returncode, 130)
+        self.train("--resume", "--precision", "float16", steps=5)
+        self.assertEqual(self.log(), self.log("whole"))
+        self.assertEqual(self.weights("run"), self.weights("whole"))
+        header = (self.dir / "run" / "resume.safetensors").read_bytes()[:300000]
+        self.assertRegex(header, rb'"loss_scale":"(?!65536)\d', "the first scale must have overflowed")
+
+    def test_predictions_are_those_of_the_cpu(self):
+        self.train("--device", "cpu", steps=12)
+        results = {}
+        for device in ("cpu", "cuda:0"):
+            flags = ("--device", device, "--score-thr", 0, "--max-dets", 10, "-o", "results.json")
+            self.cocodet("predict", "run/last.safetensors", self.set.with_name("val.json"), *flags)
+            results[device] = read_json(self.dir / "results.json")
+        self.assertGreater(len(results["cpu"]), 5)
+        for ours, theirs in zip(results["cuda:0"], results["cpu"], strict=True):
+            self.assertAlmostEqual(ours["score"], theirs["score"], delta=1e-4)
+            self.assertEqual(ours["segmentation"], theirs["segmentation"])
