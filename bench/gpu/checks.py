@@ -8,6 +8,8 @@ from .machine import find_cuda_tool
 from .report import Row
 from .runner import Failure, Runner, Skip
 
+LIBRARY_KERNELS = ("cudnn", "xmma", "cutlass", "gemm", "nvjet")
+
 
 def devices(runner: Runner, row: Row) -> None:
     outcome = runner.ours("cocodet", "devices").check()
@@ -32,7 +34,10 @@ def sanitizer(runner: Runner, row: Row, tool: str) -> None:
     if not runner.on_gpu:
         raise Skip("compute-sanitizer needs a GPU")
     # We check our own calls, and cuDNN makes some that it expects to fail.
-    under = (program, "--tool", tool, "--error-exitcode", 1, "--report-api-errors", "no")
+    under = [program, "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
+    # Races within cuDNN's kernels are not ours to mend, and looking for them would take most of the time.
+    if tool == "racecheck" and "--kernel-name-exclude" in runner.command(program, "--help").output:
+        under += [f"--kernel-name-exclude=kns={name}" for name in LIBRARY_KERNELS]
     outcome = runner.ours("cocodet", "selftest", "--quick", "--device", runner.device, under=under)
     findings = re.findall(r"^========= (\S.*)", outcome.output + outcome.errors, re.MULTILINE)
     if any("Device not supported" in line for line in findings):

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -99,7 +99,7 @@ class Runner:
         print(outcome.errors + outcome.output, file=self.log, flush=True)
         return outcome
 
-    def ours(self, tool: str, *words: object, under: tuple[object, ...] = ()) -> Outcome:
+    def ours(self, tool: str, *words: object, under: Sequence[object] = ()) -> Outcome:
         return self.command(*under, *self.launcher.words(tool), *words, environment=self.launcher.environment)
 
     def take(self, step: Step, limit: float) -> None:
