@@ -99,7 +99,7 @@ def report(runner: Runner, sizes: Sizes, seconds: float, output: Path) -> None:
     text = (
         f"{runner.device}; glibc: {libc}; cuDNN: {launcher.cudnn or 'not found'}\n"
         f"'tiny 10 b2' is 10 instances in each {sizes.timed_size} image, at batch 2. Memory is peak/plan.\n"
-        "The peer is MMDetection: its time leaves out loading, its memory the context; its float32 is TF32.\n\n"
+        "The peer is MMDetection: its time omits loading, its memory the context; its float32 is TF32.\n\n"
         f"{table(rows)}\n\n"
         f"{results.count(FAILED)} failed, {results.count(MISSED)} missed a target, "
         f"{results.count(SKIPPED)} skipped, of {len(rows)} steps in {seconds:.0f} s\n"

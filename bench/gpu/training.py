@@ -140,6 +140,7 @@ def time_peer(runner: Runner, row: Row, sizes: Sizes, cases: list[Case]) -> None
     }
     # Huge pages speed up its copies of the masks, as in scripts/peer-python.
     environment = os.environ | {"THP_MEM_ALLOC_ENABLE": "1", "PYTHONWARNINGS": "ignore"}
+    environment.setdefault("USER", "peer")  # it asks, and a container's user may have no name
     outcome = runner.command(sys.executable, "-m", "gpu.peer", json.dumps(request), environment=environment)
     results = [json.loads(line) for line in outcome.output.splitlines()]
     row.notes += [result["versions"] for result in results[:1]]
