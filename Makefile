@@ -2,6 +2,7 @@
 # make deps      installs the system packages that are missing
 # make demo      a tour on a synthetic crowded set, in build/demo/
 # make test      all tests; SANITIZE=address,undefined or SANITIZE=thread runs them under a sanitizer
+# make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
 # make lint      formatting and static analysis; `make format` applies the formatting
 # make bench     speed and memory beside MMDetection and pycocotools
 # make install   honours PREFIX and DESTDIR

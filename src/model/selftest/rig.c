@@ -32,7 +32,7 @@ bool cd_rig_open(cd_rig *rig, cd_capacity capacity, size_t room)
 {
     capacity.graph = &rig->graph;
     capacity.threads = rig->test->threads;
-    CD_FOR_SIDES (rig, side)
+    for (cd_engine *side = rig->engines; side < rig->engines + CD_SIDES; side++)
         *side = (cd_engine){&cd_cpu_backend, capacity, .averages = true};
     cd_place_engine(rig->test->placement, &rig->engines[CD_TESTED]);
     rig->engines[CD_TESTED].capacity.precision = rig->precision;
@@ -71,7 +71,7 @@ void cd_rig_end(cd_rig *rig)
                                                        .failure = rig->failure.message});
     else if (rig->guard_count)
         cd_rig_report(rig, "words written past a tensor", (double)touched, 0);
-    CD_FOR_SIDES (rig, side)
+    for (cd_engine *side = rig->engines; side < rig->engines + CD_SIDES; side++)
         cd_engine_free(side);
     for (size_t i = 0; i < CP_COUNT(rig->host); i++)
         cp_pages_free(rig->host[i], MOST_FLOATS * sizeof(float));

@@ -7,9 +7,6 @@
 
 enum { CD_REFERENCE, CD_TESTED, CD_SIDES, CD_MOST_TWINS = 48 };
 
-#define CD_FOR_SIDES(rig, side) \
-    for (cd_engine *side = (rig)->engines; side < (rig)->engines + CD_SIDES; side++)
-
 /* Plain floats are a tensor of one pixel, with as many channels. */
 typedef struct {
     cd_tensor on[CD_SIDES];

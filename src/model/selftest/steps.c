@@ -39,7 +39,7 @@ static void compare_step(cd_rig *rig, int step, const cp_batch *batch, const cp_
     static const int classes[CD_MADE_UP_LABELS] = {2, 0, 1};
     size_t trained = cd_trained_floats(&rig->graph), all = cd_weight_floats(&rig->graph);
     cd_twin_copy_reference(rig, weights_between(rig, 0, all));
-    CD_FOR_SIDES (rig, side) {
+    for (cd_engine *side = rig->engines; side < rig->engines + CD_SIDES; side++) {
         float scale = side->capacity.precision == CD_FLOAT16 ? (float)(4 << step) : 0;
         cd_loss_options options = {classes, 13 - step, .loss_scale = scale};
         cd_update update = {true, 1e-3F * (float)step, .average_momentum = 1, step, scale};

@@ -127,8 +127,7 @@ cudaError_t cudaFreeHost(void *memory)
 cudaError_t cudaHostRegister(void *memory, size_t size, unsigned flags)
 {
     BEGIN_CALL(CAN_FAIL | NEEDS_CONTEXT | ALLOCATES);
-    if (!memory || !size || flags > cudaHostRegisterPortable || find_resource(DEVICE_MEMORY, memory) ||
-        (asan_first_poisoned && asan_first_poisoned(memory, size)))
+    if (!memory || !size || flags > cudaHostRegisterPortable || find_resource(DEVICE_MEMORY, memory))
         return misuse(cudaErrorInvalidValue, "cannot register %zu bytes at %p with flags %u", size, memory,
                       flags);
     bool overlaps = find_pinned(memory);
