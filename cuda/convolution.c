@@ -125,43 +125,80 @@ static bool fits(const cd_device *device, const cd_convolution *c, pass which, i
     return result == CUDNN_STATUS_SUCCESS && bytes <= device->layout.scratch_bytes;
 }
 
-/* One whose sums repeat exactly, if there is one. */
-static bool choose(cd_device *device, cd_convolution *c, pass which, const cd_call *call)
+static cudnnStatus_t issue(const cd_device *device, const cd_convolution *c, pass which, int algorithm,
+                           const cd_call *call)
 {
-    offer offers[MOST_OFFERS];
-    int count = c->chosen[which] ? 0 : list_offers(device, c, which, offers);
-    for (int i = 0; i < 2 * count && !c->chosen[which]; i++) {
-        offer next = offers[i % count];
-        c->algorithms[which] = next.algorithm;
-        c->chosen[which] =
-            next.works && next.repeats == (i < count) && fits(device, c, which, next.algorithm);
-    }
-    if (!c->chosen[which])
-        cd_cuda_fail(
-            device, CP_ERROR_MEMORY,
-            "cuDNN %zu has no algorithm within %s for a %dx%d convolution of %d channels at %dx%d; try "
-            "another --precision, or a newer cuDNN",
-            cudnnGetVersion(), cp_format_size(device->layout.scratch_bytes).text, call->node->kernel,
-            call->node->kernel, call->in[0].channels, call->in[0].width, call->in[0].height);
-    return device->failure.status == CP_OK;
+    const float one = 1, zero = 0;
+    const cd_gpu_layout *layout = &device->layout;
+    const float *filters = filters_of(device, call).data;
+    if (which == FORWARD)
+        return cudnnConvolutionForward(device->cudnn, &one, c->in, call->in[0].data, c->filters, filters,
+                                       c->settings, (cudnnConvolutionFwdAlgo_t)algorithm, layout->scratch,
+                                       layout->scratch_bytes, &zero, c->out, call->out.data);
+    if (which == BY_DATA)
+        return cudnnConvolutionBackwardData(device->cudnn, &one, c->filters, filters, c->out,
+                                            call->out_gradient.data, c->settings,
+                                            (cudnnConvolutionBwdDataAlgo_t)algorithm, layout->scratch,
+                                            layout->scratch_bytes, &zero, c->in, call->in_gradient[0].data);
+    return cudnnConvolutionBackwardFilter(device->cudnn, &one, c->in, call->in[0].data, c->out,
+                                          call->out_gradient.data, c->settings,
+                                          (cudnnConvolutionBwdFilterAlgo_t)algorithm, layout->scratch,
+                                          layout->scratch_bytes, &zero, c->filters, layout->filter_gradient);
 }
 
-static const float one = 1, zero = 0;
+/* cuDNN 9 numbers its reasons for that from the status itself on. */
+static bool is_unsupported(cudnnStatus_t result)
+{
+    return result == CUDNN_STATUS_NOT_SUPPORTED ||
+           (CUDNN_STATUS_NOT_SUPPORTED >= 1000 && result / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000);
+}
 
-void cd_cuda_conv_forward(cd_device *device, const cd_call *call)
+static const char *const pass_names[PASSES] = {"cudnnConvolutionForward", "cudnnConvolutionBackwardData",
+                                               "cudnnConvolutionBackwardFilter"};
+
+/* Takes the first that fits and runs: of the offers whose sums repeat exactly, then of the others, and last
+ * of algorithms 1 and 0, which are the most general in every pass. */
+static void choose_and_issue(cd_device *device, cd_convolution *c, pass which, const cd_call *call)
+{
+    offer offers[MOST_OFFERS];
+    int count = list_offers(device, c, which, offers);
+    for (int i = 0; i < 2 * count + 2 && cd_issuing(device); i++) {
+        offer next = i < 2 * count ? offers[i % count] : (offer){2 * count + 1 - i, true, false};
+        if (!next.works || next.repeats != (i < count) || !fits(device, c, which, next.algorithm))
+            continue;
+        cudnnStatus_t result = issue(device, c, which, next.algorithm, call);
+        if (is_unsupported(result))
+            continue;
+        c->chosen[which] = cd_cudnn_ok(device, result, pass_names[which]);
+        c->algorithms[which] = next.algorithm;
+        return;
+    }
+    cd_cuda_fail(device, CP_ERROR_MEMORY,
+                 "cuDNN %zu has no algorithm within %s for a %dx%d convolution of %d channels at %dx%d; try "
+                 "another --precision, or a newer cuDNN",
+                 cudnnGetVersion(), cp_format_size(device->layout.scratch_bytes).text, call->node->kernel,
+                 call->node->kernel, call->in[0].channels, call->in[0].width, call->in[0].height);
+}
+
+static void run_pass(cd_device *device, pass which, const cd_call *call)
 {
     if (!cd_issuing(device))
         return;
     cd_convolution *c = &device->bound->convolutions[call->node_number];
+    if (c->chosen[which])
+        cd_cudnn_ok(device, issue(device, c, which, c->algorithms[which], call), pass_names[which]);
+    else if (c->in || describe(device, c, call))
+        choose_and_issue(device, c, which, call);
+}
+
+void cd_cuda_conv_forward(cd_device *device, const cd_call *call)
+{
     cd_tensor filters = filters_of(device, call);
     cd_cuda_pack_filters(device, call, filters);
     if (call->node->depthwise)
         cd_cuda_depthwise_forward(device, call, filters);
-    else if ((c->in || describe(device, c, call)) && choose(device, c, FORWARD, call))
-        (void)CD_CUDNN(device, cudnnConvolutionForward, device->cudnn, &one, c->in, call->in[0].data,
-                       c->filters, filters.data, c->settings,
-                       (cudnnConvolutionFwdAlgo_t)c->algorithms[FORWARD], device->layout.scratch,
-                       device->layout.scratch_bytes, &zero, c->out, call->out.data);
+    else
+        run_pass(device, FORWARD, call);
     if (call->bias)
         cd_cuda_bias_forward(device, call);
 }
@@ -169,27 +206,16 @@ void cd_cuda_conv_forward(cd_device *device, const cd_call *call)
 /* The filters are still packed from the forward pass. */
 void cd_cuda_conv_backward(cd_device *device, const cd_call *call)
 {
-    if (!cd_issuing(device))
-        return;
-    cd_convolution *c = &device->bound->convolutions[call->node_number];
-    const cd_gpu_layout *layout = &device->layout;
     cd_tensor filters = filters_of(device, call), gradient = filters;
-    gradient.data = layout->filter_gradient;
+    gradient.data = device->layout.filter_gradient;
     if (call->bias)
         cd_cuda_bias_backward(device, call);
     if (call->node->depthwise) {
         cd_cuda_depthwise_backward(device, call, filters);
         return;
     }
-    if (choose(device, c, BY_FILTERS, call) &&
-        CD_CUDNN(device, cudnnConvolutionBackwardFilter, device->cudnn, &one, c->in, call->in[0].data, c->out,
-                 call->out_gradient.data, c->settings,
-                 (cudnnConvolutionBwdFilterAlgo_t)c->algorithms[BY_FILTERS], layout->scratch,
-                 layout->scratch_bytes, &zero, c->filters, gradient.data))
-        cd_cuda_add_filter_gradient(device, call, gradient);
-    if (call->in_gradient[0].data && choose(device, c, BY_DATA, call))
-        (void)CD_CUDNN(device, cudnnConvolutionBackwardData, device->cudnn, &one, c->filters, filters.data,
-                       c->out, call->out_gradient.data, c->settings,
-                       (cudnnConvolutionBwdDataAlgo_t)c->algorithms[BY_DATA], layout->scratch,
-                       layout->scratch_bytes, &zero, c->in, call->in_gradient[0].data);
+    run_pass(device, BY_FILTERS, call);
+    cd_cuda_add_filter_gradient(device, call, gradient);
+    if (call->in_gradient[0].data)
+        run_pass(device, BY_DATA, call);
 }

@@ -37,7 +37,9 @@ bool cd_cuda_ok(cd_device *device, cudaError_t result, const char *call)
 bool cd_cudnn_ok(cd_device *device, cudnnStatus_t result, const char *call)
 {
     if (result != CUDNN_STATUS_SUCCESS)
-        fail_in(device, call, cudnnGetErrorString(result), false);
+        fail_in(device, call, cudnnGetErrorString(result),
+                strstr(cudnnGetErrorString(result), "ALLOC") !=
+                    NULL); /* the statuses differ between versions */
     return device->failure.status == CP_OK;
 }
 

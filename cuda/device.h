@@ -1,5 +1,5 @@
 /* The CUDA back end. Tensors are [batch, height, width, channels], in the capacity's precision; weights and
- * all arithmetic of our own are float32. No sum depends on the order of threads, so runs repeat exactly. */
+ * all arithmetic of our own are float32. No sum of ours depends on the order of threads. */
 #ifndef CD_CUDA_DEVICE_H
 #define CD_CUDA_DEVICE_H
 

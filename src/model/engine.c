@@ -25,6 +25,7 @@ static size_t carve(cd_engine *engine, void *block)
     CP_CARVE(&carver, weights->second_moments, trained);
     if (engine->averages)
         CP_CARVE(&carver, weights->averages, cd_weight_floats(graph));
+    carver.used = cp_size_align(carver.used, 256); /* for cuDNN */
     engine->optimizer_bytes = carver.used - start - engine->weight_bytes;
     CP_CARVE(&carver, engine->arena, engine->arena_bytes);
     memcpy(weights->ends, graph->group_ends, sizeof weights->ends);

@@ -60,7 +60,8 @@ class Devices(StandInTest):
     def test_a_failed_call_ends_in_a_message_and_leaks_nothing(self):
         self.train("--device", "cuda:0", steps=2, folder="whole")
         calls = self.seen["calls"]
-        for number in [*range(1, 16, 2), *range(calls // 7, calls, calls // 7)]:
+        # Not the pinning or the questions about workspace, whose failures are worked around.
+        for number in [*range(1, 16, 2), calls // 7, calls - calls // 7, calls - 5]:
             with self.subTest(number):
                 done = self.train("--device", "cuda:0", steps=2, folder=f"run{number}", fail=number, status=1)
                 self.assertRegex(done.stderr, "error: .*cuda:0")

@@ -66,10 +66,11 @@ static void carve_for_nodes(cp_carver *carver, cd_gpu_layout *layout, const cd_c
         /* Some of cuDNN's algorithms first copy all three operands into another layout. */
         scratch = CP_MAX(scratch, cp_size_add(maps, filters + 16 * CP_MIB));
     }
+    /* These come first, in multiples of the alignment that cuDNN may want. */
+    layout->scratch = cp_carve(carver, layout->scratch_bytes = cp_size_align(scratch, 256), 1);
     CP_CARVE(carver, layout->filters, all_filters);
     layout->filter_gradient = cp_carve(carver, capacity->training.batch ? largest_filters : 0, 1);
     CP_CARVE(carver, layout->totals, 2 * images * widest);
-    layout->scratch = cp_carve(carver, layout->scratch_bytes = scratch, 1);
 }
 
 static void carve_losses(cp_carver *carver, cd_gpu_loss_work *work, const cd_capacity *capacity)

@@ -10,7 +10,7 @@ enum {
 };
 
 /* An allowance for the context, cuDNN's kernels and the graphs. */
-#define CD_GPU_RUNTIME_BYTES (640 * CP_MIB)
+#define CD_GPU_RUNTIME_BYTES (768 * CP_MIB)
 
 /* What changes from step to step. Kernels read it from memory, so that one graph serves every step. */
 typedef struct {
