@@ -83,10 +83,14 @@ static inline cp_rect cp_box_cover(cp_box box)
     return (cp_rect){cp_floor(box.x1), cp_floor(box.y1), cp_ceil(box.x2), cp_ceil(box.y2)};
 }
 
+/* Just past a pixel's centre, so that an edge through centres falls the same way whatever its rounding. */
+#define CP_PIXEL_MIDDLE 0.5000001
+
 /* The pixels whose centres the box holds. */
 static inline cp_rect cp_box_pixels(cp_box box)
 {
-    cp_rect r = {cp_ceil(box.x1 - 0.5), cp_ceil(box.y1 - 0.5), cp_ceil(box.x2 - 0.5), cp_ceil(box.y2 - 0.5)};
+    cp_rect r = {cp_ceil(box.x1 - CP_PIXEL_MIDDLE), cp_ceil(box.y1 - CP_PIXEL_MIDDLE),
+                 cp_ceil(box.x2 - CP_PIXEL_MIDDLE), cp_ceil(box.y2 - CP_PIXEL_MIDDLE)};
     return cp_rect_empty(r) ? (cp_rect){0} : r;
 }
 

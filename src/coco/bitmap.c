@@ -51,6 +51,54 @@ void cp_bitmap_paint(const cp_bitmap *to, const cp_bitmap *from, bool set)
     }
 }
 
+static uint64_t low_bits(int count)
+{
+    return count <= 0 ? 0 : count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
+}
+
+void cp_bitmap_keep_in_row(const cp_bitmap *bitmap, int y, cp_rect kept)
+{
+    uint64_t *word = cp_bitmap_row(bitmap, y);
+    for (int left = bitmap->rect.x1; left < bitmap->rect.x2; left += 64)
+        *word++ &= low_bits(kept.x2 - left) & ~low_bits(kept.x1 - left);
+}
+
+void cp_bitmap_grow(const cp_bitmap *bitmap)
+{
+    size_t row_words = bitmap->row_words, count = row_words * (size_t)cp_rect_height(bitmap->rect);
+    uint64_t *words = bitmap->words, before = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t own = words[i], after = (i + 1) % row_words ? words[i + 1] : 0;
+        words[i] |= own << 1 | own >> 1 | (i % row_words ? before >> 63 : 0) | after << 63;
+        before = own;
+    }
+    for (size_t i = row_words; i < count; i++)
+        words[i - row_words] |= words[i];
+    for (size_t i = count; i-- > row_words;)
+        words[i] |= words[i - row_words];
+    for (int y = bitmap->rect.y1; y < bitmap->rect.y2; y++)
+        cp_bitmap_keep_in_row(bitmap, y, bitmap->rect);
+}
+
+/* The first column from `x` on whose pixel is as wanted, or the end of the row. */
+static int next_column(const cp_bitmap *bitmap, int y, int x, bool wanted)
+{
+    const uint64_t *row = cp_bitmap_row(bitmap, y);
+    for (int column = x - bitmap->rect.x1; column < cp_rect_width(bitmap->rect); column += 64 - column % 64) {
+        uint64_t bits = (wanted ? row[column / 64] : ~row[column / 64]) >> column % 64;
+        if (bits)
+            return CP_MIN(bitmap->rect.x1 + column + __builtin_ctzll(bits), bitmap->rect.x2);
+    }
+    return bitmap->rect.x2;
+}
+
+bool cp_bitmap_next_in_row(const cp_bitmap *bitmap, int y, int *start, int *end)
+{
+    *start = next_column(bitmap, y, *end, true);
+    *end = next_column(bitmap, y, *start, false);
+    return *end > *start;
+}
+
 cp_mask_measure cp_bitmap_measure(const cp_bitmap *bitmap)
 {
     cp_rect rect = bitmap->rect, extent = {rect.x2, rect.y2, rect.x1, rect.y1};

@@ -66,6 +66,15 @@ void cp_bitmap_fill_all(const cp_bitmap *bitmap);
 /* Sets or clears the pixels of `to` that `from` has. */
 void cp_bitmap_paint(const cp_bitmap *to, const cp_bitmap *from, bool set);
 
+/* Adds the eight neighbours of each pixel, within the rectangle. */
+void cp_bitmap_grow(const cp_bitmap *bitmap);
+
+/* Clears the pixels of row `y` that lie outside the columns of `kept`. */
+void cp_bitmap_keep_in_row(const cp_bitmap *bitmap, int y, cp_rect kept);
+
+/* The next run of set pixels along row `y`, searching from column `*end`. */
+bool cp_bitmap_next_in_row(const cp_bitmap *bitmap, int y, int *start, int *end);
+
 cp_mask_measure cp_bitmap_measure(const cp_bitmap *bitmap);
 
 /* Writes the points of cp_rect_strided(bitmap->rect, stride) as rows of whole bytes. */

@@ -78,29 +78,49 @@ static void mark_edge(const cp_bitmap *bitmap, const split_axis *across, const s
     }
 }
 
-static inline int vertex_to_fifths(const split_axis *axis, int32_t units)
+/* `by_y` and `by_x` are what each coordinate adds to the other. */
+typedef struct {
+    split_axis across, down;
+    double by_y, by_x;
+} frame;
+
+static inline fifths vertex_to_fifths(const frame *f, const cp_vertex_reader *vertex)
 {
     const double farthest = 1e8; /* keeps differences of fifths within an int */
-    double coordinate = (double)units / CP_VERTEX_UNITS * axis->scale + axis->fraction;
-    return cp_to_fifths(CP_CLAMP(coordinate, -farthest, farthest));
+    double x = (double)vertex->x / CP_VERTEX_UNITS, y = (double)vertex->y / CP_VERTEX_UNITS;
+    double new_x = x * f->across.scale + f->across.fraction + y * f->by_y,
+           new_y = y * f->down.scale + f->down.fraction + x * f->by_x;
+    return (fifths){cp_to_fifths(CP_CLAMP(new_x, -farthest, farthest)),
+                    cp_to_fifths(CP_CLAMP(new_y, -farthest, farthest))};
 }
 
 /* Returns the code of the next part. */
-static const uint8_t *draw_part(const cp_bitmap *bitmap, split_axis across, split_axis down,
-                                const uint8_t *code)
+static const uint8_t *draw_part(const cp_bitmap *bitmap, frame f, const uint8_t *code)
 {
     cp_vertex_reader vertex = cp_vertices_begin(code);
     cp_vertices_next(&vertex);
-    fifths first = {vertex_to_fifths(&across, vertex.x), vertex_to_fifths(&down, vertex.y)}, last = first;
+    fifths first = vertex_to_fifths(&f, &vertex), last = first;
     for (bool more = true; more;) {
         more = cp_vertices_next(&vertex);
-        fifths next =
-            more ? (fifths){vertex_to_fifths(&across, vertex.x), vertex_to_fifths(&down, vertex.y)} : first;
-        mark_edge(bitmap, &across, &down, last, next);
+        fifths next = more ? vertex_to_fifths(&f, &vertex) : first;
+        mark_edge(bitmap, &f.across, &f.down, last, next);
         last = next;
     }
     cp_bitmap_fill_edges(bitmap);
     return vertex.code;
+}
+
+static void draw_polygons(const cp_bitmap *bitmap, frame f, const uint8_t *code)
+{
+    uint64_t *spare =
+        bitmap->words + cp_bitmap_words(cp_rect_width(bitmap->rect), cp_rect_height(bitmap->rect));
+    uint32_t parts = cp_code_read(&code);
+    for (uint32_t i = 0; i < parts; i++) {
+        cp_bitmap part = i ? cp_bitmap_clear(spare, bitmap->rect) : *bitmap;
+        code = draw_part(&part, f, code);
+        if (i)
+            cp_bitmap_paint(bitmap, &part, true);
+    }
 }
 
 /* ---- Runs ---- */
@@ -132,17 +152,69 @@ cp_bitmap cp_rasterize(cp_shape shape, cp_map map, cp_rect window, uint64_t *wor
     if (cp_rect_empty(window) || shape.kind == CP_SHAPE_NONE)
         return bitmap;
     split_axis across = split(map.x, window.x1, window.x2), down = split(map.y, window.y1, window.y2);
-    if (shape.kind == CP_SHAPE_RUNS) {
+    if (shape.kind == CP_SHAPE_RUNS)
         draw_runs(&bitmap, across, down, shape.code);
-        return bitmap;
+    else
+        draw_polygons(&bitmap, (frame){across, down, 0, 0}, shape.code);
+    return bitmap;
+}
+
+/* ---- Turned maps ---- */
+
+static size_t words_of(cp_rect rect)
+{
+    return cp_raster_words(cp_rect_width(rect), cp_rect_height(rect));
+}
+
+static cp_rect transposed(cp_rect rect)
+{
+    return (cp_rect){rect.y1, rect.x1, rect.y2, rect.x2};
+}
+
+size_t cp_affine_raster_words(cp_affine map, cp_rect extent, cp_rect window)
+{
+    return words_of(window) + (cp_affine_is_straight(map)
+                                   ? 0
+                                   : words_of(cp_affine_swaps_axes(map) ? transposed(window) : extent));
+}
+
+static void take_nearest(const cp_bitmap *to, const cp_bitmap *from, cp_affine back)
+{
+    cp_box within = cp_box_of_rect(from->rect);
+    for (int y = to->rect.y1; y < to->rect.y2; y++) {
+        for (int x = to->rect.x1; x < to->rect.x2; x++) {
+            cp_point at = cp_affine_apply(back, (cp_point){x + 0.5, y + 0.5});
+            if (at.x >= within.x1 && at.x < within.x2 && at.y >= within.y1 && at.y < within.y2 &&
+                cp_bitmap_get(from, (int)at.x, (int)at.y))
+                cp_bitmap_toggle(to, x, y);
+        }
     }
-    uint64_t *spare = words + cp_bitmap_words(cp_rect_width(window), cp_rect_height(window));
-    uint32_t parts = cp_code_read(&shape.code);
-    for (uint32_t i = 0; i < parts; i++) {
-        cp_bitmap part = i ? cp_bitmap_clear(spare, window) : bitmap;
-        shape.code = draw_part(&part, across, down, shape.code);
-        if (i)
-            cp_bitmap_paint(&bitmap, &part, true);
+}
+
+/* The frame of drawing starts well before the window, since pycocotools' rounding differs below zero. */
+static split_axis split_slanted(double scale, double offset, int window_start, int window_end)
+{
+    int shift = -CP_MAX_COORDINATE;
+    return (split_axis){scale, offset - shift, shift, 1, window_start - shift, window_end - shift};
+}
+
+cp_bitmap cp_rasterize_affine(cp_shape shape, cp_rect extent, cp_affine map, cp_rect window, uint64_t *words)
+{
+    if (cp_affine_is_straight(map) || cp_rect_empty(window) || shape.kind == CP_SHAPE_NONE)
+        return cp_rasterize(shape, cp_affine_axes(map), window, words);
+    cp_bitmap bitmap = cp_bitmap_clear(words, window), unturned;
+    if (cp_affine_swaps_axes(map)) {
+        unturned = cp_rasterize(shape, (cp_map){{map.yx, map.y0}, {map.xy, map.x0}}, transposed(window),
+                                words + words_of(window));
+        take_nearest(&bitmap, &unturned, (cp_affine){0, 1, 0, 1, 0, 0});
+    } else if (shape.kind == CP_SHAPE_RUNS) {
+        unturned = cp_rasterize(shape, CP_IDENTITY_MAP, extent, words + words_of(window));
+        take_nearest(&bitmap, &unturned, cp_affine_inverse(map));
+    } else {
+        draw_polygons(&bitmap,
+                      (frame){split_slanted(map.xx, map.x0, window.x1, window.x2),
+                              split_slanted(map.yy, map.y0, window.y1, window.y2), map.xy, map.yx},
+                      shape.code);
     }
     return bitmap;
 }

@@ -44,8 +44,7 @@ static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void 
     CP_CARVE(&carver, batch->samples, samples);
     for (size_t i = 0; i < samples; i++) {
         cp_sample measuring, *plan = block ? &batch->samples[i].plan : &measuring;
-        CP_CARVE(&carver, plan->instances, worst->annotations);
-        CP_CARVE(&carver, plan->labelled, worst->annotations);
+        cp_sample_carve(plan, &carver, worst->room);
     }
     batch->masks = cp_carve(&carver, samples, sample_mask_capacity(format));
     return instances > INT32_MAX ? SIZE_MAX : carver.used;
@@ -126,7 +125,7 @@ static void describe_instance(cp_batch_buffer *batch, const cp_sample *plan, int
         has_mask ? cp_rect_strided(instance->mask.extent, batch->format->options.mask_stride) : (cp_rect){0};
     cp_sample_box(plan, number, batch->boxes + 4 * i);
     batch->labels[i] = (int32_t)instance->annotation->label;
-    batch->annotation_index[i] = (int32_t)(instance->annotation - plan->dataset->annotations);
+    batch->annotation_index[i] = (int32_t)(instance->annotation - plan->origin.dataset->annotations);
     batch->has_mask[i] = has_mask;
     batch->centers[2 * i] = (float)(has_mask ? instance->mask.center_x : (box.x1 + box.x2) / 2);
     batch->centers[2 * i + 1] = (float)(has_mask ? instance->mask.center_y : (box.y1 + box.y2) / 2);
@@ -141,14 +140,14 @@ static void describe_instance(cp_batch_buffer *batch, const cp_sample *plan, int
 static void describe_sample(cp_batch_buffer *batch, size_t index)
 {
     const cp_sample *plan = &batch->samples[index].plan;
-    cp_map back = cp_map_inverse(plan->map);
+    cp_affine back = cp_affine_inverse(plan->layers[0].map);
     /* Adding zero turns a negative zero into a plain one. */
-    float matrix[6] = {(float)back.x.scale,     0, (float)back.x.offset + 0, 0, (float)back.y.scale,
-                       (float)back.y.offset + 0};
+    float matrix[6] = {(float)back.xx + 0, (float)back.xy + 0, (float)back.x0 + 0,
+                       (float)back.yx + 0, (float)back.yy + 0, (float)back.y0 + 0};
     memcpy(batch->to_source + 6 * index, matrix, sizeof matrix);
     batch->sizes[2 * index] = plan->height;
     batch->sizes[2 * index + 1] = plan->width;
-    batch->image_index[index] = (int32_t)(plan->image - plan->dataset->images);
+    batch->image_index[index] = (int32_t)(plan->origin.image - plan->origin.dataset->images);
     batch->offsets[index + 1] = batch->offsets[index] + plan->labelled_count;
     for (int i = 0; i < plan->labelled_count; i++)
         describe_instance(batch, plan, i, (size_t)batch->offsets[index] + (size_t)i);
@@ -159,7 +158,7 @@ static cp_status refuse_overflow(const cp_sample *plan, cp_error *error)
     return cp_fail(
         error, CP_ERROR_ARGUMENT,
         "%s: the sample outgrew the worst case that the transforms declare; raise the max_scale of your own",
-        cp_dataset_text(plan->dataset, plan->image->path));
+        cp_dataset_text(plan->origin.dataset, plan->origin.image->path));
 }
 
 cp_status cp_batch_lay_out(cp_batch_buffer *batch, cp_error *error)
@@ -229,8 +228,9 @@ void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_renderer *rend
                                batch->view.height,
                                format->pixel_type,
                                format->options.layout,
-                               format->options.channel_order};
+                               .order = format->options.channel_order};
     sample->failure.status = cp_render(renderer, &sample->plan, &target, &sample->failure);
+    sample->failed_image = renderer->failed_image;
     if (sample->failure.status == CP_OK)
         render_masks(batch, index);
 }
@@ -252,7 +252,7 @@ cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error
                            sample->failure.message, MAX_REPLACEMENTS);
         if (!sample->replacements++) {
             sample->first_replaced = sample->failure;
-            sample->first_replaced_image = sample->plan.image;
+            sample->first_replaced_image = sample->failed_image;
         }
         sample->attempt = cp_sampler_replacement(sample->attempt);
         sample->planned = false;

@@ -21,7 +21,7 @@ typedef struct {
     int replacements;
     cp_error failure; /* of the last stage, if its status is set */
     cp_error first_replaced;
-    const cp_image *first_replaced_image;
+    const cp_image *failed_image, *first_replaced_image;
 } cp_batch_sample;
 
 typedef struct {

@@ -6,21 +6,18 @@
 #define PROCESS_ALLOWANCE (4 * CP_MIB)
 #define THREAD_ALLOWANCE (256 * CP_KIB)
 
-/* Returns what a cache of every image would take. */
-static size_t survey_images(cp_batch_format *format)
+/* What a cache of every image would take. */
+typedef struct {
+    bool exact;
+    size_t bytes;
+} full_cache;
+
+static void add_to_cache(void *user, const cp_image *image, double min_scale)
 {
-    const cp_dataset *dataset = format->sampler.dataset;
-    size_t cache_bytes = cp_image_cache_table_bytes(dataset);
-    for (size_t i = 0; i < dataset->usable_count; i++) {
-        const cp_image *image = &dataset->images[dataset->usable[i]];
-        cp_worst_case worst =
-            cp_pipeline_worst_case(format->sampler.pipeline, dataset, image, format->options.mask_stride);
-        cp_worst_case_include(&format->worst, &worst);
-        int most_reduced = format->options.exact ? 1 : cp_reduction_for(image, worst.min_scale);
-        for (int reduction = 1; reduction <= most_reduced; reduction *= 2)
-            cache_bytes = cp_size_add(cache_bytes, cp_image_cache_entry_bytes(image, reduction));
-    }
-    return cp_pages_size(cache_bytes);
+    full_cache *cache = user;
+    for (int reduction = 1; reduction <= (cache->exact ? 1 : cp_reduction_for(image, min_scale));
+         reduction *= 2)
+        cache->bytes = cp_size_add(cache->bytes, cp_image_cache_entry_bytes(image, reduction));
 }
 
 static void add_up(cp_memory_plan *plan, size_t per_batch, size_t per_thread)
@@ -55,16 +52,16 @@ static cp_status refuse(const cp_batch_format *format, const cp_memory_plan *pla
 cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error *error)
 {
     const cp_loader_options *options = &format->options;
-    size_t full_cache = survey_images(format), resident = cp_resident_bytes();
+    full_cache full = {options->exact, cp_image_cache_table_bytes(format->sampler.dataset)};
+    CP_TRY(cp_pipeline_worst_case(format->sampler.pipeline, format->sampler.dataset, options->mask_stride,
+                                  add_to_cache, &full, &format->worst, error));
+    size_t resident = cp_resident_bytes();
     *plan = (cp_memory_plan){.process_bytes = cp_size_align(resident, CP_MIB) + PROCESS_ALLOWANCE,
                              .threads = options->threads,
                              .prefetch = options->prefetch,
                              .max_height = format->worst.size.height,
                              .max_width = format->worst.size.width,
                              .max_instances = format->worst.instances};
-    if (CP_MAX(plan->max_width, plan->max_height) > CP_MAX_SIDE)
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "the pipeline can make samples over %d pixels a side; resize to less", CP_MAX_SIDE);
 
     size_t budget =
         options->memory_budget ? options->memory_budget : cp_size_add(resident, cp_available_bytes());
@@ -89,7 +86,7 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
     room = room / CP_MIB * CP_MIB;
     bool gave_up_more = plan->prefetch < options->prefetch || plan->threads < options->threads;
     if (!options->no_cache && !gave_up_more && room > cp_image_cache_table_bytes(format->sampler.dataset))
-        plan->cache_bytes = CP_MIN(full_cache, room);
+        plan->cache_bytes = CP_MIN(cp_pages_size(full.bytes), room);
     add_up(plan, per_batch, per_thread);
     return CP_OK;
 }

@@ -2,22 +2,26 @@
 
 #include <string.h>
 
-#include "base/memory.h"
+#include "image/colors.h"
+#include "loader/canvas.h"
+#include "transforms/warp.h"
 
 static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *block)
 {
     cp_carver carver = {.base = block};
-    size_t width = (size_t)worst->size.width;
+    size_t width = (size_t)worst->widest.width + CP_MOST_BLUR;
     renderer->workspace.raster_capacity = worst->raster_words;
     CP_CARVE(&carver, renderer->workspace.raster_words, worst->raster_words);
-    CP_CARVE(&carver, renderer->workspace.order, worst->annotations);
-    CP_CARVE(&carver, renderer->blended, (size_t)worst->source_width * 3 + 8);
+    CP_CARVE(&carver, renderer->workspace.cover_words, worst->raster_words);
+    CP_CARVE(&carver, renderer->workspace.order, worst->room.instances);
+    CP_CARVE(&carver, renderer->blended, width * 3 + CP_ROW_SLACK);
     CP_CARVE(&carver, renderer->taps.starts, width);
     CP_CARVE(&carver, renderer->taps.weights, width);
     for (int c = 0; c < 3; c++)
         CP_CARVE(&carver, renderer->planes[c], width);
     CP_CARVE(&carver, renderer->floats, width);
-    CP_CARVE(&carver, renderer->erased_words, cp_bitmap_words(worst->size.width, worst->size.height));
+    CP_CARVE(&carver, renderer->mask_words, cp_bitmap_words(worst->target.width, worst->target.height));
+    CP_CARVE(&carver, renderer->pictures, renderer->picture_bytes = worst->picture_bytes);
     return carver.used;
 }
 
@@ -47,235 +51,238 @@ void cp_renderer_free(cp_renderer *renderer)
     cp_decoder_free(renderer->decoder);
 }
 
-int cp_reduction_for(const cp_image *image, double scale)
+/* ---- Nodes. `map` takes a node's content to the target, and it paints all of its region. ---- */
+
+static cp_status draw_content(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region);
+
+static const cp_node *node_at(const cp_canvas *canvas, int index)
 {
-    return image->info.format != CP_FORMAT_JPEG || scale > 0.5 ? 1 : scale > 0.25 ? 2 : 4;
+    return index == CP_NO_NODE ? NULL : &canvas->sample->nodes[index];
 }
 
-/* ---- The target ---- */
-
-static size_t target_offset(const cp_render_target *target, int channel, int x, int y)
+/* `map` takes the canvas that holds `part` to the target. */
+static void find_region(cp_box part, cp_affine map, const cp_region *within, cp_region *region)
 {
-    size_t plane = (size_t)(target->order == CP_RGB ? channel : 2 - channel);
-    size_t pixel = (size_t)y * (size_t)target->width + (size_t)x;
-    return target->layout == CP_NHWC ? 3 * pixel + plane
-                                     : plane * (size_t)target->width * (size_t)target->height + pixel;
+    cp_region_set(region, part);
+    cp_region_move(region, map);
+    cp_region_intersect(region, within);
 }
 
-static void fill_rect(const cp_render_target *target, cp_rect rect, const float rgb[3])
+static void find_child_region(const cp_node *child, cp_affine map, const cp_region *within, cp_region *region)
 {
-    size_t step = target->layout == CP_NHWC ? 3 : 1, count = (size_t)cp_rect_width(rect);
-    for (int c = 0; c < 3 && !cp_rect_empty(rect); c++) {
-        for (int y = rect.y1; y < rect.y2; y++) {
-            size_t offset = target_offset(target, c, rect.x1, y);
-            if (target->type == CP_FLOAT32)
-                for (size_t i = 0; i < count; i++)
-                    ((float *)target->pixels)[offset + i * step] = rgb[c];
-            else if (step == 1)
-                memset((uint8_t *)target->pixels + offset, (int)rgb[c], count);
-            else
-                for (size_t i = 0; i < count; i++)
-                    ((uint8_t *)target->pixels)[offset + i * step] = (uint8_t)rgb[c];
+    if (child->spills)
+        *region = *within;
+    else
+        find_region(cp_box_of_size(child->canvas), cp_affine_then(child->place, map), within, region);
+}
+
+static cp_status draw_child(cp_canvas canvas, const cp_node *child, cp_affine map, const cp_region *region)
+{
+    if (cp_rect_empty(cp_box_pixels(region->bounds)))
+        return CP_OK;
+    return draw_content(canvas, child, cp_affine_then(cp_affine_then(child->map, child->place), map), region);
+}
+
+static cp_status draw_placed(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
+{
+    const cp_node *first = node_at(&canvas, node->child);
+    cp_region own;
+    if (first)
+        find_child_region(first, map, region, &own);
+    cp_canvas_fill(&canvas, region, first ? &own : NULL, node->paint);
+    for (const cp_node *child = first; child; child = node_at(&canvas, child->next)) {
+        find_child_region(child, map, region, &own);
+        CP_TRY(draw_child(canvas, child, map, &own));
+    }
+    return CP_OK;
+}
+
+/* Tiles overlap by a hair, so that no rounding leaves a pixel between them. */
+static cp_status draw_tiles(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
+{
+    const double hair = 1e-5;
+    const cp_node *child = node_at(&canvas, node->child);
+    cp_region own = *region;
+    cp_region_move(&own, cp_affine_inverse(map));
+    cp_rect tiles = cp_tiles_within(node->border, child->canvas, own.bounds);
+    for (int row = tiles.y1; row < tiles.y2; row++) {
+        for (int column = tiles.x1; column < tiles.x2; column++) {
+            cp_affine tile = cp_affine_then(cp_tile_map(node->border, child->canvas, column, row), map);
+            cp_box part = cp_tile_part(node->border, child->canvas, column, row, true);
+            find_region((cp_box){part.x1 - hair, part.y1 - hair, part.x2 + hair, part.y2 + hair}, tile,
+                        region, &own);
+            CP_TRY(draw_child(canvas, child, tile, &own));
         }
     }
+    return CP_OK;
 }
 
-static void fill_around(const cp_render_target *target, cp_rect outer, cp_rect inner, const float rgb[3])
+/* Into a borrowed target, with no recolouring. */
+static cp_status draw_apart(cp_canvas *canvas, const cp_node *child, cp_affine map, const cp_region *region,
+                            cp_rect rect, cp_layout layout, cp_render_target *target)
 {
-    if (cp_rect_empty(inner))
-        inner = (cp_rect){outer.x1, outer.y1, outer.x1, outer.y1};
-    fill_rect(target, (cp_rect){outer.x1, outer.y1, outer.x2, inner.y1}, rgb);
-    fill_rect(target, (cp_rect){outer.x1, inner.y1, inner.x1, inner.y2}, rgb);
-    fill_rect(target, (cp_rect){inner.x2, inner.y1, outer.x2, inner.y2}, rgb);
-    fill_rect(target, (cp_rect){outer.x1, inner.y2, outer.x2, outer.y2}, rgb);
+    CP_TRY(cp_canvas_borrow(canvas, rect, layout, target));
+    cp_canvas apart = *canvas;
+    apart.target = target;
+    apart.recoloring = NULL;
+    return draw_child(apart, child, map, region);
 }
 
-static void store_row(const cp_renderer *renderer, const cp_render_target *target, int x, int y, int count)
+static const uint8_t *plane_at(const cp_render_target *target, int channel, cp_rect row)
 {
-    for (int c = 0; c < 3; c++) {
-        size_t offset = target_offset(target, c, x, y);
-        const uint8_t *plane = renderer->planes[c];
-        if (target->type == CP_UINT8 && target->layout == CP_NCHW) {
-            memcpy((uint8_t *)target->pixels + offset, plane, (size_t)count);
-        } else if (target->type == CP_UINT8) {
-            uint8_t *out = (uint8_t *)target->pixels + offset;
-            for (size_t i = 0; i < (size_t)count; i++)
-                out[3 * i] = plane[i];
-        } else {
-            float *out = (float *)target->pixels + offset,
-                  *floats = target->layout == CP_NCHW ? out : renderer->floats;
-            renderer->kernels->normalize(plane, renderer->pipeline->mean[c], 1 / renderer->pipeline->std[c],
-                                         floats, count);
-            for (size_t i = 0; floats != out && i < (size_t)count; i++)
-                out[3 * i] = floats[i];
+    return (const uint8_t *)target->pixels + cp_target_offset(target, channel, row.x1, row.y1);
+}
+
+static cp_status draw_blend(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
+{
+    const cp_node *first = node_at(&canvas, node->child);
+    cp_rect all = cp_box_pixels(region->bounds);
+    cp_render_target a, b;
+    CP_TRY(draw_apart(&canvas, first, map, region, all, CP_NCHW, &a));
+    CP_TRY(draw_apart(&canvas, node_at(&canvas, first->next), map, region, all, CP_NCHW, &b));
+    for (int y = all.y1; y < all.y2; y++) {
+        cp_rect row = cp_region_row(region, y);
+        if (cp_rect_empty(row))
+            continue;
+        for (int c = 0; c < 3; c++)
+            cp_average_bytes(plane_at(&a, c, row), plane_at(&b, c, row), canvas.renderer->planes[c],
+                             cp_rect_width(row));
+        cp_canvas_put_row(&canvas, row);
+    }
+    return CP_OK;
+}
+
+static cp_bitmap find_pasted(const cp_canvas *canvas, const cp_node *node, cp_affine map, cp_rect within)
+{
+    cp_sample *sample = canvas->sample;
+    cp_bitmap pasted = cp_bitmap_clear(canvas->renderer->mask_words, within);
+    for (const cp_instance *instance = sample->instances + node->first_instance;
+         instance < sample->instances + node->end_instance; instance++) {
+        if (!(instance->pasted_by & node->paste.bit))
+            continue;
+        cp_layer layer = cp_layer_of(sample, instance)[node->paste.layer_shift];
+        layer.map = cp_affine_then(layer.map, map);
+        cp_region_move(&layer.visible, map);
+        cp_bitmap mask = cp_instance_draw_cover(sample, instance, &layer, within);
+        cp_bitmap_paint(&pasted, &mask, true);
+    }
+    return pasted;
+}
+
+static cp_status draw_paste(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
+{
+    const cp_node *first = node_at(&canvas, node->child), *second = node_at(&canvas, first->next);
+    CP_TRY(draw_child(canvas, first, map, region));
+    cp_region own;
+    find_child_region(second, map, region, &own);
+    cp_rect all = cp_box_pixels(own.bounds);
+    cp_render_target partner;
+    CP_TRY(draw_apart(&canvas, second, map, &own, all, CP_NCHW, &partner));
+    cp_bitmap pasted = find_pasted(&canvas, node, map, all);
+    for (int y = all.y1; y < all.y2; y++) {
+        cp_bitmap_keep_in_row(&pasted, y, cp_region_row(&own, y));
+        for (int start, end = all.x1; cp_bitmap_next_in_row(&pasted, y, &start, &end);) {
+            cp_rect run = {start, y, end, y + 1};
+            for (int c = 0; c < 3; c++)
+                memcpy(canvas.renderer->planes[c], plane_at(&partner, c, run), (size_t)(end - start));
+            cp_canvas_put_row(&canvas, run);
         }
     }
+    return CP_OK;
 }
 
-/* ---- Flat colours ---- */
-
-static void paint_bytes(const cp_pipeline *pipeline, const cp_sample *sample, const cp_paint *paint,
-                        uint8_t rgb[3])
+/* Gives the source a picture of its window. Only that, and what the filter reaches, is rendered. */
+static cp_status bake(cp_canvas *canvas, const cp_node *node, cp_source *source)
 {
-    for (int c = 0; c < 3; c++) {
-        float level =
-            paint->normalized ? paint->rgb[c] * pipeline->std[c] + pipeline->mean[c] : paint->rgb[c];
-        rgb[c] = (uint8_t)lrintf(CP_CLAMP(level, 0, 255));
+    cp_filter filter = node->picture.filter;
+    cp_rect whole = {0, 0, node->picture.size.width, node->picture.size.height},
+            wanted = node->kind == CP_NODE_NUDGE ? whole : source->window;
+    int reach = filter.side / 2;
+    cp_rect padded = {wanted.x1 - reach, wanted.y1 - reach, wanted.x2 + reach, wanted.y2 + reach},
+            inner = cp_rect_intersect(padded, whole);
+    cp_region region;
+    cp_region_set(&region, cp_box_of_rect(inner));
+    cp_render_target plain, changed;
+    CP_TRY(draw_apart(canvas, node_at(canvas, node->child), CP_IDENTITY, &region, padded, CP_NHWC, &plain));
+    cp_picture from = cp_target_picture(&plain), to = from;
+    if (node->kind == CP_NODE_NUDGE || reach) {
+        CP_TRY(cp_canvas_borrow(canvas, wanted, CP_NHWC, &changed));
+        to = cp_target_picture(&changed);
     }
-    for (int i = paint->first_recolor; i < sample->recolor_count; i++)
-        sample->recolors[i].fn(&rgb[0], &rgb[1], &rgb[2], 1, sample->recolors[i].values);
-}
-
-static void draw_fills(const cp_pipeline *pipeline, const cp_sample *sample, const cp_render_target *target)
-{
-    cp_rect inner = cp_box_pixels(sample->visible);
-    for (const cp_fill *fill = sample->fills; fill < sample->fills + sample->fill_count; fill++) {
-        uint8_t bytes[3];
-        float rgb[3];
-        paint_bytes(pipeline, sample, &fill->paint, bytes);
-        for (int c = 0; c < 3; c++) {
-            rgb[c] = bytes[c];
-            if (target->type == CP_FLOAT32)
-                rgb[c] = fill->paint.normalized ? fill->paint.rgb[c]
-                                                : (rgb[c] - pipeline->mean[c]) * (1 / pipeline->std[c]);
-        }
-        fill_around(target, cp_box_pixels(fill->region), inner, rgb);
-        inner = cp_box_pixels(fill->region);
+    if (node->kind == CP_NODE_NUDGE)
+        cp_nudge_instances(canvas, node, &from, &to);
+    if (reach) {
+        cp_filter_extend(filter, &from, cp_rect_shift(inner, -padded.x1, -padded.y1));
+        cp_filter_apply(filter, &from, &to, (uint16_t *)canvas->renderer->blended);
     }
-    fill_around(target, (cp_rect){0, 0, target->width, target->height}, cp_sample_canvas(sample),
-                (float[]){0, 0, 0});
+    source->picture = cp_picture_view(&to, cp_rect_shift(source->window, -wanted.x1, -wanted.y1));
+    return CP_OK;
 }
 
-/* The erased instances, less whatever the labelled ones cover. */
-static cp_bitmap find_erased(const cp_renderer *renderer, cp_sample *sample, cp_rect shown)
+static cp_status draw_picture(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
 {
-    cp_bitmap erased = cp_bitmap_clear(renderer->erased_words, sample->counts.erased ? shown : (cp_rect){0});
-    for (int pass = 0; pass < 2 && sample->counts.erased; pass++) {
+    const cp_layer *layer = &canvas.sample->layers[node->layer];
+    cp_source source = {cp_affine_inverse(map), layer->taps, .nearest = layer->nearest};
+    cp_source_find_window(&source, region);
+    CP_TRY(bake(&canvas, node, &source));
+    cp_source_draw(&canvas, &source, region);
+    return CP_OK;
+}
+
+static cp_status draw_content(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
+{
+    switch (node->kind) {
+    case CP_NODE_IMAGE:
+        return cp_draw_image(canvas, &canvas.sample->layers[node->layer], map, region);
+    case CP_NODE_PLACE:
+        return draw_placed(canvas, node, map, region);
+    case CP_NODE_RECOLOR:
+        canvas.recoloring = &(cp_recoloring){node, canvas.recoloring};
+        return draw_child(canvas, node_at(&canvas, node->child), map, region);
+    case CP_NODE_TILE:
+        return draw_tiles(canvas, node, map, region);
+    case CP_NODE_BLEND:
+        return draw_blend(canvas, node, map, region);
+    case CP_NODE_PASTE:
+        return draw_paste(canvas, node, map, region);
+    default:
+        return draw_picture(canvas, node, map, region);
+    }
+}
+
+/* ---- The whole ---- */
+
+/* Paints out the erased instances, less whatever the labelled ones cover. */
+static void erase(const cp_canvas *canvas)
+{
+    cp_sample *sample = canvas->sample;
+    cp_bitmap erased = cp_bitmap_clear(canvas->renderer->mask_words, cp_sample_canvas(sample));
+    for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < sample->instance_count; i++) {
             if (sample->instances[i].state != (pass ? CP_LABELLED : CP_ERASED))
                 continue;
-            cp_bitmap bitmap = cp_instance_draw(sample, &sample->instances[i], shown);
+            cp_bitmap bitmap = cp_instance_draw(sample, &sample->instances[i], erased.rect);
             cp_bitmap_paint(&erased, &bitmap, !pass);
         }
     }
-    return erased;
-}
-
-static void erase_row(const cp_renderer *renderer, const cp_bitmap *erased, int y, const uint8_t rgb[3])
-{
-    for (size_t word = 0; word < erased->row_words; word++)
-        for (uint64_t bits = cp_bitmap_row(erased, y)[word]; bits; bits &= bits - 1)
-            for (int c = 0; c < 3; c++)
-                renderer->planes[c][64 * word + (size_t)__builtin_ctzll(bits)] = rgb[c];
-}
-
-/* ---- The image ---- */
-
-/* One axis of the way back from the sample to the decoded image. */
-typedef struct {
-    cp_axis axis;
-    int first, last; /* the pixels that may be drawn on */
-    bool nearest;
-} source_axis;
-
-typedef struct {
-    int pixel;
-    int weight; /* of the next pixel, which is not read if this is zero */
-} tap;
-
-static tap find_tap(const source_axis *source, int position, int unit)
-{
-    double center = cp_axis_apply(source->axis, position + 0.5) - 0.5;
-    center = CP_CLAMP(center, source->first, source->last);
-    if (source->nearest)
-        return (tap){cp_floor(center + 0.5), 0};
-    int64_t fixed = (int64_t)(center * unit + 0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
-    return (tap){(int)(fixed / unit), (int)(fixed % unit)};
-}
-
-/* The pixels that the positions from `start` to `end` draw on. */
-static void find_span(const source_axis *source, int start, int end, int unit, int *first, int *past)
-{
-    tap a = find_tap(source, start, unit), b = find_tap(source, end - 1, unit);
-    *first = CP_MIN(a.pixel, b.pixel);
-    *past = CP_MAX(a.pixel + (a.weight > 0), b.pixel + (b.weight > 0)) + 1;
-}
-
-typedef struct {
-    source_axis across, down;
-    cp_decode_request request;
-    cp_picture cached; /* the window, if it has pixels; otherwise the decoder streams it */
-} source;
-
-static source choose_source(const cp_renderer *renderer, const cp_sample *sample, cp_rect shown)
-{
-    const cp_image *image = sample->image;
-    double scale = CP_MAX(fabs(sample->map.x.scale), fabs(sample->map.y.scale));
-    int reduction = renderer->exact || sample->nearest ? 1 : cp_reduction_for(image, scale);
-    cp_map reduce = cp_reduced_map(&image->info, reduction),
-           back = cp_map_then(cp_map_inverse(sample->map), reduce);
-    cp_rect taps = cp_box_cover(cp_map_box(reduce, cp_box_of_rect(sample->taps))), window;
-    source chosen = {.across = {back.x, taps.x1, taps.x2 - 1, sample->nearest},
-                     .down = {back.y, taps.y1, taps.y2 - 1, sample->nearest}};
-    find_span(&chosen.across, shown.x1, shown.x2, CP_COLUMN_WEIGHT_ONE, &window.x1, &window.x2);
-    find_span(&chosen.down, shown.y1, shown.y2, CP_ROW_WEIGHT_ONE, &window.y1, &window.y2);
-    chosen.request = (cp_decode_request){cp_dataset_text(sample->dataset, image->path), &image->info,
-                                         reduction, window, false};
-    cp_picture whole;
-    if (renderer->cache && cp_image_cache_get(renderer->cache, image, reduction, renderer->decoder, &whole))
-        chosen.cached = cp_picture_view(&whole, window);
-    return chosen;
-}
-
-static const uint8_t *source_row(const cp_renderer *renderer, const source *from, int y)
-{
-    if (from->cached.pixels)
-        return cp_picture_at(&from->cached, 0, y - from->request.window.y1);
-    return cp_decoder_row(renderer->decoder, y);
-}
-
-static void draw_rows(const cp_renderer *renderer, cp_sample *sample, const source *from, cp_rect shown,
-                      const cp_render_target *target)
-{
-    int count = cp_rect_width(shown);
-    for (int i = 0; i < count; i++) {
-        tap column = find_tap(&from->across, shown.x1 + i, CP_COLUMN_WEIGHT_ONE);
-        renderer->taps.starts[i] = 3 * (column.pixel - from->request.window.x1);
-        renderer->taps.weights[i][0] = (int16_t)(CP_COLUMN_WEIGHT_ONE - column.weight);
-        renderer->taps.weights[i][1] = (int16_t)column.weight;
-    }
-    cp_bitmap erased = find_erased(renderer, sample, shown);
-    uint8_t eraser[3], *const *planes = renderer->planes;
-    paint_bytes(renderer->pipeline, sample, &sample->eraser, eraser);
-
-    for (int i = 0; i < cp_rect_height(shown); i++) {
-        int y = from->down.axis.scale > 0 ? shown.y1 + i : shown.y2 - 1 - i; /* the decoder only goes down */
-        tap row = find_tap(&from->down, y, CP_ROW_WEIGHT_ONE);
-        const uint8_t *upper = source_row(renderer, from, row.pixel);
-        const uint8_t *lower = row.weight ? source_row(renderer, from, row.pixel + 1) : upper;
-        if (!upper || !lower)
-            return;
-        renderer->kernels->blend_rows(upper, lower, row.weight, renderer->blended,
-                                      3 * cp_rect_width(from->request.window));
-        renderer->kernels->blend_columns(renderer->blended, renderer->taps, planes[0], planes[1], planes[2],
-                                         count);
-        for (int k = 0; k < sample->recolor_count; k++)
-            sample->recolors[k].fn(planes[0], planes[1], planes[2], count, sample->recolors[k].values);
-        erase_row(renderer, &erased, y, eraser);
-        store_row(renderer, target, shown.x1, y, count);
-    }
+    float rgb[3];
+    cp_target_color(canvas, sample->eraser, rgb);
+    for (int y = 0; y < sample->height; y++)
+        for (int start, end = 0; cp_bitmap_next_in_row(&erased, y, &start, &end);)
+            cp_target_fill(canvas->target, (cp_rect){start, y, end, y + 1}, rgb);
 }
 
 cp_status cp_render(cp_renderer *renderer, cp_sample *sample, const cp_render_target *target, cp_error *error)
 {
+    const float zeros[3] = {0};
     sample->workspace = &renderer->workspace;
-    draw_fills(renderer->pipeline, sample, target);
-    cp_rect shown = cp_box_pixels(sample->visible);
-    if (cp_rect_empty(shown))
-        return CP_OK;
-    source from = choose_source(renderer, sample, shown);
-    if (!from.cached.pixels)
-        cp_decoder_begin(renderer->decoder, &from.request);
-    draw_rows(renderer, sample, &from, shown, target);
-    return from.cached.pixels ? CP_OK : cp_decoder_end(renderer->decoder, error);
+    cp_canvas canvas = {renderer, sample, target, .error = error};
+    cp_region all;
+    cp_region_set(&all, cp_box_of_size(cp_sample_size(sample)));
+    CP_TRY(draw_child(canvas, &sample->nodes[sample->root], CP_IDENTITY, &all));
+    if (sample->counts.erased)
+        erase(&canvas);
+    cp_target_fill(target, (cp_rect){sample->width, 0, target->width, sample->height}, zeros);
+    cp_target_fill(target, (cp_rect){0, sample->height, target->width, target->height}, zeros);
+    return CP_OK;
 }

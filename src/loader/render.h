@@ -1,5 +1,5 @@
-/* Turns a sample's plan into pixels: each row is decoded, resampled, recoloured and stored while it is in
- * the processor's cache. */
+/* Turns a sample's plan into pixels. Maps and recolouring are passed down the tree to its leaves, where each
+ * row is decoded, resampled, recoloured and stored while it is in the processor's cache. */
 #ifndef CP_LOADER_RENDER_H
 #define CP_LOADER_RENDER_H
 
@@ -13,14 +13,17 @@ typedef struct {
     const cp_image_kernels *kernels;
     cp_image_cache *cache; /* the owner may set this */
     bool exact;
+    const cp_image *failed_image; /* after a failure */
 
     cp_workspace workspace;
     cp_decoder *decoder;
-    int16_t *blended;
+    int16_t *blended; /* one row of any source */
     cp_column_taps taps;
-    uint8_t *planes[3];
+    uint8_t *planes[3]; /* one row of any target */
     float *floats;
-    uint64_t *erased_words;
+    uint64_t *mask_words; /* one bitmap of any target */
+    uint8_t *pictures;    /* a stack */
+    size_t picture_bytes;
     void *block;
     size_t block_bytes;
 } cp_renderer;
@@ -35,15 +38,16 @@ void cp_renderer_free(cp_renderer *renderer);
 /* The largest reduction that decoding may use when an image shrinks to this scale. */
 int cp_reduction_for(const cp_image *image, double scale);
 
-/* What the sample does not cover is zeroed. */
 typedef struct {
     void *pixels;
     int width, height;
     cp_pixel_type type;
     cp_layout layout;
     cp_channel_order order;
+    int x, y; /* of its first pixel */
 } cp_render_target;
 
+/* What the sample does not cover is zeroed. */
 cp_status cp_render(cp_renderer *renderer, cp_sample *sample, const cp_render_target *target,
                     cp_error *error);
 

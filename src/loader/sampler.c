@@ -29,9 +29,10 @@ cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attemp
 {
     const char *rejected_by = "the pipeline";
     for (int first = *attempt; *attempt < MAX_ATTEMPTS; ++*attempt) {
-        CP_TRY(cp_pipeline_plan(sampler->pipeline, sampler->dataset, choose_image(sampler, at, *attempt),
-                                attempt_stream(sampler, TRANSFORM_STREAM, at, *attempt), sample, &rejected_by,
-                                error));
+        cp_origin origin = {sampler->dataset, choose_image(sampler, at, *attempt),
+                            attempt_stream(sampler, TRANSFORM_STREAM, at, *attempt), sampler->dataset->usable,
+                            .partner_count = sampler->dataset->usable_count};
+        CP_TRY(cp_pipeline_plan(sampler->pipeline, origin, sample, &rejected_by, error));
         if (!rejected_by) {
             sample->counts.redrawn = (uint64_t)(*attempt - first);
             return CP_OK;

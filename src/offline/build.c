@@ -54,7 +54,7 @@ static void add_record(outcome *done, char mark, cp_buffer *members)
 static cp_status write_pixels(const builder *b, const cp_scene *scene, size_t number, cp_rect tile,
                               cp_file_name *name, outcome *done, cp_error *error)
 {
-    const cp_image *image = scene->sample.image;
+    const cp_image *image = scene->sample.origin.image;
     bool uncut = cp_rect_contains(tile, scene->tiling.canvas);
     char tag[72] = "";
     int length = b->options->pipeline ? snprintf(tag, sizeof tag, "@s%zu", number) : 0;
@@ -111,9 +111,9 @@ static void report_instances(const cp_scene *scene, const size_t *pieces, cp_bui
         if (fit == CP_FITS)
             continue;
         cp_put_open(&report->unfit, NULL, '{');
-        cp_put_id(&report->unfit, "source_id", sample->dataset, annotation->id, annotation->id_quoted);
-        cp_put_id(&report->unfit, "source_image_id", sample->dataset, sample->image->id,
-                  sample->image->id_quoted);
+        cp_put_id(&report->unfit, "source_id", sample->origin.dataset, annotation->id, annotation->id_quoted);
+        const cp_image *image = &sample->origin.dataset->images[annotation->image];
+        cp_put_id(&report->unfit, "source_image_id", sample->origin.dataset, image->id, image->id_quoted);
         cp_put_string(&report->unfit, "reason",
                       fit == CP_UNFIT_TOO_LARGE ? "larger than --tile"
                                                 : "its box shows more than --max-instances");
@@ -218,13 +218,9 @@ static cp_status prepare(builder *b, int threads, const char *folder, cp_error *
     const cp_dataset *dataset = b->dataset;
     if (!b->distinct_names || !b->scenes || !b->waiting)
         return cp_fail_memory(error, "the list of images");
-    cp_worst_case worst = {0};
-    for (size_t i = 0; i < dataset->usable_count; i++) {
-        const cp_pipeline *pipeline = b->options->pipeline ? b->options->pipeline : &cp_empty_pipeline;
-        cp_worst_case one =
-            cp_pipeline_worst_case(pipeline, dataset, &dataset->images[dataset->usable[i]], 1);
-        cp_worst_case_include(&worst, &one);
-    }
+    cp_worst_case worst;
+    CP_TRY(cp_pipeline_worst_case(b->options->pipeline ? b->options->pipeline : &cp_empty_pipeline, dataset,
+                                  1, NULL, NULL, &worst, error));
     for (int i = 0; i < threads; i++)
         CP_TRY(cp_scene_init(&b->scenes[i], dataset, b->options, &worst, error));
     CP_TRY(cp_make_folders(b->image_folder.text, error));

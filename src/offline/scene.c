@@ -5,19 +5,24 @@
 #include "base/memory.h"
 #include "loader/sampler.h"
 
+static void carve(cp_scene *scene, cp_carver *carver, cp_room room)
+{
+    cp_sample_carve(&scene->sample, carver, room);
+    CP_CARVE(carver, scene->tiling.items, room.instances);
+    CP_CARVE(carver, scene->instance_of_item, room.instances);
+}
+
 cp_status cp_scene_init(cp_scene *scene, const cp_dataset *dataset, const cp_build_options *options,
                         const cp_worst_case *worst, cp_error *error)
 {
     CP_TRY(cp_record_source_open(&scene->records, dataset, error));
     CP_TRY(cp_renderer_init(&scene->renderer, options->pipeline, worst, options->exact, error));
     scene->sample.workspace = &scene->renderer.workspace;
-    scene->sample.instances = cp_alloc(worst->annotations, sizeof *scene->sample.instances);
-    scene->sample.labelled = cp_alloc(worst->annotations, sizeof *scene->sample.labelled);
-    scene->tiling.items = cp_alloc(worst->annotations, sizeof *scene->tiling.items);
-    scene->instance_of_item = cp_alloc(worst->annotations, sizeof *scene->instance_of_item);
-    if (!scene->sample.instances || !scene->sample.labelled || !scene->tiling.items ||
-        !scene->instance_of_item)
+    cp_carver measuring = {0};
+    carve(scene, &measuring, worst->room);
+    if (!(scene->block = cp_pages_alloc(scene->block_bytes = measuring.used)))
         return cp_fail_memory(error, "an image's instances");
+    carve(scene, &(cp_carver){.base = scene->block}, worst->room);
     return CP_OK;
 }
 
@@ -26,12 +31,9 @@ void cp_scene_free(cp_scene *scene)
     cp_renderer_free(&scene->renderer);
     cp_record_source_close(&scene->records);
     free(scene->rle.lengths);
-    free(scene->sample.instances);
-    free(scene->sample.labelled);
+    cp_pages_free(scene->block, scene->block_bytes);
     free(scene->picture.pixels);
-    free(scene->tiling.items);
     free(scene->tiling.tiles);
-    free(scene->instance_of_item);
 }
 
 cp_status cp_scene_plan(cp_scene *scene, const cp_build_options *options, size_t number, cp_error *error)
@@ -43,7 +45,8 @@ cp_status cp_scene_plan(cp_scene *scene, const cp_build_options *options, size_t
     if (options->pipeline)
         return cp_sampler_plan(&(cp_sampler){dataset, options->pipeline, options->seed, false}, at, &(int){0},
                                sample, error);
-    cp_sample_begin(sample, dataset, &dataset->images[dataset->usable[at.position]], true);
+    cp_sample_begin(sample, (cp_origin){dataset, .image = &dataset->images[dataset->usable[at.position]]},
+                    true);
     double scale = (double)options->max_side / CP_MAX(sample->width, sample->height);
     scene->untouched = !options->max_side || scale >= 1;
     if (!scene->untouched)
@@ -61,11 +64,11 @@ cp_status cp_scene_paint(cp_scene *scene, const cp_build_options *options, cp_er
     if (options->pipeline) {
         CP_TRY(cp_picture_alloc(picture, sample->width, sample->height, 3, 1, error));
         cp_render_target target = {picture->pixels, picture->width, picture->height,
-                                   CP_UINT8,        CP_NHWC,        CP_RGB};
+                                   CP_UINT8,        CP_NHWC,        .order = CP_RGB};
         return cp_render(&scene->renderer, sample, &target, error);
     }
-    cp_decode_request request = {cp_dataset_text(sample->dataset, sample->image->path), &sample->image->info,
-                                 1, .native = true};
+    cp_decode_request request = {cp_dataset_text(sample->origin.dataset, sample->origin.image->path),
+                                 &sample->origin.image->info, 1, .native = true};
     CP_TRY(cp_decode_new(&request, picture, error));
     if (scene->untouched)
         return CP_OK;
@@ -91,7 +94,7 @@ static bool item_shows(void *context, size_t item, cp_rect tile)
 /* A label too thin to cover any pixel is kept all the same, wherever its box is whole. */
 static cp_tile_item describe_item(cp_sample *sample, cp_instance *instance)
 {
-    cp_rect box = cp_box_cover(cp_box_clip(instance->box, sample->visible));
+    cp_rect box = cp_box_cover(cp_box_clip(instance->box, cp_layer_of(sample, instance)->visible.bounds));
     cp_tile_item item = {.pixels = box, .whole = box, .crowd = instance->state == CP_IGNORED};
     if (!instance->shaped)
         return item;
@@ -127,6 +130,6 @@ cp_status cp_scene_choose_tiles(cp_scene *scene, const cp_build_options *options
     }
     if (sample->fault)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s: %s",
-                       cp_dataset_text(sample->dataset, sample->image->path), sample->fault);
+                       cp_dataset_text(sample->origin.dataset, sample->origin.image->path), sample->fault);
     return cp_tiling_run(tiling, error);
 }

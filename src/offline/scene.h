@@ -19,6 +19,8 @@ typedef struct {
     bool untouched; /* the picture is the file's own */
     cp_tiling tiling;
     uint32_t *instance_of_item;
+    void *block;
+    size_t block_bytes;
 } cp_scene;
 
 /* Free it whether or not this succeeds. */

@@ -3,9 +3,9 @@
 #include "offline/scene.h"
 
 /* The part of the tile that shows the image, in the scene's coordinates. */
-static cp_box shown_part(const cp_sample *sample, cp_rect tile)
+static cp_box shown_part(const cp_layer *layer, cp_rect tile)
 {
-    return cp_box_clip(cp_box_of_rect(tile), sample->visible);
+    return cp_box_clip(cp_box_of_rect(tile), layer->visible.bounds);
 }
 
 cp_status cp_scene_put_image(cp_scene *scene, cp_rect tile, const char *file_name, cp_buffer *out,
@@ -17,13 +17,17 @@ cp_status cp_scene_put_image(cp_scene *scene, cp_rect tile, const char *file_nam
     cp_put_string(out, "file_name", file_name);
     cp_put_int(out, "width", cp_rect_width(tile));
     cp_put_int(out, "height", cp_rect_height(tile));
-    cp_put_id(out, "source_image_id", sample->dataset, sample->image->id, sample->image->id_quoted);
-    cp_put_box(out, "source_rect", cp_map_box(cp_map_inverse(sample->map), shown_part(sample, tile)));
-    return cp_copy_members(&scene->records, sample->image->record, rewritten, out, error);
+    cp_put_id(out, "source_image_id", sample->origin.dataset, sample->origin.image->id,
+              sample->origin.image->id_quoted);
+    cp_box source = cp_affine_box(cp_affine_inverse(sample->layers->map), shown_part(sample->layers, tile));
+    cp_put_box(out, "source_rect",
+               cp_box_clip(source, (cp_box){0, 0, sample->origin.image->info.width,
+                                            sample->origin.image->info.height}));
+    return cp_copy_members(&scene->records, sample->origin.image->record, rewritten, out, error);
 }
 
 /* Points outside the tile become unlabelled. */
-static void put_keypoints(cp_buffer *out, cp_span points, cp_map map, cp_box shown)
+static void put_keypoints(cp_buffer *out, cp_span points, cp_affine map, cp_box shown)
 {
     cp_json json = {.at = points.start};
     double point[3];
@@ -33,7 +37,8 @@ static void put_keypoints(cp_buffer *out, cp_span points, cp_map map, cp_box sho
         point[i % 3] = cp_json_number(&json);
         if (i % 3 < 2)
             continue;
-        double x = cp_axis_apply(map.x, point[0]), y = cp_axis_apply(map.y, point[1]);
+        cp_point moved = cp_affine_apply(map, (cp_point){point[0], point[1]});
+        double x = moved.x, y = moved.y;
         bool kept = point[2] > 0 && x >= shown.x1 && x <= shown.x2 && y >= shown.y1 && y <= shown.y2;
         labelled += kept;
         cp_put_fixed(out, NULL, kept ? x : 0);
@@ -44,15 +49,19 @@ static void put_keypoints(cp_buffer *out, cp_span points, cp_map map, cp_box sho
     cp_put_int(out, "num_keypoints", labelled);
 }
 
-/* Whether no step of a pipeline cut it. */
-static bool whole_in_scene(const cp_sample *sample, const cp_annotation *annotation)
+/* Whether no step of a pipeline cut or covered it. */
+static bool whole_in_scene(const cp_sample *sample, const cp_instance *instance)
 {
-    const double rounding = 1e-6;
-    cp_box seen = cp_map_box(cp_map_inverse(sample->map), sample->visible);
+    const cp_annotation *annotation = instance->annotation;
+    cp_region seen = cp_layer_of(sample, instance)->visible;
+    cp_region_move(&seen, cp_affine_inverse(cp_instance_map(instance, cp_layer_of(sample, instance)->map)));
     cp_rect whole =
         cp_rect_union(cp_annotation_extent(annotation), cp_box_cover(cp_annotation_box(annotation)));
-    return whole.x1 > seen.x1 - rounding && whole.y1 > seen.y1 - rounding && whole.x2 < seen.x2 + rounding &&
-           whole.y2 < seen.y2 + rounding;
+    const double rounding = 1e-6;
+    cp_box b = seen.bounds;
+    return !instance->covered && whole.x1 > b.x1 - rounding && whole.y1 > b.y1 - rounding &&
+           whole.x2 < b.x2 + rounding && whole.y2 < b.y2 + rounding &&
+           (!seen.count || cp_region_holds(&seen, whole));
 }
 
 cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp_buffer *out, cp_error *error)
@@ -61,14 +70,15 @@ cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp
                                             "bbox",  "area",      "segmentation",  "source_id",
                                             "whole", "keypoints", "num_keypoints", NULL};
     cp_sample *sample = &scene->sample;
-    const cp_dataset *dataset = sample->dataset;
+    const cp_dataset *dataset = sample->origin.dataset;
     const cp_instance *instance = cp_scene_instance(scene, item);
     const cp_annotation *annotation = instance->annotation;
     const cp_category *category = &dataset->categories[annotation->label];
-    bool whole =
-        cp_rect_contains(tile, scene->tiling.items[item].whole) && whole_in_scene(sample, annotation);
-    cp_map into_tile = cp_map_shift(-tile.x1, -tile.y1), map = cp_map_then(sample->map, into_tile);
-    cp_box shown = cp_map_box(into_tile, shown_part(sample, tile)),
+    bool whole = cp_rect_contains(tile, scene->tiling.items[item].whole) && whole_in_scene(sample, instance);
+    const cp_layer *layer = cp_layer_of(sample, instance);
+    cp_map into_tile = cp_map_shift(-tile.x1, -tile.y1);
+    cp_affine map = cp_affine_then(cp_instance_map(instance, layer->map), cp_affine_of(into_tile));
+    cp_box shown = cp_map_box(into_tile, shown_part(layer, tile)),
            box = cp_box_clip(cp_map_box(into_tile, instance->box), shown);
 
     cp_bitmap bitmap = cp_instance_draw(sample, instance, tile);
@@ -95,8 +105,10 @@ cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp
 
     if (!instance->has_mask) {
         cp_put_raw(out, "segmentation", "[]");
-    } else if (annotation->shape_kind == CP_SHAPE_POLYGONS) {
-        cp_put_polygons(out, cp_annotation_shape(dataset, annotation), map, whole ? NULL : &shown);
+    } else if (annotation->shape_kind == CP_SHAPE_POLYGONS && cp_affine_is_straight(map) &&
+               !layer->visible.count && !instance->covered) {
+        cp_put_polygons(out, cp_annotation_shape(dataset, annotation), cp_affine_axes(map),
+                        whole ? NULL : &shown);
     } else {
         cp_rle_from_bitmap(&scene->rle, &bitmap, tile);
         cp_put_rle(out, &scene->rle, cp_rect_width(tile), cp_rect_height(tile));

@@ -1,5 +1,6 @@
 #include "transforms/args.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/suggest.h"
@@ -7,13 +8,13 @@
 void cp_arg_describe(const cp_arg *arg, cp_buffer *out)
 {
     static const char *const shapes[] = {
-        [CP_ARG_NUMBER] = "a %snumber",
-        [CP_ARG_NUMBERS] = "a %snumber or a list,",
-        [CP_ARG_PAIR] = "two %snumbers",
-        [CP_ARG_PAIRS] = "pairs of %snumbers",
-        [CP_ARG_COLOR] = "one or three %snumbers",
+        [CP_ARG_NUMBER] = "a %snumber",        [CP_ARG_NUMBERS] = "a %snumber or a list,",
+        [CP_ARG_PAIR] = "two %snumbers",       [CP_ARG_LIMIT] = "one or two %snumbers",
+        [CP_ARG_PAIRS] = "pairs of %snumbers", [CP_ARG_COLOR] = "one or three %snumbers",
     };
-    if (arg->kind == CP_ARG_BOOL || arg->kind == CP_ARG_UNUSED) {
+    if (arg->kind == CP_ARG_STEPS) {
+        cp_buffer_text(out, "a list of transforms");
+    } else if (arg->kind == CP_ARG_BOOL || arg->kind == CP_ARG_UNUSED) {
         cp_buffer_text(out, arg->kind == CP_ARG_BOOL ? "true or false" : "anything");
     } else if (arg->choices) {
         for (const char *const *choice = arg->choices; *choice; choice++)
@@ -81,6 +82,14 @@ static bool read_value(const cp_arg *arg, const cJSON *json, cp_value *value)
         return true;
     case CP_ARG_PAIR:
         return add_several(arg, json, 2, value);
+    case CP_ARG_LIMIT:
+        if (!add_several(arg, json, 2, value))
+            return false;
+        if (!cJSON_IsArray(json))
+            value->numbers[0] = -value->numbers[0];
+        return true;
+    case CP_ARG_STEPS:
+        return cJSON_IsArray(json) || cJSON_IsObject(json);
     case CP_ARG_UNUSED:
         return true;
     default:
@@ -123,7 +132,8 @@ static cp_status check_name(const cp_arg *args, const char *name, cp_error *erro
 {
     cp_suggestion suggestion = {.given = name};
     for (; args->name; args++) {
-        if (strcmp(args->name, name) == 0)
+        size_t length = strcspn(args->name, ".");
+        if (strncmp(args->name, name, length) == 0 && !name[length])
             return CP_OK;
         cp_suggest(&suggestion, args->name);
     }
@@ -131,6 +141,16 @@ static cp_status check_name(const cp_arg *args, const char *name, cp_error *erro
         return cp_fail(error, CP_ERROR_ARGUMENT, "it takes no arguments, so remove \"%s\"", name);
     return cp_fail(error, CP_ERROR_ARGUMENT, "unknown argument \"%s\"; did you mean \"%s\"?", name,
                    suggestion.nearest);
+}
+
+static const cJSON *find_member(const cJSON *object, const char *name)
+{
+    char outer[32];
+    const char *dot = strchr(name, '.');
+    if (!dot)
+        return cp_json_get(object, name);
+    snprintf(outer, sizeof outer, "%.*s", (int)(dot - name), name);
+    return cp_json_get(cp_json_get(object, outer), dot + 1);
 }
 
 cp_status cp_args_read(const cp_arg *args, const cJSON *object, cp_value *values, cp_error *error)
@@ -142,6 +162,6 @@ cp_status cp_args_read(const cp_arg *args, const cJSON *object, cp_value *values
             CP_TRY(check_name(args, member->string, error));
     }
     for (size_t i = 0; args[i].name; i++)
-        CP_TRY(read_arg(&args[i], cp_json_get(object, args[i].name), &values[i], error));
+        CP_TRY(read_arg(&args[i], find_member(object, args[i].name), &values[i], error));
     return CP_OK;
 }

@@ -2,24 +2,27 @@
 #ifndef CP_TRANSFORMS_OP_H
 #define CP_TRANSFORMS_OP_H
 
-#include "transforms/sample.h"
+#include "base/json_tree.h"
+#include "transforms/bounds.h"
 
-enum { CP_MAX_ARGS = 12, CP_MAX_NUMBERS = 128 };
+enum { CP_MAX_ARGS = 16, CP_MAX_NUMBERS = 128, CP_MOST_MIXES = 8 };
 
 typedef enum {
     CP_ARG_BOOL,
     CP_ARG_NUMBER,
     CP_ARG_NUMBERS, /* one, or a list */
     CP_ARG_PAIR,    /* one number stands for both */
+    CP_ARG_LIMIT,   /* least and most; one number stands for its negative and itself */
     CP_ARG_PAIRS,   /* a pair, or a list of them */
     CP_ARG_COLOR,   /* one number or three, bare or as {"img": ...} */
     CP_ARG_CHOICE,  /* stored as its position among the choices */
     CP_ARG_CHOICES, /* one, or a list */
+    CP_ARG_STEPS,   /* the transforms that it holds */
     CP_ARG_UNUSED,  /* accepted whatever it holds */
 } cp_arg_kind;
 
 typedef struct {
-    const char *name;
+    const char *name; /* "a.b" is member b of object a, whose other members are passed over */
     cp_arg_kind kind;
     const char *fallback; /* the default, as JSON; without one the value may be absent */
     double min, max;
@@ -36,49 +39,76 @@ typedef struct {
     double numbers[CP_MAX_NUMBERS];
 } cp_value;
 
-typedef struct {
-    int width, height;
-} cp_size;
-
-/* The range of what can become of one image. */
-typedef struct {
-    cp_size least, most;
-    double max_scale_x, max_scale_y, min_scale;
-    size_t max_instances, max_masks;
-} cp_bounds;
-
 typedef struct cp_op cp_op;
 
-typedef struct {
+/* Steps lie in one array, each followed by those that it holds. */
+typedef struct cp_step {
     const cp_op *op;
     cp_value values[CP_MAX_ARGS]; /* in the order of the op's arguments */
     cp_transform custom;          /* if the op is a user's */
+    size_t descendants;
+    double chance; /* that it runs; 1 unless `prepare` sets it */
+    double weight; /* among the steps of a choice */
+    bool optional; /* it, or a step that holds it, may be passed over */
+
+    int mix;                            /* its number among the mixing steps */
+    const struct cp_step *partner_stop; /* its partners are made by the steps before this one */
 } cp_step;
 
 struct cp_pipeline {
     cp_step *steps;
     size_t step_count;
-    bool with_masks;
+    cJSON *list;      /* that they were read from, in 3.x's spelling; NULL if there are none */
+    const char *note; /* what was assumed in reading it, or NULL */
+
+    bool with_masks, with_semantic;
+    double semantic_scale;
+    int views; /* samples for each image */
     bool normalizes;
     bool is_rgb;           /* at the end; MMDetection's images are BGR until Normalize(to_rgb=True) */
     float mean[3], std[3]; /* RGB */
     const struct cp_image_kernels *kernels;
+
+    int mixes, turns; /* steps that do */
+    int pictures;     /* that all steps together render apart */
+    bool nudges;      /* instances move within their images */
 };
+
+typedef enum { CP_NESTS_ALL, CP_NESTS_ONE, CP_NESTS_ONE_SURELY /* whatever its own chance */ } cp_nesting;
 
 struct cp_op {
     const char *name, *help;
-    const cp_arg *args; /* ended by a NULL name */
+    const char *differences; /* from MMDetection or Albumentations; may be NULL */
+    const cp_arg *args;      /* ended by a NULL name */
+    cp_nesting nesting;      /* which of the steps that it holds are run, after `apply` */
 
     /* Each of these may be NULL. */
 
-    /* Runs once, in order. Returns what is wrong with the arguments taken together, or NULL. */
+    /* The first runs once, in order, and the second after the steps that it holds have been read. They return
+     * what is wrong with the arguments taken together, or NULL. */
     const char *(*prepare)(cp_step *step, cp_pipeline *pipeline);
+    const char *(*prepare_nested)(cp_step *step);
 
-    /* False rejects the sample. */
+    /* False rejects the sample. `finish` follows the steps that it holds. */
     bool (*apply)(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample);
+    bool (*finish)(const cp_step *step, cp_sample *sample);
 
+    /* Room for one node is a given. A mixing step first bounds what it does to any one partner. */
     void (*bound)(const cp_step *step, cp_bounds *bounds);
+    void (*bound_partner)(const cp_step *step, cp_bounds *partner);
+    void (*bound_mix)(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner);
 };
+
+static inline const cp_step *cp_step_end(const cp_step *step)
+{
+    return step + 1 + step->descendants;
+}
+
+/* A step holds itself, and none holds NULL. */
+static inline bool cp_step_holds(const cp_step *step, const cp_step *other)
+{
+    return other && other >= step && other < cp_step_end(step);
+}
 
 static inline double cp_arg_number(const cp_step *step, int arg)
 {
@@ -101,6 +131,35 @@ static inline bool cp_arg_given(const cp_step *step, int arg)
 {
     return step->values[arg].count > 0;
 }
+
+/* Uniform between the two numbers of a pair. */
+static inline double cp_arg_draw(const cp_step *step, int arg, cp_sample *sample)
+{
+    return cp_random_between(&sample->random, step->values[arg].numbers[0], step->values[arg].numbers[1]);
+}
+
+/* ---- For `prepare`, in op.c ---- */
+
+/* Turns a colour from the order of the pipeline's images into RGB, for cp_arg_color. */
+const char *cp_prepare_color(cp_step *step, int arg, const cp_pipeline *pipeline);
+void cp_arg_color(const cp_step *step, int arg, float rgb[3]);
+
+const char *cp_require_bytes(const cp_pipeline *pipeline);
+const char *cp_count_turn(cp_pipeline *pipeline);
+
+/* The most that a span grows when it turns by up to the degrees of an argument. */
+double cp_turned_span(const cp_step *step, int angles);
+
+/* Albumentations' transforms start with these two. */
+enum { CP_CHANCE, CP_ALWAYS, CP_CHANCE_ARG_COUNT };
+#define CP_CHANCE_ARGS                                                                      \
+    [CP_CHANCE] = {"p", CP_ARG_NUMBER, "0.5", .max = 1, .help = "the chance that it runs"}, \
+    [CP_ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", .help = "run whatever p is"}
+const char *cp_prepare_chance(cp_step *step, cp_pipeline *pipeline);
+
+/* op_resize.c: as Resize to a target between two sizes. */
+void cp_resize_to(cp_sample *sample, cp_size target, bool keep_ratio);
+void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_ratio);
 
 #define CP_FATE_CHOICES CP_CHOICES("ignore", "box", "erase", "background") /* in the order of cp_fate */
 

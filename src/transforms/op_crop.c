@@ -40,13 +40,10 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     int x = cp_random_int(&sample->random, 0, sample->width - width);
     int y = cp_random_int(&sample->random, 0, sample->height - height);
     cp_sample_crop_to(sample, (cp_rect){x, y, x + width, y + height}, cp_arg_int(step, CLIP_BOXES));
-    if (cp_arg_int(step, RECOMPUTE_BOXES) || !cp_arg_int(step, ALLOW_EMPTY))
+    if (cp_arg_int(step, RECOMPUTE_BOXES))
+        cp_sample_fit_boxes(sample);
+    else if (!cp_arg_int(step, ALLOW_EMPTY))
         cp_sample_settle(sample);
-    for (int i = 0; cp_arg_int(step, RECOMPUTE_BOXES) && i < sample->labelled_count; i++) {
-        cp_instance *instance = cp_sample_instance(sample, i);
-        if (instance->shaped)
-            instance->box = cp_box_of_rect(instance->mask.extent);
-    }
     return sample->labelled_count || cp_arg_int(step, ALLOW_EMPTY);
 }
 

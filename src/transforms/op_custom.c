@@ -24,9 +24,10 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 {
     const cp_transform *custom = &step->custom;
     double scale = CP_MAX(custom->max_scale, 1);
-    bounds->max_scale_x *= scale + (scale > 1) / (double)bounds->least.width; /* sides are rounded */
-    bounds->max_scale_y *= scale + (scale > 1) / (double)bounds->least.height;
-    bounds->min_scale = 0;
+    cp_bounds_scale(bounds, 0,
+                    scale + (scale > 1) / (double)CP_MIN(bounds->least.width,
+                                                         bounds->least.height)); /* sides are rounded */
+    bounds->room.nodes = cp_size_add(bounds->room.nodes, 32);
     bounds->least = (cp_size){1, 1};
     bounds->most = (cp_size){(int)CP_MIN(grown(custom, bounds->most.width), CP_MAX_SIDE + 1),
                              (int)CP_MIN(grown(custom, bounds->most.height), CP_MAX_SIDE + 1)};

@@ -4,7 +4,7 @@
 static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 {
     (void)step;
-    return pipeline->normalizes ? "it works on 8-bit colour, so put it before Normalize" : NULL;
+    return cp_require_bytes(pipeline);
 }
 
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)

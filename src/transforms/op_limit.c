@@ -64,7 +64,7 @@ static bool apply_instances(const cp_step *step, const cp_pipeline *pipeline, cp
     (void)pipeline;
     cp_fate fate = (cp_fate)cp_arg_int(step, DROPPED);
     for (int c = 0; c < 3 && fate == CP_FATE_ERASE; c++)
-        sample->eraser.rgb[c] = (float)step->values[FILL].numbers[2 - c];
+        sample->fresh_eraser[c] = (uint8_t)lrint(step->values[FILL].numbers[2 - c]);
     limit(sample, cp_arg_int(step, LIMIT), cp_arg_int(step, STRATEGY), fate);
     return true;
 }
@@ -79,7 +79,8 @@ static void bound_instances(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_limit_instances = {
     .name = "LimitInstances",
-    .help = "Bounds the instances of a sample, and says what becomes of the rest. Put it after any crop.",
+    .help = "Bounds the instances of a sample, and says what becomes of the rest. Put it after any crop, "
+            "mixing or reflecting border.",
     .args =
         (const cp_arg[]){
             [LIMIT] = {"max_instances", CP_ARG_NUMBER, .min = 1, .max = 1e9, .whole = true, .required = true,

@@ -24,7 +24,7 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 {
     cp_size most = shrunk(bounds->most, factor_for(step, bounds->least));
     bounds->least = shrunk(bounds->least, factor_for(step, bounds->most));
-    bounds->min_scale *= factor_for(step, bounds->most);
+    cp_bounds_scale(bounds, factor_for(step, bounds->most), 1);
     bounds->most =
         (cp_size){CP_MIN(most.width, cp_arg_int(step, 0)), CP_MIN(most.height, cp_arg_int(step, 0))};
 }

@@ -22,7 +22,8 @@ enum { WITH_MASK, WITH_SEG };
 static const char *prepare_annotations(cp_step *step, cp_pipeline *pipeline)
 {
     pipeline->with_masks = cp_arg_int(step, WITH_MASK);
-    return cp_arg_int(step, WITH_SEG) ? "semantic maps are not supported, so set with_seg to false" : NULL;
+    pipeline->with_semantic = cp_arg_int(step, WITH_SEG);
+    return NULL;
 }
 
 const cp_op cp_op_load_annotations = {
@@ -32,7 +33,7 @@ const cp_op cp_op_load_annotations = {
     .args =
         (const cp_arg[]){
             [WITH_MASK] = {"with_mask", CP_ARG_BOOL, "false", .help = "false gives boxes alone"},
-            [WITH_SEG] = {"with_seg", CP_ARG_BOOL, "false", .help = "must be false"},
+            [WITH_SEG] = {"with_seg", CP_ARG_BOOL, "false", .help = "also give semantic maps"},
             {"with_bbox", .kind = CP_ARG_UNUSED},
             {"with_label", .kind = CP_ARG_UNUSED},
             {"poly2mask", .kind = CP_ARG_UNUSED},
@@ -43,6 +44,25 @@ const cp_op cp_op_load_annotations = {
             {0},
         },
     .prepare = prepare_annotations,
+};
+
+static const char *prepare_rescale(cp_step *step, cp_pipeline *pipeline)
+{
+    pipeline->semantic_scale *= cp_arg_number(step, 0);
+    return step->optional ? "it must run for every sample, so take it out of the choice" : NULL;
+}
+
+const cp_op cp_op_seg_rescale = {
+    .name = "SegRescale",
+    .help = "Scales the semantic map, taking the nearest pixel.",
+    .differences = "It applies to the finished sample, wherever it stands.",
+    .args =
+        (const cp_arg[]){
+            {"scale_factor", CP_ARG_NUMBER, "1", .min = 0.001, .max = 1, .help = "of both sides"},
+            {"backend", .kind = CP_ARG_UNUSED},
+            {0},
+        },
+    .prepare = prepare_rescale,
 };
 
 const cp_op cp_op_pack = {

@@ -6,6 +6,8 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 {
     if (pipeline->normalizes)
         return "a pipeline normalises once, so remove one of the two";
+    if (step->optional)
+        return "it must run for every sample, so take it out of the choice";
     pipeline->normalizes = true;
     pipeline->is_rgb = cp_arg_int(step, TO_RGB);
     for (int c = 0; c < 3; c++) {

@@ -4,18 +4,9 @@ enum { SIZE, DIVISOR, SQUARE, COLOR };
 
 static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 {
-    double *color = step->values[COLOR].numbers;
     if (cp_arg_given(step, SIZE) == (cp_arg_given(step, DIVISOR) || cp_arg_int(step, SQUARE)))
         return "give it either size, or size_divisor or pad_to_square";
-    for (int c = 0; c < 3 && !pipeline->normalizes; c++)
-        if (color[c] < 0)
-            return "before Normalize, pad_val runs from 0 to 255";
-    if (!pipeline->is_rgb) {
-        double blue = color[0];
-        color[0] = color[2];
-        color[2] = blue;
-    }
-    return NULL;
+    return cp_prepare_color(step, COLOR, pipeline);
 }
 
 static cp_size padded(const cp_step *step, cp_size size)
@@ -31,10 +22,10 @@ static cp_size padded(const cp_step *step, cp_size size)
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
-    const double *rgb = step->values[COLOR].numbers;
+    float rgb[3];
+    cp_arg_color(step, COLOR, rgb);
     cp_size size = padded(step, (cp_size){sample->width, sample->height});
-    cp_sample_pad_with(sample, (cp_rect){0, 0, size.width, size.height},
-                       (float[]){(float)rgb[0], (float)rgb[1], (float)rgb[2]});
+    cp_sample_pad_with(sample, (cp_rect){0, 0, size.width, size.height}, rgb);
     return true;
 }
 

@@ -16,15 +16,9 @@ enum { BILINEAR, NEAREST };
         "resize_type", CP_ARG_CHOICE, "\"Resize\"", .choices = CP_CHOICES("Resize"), .help = "the only kind" \
     }
 
-/* Sides past the limit stay past it, for the sample to refuse. */
-static int to_side(double length)
-{
-    return (int)CP_CLAMP(length, 1, CP_MAX_SIDE + 1);
-}
-
 static cp_size scale_size(cp_size size, double x_factor, double y_factor)
 {
-    return (cp_size){to_side(size.width * x_factor + 0.5), to_side(size.height * y_factor + 0.5)};
+    return (cp_size){cp_to_side(size.width * x_factor + 0.5), cp_to_side(size.height * y_factor + 0.5)};
 }
 
 static double fitting_factor(cp_size size, cp_size target)
@@ -34,26 +28,29 @@ static double fitting_factor(cp_size size, cp_size target)
     return CP_MIN(long_side, short_side);
 }
 
-static bool resize_to(const cp_step *step, cp_sample *sample, cp_size target)
+void cp_resize_to(cp_sample *sample, cp_size target, bool keep_ratio)
 {
-    if (cp_arg_int(step, KEEP_RATIO)) {
-        cp_size size = {sample->width, sample->height};
-        double factor = fitting_factor(size, target);
-        target = scale_size(size, factor, factor);
+    if (keep_ratio) {
+        double factor = fitting_factor(cp_sample_size(sample), target);
+        target = scale_size(cp_sample_size(sample), factor, factor);
     }
     cp_sample_resize(sample, target.width, target.height);
-    sample->nearest = cp_arg_int(step, INTERPOLATION) == NEAREST;
+}
+
+static bool resize_to(const cp_step *step, cp_sample *sample, cp_size target)
+{
+    cp_resize_to(sample, target, cp_arg_int(step, KEEP_RATIO));
+    cp_sample_set_nearest(sample, cp_arg_int(step, INTERPOLATION) == NEAREST);
     if (cp_arg_int(step, CLIP_BOXES))
         cp_sample_clip_boxes(sample);
     return true;
 }
 
-/* Given the least and the most that the target can be. */
-static void bound_targets(const cp_step *step, cp_bounds *bounds, cp_size least, cp_size most)
+void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_ratio)
 {
     double scale_x = (double)most.width / bounds->least.width,
            scale_y = (double)most.height / bounds->least.height;
-    if (cp_arg_int(step, KEEP_RATIO)) {
+    if (keep_ratio) {
         double low = fitting_factor(bounds->most, least), high = fitting_factor(bounds->least, most);
         int longest = CP_MAX(most.width, most.height);
         least = scale_size(bounds->least, low, low);
@@ -62,12 +59,16 @@ static void bound_targets(const cp_step *step, cp_bounds *bounds, cp_size least,
         scale_x = high + 1.0 / bounds->least.width; /* sides are rounded */
         scale_y = high + 1.0 / bounds->least.height;
     }
-    bounds->min_scale *=
-        CP_MIN((double)least.width / bounds->most.width, (double)least.height / bounds->most.height);
-    bounds->max_scale_x *= scale_x;
-    bounds->max_scale_y *= scale_y;
+    cp_bounds_scale(
+        bounds, CP_MIN((double)least.width / bounds->most.width, (double)least.height / bounds->most.height),
+        CP_MAX(scale_x, scale_y));
     bounds->least = least;
     bounds->most = most;
+}
+
+static void bound_targets(const cp_step *step, cp_bounds *bounds, cp_size least, cp_size most)
+{
+    cp_bound_resize(bounds, least, most, cp_arg_int(step, KEEP_RATIO));
 }
 
 /* The least or the most of a list of sizes, side by side. */
@@ -142,7 +143,7 @@ static const char *prepare_random(cp_step *step, cp_pipeline *pipeline)
 static cp_size target_at_ratio(const cp_step *step, double ratio)
 {
     cp_size scale = cp_arg_size(step, SCALE, 0);
-    return (cp_size){to_side(scale.width * ratio), to_side(scale.height * ratio)};
+    return (cp_size){cp_to_side(scale.width * ratio), cp_to_side(scale.height * ratio)};
 }
 
 static bool apply_random(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)

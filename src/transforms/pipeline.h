@@ -14,23 +14,30 @@ extern const cp_pipeline cp_empty_pipeline;
 /* The most that planning and rendering one sample can take. */
 typedef struct {
     cp_size size;
-    int source_width;
-    size_t annotations; /* of the image, crowds included */
+    cp_size target; /* a sample, or a picture on the way to it */
+    cp_size widest; /* one of those, or an image */
+    cp_room room;
     size_t instances;
     size_t packed_bytes; /* of their masks, at the stride asked for */
     size_t raster_words;
+    size_t picture_bytes; /* for nodes that render their children apart */
     size_t decoder_bytes;
-    double min_scale; /* of one image; not kept by cp_worst_case_include */
 } cp_worst_case;
 
-cp_worst_case cp_pipeline_worst_case(const cp_pipeline *pipeline, const cp_dataset *dataset,
-                                     const cp_image *image, int mask_stride);
+/* Hears the least scale at which each image can be drawn. */
+typedef void (*cp_scale_fn)(void *user, const cp_image *image, double min_scale);
 
-/* Widens `worst` to cover `other` too. Start from zeros. */
-void cp_worst_case_include(cp_worst_case *worst, const cp_worst_case *other);
+/* Over all usable images. `on_image` may be NULL. */
+cp_status cp_pipeline_worst_case(const cp_pipeline *pipeline, const cp_dataset *dataset, int mask_stride,
+                                 cp_scale_fn on_image, void *user, cp_worst_case *worst, cp_error *error);
 
-/* Plans a sample of the image. `rejected_by` becomes the name of the step that rejected it, or NULL. */
-cp_status cp_pipeline_plan(const cp_pipeline *pipeline, const cp_dataset *dataset, const cp_image *image,
-                           cp_random random, cp_sample *sample, const char **rejected_by, cp_error *error);
+/* `rejected_by` becomes the name of the step that rejected the sample, or NULL. */
+cp_status cp_pipeline_plan(const cp_pipeline *pipeline, cp_origin origin, cp_sample *sample,
+                           const char **rejected_by, cp_error *error);
+
+/* For a mixing step: plans another image, in the unused ends of the sample's arrays. False if every try was
+ * rejected, or after a fault. A partner must be taken in or abandoned before the sample grows. */
+bool cp_pipeline_plan_partner(const cp_pipeline *pipeline, const cp_step *step, cp_sample *sample,
+                              cp_sample *partner);
 
 #endif

@@ -6,6 +6,15 @@
 #include "image/kernels.h"
 #include "transforms/args.h"
 #include "transforms/pipeline.h"
+#include "transforms/upgrade.h"
+
+enum { MOST_STEPS = 256, MOST_CUSTOM_ARGS = 12 };
+
+typedef struct {
+    const cp_pipeline_options *options;
+    cp_pipeline *pipeline;
+    bool in_albu, optional; /* of the steps that hold the next */
+} reader;
 
 static cp_status read_custom(const cp_transform *given, const cJSON *json, cp_step *step, cp_error *error)
 {
@@ -16,9 +25,9 @@ static cp_status read_custom(const cp_transform *given, const cJSON *json, cp_st
                        "its cp_transform needs an apply function, and no negative max_padding");
     cp_arg args[CP_MAX_ARGS + 1] = {0};
     for (size_t i = 0; given->args && given->args[i].name; i++) {
-        if (i == CP_MAX_ARGS)
+        if (i == MOST_CUSTOM_ARGS)
             return cp_fail(error, CP_ERROR_ARGUMENT, "a transform declares at most %d arguments",
-                           CP_MAX_ARGS);
+                           MOST_CUSTOM_ARGS);
         args[i] = (cp_arg){given->args[i].name, CP_ARG_NUMBER, .min = given->args[i].min,
                            .max = given->args[i].max};
         step->values[i].numbers[0] = given->args[i].default_value;
@@ -26,12 +35,21 @@ static cp_status read_custom(const cp_transform *given, const cJSON *json, cp_st
     return cp_args_read(args, json, step->values, error);
 }
 
-static cp_status read_builtin(const cp_op *op, const cJSON *json, cp_pipeline *pipeline, cp_step *step,
-                              cp_error *error)
+static cp_status read_steps(reader r, const cJSON *list, const char *key, cp_error *error);
+
+static cp_status read_builtin(reader r, const cp_op *op, const cJSON *json, cp_step *step, cp_error *error)
 {
     step->op = op;
     CP_TRY(cp_args_read(op->args, json, step->values, error));
-    const char *fault = op->prepare ? op->prepare(step, pipeline) : NULL;
+    const char *fault = op->prepare ? op->prepare(step, r.pipeline) : NULL;
+    r.in_albu |= strcmp(op->name, "Albu") == 0;
+    r.optional |= step->chance < 1 || op->nesting != CP_NESTS_ALL;
+    for (const cp_arg *arg = op->args; !fault && arg->name; arg++)
+        if (arg->kind == CP_ARG_STEPS)
+            CP_TRY(read_steps(r, cp_json_get(json, arg->name), arg->name, error));
+    step->descendants = r.pipeline->step_count - (size_t)(step - r.pipeline->steps) - 1;
+    if (!fault && op->prepare_nested)
+        fault = op->prepare_nested(step);
     return fault ? cp_fail(error, CP_ERROR_ARGUMENT, "%s", fault) : CP_OK;
 }
 
@@ -42,45 +60,103 @@ static const char *without_scope(const char *type)
     return scoped ? strchr(type, '.') + 1 : type;
 }
 
-static cp_status read_step(const cJSON *json, const char *type, const cp_pipeline_options *options,
-                           cp_pipeline *pipeline, cp_error *error)
+/* Within Albu, Albumentations' own transform of a name comes before MMDetection's. */
+static const cp_op *find_op(const char *type, bool in_albu, cp_suggestion *suggestion)
 {
-    cp_step *step = &pipeline->steps[pipeline->step_count++];
+    const char scope[] = "Albu.";
+    const cp_op *found = NULL;
+    for (const cp_op *const *op = cp_ops; *op; op++) {
+        if (in_albu && strncmp((*op)->name, scope, strlen(scope)) == 0 &&
+            strcmp((*op)->name + strlen(scope), type) == 0)
+            return *op;
+        if (strcmp((*op)->name, type) == 0)
+            found = *op;
+        cp_suggest(suggestion, (*op)->name);
+    }
+    return found;
+}
+
+static cp_status add_step(reader r, cp_step **step, cp_error *error)
+{
+    if (r.pipeline->step_count == MOST_STEPS)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "a pipeline has at most %d steps", MOST_STEPS);
+    *step = &r.pipeline->steps[r.pipeline->step_count++];
+    (*step)->chance = (*step)->weight = 1;
+    (*step)->optional = r.optional;
+    return CP_OK;
+}
+
+static cp_status read_step(reader r, const cJSON *json, const char *type, cp_error *error)
+{
+    cp_step *step;
+    CP_TRY(add_step(r, &step, error));
     cp_suggestion suggestion = {.given = type};
-    for (const cp_transform *const *custom = options->transforms; custom && *custom; custom++) {
+    for (const cp_transform *const *custom = r.options->transforms; custom && *custom; custom++) {
         if (!(*custom)->name)
             return cp_fail(error, CP_ERROR_ARGUMENT, "a cp_transform in the options has no name");
         if (strcmp((*custom)->name, type) == 0)
             return read_custom(*custom, json, step, error);
         cp_suggest(&suggestion, (*custom)->name);
     }
-    for (const cp_op *const *op = cp_ops; *op; op++) {
-        if (strcmp((*op)->name, type) == 0)
-            return read_builtin(*op, json, pipeline, step, error);
-        cp_suggest(&suggestion, (*op)->name);
-    }
+    const cp_op *op = find_op(type, r.in_albu, &suggestion);
+    if (op)
+        return read_builtin(r, op, json, step, error);
     return cp_fail(error, CP_ERROR_ARGUMENT,
                    "unknown transform; did you mean \"%s\"? `cocoprep transforms` lists them all",
                    suggestion.nearest);
 }
 
-static cp_status read_steps(const cJSON *list, const char *key, const cp_pipeline_options *options,
-                            cp_pipeline *pipeline, cp_error *error)
+/* A list within a list is one step that runs them all, as a branch of RandomChoice is. */
+static cp_status read_item(reader r, const cJSON *json, const char *key, size_t position, cp_error *error)
 {
-    for (const cJSON *json = list->child; json; json = json->next) {
-        size_t position = pipeline->step_count;
-        const char *type = cJSON_GetStringValue(cp_json_get(json, "type"));
-        if (!type)
-            return cp_fail(error, CP_ERROR_ARGUMENT,
-                           "%s[%zu] needs a type, as in {\"type\": \"RandomFlip\", \"prob\": 0.5}", key,
-                           position);
-        cp_status status = read_step(json, without_scope(type), options, pipeline, error);
-        if (status != CP_OK) {
-            cp_error_prefix(error, "%s[%zu] (%s)", key, position, type);
-            return status;
-        }
+    char place[200];
+    snprintf(place, sizeof place, "%.150s[%zu]", key, position);
+    if (cJSON_IsArray(json)) {
+        cp_step *step;
+        CP_TRY(add_step(r, &step, error));
+        step->op = find_op("Compose", false, &(cp_suggestion){.given = ""});
+        CP_TRY(read_steps(r, json, place, error));
+        step->descendants = r.pipeline->step_count - (size_t)(step - r.pipeline->steps) - 1;
+        return CP_OK;
     }
+    const char *type = cJSON_GetStringValue(cp_json_get(json, "type"));
+    if (!type)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s needs a type, as in {\"type\": \"RandomFlip\", \"prob\": 0.5}", place);
+    cp_status status = read_step(r, json, without_scope(type), error);
+    if (status != CP_OK)
+        cp_error_prefix(error, "%s (%s)", place, type);
+    return status;
+}
+
+/* One transform may stand for a list of it. */
+static cp_status read_steps(reader r, const cJSON *list, const char *key, cp_error *error)
+{
+    if (cJSON_IsObject(list))
+        return read_item(r, list, key, 0, error);
+    size_t position = 0;
+    for (const cJSON *json = list ? list->child : NULL; json; json = json->next)
+        CP_TRY(read_item(r, json, key, position++, error));
     return CP_OK;
+}
+
+/* No fewer than its steps. */
+static size_t count_containers(const cJSON *json)
+{
+    size_t count = cJSON_IsArray(json) || cJSON_IsObject(json);
+    for (const cJSON *child = json->child; child; child = child->next)
+        count += count_containers(child);
+    return count;
+}
+
+static cp_status read_list(const cJSON *config, const cJSON *list, const char *key, reader r, cp_error *error)
+{
+    cp_pipeline *pipeline = r.pipeline;
+    CP_TRY(cp_upgrade_pipeline(config, list, key, &pipeline->list, &pipeline->note, error));
+    size_t most = count_containers(pipeline->list);
+    if (!(pipeline->steps = cp_alloc(CP_MIN(most, MOST_STEPS), sizeof *pipeline->steps)))
+        return cp_fail_memory(error, "its steps");
+    return read_steps(r, pipeline->list, key, error);
 }
 
 static cp_status refuse_config(const cJSON *config, const char *name, const char *key, cp_error *error)
@@ -100,7 +176,6 @@ static cp_status refuse_config(const cJSON *config, const char *name, const char
 cp_status cp_pipeline_from_tree(const cJSON *config, const char *name, const cp_pipeline_options *options,
                                 cp_pipeline **pipeline, cp_error *error)
 {
-    enum { MAX_STEPS = 256 };
     *pipeline = NULL;
     cp_pipeline_options chosen;
     CP_TRY(cp_copy_options(&chosen, sizeof chosen, options, error));
@@ -108,17 +183,13 @@ cp_status cp_pipeline_from_tree(const cJSON *config, const char *name, const cp_
     const cJSON *list = cJSON_IsArray(config) ? config : cp_json_get(config, key);
     if (!list || !cJSON_IsArray(list))
         return refuse_config(config, name, key, error);
-    if (cJSON_GetArraySize(list) > MAX_STEPS)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "%s: a pipeline has at most %d steps", name, MAX_STEPS);
 
     cp_pipeline *made = cp_alloc(1, sizeof *made);
     if (!made)
         return cp_fail_memory(error, name);
     *made = cp_empty_pipeline;
     made->kernels = cp_image_kernels_for(cp_cpu_features());
-    made->steps = cp_alloc((size_t)cJSON_GetArraySize(list), sizeof *made->steps);
-    cp_status status =
-        made->steps ? read_steps(list, key, &chosen, made, error) : cp_fail_memory(error, "its steps");
+    cp_status status = read_list(config, list, key, (reader){&chosen, .pipeline = made}, error);
     if (status == CP_OK) {
         *pipeline = made;
     } else {
@@ -158,7 +229,9 @@ cp_status cp_pipeline_parse(const char *json, const cp_pipeline_options *options
 
 void cp_pipeline_free(cp_pipeline *pipeline)
 {
-    if (pipeline)
-        free(pipeline->steps);
+    if (!pipeline)
+        return;
+    free(pipeline->steps);
+    cJSON_Delete(pipeline->list);
     free(pipeline);
 }

@@ -1,279 +1,161 @@
+/* Starting a plan, and growing its tree. */
 #include "transforms/sample.h"
 
 #include <string.h>
 
-void cp_sample_begin(cp_sample *sample, const cp_dataset *dataset, const cp_image *image, bool with_masks)
+void cp_sample_carve(cp_sample *sample, cp_carver *carver, cp_room room)
 {
-    cp_rect whole = {0, 0, image->info.width, image->info.height};
-    *sample = (cp_sample){.dataset = dataset,
-                          .image = image,
-                          .workspace = sample->workspace,
-                          .width = whole.x2,
-                          .height = whole.y2,
-                          .map = CP_IDENTITY_MAP,
-                          .visible = cp_box_of_rect(whole),
-                          .taps = whole,
-                          .eraser = {.rgb = {114, 114, 114}},
-                          .instances = sample->instances,
-                          .labelled = sample->labelled,
-                          .instance_count = (int)image->count};
+    sample->room = room;
+    CP_CARVE(carver, sample->instances, room.instances);
+    CP_CARVE(carver, sample->labelled, room.instances);
+    CP_CARVE(carver, sample->layers, room.layers);
+    CP_CARVE(carver, sample->nodes, room.nodes);
+}
+
+bool cp_sample_has_room(cp_sample *sample, cp_room more)
+{
+    if ((size_t)sample->instance_count + more.instances > sample->room.instances ||
+        (size_t)sample->layer_count + more.layers > sample->room.layers ||
+        (size_t)sample->node_count + more.nodes > sample->room.nodes)
+        sample->fault =
+            "the sample has more parts than were planned; a transform of your own may pad 16 times and "
+            "recolour 16 times";
+    return !sample->fault;
+}
+
+static int add_layer(cp_sample *sample, const cp_image *image, cp_layer_role role)
+{
+    cp_layer *layer = &sample->layers[sample->layer_count];
+    *layer = (cp_layer){image, CP_IDENTITY, .taps = cp_sample_canvas(sample), role};
+    cp_region_set(&layer->visible, cp_box_of_rect(layer->taps));
+    return sample->layer_count++;
+}
+
+static cp_node *add_node(cp_sample *sample, cp_node_kind kind, int child)
+{
+    cp_node *node = &sample->nodes[sample->node_count++];
+    *node = (cp_node){kind, child, CP_NO_NODE, CP_IDENTITY, CP_IDENTITY, .canvas = cp_sample_size(sample)};
+    return node;
+}
+
+void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks)
+{
+    const cp_image *image = origin.image;
+    *sample = (cp_sample){sample->workspace,
+                          sample->room,
+                          sample->instances,
+                          sample->labelled,
+                          sample->layers,
+                          sample->nodes,
+                          origin,
+                          .step_name = "the pipeline",
+                          .width = image->info.width,
+                          .height = image->info.height,
+                          .fresh_eraser = {114, 114, 114}};
+    if (!cp_sample_has_room(sample, (cp_room){image->count, 1, 1}))
+        return;
+    add_layer(sample, image, CP_LAYER_SHOWN);
+    add_node(sample, CP_NODE_IMAGE, CP_NO_NODE);
+    sample->instance_count = (int)image->count;
     for (uint32_t i = 0; i < image->count; i++) {
-        const cp_annotation *annotation = cp_image_annotation(dataset, image, i);
+        const cp_annotation *annotation = cp_image_annotation(origin.dataset, image, i);
         bool shaped = annotation->shape_kind != CP_SHAPE_NONE && (with_masks || annotation->crowd);
         sample->instances[i] = (cp_instance){.annotation = annotation,
                                              .box = cp_annotation_box(annotation),
                                              .state = annotation->crowd ? CP_IGNORED : CP_LABELLED,
                                              .shaped = shaped,
                                              .has_mask = shaped};
-        if (!annotation->crowd)
-            sample->labelled[sample->labelled_count++] = i;
-    }
-}
-
-/* ---- Instances ---- */
-
-cp_rect cp_instance_reach(const cp_sample *sample, const cp_instance *instance)
-{
-    if (instance->measured)
-        return instance->mask.extent;
-    cp_box bounds = instance->shaped
-                        ? cp_map_box(sample->map, cp_box_of_rect(cp_annotation_extent(instance->annotation)))
-                        : instance->box;
-    bounds = cp_box_clip(bounds, sample->visible);
-    if (cp_box_empty(bounds))
-        return (cp_rect){0};
-    return instance->shaped ? cp_rect_intersect(cp_box_cover(bounds), cp_box_pixels(sample->visible))
-                            : cp_box_pixels(bounds);
-}
-
-cp_bitmap cp_instance_draw(cp_sample *sample, const cp_instance *instance, cp_rect window)
-{
-    uint64_t *words = sample->workspace->raster_words;
-    window = cp_rect_intersect(window, cp_instance_reach(sample, instance));
-    if (cp_raster_words(cp_rect_width(window), cp_rect_height(window)) > sample->workspace->raster_capacity) {
-        sample->fault = "an instance grew past the worst case that the transforms declare";
-        window = (cp_rect){0};
-    }
-    if (instance->shaped)
-        return cp_rasterize(cp_annotation_shape(sample->dataset, instance->annotation), sample->map, window,
-                            words);
-    cp_bitmap bitmap = cp_bitmap_clear(words, window);
-    cp_bitmap_fill_all(&bitmap);
-    return bitmap;
-}
-
-void cp_instance_measure(cp_sample *sample, cp_instance *instance)
-{
-    if (instance->measured)
-        return;
-    cp_bitmap bitmap = cp_instance_draw(sample, instance, cp_sample_canvas(sample));
-    instance->mask = cp_bitmap_measure(&bitmap);
-    instance->measured = true;
-}
-
-static void lose_sight(cp_sample *sample, cp_instance *instance)
-{
-    sample->counts.unseen += instance->state == CP_LABELLED;
-    instance->state = CP_GONE;
-}
-
-void cp_sample_tidy(cp_sample *sample)
-{
-    int kept = 0;
-    for (int i = 0; i < sample->labelled_count; i++)
-        if (cp_sample_instance(sample, i)->state == CP_LABELLED)
-            sample->labelled[kept++] = sample->labelled[i];
-    sample->labelled_count = kept;
-}
-
-void cp_sample_settle(cp_sample *sample)
-{
-    for (int i = 0; i < sample->labelled_count; i++) {
-        cp_instance *instance = cp_sample_instance(sample, i);
-        if (!instance->shaped)
-            continue;
-        cp_instance_measure(sample, instance);
-        if (!instance->mask.area)
-            lose_sight(sample, instance);
-        else if (cp_box_empty(instance->box)) /* the file's box did not hold all of the mask */
-            instance->box = cp_box_of_rect(instance->mask.extent);
     }
     cp_sample_tidy(sample);
 }
 
-static bool check_number(cp_sample *sample, int instance)
+cp_node *cp_sample_wrap(cp_sample *sample, cp_node_kind kind)
 {
-    if (instance >= 0 && instance < sample->labelled_count)
-        return true;
-    sample->fault = "an instance number is out of range";
-    return false;
+    if (!cp_sample_has_room(sample, (cp_room){.nodes = 1}))
+        return NULL;
+    cp_node *node = add_node(sample, kind, sample->root);
+    sample->root = sample->node_count - 1;
+    return node;
 }
 
-void cp_sample_drop(cp_sample *sample, int instance, cp_fate fate)
+cp_node *cp_sample_bake(cp_sample *sample, cp_node_kind kind, cp_filter filter)
 {
-    if (!check_number(sample, instance))
-        return;
-    cp_instance *dropped = cp_sample_instance(sample, instance);
-    if (dropped->state != CP_LABELLED)
-        return;
-    if (fate == CP_FATE_BOX) {
-        dropped->has_mask = false;
-    } else if (fate == CP_FATE_ERASE) {
-        dropped->state = CP_ERASED;
-        sample->eraser.first_recolor = sample->recolor_count;
-        sample->counts.erased++;
-    } else if (fate == CP_FATE_BACKGROUND) {
-        dropped->state = CP_GONE;
-        sample->counts.background++;
-    } else {
-        dropped->state = CP_IGNORED;
-        sample->counts.ignored++;
-    }
+    cp_node *node = cp_sample_has_room(sample, (cp_room){.layers = 1}) ? cp_sample_wrap(sample, kind) : NULL;
+    if (!node)
+        return NULL;
+    for (int i = 0; i < sample->layer_count; i++)
+        sample->layers[i].sealed = true;
+    node->layer = add_layer(sample, NULL, CP_LAYER_HELPER);
+    node->picture.size = node->canvas;
+    node->picture.filter = filter;
+    return node;
 }
 
-int cp_sample_instance_count(const cp_sample *sample)
+void cp_sample_append_labels(cp_sample *sample, const cp_sample *other)
 {
-    return sample->labelled_count;
-}
-
-int cp_sample_label(const cp_sample *sample, int instance)
-{
-    if (instance < 0 || instance >= sample->labelled_count)
-        return -1;
-    return (int)cp_sample_instance(sample, instance)->annotation->label;
-}
-
-void cp_sample_box(const cp_sample *sample, int instance, float box[4])
-{
-    cp_box found =
-        cp_sample_label(sample, instance) < 0 ? (cp_box){0} : cp_sample_instance(sample, instance)->box;
-    memcpy(box, (float[]){(float)found.x1, (float)found.y1, (float)found.x2, (float)found.y2},
-           4 * sizeof *box);
-}
-
-/* ---- Geometry ---- */
-
-/* Mirrors and whole shifts move a mask's pixels unchanged, so its measure moves with it. */
-static void move(cp_sample *sample, cp_map by, int width, int height)
-{
-    if (CP_MIN(width, height) < 1 || CP_MAX(width, height) > CP_MAX_SIDE) {
-        sample->fault = "a side of the sample would be below 1 or above 65500 pixels";
-        return;
-    }
-    bool keeps_pixels = fabs(by.x.scale) == 1 && fabs(by.y.scale) == 1;
-    sample->width = width;
-    sample->height = height;
-    sample->map = cp_map_then(sample->map, by);
-    sample->visible = cp_map_box(by, sample->visible);
-    for (int i = 0; i < sample->fill_count; i++)
-        sample->fills[i].region = cp_map_box(by, sample->fills[i].region);
-    for (cp_instance *instance = sample->instances; instance < sample->instances + sample->instance_count;
+    for (cp_instance *instance = other->instances; instance < other->instances + other->instance_count;
          instance++) {
-        if (instance->state == CP_GONE)
-            continue;
-        instance->box = cp_map_box(by, instance->box);
-        instance->measured &= keeps_pixels;
-        if (instance->measured) {
-            cp_mask_measure *mask = &instance->mask;
-            mask->center_x = cp_axis_apply(by.x, mask->center_x);
-            mask->center_y = cp_axis_apply(by.y, mask->center_y);
-            mask->extent = cp_box_cover(cp_map_box(by, cp_box_of_rect(mask->extent)));
-        }
+        instance->layer = (uint16_t)(instance->layer + sample->layer_count);
+        instance->covers_first += sample->instance_count;
+        instance->covers_end += sample->instance_count;
     }
+    sample->layer_count += other->layer_count;
+    sample->instance_count += other->instance_count;
 }
 
-void cp_sample_resize(cp_sample *sample, int width, int height)
+int cp_sample_take_partner(cp_sample *sample, cp_sample *partner, int x, int y)
 {
-    move(sample, (cp_map){{(double)width / sample->width, 0}, {(double)height / sample->height, 0}}, width,
-         height);
-}
-
-void cp_sample_flip(cp_sample *sample, bool horizontal, bool vertical)
-{
-    cp_map by = {horizontal ? (cp_axis){-1, sample->width} : (cp_axis){1, 0},
-                 vertical ? (cp_axis){-1, sample->height} : (cp_axis){1, 0}};
-    move(sample, by, sample->width, sample->height);
-}
-
-void cp_sample_clip_boxes(cp_sample *sample)
-{
-    for (int i = 0; i < sample->instance_count; i++)
-        sample->instances[i].box = cp_box_clip(sample->instances[i].box, sample->visible);
-}
-
-void cp_sample_crop_to(cp_sample *sample, cp_rect part, bool clip_boxes)
-{
-    move(sample, cp_map_shift(-part.x1, -part.y1), cp_rect_width(part), cp_rect_height(part));
-    cp_rect canvas = cp_sample_canvas(sample);
-    sample->visible = cp_box_clip(sample->visible, cp_box_of_rect(canvas));
-    for (int i = 0; i < sample->fill_count; i++)
-        sample->fills[i].region = cp_box_clip(sample->fills[i].region, cp_box_of_rect(canvas));
-    /* A later resize must not reach past this crop. After a resize, the pixels just outside it still count.
-     */
-    if (fabs(sample->map.x.scale) == 1 && fabs(sample->map.y.scale) == 1 && !cp_box_empty(sample->visible))
-        sample->taps = cp_rect_intersect(
-            sample->taps, cp_box_cover(cp_map_box(cp_map_inverse(sample->map), sample->visible)));
-
-    for (cp_instance *instance = sample->instances; instance < sample->instances + sample->instance_count;
-         instance++) {
-        if (instance->state == CP_GONE)
-            continue;
-        instance->measured &= cp_rect_contains(canvas, instance->mask.extent);
-        cp_box clipped = cp_box_clip(instance->box, sample->visible);
-        if (instance->shaped ? cp_rect_empty(cp_instance_reach(sample, instance)) : cp_box_empty(clipped))
-            lose_sight(sample, instance);
-        else if (clip_boxes)
-            instance->box = clipped;
+    int first = sample->node_count;
+    sample->fault = sample->fault ? sample->fault : partner->fault;
+    cp_sample_move_labels(partner, partner->nodes[partner->root].place = cp_affine_shift(x, y));
+    for (cp_node *node = partner->nodes; node < partner->nodes + partner->node_count; node++) {
+        node->child += node->child == CP_NO_NODE ? 0 : first;
+        node->next += node->next == CP_NO_NODE ? 0 : first;
+        node->layer += sample->layer_count;
+        node->first_instance += sample->instance_count;
+        node->end_instance += sample->instance_count;
     }
+    sample->node_count += partner->node_count;
+    cp_sample_append_labels(sample, partner);
+    if (partner->counts.erased && !sample->counts.erased)
+        memcpy(sample->eraser, partner->eraser, sizeof sample->eraser);
+    sample->counts.unseen += partner->counts.unseen;
+    sample->counts.ignored += partner->counts.ignored;
+    sample->counts.erased += partner->counts.erased;
+    sample->counts.background += partner->counts.background;
     cp_sample_tidy(sample);
+    return first + partner->root;
 }
 
-void cp_sample_crop(cp_sample *sample, int x, int y, int width, int height)
+void cp_sample_paint_over(cp_sample *sample, const cp_rect *rects, int count, const float rgb[3])
 {
-    if (x < 0 || y < 0 || width < 1 || height < 1 || width > sample->width - x || height > sample->height - y)
-        sample->fault = "a crop must lie within the sample";
-    else
-        cp_sample_crop_to(sample, (cp_rect){x, y, x + width, y + height}, true);
-}
-
-void cp_sample_pad_with(cp_sample *sample, cp_rect canvas, const float rgb[3])
-{
-    if (cp_rect_contains(cp_sample_canvas(sample), canvas))
+    cp_node *last = &sample->nodes[sample->root];
+    if (!cp_sample_has_room(sample, (cp_room){.nodes = 1 + (size_t)count}))
         return;
-    if (sample->fill_count == CP_MAX_FILLS) {
-        sample->fault = "a sample can be padded at most 16 times";
-        return;
+    cp_sample_wrap(sample, CP_NODE_PLACE);
+    for (const cp_rect *rect = rects; rect < rects + count; rect++) {
+        last->next = sample->node_count;
+        last = add_node(sample, CP_NODE_PLACE, CP_NO_NODE);
+        last->canvas = (cp_size){cp_rect_width(*rect), cp_rect_height(*rect)};
+        last->place = cp_affine_shift(rect->x1, rect->y1);
+        last->paint = (cp_paint){{rgb[0], rgb[1], rgb[2]}, sample->normalized};
     }
-    sample->fills[sample->fill_count++] = (cp_fill){
-        cp_box_of_rect(canvas), {{rgb[0], rgb[1], rgb[2]}, sample->recolor_count, sample->normalized}};
-    move(sample, cp_map_shift(-canvas.x1, -canvas.y1), cp_rect_width(canvas), cp_rect_height(canvas));
 }
-
-void cp_sample_pad(cp_sample *sample, int left, int top, int right, int bottom, const uint8_t rgb[3])
-{
-    if (CP_MIN(CP_MIN(left, top), CP_MIN(right, bottom)) < 0 ||
-        CP_MAX(CP_MAX(left, top), CP_MAX(right, bottom)) > CP_MAX_SIDE)
-        sample->fault = "padding must be from 0 to 65500 pixels";
-    else
-        cp_sample_pad_with(sample, (cp_rect){-left, -top, sample->width + right, sample->height + bottom},
-                           (float[]){rgb[0], rgb[1], rgb[2]});
-}
-
-/* ---- The rest ---- */
 
 void cp_sample_recolor(cp_sample *sample, cp_recolor_fn fn, const double *values, int value_count)
 {
-    if (sample->normalized) {
+    if (sample->normalized)
         sample->fault = "colours cannot be changed after Normalize, so put it later";
-    } else if (!fn || sample->recolor_count == CP_MAX_RECOLORS || value_count < 0 ||
-               value_count > CP_RECOLOR_VALUES) {
-        sample->fault = "a sample takes at most 16 recolouring functions, of at most 8 values each";
-    } else {
-        cp_recolor *recolor = &sample->recolors[sample->recolor_count++];
-        recolor->fn = fn;
-        for (int i = 0; i < value_count; i++)
-            recolor->values[i] = values[i];
-    }
+    else if (!fn || value_count < 0 || value_count > CP_RECOLOR_VALUES)
+        sample->fault = "recolouring takes a function, and at most 8 values";
+    cp_node *node = cp_sample_wrap(sample, CP_NODE_RECOLOR);
+    if (!node)
+        return;
+    node->recolor.fn = fn;
+    for (int i = 0; i < CP_RECOLOR_VALUES; i++)
+        node->recolor.values[i] = i < value_count ? values[i] : 0;
+    if (sample->counts.erased)
+        fn(&sample->eraser[0], &sample->eraser[1], &sample->eraser[2], 1, node->recolor.values);
 }
 
 double cp_sample_random(cp_sample *sample)

@@ -34,14 +34,18 @@ static void show_op(cli_call *call, style form, const cp_op *op)
     if (form == TEXT) {
         printf("%s\n", op->name);
         cli_print_wrapped(2, 0, op->help);
+        if (op->differences)
+            cli_print_wrapped(2, 0, op->differences);
     } else if (form == MARKDOWN) {
-        printf("### %s\n\n%s\n%s", op->name, op->help,
+        printf("### %s\n\n%s\n%s%s%s%s", op->name, op->help, op->differences ? "\n**Differences.** " : "",
+               op->differences ? op->differences : "", op->differences ? "\n" : "",
                op->args->kind == CP_ARG_UNUSED
                    ? ""
                    : "\n| argument | takes | default | |\n| --- | --- | --- | --- |\n");
     }
     cp_put_open(&call->json, op->name, '{');
     cp_put_string(&call->json, "help", op->help);
+    cp_put_string(&call->json, "differences", op->differences ? op->differences : "");
     cp_put_open(&call->json, "arguments", '{');
     cp_buffer unused = {0};
     for (const cp_arg *arg = op->args; arg->name; arg++) {

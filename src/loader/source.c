@@ -1,0 +1,201 @@
+/* Resampling an image or a picture. Under a map that keeps the axes, rows are taken in order, as the decoder
+ * makes them. Any other map needs all of its window at once. */
+#include "loader/canvas.h"
+
+int cp_reduction_for(const cp_image *image, double scale)
+{
+    return image->info.format != CP_FORMAT_JPEG || scale > 0.5 ? 1 : scale > 0.25 ? 2 : 4;
+}
+
+static bool goes_by_rows(const cp_source *source, const cp_region *region)
+{
+    return cp_affine_is_straight(source->back) && !region->count;
+}
+
+/* ---- By rows ---- */
+
+/* One axis of the way back to the source. */
+typedef struct {
+    cp_axis axis;
+    int first, last; /* the pixels that may be drawn on */
+    bool nearest;
+    int unit;
+} source_axis;
+
+typedef struct {
+    int pixel;
+    int weight; /* of the next pixel, which is not read if this is zero */
+} tap;
+
+static source_axis across_of(const cp_source *s)
+{
+    return (source_axis){cp_affine_axes(s->back).x, s->taps.x1, s->taps.x2 - 1, s->nearest,
+                         CP_COLUMN_WEIGHT_ONE};
+}
+
+static source_axis down_of(const cp_source *s)
+{
+    return (source_axis){cp_affine_axes(s->back).y, s->taps.y1, s->taps.y2 - 1, s->nearest,
+                         CP_ROW_WEIGHT_ONE};
+}
+
+static inline tap find_tap(source_axis source, int position)
+{
+    double center = cp_axis_apply(source.axis, position + 0.5) - 0.5;
+    center = CP_CLAMP(center, source.first, source.last);
+    if (source.nearest)
+        return (tap){cp_floor(center + 0.5), 0};
+    int64_t fixed =
+        (int64_t)(center * source.unit + 0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
+    return (tap){(int)(fixed / source.unit), (int)(fixed % source.unit)};
+}
+
+/* The pixels that the positions from `start` to `end` draw on. */
+static void find_span(source_axis source, int start, int end, int *first, int *past)
+{
+    tap a = find_tap(source, start), b = find_tap(source, end - 1);
+    *first = CP_MIN(a.pixel, b.pixel);
+    *past = CP_MAX(a.pixel + (a.weight > 0), b.pixel + (b.weight > 0)) + 1;
+}
+
+static const uint8_t *source_row(const cp_renderer *renderer, const cp_source *source, int y)
+{
+    if (source->picture.pixels)
+        return cp_picture_at(&source->picture, 0, y - source->window.y1);
+    return cp_decoder_row(renderer->decoder, y);
+}
+
+static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_rect shown)
+{
+    const cp_renderer *renderer = canvas->renderer;
+    uint8_t *const *planes = renderer->planes;
+    int count = cp_rect_width(shown);
+    for (int i = 0; i < count; i++) {
+        tap column = find_tap(across_of(source), shown.x1 + i);
+        renderer->taps.starts[i] = 3 * (column.pixel - source->window.x1);
+        renderer->taps.weights[i][0] = (int16_t)(CP_COLUMN_WEIGHT_ONE - column.weight);
+        renderer->taps.weights[i][1] = (int16_t)column.weight;
+    }
+    for (int i = 0; i < cp_rect_height(shown); i++) {
+        int y = source->back.yy > 0 ? shown.y1 + i : shown.y2 - 1 - i; /* the decoder only goes down */
+        tap row = find_tap(down_of(source), y);
+        const uint8_t *upper = source_row(renderer, source, row.pixel);
+        const uint8_t *lower = row.weight ? source_row(renderer, source, row.pixel + 1) : upper;
+        if (!upper || !lower)
+            return;
+        renderer->kernels->blend_rows(upper, lower, row.weight, renderer->blended,
+                                      3 * cp_rect_width(source->window));
+        renderer->kernels->blend_columns(renderer->blended, renderer->taps, planes[0], planes[1], planes[2],
+                                         count);
+        cp_canvas_put_row(canvas, (cp_rect){shown.x1, y, shown.x2, y + 1});
+    }
+}
+
+/* ---- By pixels ---- */
+
+enum { FRACTION_BITS = 32, WEIGHT_BITS = 8 };
+
+static int64_t to_fixed(double value)
+{
+    return llrint(ldexp(CP_CLAMP(value, -1e9, 1e9), FRACTION_BITS));
+}
+
+/* A pixel's channels, far enough apart to be weighted together. */
+static inline uint64_t spread(const uint8_t *rgb)
+{
+    return rgb[0] | (uint64_t)rgb[1] << 21 | (uint64_t)rgb[2] << 42;
+}
+
+void cp_source_sample_row(const cp_renderer *renderer, const cp_source *source, cp_rect row)
+{
+    const int64_t half_weight = (int64_t)1 << (FRACTION_BITS - WEIGHT_BITS - 1), one = 1 << WEIGHT_BITS;
+    const uint64_t lanes = 1 | (uint64_t)1 << 21 | (uint64_t)1 << 42;
+    cp_point start = cp_affine_apply(source->back, (cp_point){row.x1 + 0.5, row.y1 + 0.5});
+    double shift = source->nearest ? 0 : 0.5;
+    int64_t x = to_fixed(start.x - shift - source->window.x1) + half_weight,
+            step_x = to_fixed(source->back.xx),
+            y = to_fixed(start.y - shift - source->window.y1) + half_weight,
+            step_y = to_fixed(source->back.yx), last_x = (cp_rect_width(source->window) - 1) * one,
+            last_y = (cp_rect_height(source->window) - 1) * one, kept_weight = source->nearest ? 0 : one - 1;
+    const uint8_t *pixels = source->picture.pixels;
+    size_t stride = source->picture.stride;
+    uint8_t *red = renderer->planes[0], *green = renderer->planes[1], *blue = renderer->planes[2];
+    for (int i = 0, count = cp_rect_width(row); i < count; i++, x += step_x, y += step_y) {
+        int64_t at_x = CP_CLAMP(x >> (FRACTION_BITS - WEIGHT_BITS), 0, last_x),
+                at_y = CP_CLAMP(y >> (FRACTION_BITS - WEIGHT_BITS), 0, last_y);
+        uint64_t right = (uint64_t)(at_x & kept_weight), down = (uint64_t)(at_y & kept_weight);
+        const uint8_t *upper = pixels + (size_t)(at_y >> WEIGHT_BITS) * stride + 3 * (at_x >> WEIGHT_BITS),
+                      *lower = down ? upper + stride : upper;
+        /* Each row's sum keeps five bits of its fraction, so that the next still fits its lane. */
+        uint64_t above = (spread(upper) * ((uint64_t)one - right) + spread(upper + 3) * right) >> 3 &
+                         0x1fff * lanes,
+                 below = (spread(lower) * ((uint64_t)one - right) + spread(lower + 3) * right) >> 3 &
+                         0x1fff * lanes,
+                 sum = above * ((uint64_t)one - down) + below * down + (lanes << 12);
+        red[i] = (uint8_t)(sum >> 13);
+        green[i] = (uint8_t)(sum >> 34);
+        blue[i] = (uint8_t)(sum >> 55);
+    }
+}
+
+/* ---- Either ---- */
+
+void cp_source_find_window(cp_source *source, const cp_region *region)
+{
+    cp_rect shown = cp_box_pixels(region->bounds), *window = &source->window, taps = source->taps;
+    if (goes_by_rows(source, region)) {
+        find_span(across_of(source), shown.x1, shown.x2, &window->x1, &window->x2);
+        find_span(down_of(source), shown.y1, shown.y2, &window->y1, &window->y2);
+        return;
+    }
+    cp_region drawn_on = *region;
+    cp_region_move(&drawn_on, source->back);
+    cp_box b = drawn_on.bounds;
+    *window = cp_box_cover(
+        (cp_box){CP_CLAMP(b.x1 - 1, taps.x1, taps.x2 - 1), CP_CLAMP(b.y1 - 1, taps.y1, taps.y2 - 1),
+                 CP_CLAMP(b.x2 + 1, taps.x1 + 1, taps.x2), CP_CLAMP(b.y2 + 1, taps.y1 + 1, taps.y2)});
+}
+
+void cp_source_draw(const cp_canvas *canvas, const cp_source *source, const cp_region *region)
+{
+    cp_rect shown = cp_box_pixels(region->bounds);
+    if (goes_by_rows(source, region)) {
+        draw_by_rows(canvas, source, shown);
+        return;
+    }
+    for (int y = shown.y1; y < shown.y2; y++) {
+        cp_rect row = cp_region_row(region, y);
+        if (cp_rect_empty(row))
+            continue;
+        cp_source_sample_row(canvas->renderer, source, row);
+        cp_canvas_put_row(canvas, row);
+    }
+}
+
+cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, const cp_region *region)
+{
+    cp_renderer *renderer = canvas.renderer;
+    const cp_image *image = renderer->failed_image = layer->image;
+    double scale = fmax(hypot(map.xx, map.yx), hypot(map.xy, map.yy));
+    int reduction = renderer->exact || layer->nearest ? 1 : cp_reduction_for(image, scale);
+    cp_map reduce = cp_reduced_map(&image->info, reduction);
+    cp_source source = {cp_affine_then(cp_affine_inverse(map), cp_affine_of(reduce)),
+                        cp_box_cover(cp_map_box(reduce, cp_box_of_rect(layer->taps))),
+                        .nearest = layer->nearest};
+    cp_source_find_window(&source, region);
+    cp_decode_request request = {cp_dataset_text(canvas.sample->origin.dataset, image->path), &image->info,
+                                 reduction, .window = source.window};
+    cp_picture whole;
+    if (renderer->cache && cp_image_cache_get(renderer->cache, image, reduction, renderer->decoder, &whole)) {
+        source.picture = cp_picture_view(&whole, source.window);
+    } else if (!goes_by_rows(&source, region)) {
+        cp_render_target decoded;
+        CP_TRY(cp_canvas_borrow(&canvas, source.window, CP_NHWC, &decoded));
+        source.picture = cp_target_picture(&decoded);
+        CP_TRY(cp_decode(renderer->decoder, &request, &source.picture, canvas.error));
+    }
+    if (!source.picture.pixels)
+        cp_decoder_begin(renderer->decoder, &request);
+    cp_source_draw(&canvas, &source, region);
+    return source.picture.pixels ? CP_OK : cp_decoder_end(renderer->decoder, canvas.error);
+}

@@ -1,0 +1,60 @@
+/* The range of what a pipeline can make of an image. Each transform widens it; the memory plan reads it. */
+#ifndef CP_TRANSFORMS_BOUNDS_H
+#define CP_TRANSFORMS_BOUNDS_H
+
+#include "transforms/sample.h"
+
+/* An annotation's span is the longer side of the pixels that it can touch. */
+typedef struct {
+    double longest;             /* of any annotation */
+    double count, sum, squares; /* of those that can have masks */
+} cp_spans;
+
+typedef struct {
+    cp_size least, most;
+    double min_scale;
+    size_t max_instances, max_masks;
+    cp_spans spans;
+    cp_room room;
+
+    /* Of all the steps so far. */
+    cp_size largest_drawn;   /* instance */
+    cp_size largest_picture; /* that a node renders at its own size */
+} cp_bounds;
+
+cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool with_masks);
+
+/* Widens them to cover the other case too. */
+void cp_bounds_include(cp_bounds *bounds, const cp_bounds *other);
+
+/* Adds so many partners' instances and parts. */
+void cp_bounds_add(cp_bounds *bounds, const cp_bounds *partner, size_t count);
+
+/* Spans grow by at most `most`, and the picture shrinks to no less than `least`. */
+void cp_bounds_scale(cp_bounds *bounds, double least, double most);
+
+/* For cp_sample_bake. */
+void cp_bounds_bake(cp_bounds *bounds);
+
+/* Follows each change of size. */
+void cp_bounds_settle(cp_bounds *bounds);
+
+size_t cp_bounds_packed_bytes(const cp_bounds *bounds, int stride);
+
+static inline cp_size cp_size_larger(cp_size a, cp_size b)
+{
+    return (cp_size){CP_MAX(a.width, b.width), CP_MAX(a.height, b.height)};
+}
+
+static inline cp_size cp_size_smaller(cp_size a, cp_size b)
+{
+    return (cp_size){CP_MIN(a.width, b.width), CP_MIN(a.height, b.height)};
+}
+
+/* Sides past the limit stay past it, for the sample to refuse. */
+static inline int cp_to_side(double length)
+{
+    return (int)CP_CLAMP(length, 1, CP_MAX_SIDE + 1);
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* What the transforms that mix images share. */
+#ifndef CP_TRANSFORMS_MIXING_H
+#define CP_TRANSFORMS_MIXING_H
+
+#include "transforms/pipeline.h"
+
+#define CP_CACHE_ARGS                             \
+    {"max_cached_images", .kind = CP_ARG_UNUSED}, \
+    {                                             \
+        "random_pop", .kind = CP_ARG_UNUSED       \
+    }
+
+#define CP_CACHE_DIFFERENCES                                                                                 \
+    "Partners are drawn afresh from the whole dataset, not from a worker's last few samples, so batches do " \
+    "not "                                                                                                   \
+    "depend on the threads and the first samples are mixed too."
+
+/* For a step whose partners come from the steps before it, or else from those before any mixing. */
+const char *cp_prepare_mix(cp_step *step, cp_pipeline *pipeline, bool after_earlier_mixes);
+
+/* Resizes, keeping the shape, to the largest size that a frame holds. Sides are rounded down. */
+void cp_sample_fit_within(cp_sample *sample, cp_size frame);
+void cp_bound_fit_within(cp_bounds *bounds, cp_size frame);
+
+/* Makes its shown layers something else. */
+void cp_sample_recast_layers(cp_sample *sample, cp_layer_role role);
+
+#endif

@@ -1,0 +1,155 @@
+/* MMDetection's RandomAffine and Rotate. */
+#include "transforms/op.h"
+#include "transforms/warp.h"
+
+#define RECOMPUTE_ARG                                                                                  \
+    {                                                                                                  \
+        "recompute_bbox", CP_ARG_BOOL, "false", .help = "not in MMDetection: fit each box to its mask" \
+    }
+
+static const char *prepare_turn(cp_step *step, int color, cp_pipeline *pipeline)
+{
+    const char *fault = cp_count_turn(pipeline);
+    return fault ? fault : cp_prepare_color(step, color, pipeline);
+}
+
+/* ---- RandomAffine ---- */
+
+enum { ANGLE, SHIFT, SCALES, SHEAR, BORDER, COLOR, CLIP_BOXES, FIT_BOXES };
+
+static const char *prepare_affine(cp_step *step, cp_pipeline *pipeline)
+{
+    return prepare_turn(step, COLOR, pipeline);
+}
+
+static double draw_within(const cp_step *step, int arg, cp_sample *sample)
+{
+    return cp_random_between(&sample->random, -1, 1) * cp_arg_number(step, arg);
+}
+
+static cp_size bordered(const cp_step *step, cp_size size)
+{
+    cp_size border = cp_arg_size(step, BORDER, 0);
+    return (cp_size){size.width + 2 * border.width, size.height + 2 * border.height};
+}
+
+static bool apply_affine(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    cp_warp warp = {.size = bordered(step, cp_sample_size(sample)),
+                    .clip_boxes = cp_arg_int(step, CLIP_BOXES)};
+    double angle = draw_within(step, ANGLE, sample), scale = cp_arg_draw(step, SCALES, sample);
+    cp_affine then = CP_IDENTITY;
+    then.xy = tan(draw_within(step, SHEAR, sample) * CP_PI / 180);
+    then.yx = tan(draw_within(step, SHEAR, sample) * CP_PI / 180);
+    then.x0 = draw_within(step, SHIFT, sample) * warp.size.width;
+    then.y0 = draw_within(step, SHIFT, sample) * warp.size.height;
+    warp.map = cp_affine_about(cp_affine_then(cp_affine_turn(angle, scale), then), (cp_point){0.5, 0.5});
+    cp_arg_color(step, COLOR, warp.rgb);
+    cp_sample_warp(sample, &warp);
+    if (cp_arg_int(step, FIT_BOXES))
+        cp_sample_fit_boxes(sample);
+    return true;
+}
+
+static void bound_affine(const cp_step *step, cp_bounds *bounds)
+{
+    const double *scales = step->values[SCALES].numbers,
+                 shear = tan(cp_arg_number(step, SHEAR) * CP_PI / 180);
+    cp_size least = bordered(step, bounds->least), most = bordered(step, bounds->most);
+    cp_bounds_scale(bounds, fmin(scales[0], scales[1]) * (1 - shear),
+                    fmax(scales[0], scales[1]) * cp_turned_span(step, ANGLE) * (1 + shear));
+    bounds->least = (cp_size){cp_to_side(least.width), cp_to_side(least.height)};
+    bounds->most = (cp_size){cp_to_side(most.width), cp_to_side(most.height)};
+}
+
+const cp_op cp_op_random_affine = {
+    .name = "RandomAffine",
+    .help = "Scales, turns and shears about the first pixel, and then shifts. A box becomes the one around "
+            "its corners.",
+    .differences =
+        "Masks follow too. Boxes move exactly as the pixels do, where MMDetection's turn about a point half "
+        "a pixel away. The picture's edge is sharp, not blended with the border.",
+    .args =
+        (const cp_arg[]){
+            [ANGLE] = {"max_rotate_degree", CP_ARG_NUMBER, "10", .max = 360, .help = "either way"},
+            [SHIFT] = {"max_translate_ratio", CP_ARG_NUMBER, "0.1", .max = 1,
+                       .help = "of each side, either way"},
+            [SCALES] = {"scaling_ratio_range", CP_ARG_PAIR, "[0.5, 1.5]", .min = 0.01, .max = 100,
+                        .help = "least and most"},
+            [SHEAR] = {"max_shear_degree", CP_ARG_NUMBER, "2", .max = 40,
+                       .help = "along each axis, either way"},
+            [BORDER] = {"border", CP_ARG_PAIR, "[0, 0]", .min = -CP_MAX_SIDE, .max = CP_MAX_SIDE,
+                        .whole = true, .help = "twice this is added to the width and height"},
+            [COLOR] = {"border_val", CP_ARG_COLOR, "114", .min = -255, .max = 255,
+                       .help = "as Pad's pad_val"},
+            [CLIP_BOXES] = {"bbox_clip_border", CP_ARG_BOOL, "true", .help = "clip boxes to the sample"},
+            [FIT_BOXES] = RECOMPUTE_ARG,
+            {0},
+        },
+    .prepare = prepare_affine,
+    .apply = apply_affine,
+    .bound = bound_affine,
+};
+
+/* ---- Rotate ---- */
+
+enum { CHANCE, LEVEL, LEAST, MOST, REVERSAL, ROTATE_COLOR, INTERPOLATION, ROTATE_FIT_BOXES };
+
+static const char *prepare_rotate(cp_step *step, cp_pipeline *pipeline)
+{
+    step->chance = cp_arg_number(step, CHANCE);
+    return cp_arg_number(step, LEAST) > cp_arg_number(step, MOST)
+               ? "min_mag must not exceed max_mag"
+               : prepare_turn(step, ROTATE_COLOR, pipeline);
+}
+
+static bool apply_rotate(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    double level = cp_arg_given(step, LEVEL) ? cp_arg_number(step, LEVEL) / 10 : cp_sample_random(sample),
+           least = cp_arg_number(step, LEAST),
+           angle = round(10 * (least + level * (cp_arg_number(step, MOST) - least))) / 10;
+    if (cp_sample_random(sample) >= cp_arg_number(step, REVERSAL))
+        angle = -angle;
+    cp_warp warp = {
+        cp_affine_about(cp_affine_turn(angle, 1), (cp_point){sample->width / 2.0, sample->height / 2.0}),
+        cp_sample_size(sample), .nearest = cp_arg_int(step, INTERPOLATION), .clip_boxes = true};
+    cp_arg_color(step, ROTATE_COLOR, warp.rgb);
+    cp_sample_warp(sample, &warp);
+    if (cp_arg_int(step, ROTATE_FIT_BOXES))
+        cp_sample_fit_boxes(sample);
+    return true;
+}
+
+static void bound_rotate(const cp_step *step, cp_bounds *bounds)
+{
+    cp_bounds_scale(bounds, 1, cp_turned_span(step, MOST) + 0.001); /* angles are rounded */
+}
+
+const cp_op cp_op_rotate = {
+    .name = "Rotate",
+    .help = "Turns the sample about its centre, keeping its size. A box becomes the one around its corners.",
+    .differences = "As RandomAffine's. The border of a mask is empty, and that of a semantic map is 255.",
+    .args =
+        (const cp_arg[]){
+            [CHANCE] = {"prob", CP_ARG_NUMBER, "1", .max = 1, .help = "the chance that it runs"},
+            [LEVEL] = {"level", CP_ARG_NUMBER, .max = 10,
+                       .help = "0 for min_mag and 10 for max_mag; without it, random"},
+            [LEAST] = {"min_mag", CP_ARG_NUMBER, "0", .max = 180, .help = "degrees"},
+            [MOST] = {"max_mag", CP_ARG_NUMBER, "30", .max = 180, .help = "degrees"},
+            [REVERSAL] = {"reversal_prob", CP_ARG_NUMBER, "0.5", .max = 1,
+                          .help = "the chance that it turns clockwise"},
+            [ROTATE_COLOR] = {"img_border_value", CP_ARG_COLOR, "128", .min = -255, .max = 255,
+                              .help = "as Pad's pad_val"},
+            [INTERPOLATION] = {"interpolation", CP_ARG_CHOICE, "\"bilinear\"",
+                               .choices = CP_CHOICES("bilinear", "nearest"), .help = "for the image"},
+            [ROTATE_FIT_BOXES] = RECOMPUTE_ARG,
+            {"mask_border_value", .kind = CP_ARG_UNUSED},
+            {"seg_ignore_label", .kind = CP_ARG_UNUSED},
+            {0},
+        },
+    .prepare = prepare_rotate,
+    .apply = apply_rotate,
+    .bound = bound_rotate,
+};

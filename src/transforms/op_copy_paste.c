@@ -1,0 +1,147 @@
+#include <string.h>
+
+#include "transforms/mixing.h"
+
+enum { MOST, BOX_CHANGE, LEAST_AREA, SELECTED, BY_BOX, DROPPED };
+
+static const char *prepare(cp_step *step, cp_pipeline *pipeline)
+{
+    if (!pipeline->with_masks && !cp_arg_int(step, BY_BOX))
+        return "it pastes masks, so set with_mask in LoadAnnotations, or paste_by_box here";
+    pipeline->pictures++;
+    return cp_prepare_mix(step, pipeline, false);
+}
+
+/* Marks those to paste. The others do not show, so they are neither labelled nor counted. Returns how many.
+ */
+static int choose(const cp_step *step, cp_sample *sample, cp_sample *partner, uint8_t bit)
+{
+    cp_sample_settle(partner);
+    cp_keyed *order = sample->workspace->order;
+    int count = 0;
+    for (int i = 0; i < partner->instance_count; i++) {
+        cp_instance *instance = &partner->instances[i];
+        if (instance->state == CP_LABELLED && (instance->shaped || cp_arg_int(step, BY_BOX)))
+            order[count++] = (cp_keyed){cp_sample_random(sample), (uint32_t)i};
+        instance->state = CP_GONE;
+    }
+    cp_sort_keyed(order, (size_t)count);
+    if (cp_arg_int(step, SELECTED))
+        count = cp_random_int(&sample->random, 0, CP_MIN(count, cp_arg_int(step, MOST) - 1));
+    for (int i = 0; i < count; i++) {
+        partner->instances[order[i].index].state = CP_LABELLED;
+        partner->instances[order[i].index].pasted_by |= bit;
+    }
+    partner->counts = (cp_counts){0};
+    return count;
+}
+
+/* The renderer needs the partner's layers as they are now, whatever later steps crop away. */
+static void freeze_layers(cp_sample *sample, int first)
+{
+    size_t count = (size_t)(sample->layer_count - first);
+    if (!cp_sample_has_room(sample, (cp_room){.layers = count}))
+        return;
+    cp_layer *copies =
+        memcpy(sample->layers + sample->layer_count, sample->layers + first, count * sizeof *copies);
+    for (cp_layer *layer = copies; layer < copies + count; layer++) {
+        layer->role = CP_LAYER_HELPER;
+        layer->frozen = layer->sealed = true;
+    }
+    sample->layer_count += (int)count;
+}
+
+static void judge_covered(const cp_step *step, cp_sample *sample, int number)
+{
+    cp_instance *instance = cp_sample_instance(sample, number);
+    if (!instance->shaped && !instance->covered)
+        return;
+    cp_instance_measure(sample, instance);
+    cp_mask_measure left = instance->mask;
+    cp_box old = instance->box, new = instance->box = cp_box_of_rect(left.extent);
+    instance->measured = instance->shaped;
+    double change = fmax(fmax(fabs(new.x1 - old.x1), fabs(new.y1 - old.y1)),
+                         fmax(fabs(new.x2 - old.x2), fabs(new.y2 - old.y2)));
+    if (!left.area)
+        cp_instance_lose(sample, instance);
+    else if (change > cp_arg_number(step, BOX_CHANGE) && (double)left.area <= cp_arg_number(step, LEAST_AREA))
+        cp_sample_drop(sample, number, (cp_fate)cp_arg_int(step, DROPPED));
+}
+
+static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    cp_sample partner;
+    uint8_t bit = (uint8_t)(1 << step->mix);
+    if (!cp_pipeline_plan_partner(pipeline, step, sample, &partner))
+        return false;
+    cp_sample_crop_to(&partner, cp_rect_intersect(cp_sample_canvas(&partner), cp_sample_canvas(sample)),
+                      true);
+    if (!choose(step, sample, &partner, bit))
+        return true;
+    int own = sample->instance_count, own_labelled = sample->labelled_count,
+        first_layer = sample->layer_count;
+    cp_sample_recast_layers(&partner, CP_LAYER_PASTED);
+    sample->nodes[sample->root].next = cp_sample_take_partner(sample, &partner, 0, 0);
+    freeze_layers(sample, first_layer);
+    cp_node *paste = cp_sample_wrap(sample, CP_NODE_PASTE);
+    if (!paste)
+        return false;
+    paste->first_instance = own;
+    paste->end_instance = sample->instance_count;
+    paste->paste.layer_shift = partner.layer_count;
+    paste->paste.bit = bit;
+    for (cp_instance *cover = sample->instances + own; cover < sample->instances + sample->instance_count;
+         cover++) {
+        if (!(cover->pasted_by & bit))
+            continue;
+        cover->covers_first = 0; /* any that it covered already lie just past the sample's own */
+        cover->covers_end = cover->nudged ? cover->covers_end : own;
+        cp_sample_mark_covered(sample, cover);
+    }
+    for (int i = 0; i < own_labelled; i++)
+        judge_covered(step, sample, i);
+    return true;
+}
+
+static void bound_partner(const cp_step *step, cp_bounds *partner)
+{
+    size_t most = cp_arg_int(step, SELECTED) ? (size_t)cp_arg_int(step, MOST) : SIZE_MAX;
+    partner->max_instances = CP_MIN(partner->max_instances, most);
+    partner->max_masks = CP_MIN(partner->max_masks, most);
+    partner->room.layers = cp_size_mul(partner->room.layers, 2);
+}
+
+static void bound_mix(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner)
+{
+    (void)step;
+    cp_bounds_add(bounds, partner, 1);
+}
+
+const cp_op cp_op_copy_paste = {
+    .name = "CopyPaste",
+    .help = "Pastes instances of another sample, chosen as Mosaic's are, where they lie in it. The instances "
+            "under them "
+            "lose those pixels, and boxes are fitted to what is left.",
+    .differences =
+        "The two may differ in size. Crowd regions are not pasted. What is left of an instance that is "
+        "mostly covered joins the ignore map, where MMDetection leaves it as background.",
+    .args =
+        (const cp_arg[]){
+            [MOST] = {"max_num_pasted", CP_ARG_NUMBER, "100", .min = 1, .max = 1e9, .whole = true,
+                      .help = "a random number below this is pasted"},
+            [BOX_CHANGE] = {"bbox_occluded_thr", CP_ARG_NUMBER, "10", .max = 1e9,
+                            .help = "a covered instance stays if no side of its box moves more than this"},
+            [LEAST_AREA] = {"mask_occluded_thr", CP_ARG_NUMBER, "300", .max = 1e9,
+                            .help = "or if it has more pixels left than this"},
+            [SELECTED] = {"selected", CP_ARG_BOOL, "true", .help = "false pastes them all"},
+            [BY_BOX] = {"paste_by_box", CP_ARG_BOOL, "false",
+                        .help = "paste the boxes of those without masks"},
+            [DROPPED] = {"dropped", CP_ARG_CHOICE, "\"ignore\"", .choices = CP_FATE_CHOICES,
+                         .help = "as in LimitInstances"},
+            {0},
+        },
+    .prepare = prepare,
+    .apply = apply,
+    .bound_partner = bound_partner,
+    .bound_mix = bound_mix,
+};

@@ -1,0 +1,155 @@
+/* Albumentations' ShiftScaleRotate, and its Rotate as one case of that. */
+#include "transforms/op.h"
+#include "transforms/warp.h"
+
+enum {
+    INTERPOLATION = CP_CHANCE_ARG_COUNT,
+    BORDER,
+    COLOR,
+    METHOD,
+    REPEATS,
+    FIT_BOXES,
+    MASK_COLOR,
+    ANGLES,
+    SCALES,
+    SHIFTS,
+    ACROSS,
+    DOWN
+};
+
+static const char *prepare(cp_step *step, cp_pipeline *pipeline)
+{
+    cp_prepare_chance(step, pipeline);
+    for (int axis = ACROSS; axis <= DOWN; axis++)
+        if (!cp_arg_given(step, axis))
+            step->values[axis] = step->values[SHIFTS];
+    const double *scales = step->values[SCALES].numbers;
+    if (fmin(scales[0], scales[1]) < -0.99)
+        return "scale_limit is added to 1, so it must stay above -0.99";
+    const char *fault = cp_count_turn(pipeline);
+    if (!fault && cp_arg_int(step, BORDER) == CP_BORDER_REPLICATE) {
+        pipeline->pictures++;
+        fault = cp_require_bytes(pipeline);
+    }
+    return fault ? fault : cp_prepare_color(step, COLOR, pipeline);
+}
+
+static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    double angle = cp_arg_draw(step, ANGLES, sample), scale = 1 + cp_arg_draw(step, SCALES, sample),
+           dx = cp_arg_draw(step, ACROSS, sample) * sample->width,
+           dy = cp_arg_draw(step, DOWN, sample) * sample->height;
+    cp_affine turn =
+        cp_affine_about(cp_affine_turn(-angle, scale), (cp_point){sample->width / 2.0, sample->height / 2.0});
+    cp_warp warp = {cp_affine_then(turn, cp_affine_shift(dx, dy)),
+                    cp_sample_size(sample),
+                    (cp_border)cp_arg_int(step, BORDER),
+                    .nearest = !cp_arg_int(step, INTERPOLATION),
+                    true,
+                    cp_arg_int(step, REPEATS)};
+    cp_arg_color(step, COLOR, warp.rgb);
+    cp_sample_warp(sample, &warp);
+    if (cp_arg_int(step, FIT_BOXES))
+        cp_sample_fit_boxes(sample);
+    return true;
+}
+
+static double farthest(const cp_step *step, int arg)
+{
+    return fmax(fabs(step->values[arg].numbers[0]), fabs(step->values[arg].numbers[1]));
+}
+
+/* Along one axis: the most tiles on either side of the picture that the canvas reaches into. The two numbers
+ * are its reach along that axis and the other, in sides of the picture. */
+static double tiles_beside(double own, double other, double sine, double least_scale, int side)
+{
+    double reach = (own + other * sine) / least_scale - 0.5;
+    return floor((reach * side + 1) / CP_MAX(side - 1, 1)) + 1;
+}
+
+static void bound_repeats(const cp_step *step, double least_scale, cp_bounds *bounds)
+{
+    double sine = sin(fmin(farthest(step, ANGLES), 90) * CP_PI / 180), across = 0.5 + farthest(step, ACROSS),
+           down = 0.5 + farthest(step, DOWN), tall = (double)bounds->most.height / bounds->least.width,
+           wide = (double)bounds->most.width / bounds->least.height;
+    double tiles = (2 * tiles_beside(across, down * tall, sine, least_scale, bounds->least.width) + 1) *
+                   (2 * tiles_beside(down, across * wide, sine, least_scale, bounds->least.height) + 1);
+    size_t copies = (size_t)fmin(tiles, 1e9);
+    cp_bounds repeats = *bounds;
+    cp_room room = bounds->room;
+    size_t instances = bounds->max_instances, masks = bounds->max_masks;
+    cp_bounds_add(bounds, &repeats, copies - 1);
+    bounds->room.nodes = room.nodes;
+    size_t most = cp_arg_int(step, REPEATS) ? instances : cp_size_mul(instances, CP_REPEAT_FACTOR);
+    bounds->max_instances = CP_MIN(bounds->max_instances, most);
+    bounds->max_masks = cp_arg_int(step, REPEATS) ? masks : CP_MIN(bounds->max_masks, most);
+}
+
+static void bound(const cp_step *step, cp_bounds *bounds)
+{
+    const double *scales = step->values[SCALES].numbers, least_scale = 1 + fmin(scales[0], scales[1]);
+    if (cp_arg_int(step, BORDER) == CP_BORDER_REPLICATE) {
+        cp_bounds_bake(bounds);
+        bounds->room.nodes = cp_size_add(bounds->room.nodes, 1);
+    } else if (cp_arg_int(step, BORDER) != CP_BORDER_CONSTANT) {
+        bound_repeats(step, least_scale, bounds);
+    }
+    cp_bounds_scale(bounds, least_scale, (1 + fmax(scales[0], scales[1])) * cp_turned_span(step, ANGLES));
+}
+
+#define TURN_ARGS                                                                                            \
+    CP_CHANCE_ARGS,                                                                                          \
+        [INTERPOLATION] = {"interpolation", CP_ARG_NUMBER, "1",                                              \
+                           .max = 1,        .whole = true, .help = "0 for nearest, 1 for bilinear"},         \
+        [BORDER] = {"border_mode",                                                                           \
+                    CP_ARG_NUMBER,                                                                           \
+                    "4",                                                                                     \
+                    .max = 4,                                                                                \
+                    .whole = true,                                                                           \
+                    .help = "OpenCV's: 0 constant, 1 replicate, 2 reflect, 3 wrap, 4 reflect_101"},          \
+        [COLOR] = {"value",     CP_ARG_COLOR, "0",                                                           \
+                   .min = -255, .max = 255,   .help = "of a constant border, as Pad's pad_val"},             \
+        [METHOD] = {"rotate_method", CP_ARG_CHOICE, "\"largest_box\"", .choices = CP_CHOICES("largest_box"), \
+                    .help = "a box becomes the one around its corners"},                                     \
+        [REPEATS] =                                                                                          \
+            {"repeats", CP_ARG_CHOICE, "\"label\"", .choices = CP_CHOICES("label", "ignore"),                \
+             .help = "not in Albumentations: what becomes of objects that the border reflects or wraps"},    \
+        [FIT_BOXES] = {"recompute_bbox", CP_ARG_BOOL, "false",                                               \
+                       .help = "not in Albumentations: fit each box to its mask"},                           \
+        [MASK_COLOR] = {"mask_value", .kind = CP_ARG_UNUSED}
+
+const cp_op cp_op_shift_scale_rotate = {
+    .name = "ShiftScaleRotate",
+    .help = "Turns and scales the sample about its centre and shifts it, keeping its size.",
+    .differences =
+        "A reflected or wrapped object is an instance of its own, where Albumentations adds it to the "
+        "original's mask, outside its box. Past four times the instances, the rest of them are ignored. "
+        "A replicated border has no labels.",
+    .args =
+        (const cp_arg[]){
+            TURN_ARGS,
+            [ANGLES] = {"rotate_limit", CP_ARG_LIMIT, "45", .min = -360, .max = 360,
+                        .help = "degrees, anticlockwise"},
+            [SCALES] = {"scale_limit", CP_ARG_LIMIT, "0.1", .min = -1, .max = 100, .help = "added to 1"},
+            [SHIFTS] = {"shift_limit", CP_ARG_LIMIT, "0.0625", .min = -1, .max = 1,
+                        .help = "shares of each side"},
+            [ACROSS] = {"shift_limit_x", CP_ARG_LIMIT, .min = -1, .max = 1, .help = "in its place, across"},
+            [DOWN] = {"shift_limit_y", CP_ARG_LIMIT, .min = -1, .max = 1, .help = "and down"},
+            {0}},
+    .prepare = prepare,
+    .apply = apply,
+    .bound = bound,
+};
+
+const cp_op cp_op_albu_rotate = {
+    .name = "Albu.Rotate",
+    .help = "What Rotate means within Albu: ShiftScaleRotate with only the turn.",
+    .args = (const cp_arg[]){TURN_ARGS,
+                             [ANGLES] = {"limit", CP_ARG_LIMIT, "90", .min = -360, .max = 360,
+                                         .help = "degrees, anticlockwise"},
+                             {0}},
+    .prepare = prepare,
+    .apply = apply,
+    .bound = bound,
+};

@@ -1,0 +1,117 @@
+/* Steps that hold others. pipeline.c runs those; these only say how. */
+#include "transforms/op.h"
+
+#define STEPS_ARG(text)                                              \
+    {                                                                \
+        "transforms", CP_ARG_STEPS, .required = true, .help = (text) \
+    }
+
+const cp_op cp_op_compose = {
+    .name = "Compose",
+    .help = "Runs its transforms in order, as a list within a list does.",
+    .args = (const cp_arg[]){STEPS_ARG("to run"), {0}},
+};
+
+static const char *prepare_apply(cp_step *step, cp_pipeline *pipeline)
+{
+    (void)pipeline;
+    step->chance = cp_arg_number(step, 0);
+    return NULL;
+}
+
+const cp_op cp_op_random_apply = {
+    .name = "RandomApply",
+    .help = "Runs its transforms, by chance.",
+    .args = (const cp_arg[]){{"prob", CP_ARG_NUMBER, "0.5", .max = 1, .help = "the chance"},
+                             STEPS_ARG("to run"),
+                             {0}},
+    .prepare = prepare_apply,
+};
+
+/* A branch keeps its own chance of running, which OneOf's does not. */
+static const char *weigh_branches(cp_step *step)
+{
+    const cp_value *chances = &step->values[0];
+    int count = 0;
+    double total = 0;
+    for (cp_step *child = step + 1; child < cp_step_end(step); child += 1 + child->descendants, count++)
+        total += child->weight = count < chances->count ? chances->numbers[count] : 1;
+    if (!count)
+        return "give it at least one branch";
+    return !chances->count || (chances->count == count && fabs(total - 1) < 1e-6)
+               ? NULL
+               : "give prob one number for each branch, adding up to 1";
+}
+
+const cp_op cp_op_random_choice = {
+    .name = "RandomChoice",
+    .help = "Runs one of its branches.",
+    .args = (const cp_arg[]){{"prob", CP_ARG_NUMBERS, .max = 1, .help = "of each; without it, all alike"},
+                             STEPS_ARG("each a branch, or a list that is one"),
+                             {0}},
+    .nesting = CP_NESTS_ONE,
+    .prepare_nested = weigh_branches,
+};
+
+static const char *check_weights(cp_step *step)
+{
+    for (const cp_step *child = step + 1; child < cp_step_end(step); child = cp_step_end(child))
+        if (child->weight > 0)
+            return NULL;
+    return "give it a transform whose p is above 0";
+}
+
+const cp_op cp_op_one_of = {
+    .name = "OneOf",
+    .help = "Runs one of its transforms, chosen in proportion to their own p.",
+    .args = (const cp_arg[]){CP_CHANCE_ARGS, STEPS_ARG("to choose from"), {0}},
+    .nesting = CP_NESTS_ONE_SURELY,
+    .prepare = cp_prepare_chance,
+    .prepare_nested = check_weights,
+};
+
+/* ---- Albu ---- */
+
+enum { LEAST_SHARE, LEAST_AREA, REJECT_EMPTY };
+
+static bool begin_albu(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)step, (void)pipeline;
+    for (int i = 0; i < sample->instance_count; i++)
+        sample->instances[i].box_lost = 0;
+    return true;
+}
+
+static bool finish_albu(const cp_step *step, cp_sample *sample)
+{
+    cp_sample_settle(sample);
+    for (int i = 0; i < sample->labelled_count; i++) {
+        const cp_instance *instance = cp_sample_instance(sample, i);
+        if (1 - instance->box_lost < cp_arg_number(step, LEAST_SHARE) ||
+            cp_box_area(instance->box) < cp_arg_number(step, LEAST_AREA))
+            cp_sample_drop(sample, i, CP_FATE_IGNORE);
+    }
+    cp_sample_tidy(sample);
+    return sample->labelled_count || !cp_arg_int(step, REJECT_EMPTY);
+}
+
+const cp_op cp_op_albu = {
+    .name = "Albu",
+    .help = "Runs Albumentations' transforms, of those on this page. They work outside it too.",
+    .differences =
+        "Boxes are right whatever bbox_params.format says. Instances that it filters join the ignore map.",
+    .args =
+        (const cp_arg[]){
+            [LEAST_SHARE] = {"bbox_params.min_visibility", CP_ARG_NUMBER, "0", .max = 1,
+                             .help = "the least share of a box that must stay in view"},
+            [LEAST_AREA] = {"bbox_params.min_area", CP_ARG_NUMBER, "0", .max = 1e9, .help = "of a box"},
+            [REJECT_EMPTY] = {"skip_img_without_anno", CP_ARG_BOOL, "false",
+                              .help = "a sample without instances is drawn again"},
+            STEPS_ARG("to run"),
+            {"keymap", .kind = CP_ARG_UNUSED},
+            {"update_pad_shape", .kind = CP_ARG_UNUSED},
+            {0},
+        },
+    .apply = begin_albu,
+    .finish = finish_albu,
+};
