@@ -94,7 +94,7 @@ $(BUILD)/%.so: $(BUILD)/%.so.$(VERSION)
 $(BUILD)/cocoprep: $(call objects,tools/cocoprep tools/common) $(BUILD)/libcocoprep.a
 	$(call say,LD) $(LINK) $^ $(LIBS) -o $@
 
-$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/unit/support.o $(BUILD)/libcocoprep.a
+$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(addprefix $(BUILD)/obj/tests/unit/,support.o objects.o) $(BUILD)/libcocoprep.a
 	@mkdir -p $(@D)
 	$(call say,LD) $(LINK) $^ $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -o $@
 

@@ -1,74 +1,7 @@
-/* Transforms on a picture whose objects each have a colour of their own, so pixels show where masks belong.
- */
-#include "support.h"
+/* Single images: where masks belong, limits, transforms of a user's, and wrong pipelines. */
+#include "objects.h"
 
 #include "base/axis_map.h"
-#include "image/encode.h"
-
-enum { WIDTH = 192, HEIGHT = 128, COLUMNS = 6, OBJECTS = 24, CELL = 32, RARE = 2 };
-
-/* Object i is an L, so that a wrong mirror shows. Larger numbers are larger, and the first few are rare. */
-static cp_rect object_box(int i)
-{
-    return cp_rect_shift((cp_rect){0, 0, 20 + i / 2, 20 + (i + 1) / 2}, i % COLUMNS * CELL,
-                         i / COLUMNS * CELL);
-}
-
-static bool object_covers(int i, int x, int y)
-{
-    cp_rect box = object_box(i);
-    return cp_rect_contains(box, (cp_rect){x, y, x + 1, y + 1}) && (x < box.x1 + 12 || y >= box.y2 - 12);
-}
-
-static int red_of(int i)
-{
-    return 130 + 5 * i;
-}
-
-static void put_segmentation(cp_buffer *text, int i)
-{
-    cp_rect b = object_box(i);
-    if (i % 2) {
-        cp_buffer_printf(text, "[[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]]", b.x1, b.y1, b.x1 + 12, b.y1,
-                         b.x1 + 12, b.y2 - 12, b.x2, b.y2 - 12, b.x2, b.y2, b.x1, b.y2);
-        return;
-    }
-    cp_buffer_printf(text, "{\"size\":[%d,%d],\"counts\":[", HEIGHT, WIDTH);
-    int run = 0;
-    for (int at = 0, inside = 0; at < WIDTH * HEIGHT; at++, run++) {
-        if (object_covers(i, at / HEIGHT, at % HEIGHT) != inside) {
-            cp_buffer_printf(text, "%d,", run);
-            inside = !inside;
-            run = 0;
-        }
-    }
-    cp_buffer_printf(text, "%d]}", run);
-}
-
-static cp_path make_set(void **state)
-{
-    cp_picture picture;
-    cp_buffer text = {0};
-    assert_ok(cp_picture_alloc(&picture, WIDTH, HEIGHT, 3, 1, &error));
-    cp_buffer_text(&text, "{\"images\":[{\"id\":1,\"file_name\":\"a.png\"}],\"categories\":[{\"id\":10},{"
-                          "\"id\":9}],\"annotations\":[");
-    for (int i = 0; i < OBJECTS; i++) {
-        cp_rect box = object_box(i);
-        for (int y = box.y1; y < box.y2; y++)
-            for (int x = box.x1; x < box.x2; x++)
-                cp_picture_at(&picture, x, y)[0] = (uint8_t)(object_covers(i, x, y) ? red_of(i) : 0);
-        cp_buffer_printf(&text, "%s{\"id\":\"object %d\",\"image_id\":1,\"category_id\":%d,\"segmentation\":",
-                         i ? "," : "", i, i < RARE ? 10 : 9);
-        put_segmentation(&text, i);
-        cp_buffer_text(&text, "}");
-    }
-    cp_buffer_text(&text, "]}");
-    assert_ok(cp_write_png(cp_path_join(*state, "a.png").text, &picture, &error));
-    cp_path path = write_text(*state, "set.json", text.data);
-    cp_buffer_free(&text);
-    free(picture.pixels);
-    return path;
-}
 
 static const cp_loader_options one_dense = {.batch_size = 1, .threads = 1, .mask_format = CP_MASKS_DENSE};
 
