@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "model/checkpoint.h"
 #include "model/placement.h"
+#include "model/recipe.h"
 #include "model/sinks.h"
 
 typedef struct {
@@ -51,7 +52,7 @@ static cp_status choose_pipeline(prediction *p, cp_error *error)
         cd_end_test_pipeline(pipeline);
     } else if (p->config.val_pipeline) {
         cp_buffer_cut(pipeline, 0);
-        cp_put_tree(pipeline, p->config.val_pipeline);
+        CP_TRY(cd_put_val_pipeline(&p->config, pipeline, error));
     }
     return pipeline->failed ? cp_fail_memory(error, "the pipeline") : CP_OK;
 }

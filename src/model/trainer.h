@@ -65,6 +65,7 @@ void cd_report_counts(cd_trainer *trainer, const cp_loader *loader);
 
 /* work_dir.c */
 cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error);
+bool cd_resumes_without_config(const cd_trainer *trainer); /* such a run began on the plain pipeline */
 cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error);
 void cd_work_dir_close(cd_trainer *trainer);
 cp_status cd_restore(cd_trainer *trainer, cp_error *error);

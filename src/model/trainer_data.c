@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "model/recipe.h"
 #include "model/trainer.h"
-#include "offline/survey.h"
 #include "transforms/pipeline.h"
 
 /* ---- Classes ---- */
@@ -60,38 +60,17 @@ cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error)
 
 /* ---- Pipelines ---- */
 
-/* Crops at the images' own scale, of the size of a typical image up to 512. */
-static cp_status default_pipeline(const cp_dataset *dataset, cp_pipeline **pipeline, cp_error *error)
-{
-    cp_survey survey;
-    cp_status status = cp_survey_take(dataset, &survey, error);
-    cd_shape crop =
-        cd_padded_shape(1, (int)CP_MIN(survey.heights.median, 512), (int)CP_MIN(survey.widths.median, 512));
-    cp_survey_free(&survey);
-    CP_TRY(status);
-    char text[600];
-    snprintf(text, sizeof text,
-             "[{\"type\":\"LimitSize\",\"max_side\":%d},"
-             "{\"type\":\"RandomCrop\",\"crop_size\":[%d,%d],\"recompute_bbox\":true,\"allow_negative_crop\":"
-             "true},"
-             "{\"type\":\"FilterAnnotations\",\"keep_empty\":false},{\"type\":\"YOLOXHSVRandomAug\"},{"
-             "\"type\":\"RandomFlip\",\"prob\":0.5},"
-             "{\"type\":\"Pad\",\"size\":[%d,%d],\"pad_val\":114}]",
-             CD_USUAL_LONGEST_SIDE, crop.width, crop.height, crop.width, crop.height);
-    return cp_pipeline_parse(text, NULL, pipeline, error);
-}
-
 cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error)
 {
-    const cd_config *config = &trainer->config;
+    cd_config *config = &trainer->config;
+    if (!config->tree && !cd_resumes_without_config(trainer))
+        CP_TRY(cd_take_default_recipe(trainer->dataset, config, error));
     if (config->pipeline)
-        CP_TRY(cp_pipeline_from_tree(config->pipeline, config->name, NULL, &trainer->pipelines[0], error));
+        CP_TRY(cd_read_pipeline(config, config->pipeline, "pipeline", &trainer->pipelines[0], error));
     else
-        CP_TRY(default_pipeline(trainer->dataset, &trainer->pipelines[0], error));
+        CP_TRY(cd_plain_pipeline(trainer->dataset, &trainer->pipelines[0], error));
     if (config->stage2_pipeline)
-        CP_TRY(cp_pipeline_from_tree(config->stage2_pipeline, config->name,
-                                     &(cp_pipeline_options){sizeof(cp_pipeline_options), .key = "stage2"},
-                                     &trainer->pipelines[1], error));
+        CP_TRY(cd_read_pipeline(config, config->stage2_pipeline, "stage2", &trainer->pipelines[1], error));
     const cp_pipeline *first = trainer->pipelines[0];
     cd_card *card = &trainer->card;
     /* Weights keep the normalisation that they learnt with. */
@@ -153,7 +132,8 @@ static cp_status inspect(cp_loader *loader, inspection *seen, cp_error *error)
         CP_TRY(cp_loader_next(loader, &batch, error));
         for (const float *back = batch->to_source;
              back < batch->to_source + 6 * batch->size && seen->samples < INSPECTED_SAMPLES; back += 6)
-            seen->scales[seen->samples++].key = 1 / sqrt(fabs((double)back[0] * back[4]));
+            seen->scales[seen->samples++].key =
+                1 / sqrt(fabs((double)back[0] * back[4] - (double)back[1] * back[3]));
         for (const float *box = batch->boxes; box < batch->boxes + 4 * batch->instance_count;
              box += 4, seen->objects++)
             for (int i = 0; i < 4; i++)
@@ -175,8 +155,9 @@ static double number_at(const cJSON *pair, int index)
     return cJSON_GetNumberValue(item);
 }
 
-/* Writes the middle of a step that resizes to a size. False for one that resizes by a factor. */
-static bool put_typical_resize(cp_buffer *out, const cJSON *step)
+/* Writes the middle of a step that resizes to a size, of which one image takes a share. False for one that
+ * resizes by a factor. */
+static bool put_typical_resize(cp_buffer *out, const cJSON *step, double share)
 {
     const cJSON *sizes =
                     cp_json_get(step, "scales") ? cp_json_get(step, "scales") : cp_json_get(step, "scale"),
@@ -189,7 +170,8 @@ static bool put_typical_resize(cp_buffer *out, const cJSON *step)
     if (ratios && number_at(ratios, 0) <= 1 && number_at(ratios, 1) >= 1)
         ratio = 1;
     for (int i = 0; i < 2 * count; i++)
-        sides[i % 2] += ratio * number_at(several ? cJSON_GetArrayItem(sizes, i / 2) : sizes, i % 2) / count;
+        sides[i % 2] +=
+            share * ratio * number_at(several ? cJSON_GetArrayItem(sizes, i / 2) : sizes, i % 2) / count;
     cp_buffer_printf(out, "{\"type\":\"Resize\",\"scale\":[%ld,%ld],\"keep_ratio\":%s}",
                      CP_MAX(lround(sides[0]), 1), CP_MAX(lround(sides[1]), 1),
                      cJSON_IsTrue(cp_json_get(step, "keep_ratio")) ? "true" : "false");
@@ -201,26 +183,31 @@ static bool put_typical_resize(cp_buffer *out, const cJSON *step)
 static void make_test_pipeline(cd_trainer *trainer, double typical_scale)
 {
     const cd_config *config = &trainer->config;
-    const cJSON *list = config->stage2_pipeline ? config->stage2_pipeline : config->pipeline, *fitting = NULL;
+    const cJSON *list = config->pipeline || config->stage2_pipeline
+                            ? trainer->pipelines[trainer->pipelines[1] != NULL]->list
+                            : NULL,
+                *fitting = NULL;
     cp_buffer *out = &trainer->card.test_pipeline;
     int resizes = 0, longest = CD_USUAL_LONGEST_SIDE;
     bool cropped = false;
+    double share = 1;
     for (const cJSON *step = list ? list->child : NULL; step; step = step->next) {
-        const char *type = cJSON_GetStringValue(cp_json_get(step, "type"));
+        const char *type = cJSON_IsObject(step) ? cJSON_GetStringValue(cp_json_get(step, "type")) : "Compose";
         cropped |= strstr(type, "Crop") != NULL;
+        share /= strstr(type, "Mosaic") && !resizes ? 2 : 1;
         if (strstr(type, "Resize") || strstr(type, "LimitSize"))
             fitting = !resizes++ && !cropped ? step : NULL;
     }
     cp_buffer_text(out, "[");
     if (fitting && cp_json_get(fitting, "max_side")) {
         cp_put_tree(out, fitting);
-    } else if (!fitting || !put_typical_resize(out, fitting)) {
+    } else if (!fitting || !put_typical_resize(out, fitting, share)) {
         for (size_t i = 0; list && i < trainer->dataset->usable_count; i++) {
             const cp_image_info *info = &trainer->dataset->images[trainer->dataset->usable[i]].info;
             longest = CP_MAX(longest, CP_MAX(info->width, info->height));
         }
         cp_buffer_printf(out, "{\"type\":\"LimitSize\",\"max_side\":%d}", longest);
-        if (resizes) {
+        if (resizes || (list && fabs(typical_scale - 1) > 0.01)) {
             cp_buffer_text(out, ",{\"type\":\"Resize\"");
             cp_put_fixed(out, "scale_factor", typical_scale);
             cp_put_close(out, '}');
@@ -248,7 +235,7 @@ cp_status cd_inspect_samples(cd_trainer *trainer, cp_error *error)
                    trainer->config.name, 100.0 * (double)seen.below[0] / (double)seen.objects,
                    SMALLEST_USEFUL_SIZE, 1 << doublings);
     if (trainer->config.val_pipeline)
-        cp_put_tree(&trainer->card.test_pipeline, trainer->config.val_pipeline);
+        CP_TRY(cd_put_val_pipeline(&trainer->config, &trainer->card.test_pipeline, error));
     else
         make_test_pipeline(trainer, seen.scales[seen.samples / 2].key);
     if (trainer->card.test_pipeline.failed)

@@ -99,6 +99,12 @@ static uint64_t config_hash(const cd_trainer *trainer)
     return hash;
 }
 
+bool cd_resumes_without_config(const cd_trainer *trainer)
+{
+    const char *hash = trainer->resuming ? cp_safetensors_metadata(&trainer->start, "config_hash") : NULL;
+    return hash && strtoull(hash, NULL, 10) == cp_hash_text(CP_HASH_START, "");
+}
+
 cp_status cd_restore(cd_trainer *trainer, cp_error *error)
 {
     const cp_safetensors *file = &trainer->start;

@@ -162,12 +162,14 @@ void cp_sample_tidy(cp_sample *sample)
 static void widen_to_mask(cp_instance *instance)
 {
     cp_box *box = &instance->box;
- cp_rect extent = instance->mask.extent;
-    *box = (cp_box){extent.x1 + 0.5 < box->x1 ? extent.x1 : box->x1, extent.y1 + 0.5 < box->y1 ? extent.y1 : box->y1,
-                    extent.x2 - 0.5 > box->x2 ? extent.x2 : box->x2, extent.y2 - 0.5 > box->y2 ? extent.y2 : box->y2};
+    cp_rect extent = instance->mask.extent;
+    *box = (cp_box){
+        extent.x1 + 0.5 < box->x1 ? extent.x1 : box->x1, extent.y1 + 0.5 < box->y1 ? extent.y1 : box->y1,
+        extent.x2 - 0.5 > box->x2 ? extent.x2 : box->x2, extent.y2 - 0.5 > box->y2 ? extent.y2 : box->y2};
 }
 
-void cp_sample_settle(cp_sample *sample) {
+void cp_sample_settle(cp_sample *sample)
+{
     for (int i = 0; i < sample->labelled_count; i++) {
         cp_instance *instance = cp_sample_instance(sample, i);
         if (!instance->shaped)
@@ -176,8 +178,9 @@ void cp_sample_settle(cp_sample *sample) {
         if (!instance->mask.area)
             cp_instance_lose(sample, instance);
         else if (cp_box_empty(instance->box)) /* the file's box did not hold all of the mask */
- instance->box = cp_box_of_rect(instance->mask.extent);
- else if (instance->fitted) widen_to_mask(instance);
+            instance->box = cp_box_of_rect(instance->mask.extent);
+        else if (instance->fitted)
+            widen_to_mask(instance);
     }
     cp_sample_tidy(sample);
 }
@@ -187,8 +190,9 @@ void cp_sample_fit_boxes(cp_sample *sample)
     cp_sample_settle(sample);
     for (int i = 0; i < sample->labelled_count; i++) {
         cp_instance *instance = cp_sample_instance(sample, i);
-        if (instance->shaped) instance->box = cp_box_of_rect(instance->mask.extent);
- instance->fitted = true;
+        if (instance->shaped)
+            instance->box = cp_box_of_rect(instance->mask.extent);
+        instance->fitted = true;
     }
 }
 

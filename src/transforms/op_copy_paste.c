@@ -15,11 +15,14 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 /* An instance that InstaBoost left lying on a chosen one would show in part, so it comes along, ignored. */
 static void bring_covers(cp_sample *partner, uint8_t bit)
 {
-    for (cp_instance *cover = partner->instances; cover < partner->instances + partner->instance_count; cover++) {
-        cp_rect reach = cover->nudged ? cp_instance_cover_reach(cover, cp_layer_of(partner, cover)) : (cp_rect){0};
+    for (cp_instance *cover = partner->instances; cover < partner->instances + partner->instance_count;
+         cover++) {
+        cp_rect reach =
+            cover->nudged ? cp_instance_cover_reach(cover, cp_layer_of(partner, cover)) : (cp_rect){0};
         for (int i = cover->covers_first; i < cover->covers_end && !(cover->pasted_by & bit); i++) {
             const cp_instance *under = &partner->instances[i];
-            if (!(under->pasted_by & bit) || !cp_rect_overlaps(reach, cp_instance_cover_reach(under, cp_layer_of(partner, under))))
+            if (!(under->pasted_by & bit) ||
+                !cp_rect_overlaps(reach, cp_instance_cover_reach(under, cp_layer_of(partner, under))))
                 continue;
             cover->pasted_by |= bit;
             cover->state = CP_IGNORED;
@@ -51,7 +54,7 @@ static int choose(const cp_step *step, cp_sample *sample, cp_sample *partner, ui
         partner->instances[order[i].index].pasted_by |= bit;
     }
     partner->counts = (cp_counts){0};
- bring_covers(partner, bit);
+    bring_covers(partner, bit);
     return count;
 }
 
@@ -79,7 +82,7 @@ static void judge_covered(const cp_step *step, cp_sample *sample, int number)
     cp_mask_measure left = instance->mask;
     cp_box old = instance->box, new = instance->box = cp_box_of_rect(left.extent);
     instance->measured = instance->shaped;
- instance->fitted = true;
+    instance->fitted = true;
     double change = fmax(fmax(fabs(new.x1 - old.x1), fabs(new.y1 - old.y1)),
                          fmax(fabs(new.x2 - old.x2), fabs(new.y2 - old.y2)));
     if (!left.area)

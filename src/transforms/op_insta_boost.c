@@ -36,12 +36,31 @@ static cp_affine draw_nudge(const cp_step *step, cp_sample *sample, cp_box box)
                           cp_affine_shift(dx, dy));
 }
 
+/* Later instances lie on earlier ones, and a table's mask must not hide the cups that it surrounds. */
+static void put_largest_first(cp_sample *sample)
+{
+    cp_keyed *order = sample->workspace->order;
+    uint32_t count = (uint32_t)sample->instance_count;
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = (cp_keyed){-cp_box_area(sample->instances[i].box), i};
+    cp_sort_keyed(order, count);
+    for (uint32_t start = 0; start < count; start++) {
+        cp_instance lifted = sample->instances[start];
+        for (uint32_t to = start, from; (from = order[to].index) != to; to = from) {
+            sample->instances[to] = from == start ? lifted : sample->instances[from];
+            order[to].index = to;
+        }
+    }
+    cp_sample_tidy(sample);
+}
+
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
     cp_node *node = cp_sample_bake(sample, CP_NODE_NUDGE, (cp_filter){0});
     if (!node)
         return false;
+    put_largest_first(sample);
     node->end_instance = sample->instance_count;
     for (int i = 0; i < sample->labelled_count; i++) {
         cp_instance *instance = cp_sample_instance(sample, i);
@@ -71,9 +90,9 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_insta_boost = {
     .name = "InstaBoost",
-    .help = "Moves, scales and turns each instance a little, and fills the hole that it leaves. An instance "
-            "that another "
-            "comes to lie on loses those pixels.",
+    .help = "Moves, scales and turns each instance a little, and fills the hole that it leaves. Where they "
+            "overlap, "
+            "the larger loses those pixels.",
     .differences =
         "Each instance moves on its own, where instaboostfast moves touching ones together. Holes are "
         "filled with lines between their edges, not by OpenCV's inpainting. Colours do not change.",

@@ -1,7 +1,7 @@
 /* MultiScaleFlipAug: several samples of each image. */
 #include "transforms/op.h"
 
-enum { SCALES, FACTORS, FLIPS, DIRECTIONS, KEEP_RATIO };
+enum { SCALES, FACTORS, FLIPS, DIRECTIONS, KEEP_RATIO, INTERPOLATION };
 
 static int size_count(const cp_step *step)
 {
@@ -36,6 +36,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     int view = sample->origin.view, flip = view % views_of_a_size(step);
     cp_resize_to(sample, target_of(step, view / views_of_a_size(step), cp_sample_size(sample)),
                  cp_arg_int(step, KEEP_RATIO));
+    cp_sample_set_nearest(sample, cp_arg_int(step, INTERPOLATION));
     if (flip) {
         int direction = (int)step->values[DIRECTIONS].numbers[flip - 1];
         cp_sample_flip(sample, direction != 1, direction != 0);
@@ -73,6 +74,8 @@ const cp_op cp_op_multi_scale_flip_aug = {
                             .choices = CP_CHOICES("horizontal", "vertical", "diagonal"),
                             .help = "as in RandomFlip"},
             [KEEP_RATIO] = {"resize_cfg.keep_ratio", CP_ARG_BOOL, "true", .help = "as in Resize"},
+            [INTERPOLATION] = {"resize_cfg.interpolation", CP_ARG_CHOICE, "\"bilinear\"",
+                               .choices = CP_CHOICES("bilinear", "nearest"), .help = "likewise"},
             {"transforms", CP_ARG_STEPS, .help = "to run on each view"},
             {"flip_cfg", .kind = CP_ARG_UNUSED},
             {0},

@@ -59,8 +59,8 @@ typedef struct {
     bool shaped : 1;   /* its pixels are those of its shape; otherwise those of its box */
     bool has_mask : 1; /* the batch gets its mask */
     bool measured : 1, nudged : 1;
-    bool fitted : 1; /* its box is that of its mask at some earlier size */
- bool covered : 1; /* some other may lie over it */
+    bool fitted : 1;  /* its box is that of its mask at some earlier size */
+    bool covered : 1; /* some other may lie over it */
 } cp_instance;
 
 /* ---- The tree ---- */

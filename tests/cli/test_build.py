@@ -118,3 +118,19 @@ class Build(ToolTest):
             together = sorted(train["annotations"] + val["annotations"], key=lambda each: each["id"])
             self.assertEqual(together, read_json(self.dir / "out" / "annotations.json")["annotations"])
             self.assertEqual(self.report("check", f"{folder}/val.json")["problems"], [])
+
+    def test_a_mixed_and_turned_pipeline_is_baked_with_the_loaders_masks(self):
+        path = self.synth(4, 12, "128x96")
+        pipeline = [
+            {"type": "Mosaic", "img_scale": [96, 96]},
+            {"type": "CopyPaste"},
+            {"type": "ShiftScaleRotate", "p": 0.5},
+        ]
+        config = self.write_json("config.json", pipeline)
+        report = self.report(
+            "build", path, "-o", "out", "--config", config, "--repeat", 3, "--max-instances", 40
+        )
+        checked = self.report("check", self.dir / "out" / "annotations.json", "--strict")
+        self.assertEqual(checked["instances"] + checked["crowd"], report["annotations"])
+        self.assertLessEqual(report["most_annotations"], 40)
+        self.assertGreaterEqual(report["whole_instances"], 0.95 * report["counts"]["instances"])

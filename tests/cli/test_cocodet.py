@@ -5,7 +5,7 @@ import struct
 import subprocess
 import time
 
-from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, without_sanitizers
+from harness import ROOT, TOOL_THREADS, ToolTest, needs_cocodet, read_json, without_sanitizers
 
 CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
 
@@ -232,3 +232,38 @@ class Cocodet(ToolTest):
     def test_the_selftest_passes_on_the_cpu(self):
         self.assertIn("checks passed on cpu", self.cocodet("selftest", "--device", "cpu").stdout)
         self.assertEqual(self.report("devices", tool="cocodet")["devices"][0]["device"], "cpu")
+
+    def test_the_default_recipe_is_the_shipped_one_at_the_size_of_the_images(self):
+        shipped = (
+            (ROOT / "configs" / "rtmdet-ins.json").read_text().replace("1280", "192").replace("640", "96")
+        )
+        (self.dir / "shipped.json").write_text(shipped)
+        words = ("train", self.set, "--model", "nano", "--epochs", 2)
+        self.assertIn("switching to the stage2", self.cocodet(*words, "--work-dir", "run").stderr)
+        self.cocodet(*words, "--work-dir", "shipped", "--config", "shipped.json")
+        self.assertEqual(self.log(), self.log("shipped"))
+
+    def test_a_run_that_began_on_the_plain_pipeline_resumes_on_it(self):
+        words = ("train", self.set, "--model", "nano", "--lr", 0, "--steps")
+        self.cocodet(*words, 4, "--work-dir", "whole", "--config", self.write_json("empty.json", {}))
+        self.cocodet(*words, 2, "--work-dir", "run", "--config", "empty.json")
+        header, data = read_weights(self.dir / "run" / "resume.safetensors")
+        header["__metadata__"]["config_hash"] = (
+            "12638153115695167455"  # as the first release wrote it without a config
+        )
+        write_weights(self.dir / "run" / "resume.safetensors", header, data)
+        self.assertNotIn(
+            "warning: the default config is not",
+            self.cocodet(*words, 4, "--work-dir", "run", "--resume").stderr,
+        )
+        self.assertEqual(self.log(), self.log("whole"))
+
+    def test_prediction_follows_the_scale_of_a_mosaic_and_of_a_2x_pipeline(self):
+        mosaic = {"type": "Mosaic", "img_scale": [64, 64]}
+        for pipeline, scale in [
+            ([mosaic, {"type": "Resize", "scale": [192, 192], "keep_ratio": True}, *CROP], [96, 96]),
+            ([{"type": "Resize", "img_scale": [128, 64]}, {"type": "Collect", "keys": ["img"]}], [128, 64]),
+        ]:
+            self.train("--steps", 1, pipeline=pipeline)
+            metadata = read_weights(self.dir / "run" / "last.safetensors")[0]["__metadata__"]
+            self.assertEqual(json.loads(metadata["test_pipeline"])[0]["scale"], scale)

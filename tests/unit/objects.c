@@ -52,7 +52,7 @@ cp_path make_set(void **state)
         for (int y = box.y1; y < box.y2; y++)
             for (int x = box.x1; x < box.x2; x++)
                 if (object_covers(i, x, y))
- memcpy(cp_picture_at(&picture, x, y), (uint8_t[]){(uint8_t)red_of(i), 255}, 2);
+                    memcpy(cp_picture_at(&picture, x, y), (uint8_t[]){(uint8_t)red_of(i), 255}, 2);
         cp_buffer_printf(&text, "%s{\"id\":\"object %d\",\"image_id\":1,\"category_id\":%d,\"segmentation\":",
                          i ? "," : "", i, i < RARE ? 10 : 9);
         put_segmentation(&text, i);

@@ -8,7 +8,7 @@ typedef struct {
     cp_random random;
     int mixes, turns, blends;
     bool in_albu; /* where Rotate is another transform */
- bool smears; /* a replicated border leaves green without labels */
+    bool smears;  /* a replicated border leaves green without labels */
 } recipe;
 
 static int draw(recipe *r, int low, int high)
@@ -21,8 +21,9 @@ static const char *flag(recipe *r)
     return draw(r, 0, 1) ? "true" : "false";
 }
 
-#define ADD(r, type, ...) \
-    (cp_buffer_text(&(r)->text, "{\"type\":\"" type "\","), cp_buffer_printf(&(r)->text, __VA_ARGS__), cp_buffer_text(&(r)->text, "}"))
+#define ADD(r, type, ...)                                                                              \
+    (cp_buffer_text(&(r)->text, "{\"type\":\"" type "\","), cp_buffer_printf(&(r)->text, __VA_ARGS__), \
+     cp_buffer_text(&(r)->text, "}"))
 #define BLUE "[200,0,0]"
 
 static void add_plain(recipe *r)
@@ -32,7 +33,8 @@ static void add_plain(recipe *r)
     if (kind == 0)
         ADD(r, "RandomResize", "\"scale\":[%d,%d],\"ratio_range\":[0.8,1.4],\"keep_ratio\":%s", a, b, on);
     else if (kind == 1)
-        ADD(r, "RandomCrop", "\"crop_size\":[%d,%d],\"recompute_bbox\":%s,\"allow_negative_crop\":true", a, b, on);
+        ADD(r, "RandomCrop", "\"crop_size\":[%d,%d],\"recompute_bbox\":%s,\"allow_negative_crop\":true", a, b,
+            on);
     else if (kind == 2)
         ADD(r, "RandomFlip", "\"prob\":0.9,\"direction\":[\"horizontal\",\"vertical\",\"diagonal\"]");
     else if (kind == 3)
@@ -54,13 +56,20 @@ static void add_turn(recipe *r)
     r->turns++;
     r->smears |= kind > 2 && border == 1;
     if (kind == 0)
-        ADD(r, "RandomAffine", "\"max_rotate_degree\":15,\"scaling_ratio_range\":[0.8,1.3],\"max_shear_degree\":9,"
-            "\"border\":[%d,7],\"recompute_bbox\":%s,\"border_val\":" BLUE, -border, on);
-    else if (kind == 1 && !r->in_albu) ADD(r, "Rotate", "\"min_mag\":%d,\"max_mag\":90,\"recompute_bbox\":%s,\"img_border_value\":" BLUE, angle, on);
-    else if (kind <= 2) ADD(r, "RandomRotate90", "\"p\":1");
+        ADD(r, "RandomAffine",
+            "\"max_rotate_degree\":15,\"scaling_ratio_range\":[0.8,1.3],\"max_shear_degree\":9,"
+            "\"border\":[%d,7],\"recompute_bbox\":%s,\"border_val\":" BLUE,
+            -border, on);
+    else if (kind == 1 && !r->in_albu)
+        ADD(r, "Rotate", "\"min_mag\":%d,\"max_mag\":90,\"recompute_bbox\":%s,\"img_border_value\":" BLUE,
+            angle, on);
+    else if (kind <= 2)
+        ADD(r, "RandomRotate90", "\"p\":1");
     else
-        ADD(r, "ShiftScaleRotate", "\"p\":0.9,\"rotate_limit\":%d,\"scale_limit\":%g,\"shift_limit\":0.2,\"border_mode\":%d,"
-            "\"repeats\":\"%s\",\"value\":" BLUE, angle, angle ? 0.2 : 0, border, kind == 3 ? "ignore" : "label");
+        ADD(r, "ShiftScaleRotate",
+            "\"p\":0.9,\"rotate_limit\":%d,\"scale_limit\":%g,\"shift_limit\":0.2,\"border_mode\":%d,"
+            "\"repeats\":\"%s\",\"value\":" BLUE,
+            angle, angle ? 0.2 : 0, border, kind == 3 ? "ignore" : "label");
 }
 
 static void add_mix(recipe *r)
@@ -75,27 +84,29 @@ static void add_mix(recipe *r)
     else if (kind == 2)
         ADD(r, "MixUp", "\"img_scale\":[%d,%d],\"ratio_range\":[1,1.7],\"pad_val\":0", a, b);
     else if (kind == 3)
-        ADD(r, "CachedMixUp", "\"img_scale\":[%d,%d],\"ratio_range\":[1,1.7],\"prob\":0.8,\"pad_val\":0", a, b);
+        ADD(r, "CachedMixUp", "\"img_scale\":[%d,%d],\"ratio_range\":[1,1.7],\"prob\":0.8,\"pad_val\":0", a,
+            b);
     else
         ADD(r, "CopyPaste", "\"max_num_pasted\":%d,\"selected\":%s", a / 8, flag(r));
 }
 
 static void add_steps(recipe *r, int count, bool may_nest)
 {
-    static const char *const wrappers[] = {"\"RandomChoice\"", "\"RandomApply\",\"prob\":0.7", "\"OneOf\",\"p\":0.9",
+    static const char *const wrappers[] = {"\"RandomChoice\"", "\"RandomApply\",\"prob\":0.7",
+                                           "\"OneOf\",\"p\":0.9",
                                            "\"Albu\",\"bbox_params\":{\"min_visibility\":0.3}"};
     for (int i = 0; i < count; i++) {
         int kind = draw(r, 0, 9);
         cp_buffer_text(&r->text, i ? "," : "");
         if (kind == 0 && may_nest) {
             int wrapper = draw(r, 0, 3);
- r->in_albu = wrapper == 3;
+            r->in_albu = wrapper == 3;
             cp_buffer_printf(&r->text, "{\"type\":%s,\"transforms\":[[", wrappers[wrapper]);
             add_steps(r, 2, false);
             cp_buffer_text(&r->text, "],");
             add_steps(r, 1, false);
             cp_buffer_text(&r->text, "]}");
- r->in_albu = false;
+            r->in_albu = false;
         } else if (kind <= 3 && r->mixes < 2) {
             add_mix(r);
         } else if (kind <= 6 && r->turns < 2) {
@@ -110,7 +121,9 @@ static void add_steps(recipe *r, int count, bool may_nest)
 static int write_recipe(recipe *r)
 {
     int limit = draw(r, 0, 2) ? INT32_MAX / 4 : draw(r, 1, 40);
-    cp_buffer_text(&r->text, draw(r, 0, 5) ? "[" : "[{\"type\":\"InstaBoost\",\"aug_ratio\":1,\"dx\":4,\"dy\":4,\"theta\":20},");
+    cp_buffer_text(
+        &r->text,
+        draw(r, 0, 5) ? "[" : "[{\"type\":\"InstaBoost\",\"aug_ratio\":1,\"dx\":4,\"dy\":4,\"theta\":20},");
     add_steps(r, draw(r, 1, 5), true);
     cp_buffer_printf(&r->text, ",{\"type\":\"LimitInstances\",\"max_instances\":%d}]", limit);
     return limit;
@@ -150,17 +163,19 @@ static void check_instance(picture *p, const recipe *r, int n, uint8_t *mask, ui
             if (p->blue[at] || neighbours_set(p, mask, x, y) < 9)
                 continue;
             p->checked++;
-            p->wrong += p->green[at] < 128 >> r->blends ||
-                        (!r->blends && p->green[at] == 255 && p->red[at] != red_of(batch->annotation_index[n]));
+            p->wrong += p->green[at] < 128 >> r->blends || (!r->blends && p->green[at] == 255 &&
+                                                            p->red[at] != red_of(batch->annotation_index[n]));
         }
     }
     const double slack = 0.7; /* a box holds pixel centres, and vertices are rounded to fifths */
     if (!(area > 0 && area == batch->areas[n] && fabs(sum_x / area - batch->centers[2 * n]) < 1e-2 &&
           fabs(sum_y / area - batch->centers[2 * n + 1]) < 1e-2 && box[0] >= 0 && box[1] >= 0 &&
           box[2] <= (float)batch->width && box[3] <= (float)batch->height && box[0] < rect[0] + slack &&
-          box[1] < rect[1] + slack && box[2] > rect[0] + rect[2] - slack && box[3] > rect[1] + rect[3] - slack))
-        fail_msg("%s: instance %d has area %g for %g, and box %g %g %g %g for %d %d %d %d", r->text.data, n, batch->areas[n],
-                 area, box[0], box[1], box[2], box[3], rect[0], rect[1], rect[0] + rect[2], rect[1] + rect[3]);
+          box[1] < rect[1] + slack && box[2] > rect[0] + rect[2] - slack &&
+          box[3] > rect[1] + rect[3] - slack))
+        fail_msg("%s: instance %d has area %g for %g, and box %g %g %g %g for %d %d %d %d", r->text.data, n,
+                 batch->areas[n], area, box[0], box[1], box[2], box[3], rect[0], rect[1], rect[0] + rect[2],
+                 rect[1] + rect[3]);
 }
 
 static size_t check_sample(const cp_batch *batch, const recipe *r)
@@ -172,7 +187,8 @@ static size_t check_sample(const cp_batch *batch, const recipe *r)
     for (int n = 0; n < batch->instance_count; n++)
         check_instance(&p, r, n, mask, labelled);
     for (int at = 0; !r->smears && at < (int)pixels; at++)
-        p.wrong += !labelled[at] && p.green[at] > (r->blends ? 110 : 200) && !neighbours_set(&p, labelled, at % batch->width, at / batch->width);
+        p.wrong += !labelled[at] && p.green[at] > (r->blends ? 110 : 200) &&
+                   !neighbours_set(&p, labelled, at % batch->width, at / batch->width);
     free(mask);
     /* Blurs and enlargements blend a few pixels where objects touch. */
     if (p.wrong > 4 + p.checked / 50)
@@ -188,10 +204,12 @@ static void labels_limits_and_the_plan_hold(void **state)
     for (long trial = 0; trial < (more ? strtol(more, NULL, 10) : 150); trial++) {
         recipe r = {.random = {(uint64_t)trial}};
         int limit = write_recipe(&r);
-        /* One buffer that is used again shows any pixel that is left unpainted, and a batch that exceeds its plan
-         * is an error. */
-        rig first = open_rig(path.text, r.text.data, (cp_loader_options){.batch_size = 1, .threads = 1, .prefetch = 1}, NULL),
-            second = open_rig(path.text, r.text.data, (cp_loader_options){.batch_size = 1, .threads = 2, .no_cache = true}, NULL);
+        /* One buffer that is used again shows any pixel that is left unpainted, and a batch that exceeds its
+         * plan is an error. */
+        rig first = open_rig(path.text, r.text.data,
+                             (cp_loader_options){.batch_size = 1, .threads = 1, .prefetch = 1}, NULL),
+            second = open_rig(path.text, r.text.data,
+                              (cp_loader_options){.batch_size = 1, .threads = 2, .no_cache = true}, NULL);
         for (int i = 0; i < 2; i++)
             if (hash_next_batch(&first) != hash_next_batch(&second))
                 fail_msg("%s: the threads or the cache changed batch %d", r.text.data, i);
