@@ -152,7 +152,8 @@ static size_t count_containers(const cJSON *json)
 static cp_status read_list(const cJSON *config, const cJSON *list, const char *key, reader r, cp_error *error)
 {
     cp_pipeline *pipeline = r.pipeline;
-    CP_TRY(cp_upgrade_pipeline(config, list, key, &pipeline->list, &pipeline->note, error));
+    CP_TRY(cp_upgrade_pipeline(config, list, key, r.options->transforms, &pipeline->list, &pipeline->note,
+                               error));
     size_t most = count_containers(pipeline->list);
     if (!(pipeline->steps = cp_alloc(CP_MIN(most, MOST_STEPS), sizeof *pipeline->steps)))
         return cp_fail_memory(error, "its steps");

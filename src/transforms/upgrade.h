@@ -5,9 +5,11 @@
 #include "base/error.h"
 #include "base/json_tree.h"
 
-/* `list` is member `key` of `config`, or the config itself. `note` becomes a constant text if something had
- * to be assumed. Free the result with cJSON_Delete. */
-cp_status cp_upgrade_pipeline(const cJSON *config, const cJSON *list, const char *key, cJSON **upgraded,
-                              const char **note, cp_error *error);
+/* `list` is member `key` of `config`, or the config itself. Steps that name one of the `custom` transforms
+ * (NULL, or ended by NULL) stay as they are. `note` becomes a constant text if something had to be assumed.
+ * Every step keeps its position, and upgrading the result changes nothing. Free it with cJSON_Delete. */
+cp_status cp_upgrade_pipeline(const cJSON *config, const cJSON *list, const char *key,
+                              const cp_transform *const *custom, cJSON **upgraded, const char **note,
+                              cp_error *error);
 
 #endif
