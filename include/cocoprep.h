@@ -69,6 +69,15 @@ typedef struct cp_dataset_options {
     size_t struct_size;
     int threads;        /* for reading image headers; default: all cores */
     const char *images; /* the folder that file names are relative to; default: found beside the file */
+
+    /* Category names in the order of their labels: a list ended by NULL, or a text file of one a line. The
+     * annotations of other categories are left out, and counted in one problem. */
+    const char *const *classes;
+    const char *class_file;
+
+    /* For a pipeline that loads semantic maps (with_seg). */
+    int seg_classes;      /* values lie below this, or are 255; default: one more than the classes */
+    const char *seg_maps; /* a folder of PNGs named as the images; default: derived from the instances */
 } cp_dataset_options;
 #define CP_DATASET_OPTIONS_INIT CP_OPTIONS_INIT(cp_dataset_options)
 
@@ -81,7 +90,7 @@ CP_API void cp_dataset_close(cp_dataset *dataset);
 /* The number of usable images. */
 CP_API size_t cp_dataset_image_count(const cp_dataset *dataset);
 
-/* Labels count from 0 in ascending category id. */
+/* Labels count from 0 in ascending category id, or follow the list of classes. */
 CP_API size_t cp_dataset_class_count(const cp_dataset *dataset);
 
 /* Lookups by a batch's `labels`, `image_index` and `annotation_index`. Ids are text, because files hold
@@ -145,6 +154,13 @@ typedef struct cp_loader_options {
     bool strict;         /* fail on an image that cannot be decoded, instead of replacing it */
     cp_warn_fn warn;
     void *warn_user;
+    bool rotated_boxes; /* fill that field of each batch */
+
+    /* What an epoch holds, as in MMDetection. */
+    bool filter_empty_gt;       /* leave out images without annotations */
+    bool group_by_aspect_ratio; /* batches are all landscape or all portrait, but for one of leftovers */
+    int min_size;               /* leave out images with a shorter side */
+    double oversample_thr; /* repeat the images of classes that are in a smaller share of them than this */
 } cp_loader_options;
 #define CP_LOADER_OPTIONS_INIT CP_OPTIONS_INIT(cp_loader_options)
 
@@ -152,7 +168,7 @@ typedef struct cp_loader_options {
 typedef struct cp_memory_plan {
     size_t planned_bytes; /* the whole process: the sum of the next four */
     size_t process_bytes; /* in use at opening, the dataset included, plus an allowance */
-    size_t batch_bytes;   /* all batch buffers */
+    size_t batch_bytes;   /* all batch buffers, and the epoch's list */
     size_t worker_bytes;  /* all threads */
     size_t cache_bytes;
     int threads, prefetch;     /* as the budget allows */
@@ -203,6 +219,15 @@ typedef struct cp_batch {
     const uint8_t *masks;
     const int32_t *mask_rects;    /* [N,4] x, y, width, height in mask pixels, for either format */
     const uint64_t *mask_offsets; /* [N+1] */
+
+    /* NULL unless the pipeline loads them. Padding is 255. A sample's own map has its size times SegRescale's
+     * factor, rounded. */
+    const uint8_t *semantic; /* [B,semantic_height,semantic_width] */
+    int semantic_height, semantic_width;
+
+    /* [N,5] cx, cy, w, h and the clockwise angle of w, with w >= h and -pi/2 <= angle < pi/2 (MMRotate's
+     * le90). NULL unless the options ask for them. */
+    const float *rotated_boxes;
 } cp_batch;
 
 /* Plans the memory, or refuses with what would be needed. The dataset and the pipeline must outlive the
@@ -238,8 +263,9 @@ CP_API void cp_loader_seek(cp_loader *loader, uint64_t epoch, uint64_t batch);
  * same for every rank but for the counts, and is valid until the next call on the loader. */
 CP_API const char *cp_loader_state(cp_loader *loader);
 
-/* Continues from a state, with its seed and order. The dataset must have the same images; threads, cache,
- * batch size and world size may differ. */
+/* Continues from a state, with its seed and order. The images, classes and sampling must be the same.
+ * Threads, cache, batch size and world size may differ, unless the order depends on them: with grouping on
+ * both sizes, and with several views on the world size. */
 CP_API cp_status cp_loader_restore(cp_loader *loader, const char *state, cp_error *error);
 
 /* Writes mask `instance` of a batch, in either format, as uint8 [mask_height, mask_width]. */

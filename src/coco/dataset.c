@@ -4,7 +4,28 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "coco/class_list.h"
 #include "coco/dataset_draft.h"
+#include "coco/seg_maps.h"
+
+/* Before the annotation file, which may be slow to read. */
+static cp_status read_request(cp_draft *draft, cp_error *error)
+{
+    const cp_dataset_request *request = draft->request;
+    if (request->classes && request->class_file)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "set either classes or class_file");
+    if (request->seg_classes < 0 || request->seg_classes > CP_SEG_IGNORED)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "seg_classes is %d, and must be from 1 to 255",
+                       request->seg_classes);
+    if (request->seg_maps && !cp_is_folder(request->seg_maps))
+        return cp_fail(error, CP_ERROR_IO, "%s: no such folder; name the one that holds the semantic maps",
+                       request->seg_maps);
+    if (request->seg_maps)
+        draft->dataset->seg_maps = cp_draft_keep_text(draft, request->seg_maps);
+    if (request->class_file)
+        return cp_class_list_read(request->class_file, &draft->classes, error);
+    return request->classes ? cp_class_list_copy(request->classes, &draft->classes, error) : CP_OK;
+}
 
 static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
 {
@@ -12,6 +33,7 @@ static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
     dataset->path = cp_path_join("", path);
     dataset->is_folder = cp_is_folder(path) || cp_starts_like_an_image(path);
     cp_draft_keep_text(draft, ""); /* so that offset 0 is the empty string */
+    CP_TRY(read_request(draft, error));
     CP_TRY(dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error));
     if (!dataset->text.failed)
         CP_TRY(cp_draft_find_images(draft, error));
@@ -19,6 +41,9 @@ static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
         CP_TRY(cp_draft_link(draft, error));
     if (dataset->text.failed || dataset->other_members.failed || dataset->problems.text.failed)
         return cp_fail_memory(error, path);
+    dataset->seg_classes = draft->request->seg_classes
+                               ? draft->request->seg_classes
+                               : (int)CP_MIN(dataset->category_count + 1, CP_SEG_IGNORED);
     return CP_OK;
 }
 
@@ -32,6 +57,7 @@ cp_status cp_dataset_load(const char *path, const cp_dataset_request *request, c
     cp_status status = fill(&draft, path, error);
     cp_name_table_free(&draft.image_ids);
     cp_name_table_free(&draft.category_ids);
+    cp_name_table_free(&draft.classes);
     if (status == CP_OK)
         *dataset = draft.dataset;
     else
@@ -70,8 +96,13 @@ cp_status cp_dataset_open(const char *path, const cp_dataset_options *options, c
     *dataset = NULL;
     cp_dataset_options chosen;
     CP_TRY(cp_copy_options(&chosen, sizeof chosen, options, error));
-    cp_dataset_request request = {
-        .images = chosen.images, .threads = chosen.threads, .checking = CP_IMAGES_PROBED};
+    cp_dataset_request request = {.images = chosen.images,
+                                  .threads = chosen.threads,
+                                  .checking = CP_IMAGES_PROBED,
+                                  .classes = chosen.classes,
+                                  .class_file = chosen.class_file,
+                                  .seg_maps = chosen.seg_maps,
+                                  .seg_classes = chosen.seg_classes};
     CP_TRY(cp_dataset_load(path, &request, dataset, error));
     cp_status status = cp_dataset_require_images(*dataset, error);
     if (status != CP_OK) {

@@ -45,7 +45,7 @@ typedef struct {
 
 struct cp_dataset {
     cp_path path, image_folder;
-    bool is_folder, has_info;
+    bool is_folder, has_info, classes_listed;
     cp_buffer text;
 
     cp_image *images;
@@ -57,6 +57,9 @@ struct cp_dataset {
     size_t usable_count;
     uint32_t *grouped; /* usable annotations, image by image */
     size_t instance_count, crowd_count;
+
+    size_t seg_maps; /* their folder, or 0 */
+    int seg_classes;
 
     cp_buffer other_members; /* the top-level members besides the three lists, as JSON */
     cp_problems problems;
@@ -73,6 +76,11 @@ typedef struct {
     int threads;
     cp_image_checking checking;
     const cp_progress *progress;
+
+    /* As in cp_dataset_options. */
+    const char *const *classes;
+    const char *class_file, *seg_maps;
+    int seg_classes;
 } cp_dataset_request;
 
 /* Unlike cp_dataset_open, succeeds when no image is usable, so that the problems can be listed. `path` may

@@ -12,6 +12,8 @@ typedef struct {
     /* Records may come in any order, so until they are linked an annotation's `image` and `label` are numbers
      * in these tables. */
     cp_name_table image_ids, category_ids;
+
+    cp_name_table classes; /* that were asked for, by label; empty for all */
 } cp_draft;
 
 /* Returns its offset in the dataset's text. */
@@ -30,5 +32,8 @@ cp_status cp_draft_read_file(cp_draft *draft, cp_error *error);
 cp_status cp_draft_read_images(cp_draft *draft, cp_error *error); /* a folder, or one image */
 cp_status cp_draft_find_images(cp_draft *draft, cp_error *error);
 cp_status cp_draft_link(cp_draft *draft, cp_error *error);
+
+/* Once annotations have their labels, and before they are counted. */
+cp_status cp_draft_choose_classes(cp_draft *draft, cp_error *error);
 
 #endif

@@ -151,6 +151,17 @@ static bool link_annotation(cp_draft *draft, cp_annotation *annotation, const ui
     return image->usable && fit_to_image(draft, annotation, &image->info);
 }
 
+static void count_annotations(cp_dataset *dataset)
+{
+    for (const cp_annotation *a = dataset->annotations; a < dataset->annotations + dataset->annotation_count;
+         a++) {
+        if (a->usable) {
+            dataset->images[a->image].count++;
+            *(a->crowd ? &dataset->crowd_count : &dataset->instance_count) += 1;
+        }
+    }
+}
+
 static bool group_by_image(cp_dataset *dataset)
 {
     dataset->usable = cp_alloc(dataset->image_count, sizeof *dataset->usable);
@@ -185,17 +196,18 @@ cp_status cp_draft_link(cp_draft *draft, cp_error *error)
     for (size_t i = 0; linked && i < dataset->annotation_count; i++) {
         cp_annotation *annotation = &dataset->annotations[i];
         annotation->usable = annotation->usable && link_annotation(draft, annotation, image_of, label_of);
-        if (annotation->usable) {
-            dataset->images[annotation->image].count++;
-            *(annotation->crowd ? &dataset->crowd_count : &dataset->instance_count) += 1;
-        }
     }
     free(image_of);
     free(label_of);
+    if (!linked)
+        return cp_fail_memory(error, dataset->path.text);
+    if (draft->classes.count)
+        CP_TRY(cp_draft_choose_classes(draft, error));
+    count_annotations(dataset);
     if (dataset->crowd_count && !dataset->instance_count)
         CP_DRAFT_PROBLEM(
             draft, CP_PROBLEM_ONLY_CROWDS,
             "all %zu annotations are crowds, as in CVAT's mask export, so there is nothing to train on",
             dataset->crowd_count);
-    return linked && group_by_image(dataset) ? CP_OK : cp_fail_memory(error, dataset->path.text);
+    return group_by_image(dataset) ? CP_OK : cp_fail_memory(error, dataset->path.text);
 }

@@ -22,11 +22,23 @@ static const struct {
     [CP_PROBLEM_BAD_BOX] = {"bad_box", "set bbox to [x, y, width, height]"},
     [CP_PROBLEM_EMPTY_OBJECT] = {"empty_object", "draw it again or remove it"},
     [CP_PROBLEM_ONLY_CROWDS] = {"only_crowds", "set iscrowd to 0 on single objects"},
+    [CP_PROBLEM_UNLISTED_CLASS] = {"unlisted_class", "list those too if they should be learnt"},
+    [CP_PROBLEM_BAD_SEG_MAP] = {"bad_seg_map", "correct the map"},
 };
 
 const char *cp_problem_name(cp_problem_kind kind)
 {
     return kinds[kind].name;
+}
+
+static void end_message(cp_problems *problems, cp_problem_kind kind, size_t start)
+{
+    cp_buffer_add(&problems->text, "", 1);
+    problems->text.failed |= !CP_GROW(problems->items, problems->capacity, problems->count + 1);
+    if (problems->text.failed)
+        return;
+    cp_make_printable(problems->text.data + start);
+    problems->items[problems->count++] = (cp_problem){kind, start};
 }
 
 void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
@@ -38,12 +50,14 @@ void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *fil
     va_end(arguments);
     size_t start = problems->text.length;
     cp_buffer_printf(&problems->text, "%s: %s; %s", file, what, kinds[kind].remedy);
-    cp_buffer_add(&problems->text, "", 1);
-    problems->text.failed |= !CP_GROW(problems->items, problems->capacity, problems->count + 1);
-    if (problems->text.failed)
-        return;
-    cp_make_printable(problems->text.data + start);
-    problems->items[problems->count++] = (cp_problem){kind, start};
+    end_message(problems, kind, start);
+}
+
+void cp_problem_add_whole(cp_problems *problems, cp_problem_kind kind, const char *message)
+{
+    size_t start = problems->text.length;
+    cp_buffer_text(&problems->text, message);
+    end_message(problems, kind, start);
 }
 
 void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user)

@@ -18,6 +18,8 @@ typedef enum {
     CP_PROBLEM_BAD_BOX,
     CP_PROBLEM_EMPTY_OBJECT,
     CP_PROBLEM_ONLY_CROWDS,
+    CP_PROBLEM_UNLISTED_CLASS,
+    CP_PROBLEM_BAD_SEG_MAP,
     CP_PROBLEM_KINDS
 } cp_problem_kind;
 
@@ -38,6 +40,9 @@ const char *cp_problem_name(cp_problem_kind kind);
 /* Stores "FILE: WHAT; REMEDY". */
 void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
     CP_PRINTF(4);
+
+/* For a message that has its file and remedy already. */
+void cp_problem_add_whole(cp_problems *problems, cp_problem_kind kind, const char *message);
 
 static inline const char *cp_problem_message(const cp_problems *problems, size_t index)
 {

@@ -81,7 +81,10 @@ cp_png_codec *cp_png_start(cp_codec_job *job)
 #endif
     png_read_info(png, info);
     cp_codec_check_size(job, png_get_image_width(png, info), png_get_image_height(png, info));
-    choose_output(png, info, job->native);
+    if (job->indices)
+        png_set_packing(png);
+    else
+        choose_output(png, info, job->native);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     codec->row_bytes = png_get_rowbytes(png, info);

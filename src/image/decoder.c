@@ -132,7 +132,10 @@ static void start(cp_decoder *decoder, const cp_decode_request *request)
     job->height = cp_image_is_turned(info) ? info->width : info->height;
     job->reduction = request->reduction;
     job->native = request->native;
-    job->pixel_bytes = request->native ? info->channels * info->channel_bytes : 3;
+    job->indices = request->indices;
+    job->pixel_bytes = request->indices  ? info->channel_bytes
+                       : request->native ? info->channels * info->channel_bytes
+                                         : 3;
     job->arena_used = 0;
     job->input = cp_codec_alloc(job, CP_INPUT_BYTES);
     for (int i = 0; i < 2; i++) {

@@ -14,6 +14,7 @@ typedef struct {
     int reduction;  /* 1; for a JPEG also 2 or 4 */
     cp_rect window; /* in reduced pixels; empty for all */
     bool native;    /* keep a PNG's own channels and depth, instead of 8-bit RGB */
+    bool indices;   /* give an indexed PNG's numbers as they are stored, in `channel_bytes` each */
 } cp_decode_request;
 
 /* The whole image at a reduction, and the map to it from full-size coordinates. */

@@ -145,6 +145,7 @@ static cp_status probe_png(const image_file *file, cp_image_info *info)
     info->height = (int)CP_MIN(read_uint(bytes + 20, 4, true), INT32_MAX);
     info->channels = channels_of_type[bytes[25]];
     info->channel_bytes = bytes[24] == 16 ? 2 : 1;
+    info->indexed = bytes[25] == 0 || bytes[25] == 3;
     size_t row_bytes = ((size_t)info->width + 64) * 8;
     info->codec_bytes = 128 * CP_KIB + 3 * row_bytes;
     bool interlaced = bytes[28];

@@ -15,6 +15,7 @@ typedef struct {
     uint8_t orientation;   /* EXIF's, 1 to 8 */
     uint8_t channels;      /* of a PNG, with its palette expanded */
     uint8_t channel_bytes; /* of a PNG */
+    bool indexed;          /* a PNG with one number a pixel: grey, or a place in its palette */
     size_t codec_bytes;    /* the most that the codec takes to decode it */
 } cp_image_info;
 

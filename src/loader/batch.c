@@ -9,6 +9,12 @@ static size_t image_bytes(const cp_batch_format *format, int width, int height)
     return (size_t)width * (size_t)height * 3 * (format->pixel_type == CP_FLOAT32 ? sizeof(float) : 1);
 }
 
+static size_t semantic_bytes(const cp_batch_format *format, int width, int height)
+{
+    const cp_pipeline *pipeline = format->sampler.pipeline;
+    return (size_t)cp_semantic_side(pipeline, width) * (size_t)cp_semantic_side(pipeline, height);
+}
+
 static size_t largest_plane(const cp_batch_format *format)
 {
     int stride = format->options.mask_stride;
@@ -41,6 +47,11 @@ static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void 
     CP_CARVE(&carver, batch->areas, instances);
     CP_CARVE(&carver, batch->mask_rects, 4 * instances);
     CP_CARVE(&carver, batch->mask_offsets, instances + 1);
+    if (format->options.rotated_boxes)
+        CP_CARVE(&carver, batch->rotated_boxes, 5 * instances);
+    if (format->sampler.pipeline->with_semantic)
+        batch->semantic =
+            cp_carve(&carver, samples, semantic_bytes(format, worst->size.width, worst->size.height));
     CP_CARVE(&carver, batch->samples, samples);
     for (size_t i = 0; i < samples; i++) {
         cp_sample measuring, *plan = block ? &batch->samples[i].plan : &measuring;
@@ -80,7 +91,9 @@ cp_status cp_batch_buffer_init(cp_batch_buffer *batch, const cp_batch_format *fo
                              .mask_format = format->options.mask_format,
                              .masks = batch->masks,
                              .mask_rects = batch->mask_rects,
-                             .mask_offsets = batch->mask_offsets};
+                             .mask_offsets = batch->mask_offsets,
+                             .semantic = batch->semantic,
+                             .rotated_boxes = batch->rotated_boxes};
     return CP_OK;
 }
 
@@ -89,29 +102,31 @@ void cp_batch_buffer_free(cp_batch_buffer *batch)
     cp_pages_free(batch->block, batch->block_bytes);
 }
 
-void cp_batch_begin(cp_batch_buffer *batch, cp_position start, int size, bool last_in_epoch)
+void cp_batch_begin(cp_batch_buffer *batch, cp_epoch_order *order, cp_position start, int size,
+                    bool last_in_epoch)
 {
+    const cp_loader_options *options = &batch->format->options;
+    cp_position at = {start.epoch, start.position + (uint64_t)options->rank};
     batch->start = start;
     batch->view.epoch = start.epoch;
     batch->view.size = size;
     batch->view.last_in_epoch = last_in_epoch;
     for (cp_batch_sample *sample = batch->samples; sample < batch->samples + size; sample++) {
+        sample->turn = cp_epoch_turn(order, at);
+        at.position += (uint64_t)options->world_size;
         sample->attempt = sample->replacements = 0;
-        sample->planned = false;
+        sample->planned = sample->fatal = false;
     }
 }
 
-void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_renderer *renderer)
+void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_workbench *bench)
 {
-    const cp_loader_options *options = &batch->format->options;
     cp_batch_sample *sample = &batch->samples[index];
     if (sample->planned)
         return;
-    cp_position at = batch->start;
-    at.position += (uint64_t)index * (uint64_t)options->world_size + (uint64_t)options->rank;
-    sample->plan.workspace = &renderer->workspace;
-    sample->failure.status =
-        cp_sampler_plan(&batch->format->sampler, at, &sample->attempt, &sample->plan, &sample->failure);
+    sample->plan.workspace = &bench->renderer.workspace;
+    sample->failure.status = cp_sampler_plan_turn(&batch->format->sampler, &sample->turn, &sample->attempt,
+                                                  &sample->plan, &sample->failure);
     sample->plan.counts.replaced = (uint64_t)sample->replacements;
     sample->planned = true;
 }
@@ -178,6 +193,10 @@ cp_status cp_batch_lay_out(cp_batch_buffer *batch, cp_error *error)
     }
     view->mask_width = cp_strided_length(view->width, format->options.mask_stride);
     view->mask_height = cp_strided_length(view->height, format->options.mask_stride);
+    if (batch->semantic) {
+        view->semantic_width = cp_semantic_side(format->sampler.pipeline, view->width);
+        view->semantic_height = cp_semantic_side(format->sampler.pipeline, view->height);
+    }
     batch->offsets[0] = 0;
     batch->mask_offsets[0] = 0;
     for (size_t i = 0; i < (size_t)view->size; i++) {
@@ -218,7 +237,27 @@ static void render_masks(cp_batch_buffer *batch, int index)
     }
 }
 
-void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_renderer *renderer)
+static void fit_rotated_boxes(cp_batch_buffer *batch, int index, const cp_workbench *bench)
+{
+    cp_sample *plan = &batch->samples[index].plan;
+    float *box = batch->rotated_boxes + 5 * (size_t)batch->offsets[index];
+    for (int i = 0; i < plan->labelled_count; i++, box += 5)
+        cp_rotated_box(&bench->hull, plan, cp_sample_instance(plan, i), box);
+}
+
+static void render_semantic(cp_batch_buffer *batch, int index, const cp_workbench *bench)
+{
+    const cp_batch *view = &batch->view;
+    cp_batch_sample *sample = &batch->samples[index];
+    uint8_t *plane =
+        batch->semantic + (size_t)index * semantic_bytes(batch->format, view->width, view->height);
+    sample->failure.status = cp_semantic_render(
+        &bench->semantic, batch->format->sampler.pipeline, &sample->plan, bench->renderer.decoder, plane,
+        (cp_size){view->semantic_width, view->semantic_height}, &sample->failure);
+    sample->fatal = sample->failure.status != CP_OK;
+}
+
+void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_workbench *bench)
 {
     const cp_batch_format *format = batch->format;
     cp_batch_sample *sample = &batch->samples[index];
@@ -229,10 +268,15 @@ void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_renderer *rend
                                format->pixel_type,
                                format->options.layout,
                                .order = format->options.channel_order};
-    sample->failure.status = cp_render(renderer, &sample->plan, &target, &sample->failure);
-    sample->failed_image = renderer->failed_image;
-    if (sample->failure.status == CP_OK)
-        render_masks(batch, index);
+    sample->failure.status = cp_render(&bench->renderer, &sample->plan, &target, &sample->failure);
+    sample->failed_image = bench->renderer.failed_image;
+    if (sample->failure.status != CP_OK)
+        return;
+    render_masks(batch, index);
+    if (batch->rotated_boxes)
+        fit_rotated_boxes(batch, index, bench);
+    if (batch->semantic)
+        render_semantic(batch, index, bench);
 }
 
 cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error)
@@ -244,6 +288,8 @@ cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error
             return refuse_overflow(&sample->plan, error);
         if (sample->failure.status == CP_OK)
             continue;
+        if (sample->fatal)
+            return cp_fail(error, sample->failure.status, "%s", sample->failure.message);
         if (batch->format->options.strict)
             return cp_fail(error, sample->failure.status, "%s; replace the file", sample->failure.message);
         if (sample->replacements == MAX_REPLACEMENTS)

@@ -3,23 +3,16 @@
 #ifndef CP_LOADER_BATCH_H
 #define CP_LOADER_BATCH_H
 
-#include "loader/render.h"
-#include "loader/sampler.h"
-
-/* What all batches of a loader share. */
-typedef struct {
-    cp_sampler sampler;
-    cp_loader_options options; /* with the defaults filled in */
-    cp_worst_case worst;
-    cp_pixel_type pixel_type;
-} cp_batch_format;
+#include "loader/workbench.h"
 
 typedef struct {
+    cp_turn turn;
     cp_sample plan;
     int attempt;
     bool planned;
     int replacements;
     cp_error failure; /* of the last stage, if its status is set */
+    bool fatal;       /* no other image may hide that failure */
     cp_error first_replaced;
     const cp_image *failed_image, *first_replaced_image;
 } cp_batch_sample;
@@ -31,9 +24,9 @@ typedef struct {
     cp_batch_sample *samples;
 
     char *images;
-    uint8_t *ignore, *masks, *has_mask;
+    uint8_t *ignore, *masks, *has_mask, *semantic;
     int32_t *sizes, *image_index, *offsets, *labels, *annotation_index, *mask_rects;
-    float *to_source, *boxes, *centers, *areas;
+    float *to_source, *boxes, *centers, *areas, *rotated_boxes;
     uint64_t *mask_offsets;
     void *block;
     size_t block_bytes;
@@ -43,10 +36,11 @@ size_t cp_batch_buffer_bytes(const cp_batch_format *format);
 cp_status cp_batch_buffer_init(cp_batch_buffer *batch, const cp_batch_format *format, cp_error *error);
 void cp_batch_buffer_free(cp_batch_buffer *batch);
 
-void cp_batch_begin(cp_batch_buffer *batch, cp_position start, int size, bool last_in_epoch);
-void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_renderer *renderer);
+void cp_batch_begin(cp_batch_buffer *batch, cp_epoch_order *order, cp_position start, int size,
+                    bool last_in_epoch);
+void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_workbench *bench);
 cp_status cp_batch_lay_out(cp_batch_buffer *batch, cp_error *error);
-void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_renderer *renderer);
+void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_workbench *bench);
 
 /* Sets `again` if an image failed and was replaced; the batch then starts over from planning. */
 cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error);

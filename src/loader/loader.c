@@ -22,7 +22,7 @@ static size_t global_batch(const cp_loader_options *options)
     return (size_t)options->batch_size * (size_t)options->world_size;
 }
 
-static cp_status settle_options(cp_loader_options *options, const cp_dataset *dataset, cp_error *error)
+static cp_status settle_options(cp_loader_options *options, cp_error *error)
 {
     CP_TRY(settle_option(&options->batch_size, 2, 65536, "batch_size", error));
     CP_TRY(settle_option(&options->threads, cp_thread_count(0), CP_MAX_THREADS, "threads", error));
@@ -31,16 +31,32 @@ static cp_status settle_options(cp_loader_options *options, const cp_dataset *da
     CP_TRY(settle_option(&options->mask_stride, 1, 256, "mask_stride", error));
     CP_TRY(settle_option(&options->world_size, 1, 1 << 20, "world_size", error));
     CP_TRY(settle_option(&options->rank, 0, options->world_size - 1, "rank", error));
+    CP_TRY(settle_option(&options->min_size, 0, CP_MAX_SIDE, "min_size", error));
     if ((unsigned)options->mask_format > CP_MASKS_DENSE || (unsigned)options->layout > CP_NHWC ||
         (unsigned)options->channel_order > CP_BGR)
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "mask_format, layout or channel_order holds an unknown value");
-    if (options->drop_last && dataset->usable_count < global_batch(options))
+    if (!(options->oversample_thr >= 0 && options->oversample_thr <= 1))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "oversample_thr is %g, and must be from 0 to 1",
+                       options->oversample_thr);
+    return CP_OK;
+}
+
+static cp_status settle_format(cp_batch_format *format, const cp_dataset *dataset,
+                               const cp_pipeline *pipeline, const cp_loader_options *given, cp_error *error)
+{
+    cp_loader_options *options = &format->options;
+    CP_TRY(cp_copy_options(options, sizeof *options, given, error));
+    CP_TRY(settle_options(options, error));
+    format->sampler = (cp_sampler){dataset, pipeline, options->seed, !options->no_shuffle};
+    format->pixel_type = pipeline->normalizes && !options->skip_normalize ? CP_FLOAT32 : CP_UINT8;
+    CP_TRY(cp_epoch_list_make(dataset, options, pipeline->views, &format->list, error));
+    if (options->drop_last && format->list.samples < global_batch(options))
         return cp_fail(
             error, CP_ERROR_ARGUMENT,
             "%s: its %zu images do not fill one batch of %zu; use a smaller batch, or no drop_last",
-            dataset->path.text, dataset->usable_count, global_batch(options));
-    return CP_OK;
+            dataset->path.text, format->list.samples, global_batch(options));
+    return pipeline->with_semantic ? cp_semantic_require(dataset, pipeline, error) : CP_OK;
 }
 
 static cp_status allocate(cp_loader *loader, cp_error *error)
@@ -50,17 +66,17 @@ static cp_status allocate(cp_loader *loader, cp_error *error)
     loader->slots = cp_alloc((size_t)plan->prefetch, sizeof *loader->slots);
     loader->workers = cp_alloc((size_t)plan->threads, sizeof *loader->workers);
     loader->warned = cp_alloc(format->sampler.dataset->image_count, sizeof *loader->warned);
+    loader->order = (cp_epoch_order){&format->list, &format->sampler, .options = &format->options};
     if (plan->cache_bytes)
         loader->cache = cp_image_cache_create(format->sampler.dataset, plan->cache_bytes);
-    if (!loader->slots || !loader->workers || !loader->warned ||
+    if (!loader->slots || !loader->workers || !loader->warned || !cp_epoch_order_reserve(&loader->order) ||
         !cp_buffer_reserve(&loader->state, 2 * CP_KIB) || (plan->cache_bytes && !loader->cache))
         return cp_fail_memory(error, "the loader; set a memory budget");
     for (int i = 0; i < plan->prefetch; i++)
         CP_TRY(cp_batch_buffer_init(&loader->slots[i].batch, format, error));
     for (cp_worker *worker = loader->workers; worker < loader->workers + plan->threads; worker++) {
-        CP_TRY(cp_renderer_init(&worker->renderer, format->sampler.pipeline, &format->worst,
-                                format->options.exact, error));
-        worker->renderer.cache = loader->cache;
+        CP_TRY(cp_workbench_init(&worker->bench, format, error));
+        worker->bench.renderer.cache = loader->cache;
         worker->loader = loader;
     }
     return CP_OK;
@@ -72,25 +88,18 @@ cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
     if (!dataset || !loader)
         return cp_fail(error, CP_ERROR_ARGUMENT, "cp_loader_open needs a dataset and a place for the loader");
     *loader = NULL;
-    if (!pipeline)
-        pipeline = &cp_empty_pipeline;
-    cp_batch_format format = {0};
-    CP_TRY(cp_copy_options(&format.options, sizeof format.options, options, error));
-    CP_TRY(settle_options(&format.options, dataset, error));
-    format.sampler = (cp_sampler){dataset, pipeline, format.options.seed, !format.options.no_shuffle};
-    format.pixel_type = pipeline->normalizes && !format.options.skip_normalize ? CP_FLOAT32 : CP_UINT8;
-    cp_memory_plan plan;
-    CP_TRY(cp_plan_memory(&format, &plan, error));
-
     cp_loader *made = cp_alloc(1, sizeof *made);
     if (!made)
         return cp_fail_memory(error, "the loader");
-    made->format = format;
-    made->plan = plan;
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->work_ready, NULL);
     pthread_cond_init(&made->batch_ready, NULL);
-    cp_status status = allocate(made, error);
+    cp_status status =
+        settle_format(&made->format, dataset, pipeline ? pipeline : &cp_empty_pipeline, options, error);
+    if (status == CP_OK)
+        status = cp_plan_memory(&made->format, &made->plan, error);
+    if (status == CP_OK)
+        status = allocate(made, error);
     if (status == CP_OK)
         *loader = made;
     else
@@ -106,7 +115,7 @@ void cp_loader_close(cp_loader *loader)
     for (int i = 0; loader->slots && i < loader->plan.prefetch; i++)
         cp_batch_buffer_free(&loader->slots[i].batch);
     for (int i = 0; loader->workers && i < loader->plan.threads; i++)
-        cp_renderer_free(&loader->workers[i].renderer);
+        cp_workbench_free(&loader->workers[i].bench);
     cp_image_cache_free(loader->cache);
     pthread_mutex_destroy(&loader->lock);
     pthread_cond_destroy(&loader->work_ready);
@@ -115,6 +124,8 @@ void cp_loader_close(cp_loader *loader)
     free(loader->slots);
     free(loader->workers);
     free(loader->warned);
+    free(loader->order.grouped);
+    free(loader->format.list.images);
     free(loader);
 }
 
@@ -123,9 +134,7 @@ static cp_position first_possible(const cp_loader *loader, cp_position at)
 {
     const cp_loader_options *options = &loader->format.options;
     size_t needed = options->drop_last ? global_batch(options) : 1;
-    return at.position + needed <= loader->format.sampler.dataset->usable_count
-               ? at
-               : (cp_position){at.epoch + 1, 0};
+    return at.position + needed <= loader->format.list.samples ? at : (cp_position){at.epoch + 1, 0};
 }
 
 cp_position cp_loader_advance(const cp_loader *loader, cp_position start)
@@ -216,14 +225,14 @@ void cp_loader_move_to(cp_loader *loader, cp_position position)
             slot->state = CP_SLOT_FREE;
     loader->next_started = loader->next_delivered = first_possible(loader, position);
     loader->started_count = loader->delivered_count = 0;
+    loader->order.current = false; /* the seed may be about to change */
     pthread_mutex_unlock(&loader->lock);
 }
 
 size_t cp_loader_batches_per_epoch(const cp_loader *loader)
 {
-    size_t images = loader->format.sampler.dataset->usable_count,
-           step = global_batch(&loader->format.options);
-    return (images + (loader->format.options.drop_last ? 0 : step - 1)) / step;
+    size_t samples = loader->format.list.samples, step = global_batch(&loader->format.options);
+    return (samples + (loader->format.options.drop_last ? 0 : step - 1)) / step;
 }
 
 void cp_loader_seek(cp_loader *loader, uint64_t epoch, uint64_t batch)

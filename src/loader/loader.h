@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     cp_loader *loader;
-    cp_renderer renderer;
+    cp_workbench bench;
     pthread_t thread;
 } cp_worker;
 
@@ -36,6 +36,7 @@ struct cp_loader {
     /* The lock guards the rest, and the slots' own fields. It is never held during a sample's work. */
     pthread_mutex_t lock;
     pthread_cond_t work_ready, batch_ready;
+    cp_epoch_order order;
     cp_position next_started;
     uint64_t started_count, delivered_count;
     bool pausing, stopped;

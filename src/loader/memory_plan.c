@@ -1,6 +1,7 @@
 #include "loader/memory_plan.h"
 
 #include "base/memory.h"
+#include "coco/seg_maps.h"
 
 /* For code that has not run yet, stdio and the like; and for a thread's stack and its codecs' state. */
 #define PROCESS_ALLOWANCE (4 * CP_MIB)
@@ -20,9 +21,9 @@ static void add_to_cache(void *user, const cp_image *image, double min_scale)
         cache->bytes = cp_size_add(cache->bytes, cp_image_cache_entry_bytes(image, reduction));
 }
 
-static void add_up(cp_memory_plan *plan, size_t per_batch, size_t per_thread)
+static void add_up(cp_memory_plan *plan, size_t list_bytes, size_t per_batch, size_t per_thread)
 {
-    plan->batch_bytes = cp_size_mul(per_batch, (size_t)plan->prefetch);
+    plan->batch_bytes = cp_size_add(list_bytes, cp_size_mul(per_batch, (size_t)plan->prefetch));
     plan->worker_bytes = cp_size_mul(per_thread, (size_t)plan->threads);
     plan->planned_bytes = cp_size_add(cp_size_add(plan->process_bytes, plan->cache_bytes),
                                       cp_size_add(plan->batch_bytes, plan->worker_bytes));
@@ -49,12 +50,31 @@ static cp_status refuse(const cp_batch_format *format, const cp_memory_plan *pla
                    options->batch_size > 1 ? "a smaller batch, " : "");
 }
 
+static cp_status plan_seg_maps(cp_batch_format *format, cp_error *error)
+{
+    const cp_dataset *dataset = format->sampler.dataset;
+    const cp_epoch_list *list = &format->list;
+    size_t decoder_bytes;
+    CP_TRY(cp_seg_maps_probe(dataset, list->images, list->count, format->options.threads, &decoder_bytes,
+                             error));
+    format->worst.decoder_bytes = CP_MAX(format->worst.decoder_bytes, decoder_bytes);
+    for (size_t i = 0; i < list->count; i++) {
+        const cp_image_info *info = &dataset->images[list->images[i]].info;
+        format->seg_map_pixels = CP_MAX(format->seg_map_pixels, (size_t)info->width * (size_t)info->height);
+    }
+    return CP_OK;
+}
+
 cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error *error)
 {
     const cp_loader_options *options = &format->options;
     full_cache full = {options->exact, cp_image_cache_table_bytes(format->sampler.dataset)};
     CP_TRY(cp_pipeline_worst_case(format->sampler.pipeline, format->sampler.dataset, options->mask_stride,
                                   add_to_cache, &full, &format->worst, error));
+    if (format->sampler.pipeline->with_semantic && format->sampler.dataset->seg_maps)
+        CP_TRY(plan_seg_maps(format, error));
+    if (options->rotated_boxes)
+        format->hull_points = cp_most_hull_points(format->sampler.dataset, format->worst.size.height);
     size_t resident = cp_resident_bytes();
     *plan = (cp_memory_plan){.process_bytes = cp_size_align(resident, CP_MIB) + PROCESS_ALLOWANCE,
                              .threads = options->threads,
@@ -66,9 +86,9 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
     size_t budget =
         options->memory_budget ? options->memory_budget : cp_size_add(resident, cp_available_bytes());
     size_t per_batch = cp_batch_buffer_bytes(format),
-           per_thread = cp_size_add(cp_renderer_bytes(&format->worst), THREAD_ALLOWANCE);
-    for (add_up(plan, per_batch, per_thread); plan->planned_bytes > budget;
-         add_up(plan, per_batch, per_thread)) {
+           per_thread = cp_size_add(cp_workbench_bytes(format), THREAD_ALLOWANCE);
+    for (add_up(plan, format->list.bytes, per_batch, per_thread); plan->planned_bytes > budget;
+         add_up(plan, format->list.bytes, per_batch, per_thread)) {
         if (plan->prefetch > 1)
             plan->prefetch--;
         else if (plan->threads > 1)
@@ -87,6 +107,6 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
     bool gave_up_more = plan->prefetch < options->prefetch || plan->threads < options->threads;
     if (!options->no_cache && !gave_up_more && room > cp_image_cache_table_bytes(format->sampler.dataset))
         plan->cache_bytes = CP_MIN(cp_pages_size(full.bytes), room);
-    add_up(plan, per_batch, per_thread);
+    add_up(plan, format->list.bytes, per_batch, per_thread);
     return CP_OK;
 }

@@ -1,6 +1,6 @@
 #include "loader/sampler.h"
 
-enum { OWN_IMAGE_ATTEMPTS = 10, MAX_ATTEMPTS = 1000 };
+enum { OWN_IMAGE_ATTEMPTS = 10, MAX_ATTEMPTS = 1000, SHAPE_DRAWS = 100 };
 enum { ORDER_STREAM, TRANSFORM_STREAM, REPLACEMENT_STREAM };
 
 static cp_random stream(const cp_sampler *sampler, uint64_t purpose, uint64_t epoch)
@@ -13,25 +13,40 @@ static cp_random attempt_stream(const cp_sampler *sampler, uint64_t purpose, cp_
     return cp_random_fork(cp_random_fork(stream(sampler, purpose, at.epoch), at.position), (uint64_t)attempt);
 }
 
-static const cp_image *choose_image(const cp_sampler *sampler, cp_position at, int attempt)
+uint32_t cp_sampler_shuffle(const cp_sampler *sampler, cp_position at, size_t count)
 {
-    const cp_dataset *dataset = sampler->dataset;
-    uint32_t count = (uint32_t)dataset->usable_count, index = (uint32_t)(at.position % count);
-    if (attempt >= OWN_IMAGE_ATTEMPTS)
-        index = (uint32_t)(attempt_stream(sampler, REPLACEMENT_STREAM, at, attempt).state % count);
-    else if (sampler->shuffle)
-        index = cp_random_permute(stream(sampler, ORDER_STREAM, at.epoch), index, count);
-    return &dataset->images[dataset->usable[index]];
+    uint32_t index = (uint32_t)(at.position % count);
+    return sampler->shuffle
+               ? cp_random_permute(stream(sampler, ORDER_STREAM, at.epoch), index, (uint32_t)count)
+               : index;
 }
 
-cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attempt, cp_sample *sample,
-                          cp_error *error)
+static const cp_image *choose_image(const cp_sampler *sampler, const cp_turn *turn, int attempt)
+{
+    const cp_image *images = sampler->dataset->images, *own = &images[turn->image];
+    if (attempt < OWN_IMAGE_ATTEMPTS)
+        return own;
+    cp_random random = attempt_stream(sampler, REPLACEMENT_STREAM, turn->at, attempt);
+    const cp_image *other = &images[turn->others[random.state % turn->other_count]];
+    /* Not without end, since no other image may have the shape. */
+    for (int i = 0;
+         turn->grouped && i < SHAPE_DRAWS && (other == own || cp_is_landscape(other) != cp_is_landscape(own));
+         i++)
+        other = &images[turn->others[cp_random_bits(&random) % turn->other_count]];
+    return other;
+}
+
+cp_status cp_sampler_plan_turn(const cp_sampler *sampler, const cp_turn *turn, int *attempt,
+                               cp_sample *sample, cp_error *error)
 {
     const char *rejected_by = "the pipeline";
     for (int first = *attempt; *attempt < MAX_ATTEMPTS; ++*attempt) {
-        cp_origin origin = {sampler->dataset, choose_image(sampler, at, *attempt),
-                            attempt_stream(sampler, TRANSFORM_STREAM, at, *attempt), sampler->dataset->usable,
-                            .partner_count = sampler->dataset->usable_count};
+        cp_origin origin = {sampler->dataset,
+                            choose_image(sampler, turn, *attempt),
+                            attempt_stream(sampler, TRANSFORM_STREAM, turn->at, *attempt),
+                            turn->others,
+                            turn->other_count,
+                            .view = turn->view};
         CP_TRY(cp_pipeline_plan(sampler->pipeline, origin, sample, &rejected_by, error));
         if (!rejected_by) {
             sample->counts.redrawn = (uint64_t)(*attempt - first);
@@ -43,6 +58,15 @@ cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attemp
                    "keep_empty false), "
                    "or check that the images have instances",
                    sampler->dataset->path.text, rejected_by, MAX_ATTEMPTS);
+}
+
+cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attempt, cp_sample *sample,
+                          cp_error *error)
+{
+    const cp_dataset *dataset = sampler->dataset;
+    cp_turn turn = {at, dataset->usable[cp_sampler_shuffle(sampler, at, dataset->usable_count)],
+                    .others = dataset->usable, .other_count = dataset->usable_count};
+    return cp_sampler_plan_turn(sampler, &turn, attempt, sample, error);
 }
 
 int cp_sampler_replacement(int attempt)

@@ -16,8 +16,30 @@ typedef struct {
     uint64_t position; /* in the epoch's order, over all ranks; past the end it wraps */
 } cp_position;
 
-/* Plans the sample at a position, from attempt `*attempt` on, and leaves there the one that succeeded. The
- * first few attempts keep to the position's own image, and the later ones try others. */
+/* What a position is to show. */
+typedef struct {
+    cp_position at;
+    uint32_t image;
+    int view;
+    const uint32_t *others; /* the images that partners and replacements are drawn from */
+    size_t other_count;
+    bool grouped; /* a replacement should have the image's shape */
+} cp_turn;
+
+static inline bool cp_is_landscape(const cp_image *image)
+{
+    return image->info.width >= image->info.height;
+}
+
+/* The entry of a list that comes at a position. */
+uint32_t cp_sampler_shuffle(const cp_sampler *sampler, cp_position at, size_t count);
+
+/* Plans a sample, from attempt `*attempt` on, and leaves there the one that succeeded. The first few attempts
+ * keep to the turn's own image, and the later ones try others. */
+cp_status cp_sampler_plan_turn(const cp_sampler *sampler, const cp_turn *turn, int *attempt,
+                               cp_sample *sample, cp_error *error);
+
+/* The same for an epoch of each usable image once, in its first view. */
 cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attempt, cp_sample *sample,
                           cp_error *error);
 

@@ -8,13 +8,55 @@
 #define STATE_FORMAT "cocoprep-loader-state"
 enum { STATE_VERSION = 1 };
 
-/* Of the images' ids in order, so that the files may move. */
-static uint64_t fingerprint(const cp_dataset *dataset)
+typedef struct {
+    char text[256];
+} description;
+
+#define ADD_SETTING(to, format, ...)                                                          \
+    snprintf((to).text + strlen((to).text), sizeof(to).text - strlen((to).text), "%s" format, \
+             *(to).text ? ", " : "", __VA_ARGS__)
+
+static uint64_t hash_classes(const cp_dataset *dataset)
 {
     uint64_t hash = CP_HASH_START;
-    for (size_t i = 0; i < dataset->usable_count; i++)
-        hash = cp_hash_text(hash, cp_dataset_image_id(dataset, dataset->usable[i]));
+    for (size_t label = 0; label < dataset->category_count; label++)
+        hash = cp_hash_text(hash, cp_dataset_class_name(dataset, label));
     return hash;
+}
+
+/* All besides the seed that gives a position its meaning; empty with the defaults. */
+static description describe_sampling(const cp_batch_format *format)
+{
+    const cp_loader_options *options = &format->options;
+    const cp_dataset *dataset = format->sampler.dataset;
+    int views = format->sampler.pipeline->views;
+    description all = {""};
+    if (dataset->classes_listed)
+        ADD_SETTING(all, "%zu classes (%016" PRIx64 ")", dataset->category_count, hash_classes(dataset));
+    if (options->filter_empty_gt)
+        ADD_SETTING(all, "%s", "filter_empty_gt");
+    if (options->min_size)
+        ADD_SETTING(all, "min_size %d", options->min_size);
+    if (options->oversample_thr > 0)
+        ADD_SETTING(all, "oversample_thr %g", options->oversample_thr);
+    if (options->group_by_aspect_ratio)
+        ADD_SETTING(all, "group_by_aspect_ratio at batch size %d", options->batch_size);
+    if (views > 1)
+        ADD_SETTING(all, "%d views", views);
+    if (views > 1 || options->group_by_aspect_ratio)
+        ADD_SETTING(all, "world size %d", options->world_size);
+    return all;
+}
+
+/* Of the images' ids in order, so that the files may move. With the sampling in it, a library that knows none
+ * refuses the state too. */
+static uint64_t fingerprint(const cp_batch_format *format)
+{
+    uint64_t hash = CP_HASH_START;
+    for (size_t i = 0; i < format->list.count; i++)
+        hash = cp_hash_text(hash, cp_dataset_image_id(format->sampler.dataset, format->list.images[i]));
+    description sampling = describe_sampling(format);
+    return *sampling.text ? cp_hash_text(hash, sampling.text) : hash;
 }
 
 const char *cp_loader_state(cp_loader *loader)
@@ -28,8 +70,11 @@ const char *cp_loader_state(cp_loader *loader)
                      "\",\"epoch\":\"%" PRIu64 "\",\"position\":\"%" PRIu64 "\",\"fingerprint\":\"%" PRIu64
                      "\"",
                      STATE_VERSION, sampler->seed, loader->next_delivered.epoch,
-                     loader->next_delivered.position, fingerprint(sampler->dataset));
+                     loader->next_delivered.position, fingerprint(&loader->format));
     cp_put_bool(text, "shuffle", sampler->shuffle);
+    description sampling = describe_sampling(&loader->format);
+    if (*sampling.text)
+        cp_put_string(text, "sampling", sampling.text);
     cp_put_counts(text, "counts", &loader->counts);
     cp_put_close(text, '}');
     return text->data;
@@ -43,6 +88,18 @@ static bool read_quoted(const cJSON *state, const char *key, uint64_t *value)
         return false;
     *value = strtoull(text, &end, 10);
     return end != text && !*end;
+}
+
+static cp_status require_same_sampling(const cp_batch_format *format, const char *saved, cp_error *error)
+{
+    description own = describe_sampling(format);
+    if (strcmp(saved ? saved : "", own.text) == 0)
+        return CP_OK;
+    return cp_fail(error, CP_ERROR_DATA,
+                   "%s: the loader state was saved with other sampling (then: %s; now: %s); go back to that, "
+                   "or start afresh",
+                   format->sampler.dataset->path.text, saved ? saved : "the defaults",
+                   *own.text ? own.text : "the defaults");
 }
 
 static cp_status restore(cp_loader *loader, const cJSON *state, cp_error *error)
@@ -62,7 +119,9 @@ static cp_status restore(cp_loader *loader, const cJSON *state, cp_error *error)
         !read_quoted(state, "fingerprint", &saved_fingerprint) || at.position > INT32_MAX)
         return cp_fail(error, CP_ERROR_DATA,
                        "the loader state is damaged; pass the text of cp_loader_state unchanged");
-    if (saved_fingerprint != fingerprint(sampler->dataset))
+    CP_TRY(
+        require_same_sampling(&loader->format, cJSON_GetStringValue(cp_json_get(state, "sampling")), error));
+    if (saved_fingerprint != fingerprint(&loader->format))
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: its usable images are not those that the loader state was saved with; restore "
                        "them, or start afresh",

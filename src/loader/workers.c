@@ -15,10 +15,9 @@ static void begin_batch(cp_loader *loader, cp_slot *slot)
     cp_position start = loader->next_started;
     loader->next_started = cp_loader_advance(loader, start);
     /* Every rank gets as many as the first, so that all take the same number of steps. */
-    int remaining = (int)((loader->format.sampler.dataset->usable_count - start.position - 1) /
-                          (size_t)options->world_size) +
-                    1;
-    cp_batch_begin(&slot->batch, start, CP_MIN(options->batch_size, remaining),
+    int remaining =
+        (int)((loader->format.list.samples - start.position - 1) / (size_t)options->world_size) + 1;
+    cp_batch_begin(&slot->batch, &loader->order, start, CP_MIN(options->batch_size, remaining),
                    loader->next_started.epoch != start.epoch);
     slot->sequence = loader->started_count++;
     enter_stage(loader, slot, CP_SLOT_PLANNING);
@@ -66,9 +65,9 @@ static void *work(void *argument)
         int index = slot->started++;
         pthread_mutex_unlock(&loader->lock);
         if (stage == CP_SLOT_PLANNING)
-            cp_batch_plan_sample(&slot->batch, index, &worker->renderer);
+            cp_batch_plan_sample(&slot->batch, index, &worker->bench);
         else
-            cp_batch_render_sample(&slot->batch, index, &worker->renderer);
+            cp_batch_render_sample(&slot->batch, index, &worker->bench);
         pthread_mutex_lock(&loader->lock);
         if (++slot->finished < slot->batch.view.size)
             continue;

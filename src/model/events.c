@@ -42,7 +42,7 @@ void cd_note(cd_events *events, const char *format, ...)
 cp_status cd_open_dataset(cd_events *events, const char *path, const char *images, int threads, bool strict,
                           cp_dataset **dataset, cp_error *error)
 {
-    cp_dataset_request request = {images, threads, CP_IMAGES_PROBED, &events->progress};
+    cp_dataset_request request = {images, threads, CP_IMAGES_PROBED, .progress = &events->progress};
     return cp_dataset_load_and_warn(path, &request, strict, on_warning, events, dataset, error);
 }
 

@@ -29,6 +29,7 @@ static cp_status build(cli_call *call, const cp_dataset *dataset, cp_error *erro
     cp_pipeline *pipeline = NULL;
     if (cli_given(call, "--config"))
         CP_TRY(cp_pipeline_read(cli_text(call, "--config"), NULL, &pipeline, error));
+    note_pipeline(call, pipeline);
     cp_build_options options = {.folder = cli_text(call, "--output"),
                                 .force = cli_given(call, "--force"),
                                 .max_instances = (size_t)cli_int(call, "--max-instances"),

@@ -1,3 +1,4 @@
+#include "coco/seg_maps.h"
 #include "common/inputs.h"
 #include "offline/survey.h"
 
@@ -28,22 +29,46 @@ static cp_status report(cli_call *call, const cp_dataset *dataset, cp_error *err
     return cp_dataset_require_images(dataset, error);
 }
 
+static cp_status check_seg_maps(cli_call *call, const cp_dataset *dataset, cp_problems *bad_maps,
+                                cp_error *error)
+{
+    CP_TRY(cp_seg_maps_check(dataset, cli_int(call, "--threads"), &call->progress, bad_maps, error));
+    cli_print(call, "semantic maps  %zu of %zu\n", dataset->usable_count - bad_maps->count,
+              dataset->usable_count);
+    if (!bad_maps->count)
+        return CP_OK;
+    if (bad_maps->count == 1)
+        return cp_fail(error, CP_ERROR_DATA, "%s", cp_problem_message(bad_maps, 0));
+    return cp_fail(error, CP_ERROR_DATA,
+                   "%zu semantic maps are unusable, and --json lists them all; for one, %s", bad_maps->count,
+                   cp_problem_message(bad_maps, 0));
+}
+
 static cp_status run(cli_call *call, cp_error *error)
 {
-    cp_dataset_request request = {cli_text(call, "--images"), cli_int(call, "--threads"),
-                                  cli_given(call, "--no-images") ? CP_IMAGES_UNSEEN : CP_IMAGES_DECODED,
-                                  &call->progress};
+    cp_dataset_request request = dataset_request_of(call);
+    if (request.seg_classes && !request.seg_maps)
+        return cli_wrong_call(call, error, "--seg-classes needs --seg-maps");
+    if (request.checking == CP_IMAGES_PROBED)
+        request.checking = CP_IMAGES_DECODED;
+    cp_problems bad_maps = {0};
     cp_dataset *dataset;
     cp_status status = cp_dataset_load(call->operands[0], &request, &dataset, error);
     if (status == CP_OK)
         status = report(call, dataset, error);
+    if (status == CP_OK && request.seg_maps)
+        status = check_seg_maps(call, dataset, &bad_maps, error);
     cp_put_open(&call->json, "problems", '[');
     for (size_t i = 0; dataset && i < dataset->problems.count; i++)
         put_problem(&call->json, "warning", cp_problem_name(dataset->problems.items[i].kind),
                     cp_dataset_problem(dataset, i));
-    if (status != CP_OK)
+    for (size_t i = 0; i < bad_maps.count; i++)
+        put_problem(&call->json, "error", cp_problem_name(bad_maps.items[i].kind),
+                    cp_problem_message(&bad_maps, i));
+    if (status != CP_OK && !bad_maps.count)
         put_problem(&call->json, "error", "unusable", error->message);
     cp_put_close(&call->json, ']');
+    cp_problems_free(&bad_maps);
     cp_dataset_close(dataset);
     return status;
 }
@@ -55,6 +80,7 @@ const cli_command check_command = {
     .details =
         "Every image is decoded whole and every mask is drawn. ANN is a COCO file, or a folder of images.",
     .example = "data/train.json",
-    .flags = {(const cli_flag[]){NO_IMAGES_FLAG, {0}}, dataset_flags},
+    .flags = {(const cli_flag[]){NO_IMAGES_FLAG, CLASSES_FLAG, SEG_MAPS_FLAG, SEG_CLASSES_FLAG, {0}},
+              dataset_flags},
     .run = run,
 };

@@ -8,32 +8,40 @@ static cp_status write_tensors(FILE *file, const cp_batch *batch, uint8_t *dense
 {
     int64_t b = batch->size, n = batch->instance_count;
     /* Four-byte types come first, so that each stays aligned. */
-    const cp_tensor_info tensors[] = {
-        {"offsets", CP_TENSOR_I32, 1, {b + 1}},
-        {"boxes", CP_TENSOR_F32, 2, {n, 4}},
-        {"labels", CP_TENSOR_I32, 1, {n}},
-        {"centers", CP_TENSOR_F32, 2, {n, 2}},
-        {"areas", CP_TENSOR_F32, 1, {n}},
-        {"sizes", CP_TENSOR_I32, 2, {b, 2}},
-        {"to_source", CP_TENSOR_F32, 3, {b, 2, 3}},
-        {"image_index", CP_TENSOR_I32, 1, {b}},
-        {"annotation_index", CP_TENSOR_I32, 1, {n}},
-        {"images",
-         batch->pixel_type == CP_FLOAT32 ? CP_TENSOR_F32 : CP_TENSOR_U8,
-         4,
-         {b, 3, batch->height, batch->width}},
-        {"has_mask", CP_TENSOR_U8, 1, {n}},
-        {"ignore", CP_TENSOR_U8, 3, {b, batch->mask_height, batch->mask_width}},
-        {"masks", CP_TENSOR_U8, 3, {n, batch->mask_height, batch->mask_width}},
+    const struct {
+        cp_tensor_info info;
+        const void *data; /* NULL for an output that is not asked for */
+    } fields[] = {
+        {{"offsets", CP_TENSOR_I32, 1, {b + 1}}, batch->offsets},
+        {{"boxes", CP_TENSOR_F32, 2, {n, 4}}, batch->boxes},
+        {{"rotated_boxes", CP_TENSOR_F32, 2, {n, 5}}, batch->rotated_boxes},
+        {{"labels", CP_TENSOR_I32, 1, {n}}, batch->labels},
+        {{"centers", CP_TENSOR_F32, 2, {n, 2}}, batch->centers},
+        {{"areas", CP_TENSOR_F32, 1, {n}}, batch->areas},
+        {{"sizes", CP_TENSOR_I32, 2, {b, 2}}, batch->sizes},
+        {{"to_source", CP_TENSOR_F32, 3, {b, 2, 3}}, batch->to_source},
+        {{"image_index", CP_TENSOR_I32, 1, {b}}, batch->image_index},
+        {{"annotation_index", CP_TENSOR_I32, 1, {n}}, batch->annotation_index},
+        {{"images",
+          batch->pixel_type == CP_FLOAT32 ? CP_TENSOR_F32 : CP_TENSOR_U8,
+          4,
+          {b, 3, batch->height, batch->width}},
+         batch->images},
+        {{"has_mask", CP_TENSOR_U8, 1, {n}}, batch->has_mask},
+        {{"ignore", CP_TENSOR_U8, 3, {b, batch->mask_height, batch->mask_width}}, batch->ignore},
+        {{"semantic", CP_TENSOR_U8, 3, {b, batch->semantic_height, batch->semantic_width}}, batch->semantic},
     };
-    const void *data[] = {batch->offsets,   batch->boxes,       batch->labels,
-                          batch->centers,   batch->areas,       batch->sizes,
-                          batch->to_source, batch->image_index, batch->annotation_index,
-                          batch->images,    batch->has_mask,    batch->ignore};
+    cp_tensor_info tensors[CP_COUNT(fields) + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < CP_COUNT(fields); i++)
+        if (fields[i].data)
+            tensors[count++] = fields[i].info;
+    tensors[count++] = (cp_tensor_info){"masks", CP_TENSOR_U8, 3, {n, batch->mask_height, batch->mask_width}};
     const char *const metadata[] = {"format", "cocoprep-batch", "format_version", "1", NULL};
-    CP_TRY(cp_safetensors_begin(file, tensors, CP_COUNT(tensors), metadata, error));
-    for (size_t i = 0; i < CP_COUNT(data); i++)
-        fwrite(data[i], 1, cp_tensor_bytes(&tensors[i]), file);
+    CP_TRY(cp_safetensors_begin(file, tensors, count, metadata, error));
+    for (size_t i = 0; i < CP_COUNT(fields); i++)
+        if (fields[i].data)
+            fwrite(fields[i].data, 1, cp_tensor_bytes(&fields[i].info), file);
     for (int i = 0; i < n; i++) {
         cp_batch_expand_mask(batch, i, dense);
         fwrite(dense, (size_t)batch->mask_width, (size_t)batch->mask_height, file);
@@ -79,6 +87,6 @@ const cli_command dump_command = {
                                  {"--skip", FLAG_INT, "K",
                                   "write batch K of the run, counting on through epochs", .fallback = "0"},
                                  {0}},
-              loader_flags, batch_flags, dataset_flags},
+              loader_flags, batch_flags, data_flags, dataset_flags},
     .run = run,
 };

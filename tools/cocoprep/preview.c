@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/affine.h"
 #include "base/memory.h"
 #include "coco/overlay.h"
 #include "common/inputs.h"
@@ -23,6 +24,20 @@ static cp_bitmap to_bitmap(const drawing *d, const uint8_t *plane, cp_rect rect)
             if (plane[(size_t)y * (size_t)d->batch->mask_width + (size_t)x])
                 cp_bitmap_toggle(&bitmap, x, y);
     return bitmap;
+}
+
+static void draw_rotated_box(const cp_picture *cell, const float box[5], double scale, const uint8_t rgb[3])
+{
+    cp_affine place = cp_affine_then(cp_affine_turn(box[4] * 180 / CP_PI, scale),
+                                     cp_affine_shift(box[0] * scale, box[1] * scale));
+    const double x = box[2] / 2, y = box[3] / 2;
+    const cp_point corners[] = {{-x, -y}, {x, -y}, {x, y}, {-x, y}};
+    for (int i = 0; i < 4; i++) {
+        cp_point a = cp_affine_apply(place, corners[i]), b = cp_affine_apply(place, corners[(i + 1) % 4]);
+        for (int step = 0, steps = cp_ceil(fmax(fabs(b.x - a.x), fabs(b.y - a.y))); step < steps; step++)
+            cp_picture_blend(cell, cp_floor(a.x + (b.x - a.x) * step / steps),
+                             cp_floor(a.y + (b.y - a.y) * step / steps), rgb, 256);
+    }
 }
 
 static void draw_sample(const drawing *d, size_t index, cp_picture cell)
@@ -48,8 +63,11 @@ static void draw_sample(const drawing *d, size_t index, cp_picture cell)
         const float *box = batch->boxes + 4 * i;
         uint8_t rgb[3];
         cp_distinct_color((unsigned)batch->labels[i], rgb);
-        cp_overlay_box(&cell, (cp_box){box[0], box[1], box[2], box[3]}, scale, rgb,
-                       batch->has_mask[i] ? 110 : 256);
+        if (batch->rotated_boxes)
+            draw_rotated_box(&cell, batch->rotated_boxes + 5 * i, scale, rgb);
+        else
+            cp_overlay_box(&cell, (cp_box){box[0], box[1], box[2], box[3]}, scale, rgb,
+                           batch->has_mask[i] ? 110 : 256);
         cp_batch_expand_mask(batch, (int)i, d->dense);
         cp_bitmap mask =
             to_bitmap(d, d->dense, (cp_rect){rect[0], rect[1], rect[0] + rect[2], rect[1] + rect[3]});
@@ -133,6 +151,6 @@ const cli_command preview_command = {
                   {"--samples", FLAG_INT, "N", "samples on the sheet", "9", .min = 1, .max = 400},
                   {"--cell", FLAG_INT, "PIXELS", "the long side of each", "512", .min = 32, .max = 3000},
                   {0}},
-              loader_flags, batch_flags, dataset_flags},
+              loader_flags, batch_flags, data_flags, dataset_flags},
     .run = run,
 };

@@ -1,6 +1,10 @@
 #include "common/inputs.h"
 
+#include <stdlib.h>
+
 #include "loader/counts.h"
+#include "loader/data_config.h"
+#include "loader/loader.h"
 
 const cli_flag dataset_flags[] = {
     {"--images", FLAG_TEXT, "DIR",
@@ -28,11 +32,33 @@ const cli_flag batch_flags[] = {
     {0},
 };
 
-static cp_status open_dataset(cli_call *call, cp_dataset **dataset, cp_error *error)
+const cli_flag data_flags[] = {
+    CLASSES_FLAG,
+    {"--filter-empty-gt", FLAG_SWITCH, .help = "leave out images without annotations"},
+    {"--min-size", FLAG_INT, "PIXELS", "leave out images with a shorter side", .max = CP_MAX_SIDE},
+    {"--group-by-aspect-ratio", FLAG_SWITCH, .help = "make each batch all landscape or all portrait"},
+    {"--oversample-thr", FLAG_NUMBER, "SHARE",
+     "repeat the images of classes that are in a smaller share of them", .max = 1},
+    SEG_MAPS_FLAG,
+    SEG_CLASSES_FLAG,
+    {"--rotated-boxes", FLAG_SWITCH, .help = "also give each instance's rotated box"},
+    {0},
+};
+
+cp_dataset_request dataset_request_of(cli_call *call)
 {
-    cp_dataset_request request = {cli_text(call, "--images"), cli_int(call, "--threads"),
-                                  cli_given(call, "--no-images") ? CP_IMAGES_UNSEEN : CP_IMAGES_PROBED,
-                                  &call->progress};
+    return (cp_dataset_request){cli_text(call, "--images"),
+                                cli_int(call, "--threads"),
+                                cli_given(call, "--no-images") ? CP_IMAGES_UNSEEN : CP_IMAGES_PROBED,
+                                &call->progress,
+                                .class_file = cli_text(call, "--classes"),
+                                .seg_maps = cli_text(call, "--seg-maps"),
+                                .seg_classes = cli_int(call, "--seg-classes")};
+}
+
+static cp_status open_dataset(cli_call *call, cp_dataset_request request, cp_dataset **dataset,
+                              cp_error *error)
+{
     return cp_dataset_load_and_warn(call->operands[0], &request, cli_given(call, "--strict"), cli_warn, call,
                                     dataset, error);
 }
@@ -41,7 +67,7 @@ cp_status with_dataset(cli_call *call, cp_status (*use)(cli_call *, const cp_dat
                        cp_error *error)
 {
     cp_dataset *dataset;
-    cp_status status = open_dataset(call, &dataset, error);
+    cp_status status = open_dataset(call, dataset_request_of(call), &dataset, error);
     if (status == CP_OK)
         status = use(call, dataset, error);
     cp_dataset_close(dataset);
@@ -62,26 +88,108 @@ cp_loader_options loader_options_of(cli_call *call)
                                .exact = cli_given(call, "--exact"),
                                .strict = cli_given(call, "--strict"),
                                .warn = cli_warn,
-                               .warn_user = call};
+                               .warn_user = call,
+                               .rotated_boxes = cli_given(call, "--rotated-boxes"),
+                               .filter_empty_gt = cli_given(call, "--filter-empty-gt"),
+                               .group_by_aspect_ratio = cli_given(call, "--group-by-aspect-ratio"),
+                               .min_size = cli_int(call, "--min-size"),
+                               .oversample_thr = cli_number(call, "--oversample-thr")};
+}
+
+void note_pipeline(cli_call *call, const cp_pipeline *pipeline)
+{
+    if (pipeline && pipeline->note)
+        cli_note(call, "note: %s: %s", cli_text(call, "--config"), pipeline->note);
+}
+
+/* What with_loader opens. */
+typedef struct {
+    cJSON *tree;
+    cp_data_config data;
+    const char **class_names;
+    cp_pipeline *pipeline;
+    cp_dataset *dataset;
+    cp_loader *loader;
+} inputs;
+
+static cp_status read_config(const char *path, inputs *in, cp_error *error)
+{
+    CP_TRY(cp_json_tree_read(path, &in->tree, error));
+    CP_TRY(cp_pipeline_from_tree(in->tree, path, NULL, &in->pipeline, error));
+    CP_TRY(cp_data_config_read(in->tree, path, &in->data, error));
+    if (!in->data.classes)
+        return CP_OK;
+    const char **next = in->class_names =
+        cp_alloc((size_t)cJSON_GetArraySize(in->data.classes) + 1, sizeof *next);
+    if (!next)
+        return cp_fail_memory(error, "the classes");
+    for (const cJSON *name = in->data.classes->child; name; name = name->next)
+        *next++ = name->valuestring;
+    return CP_OK;
+}
+
+/* Flags come before the config. */
+static cp_dataset_request request_with_config(cli_call *call, const inputs *in)
+{
+    cp_dataset_request request = dataset_request_of(call);
+    if (!request.class_file) {
+        request.classes = in->class_names;
+        request.class_file = *in->data.class_file.text ? in->data.class_file.text : NULL;
+    }
+    if (!request.seg_maps && *in->data.seg_maps.text)
+        request.seg_maps = in->data.seg_maps.text;
+    if (!request.seg_classes)
+        request.seg_classes = in->data.seg_classes;
+    return request;
+}
+
+static void note_sampling(cli_call *call, const cp_batch_format *format)
+{
+    const cp_epoch_list *list = &format->list;
+    size_t images = format->sampler.dataset->usable_count;
+    if (list->filtered_images)
+        cli_note(call, "note: the filters leave out %zu of %zu images, which have %zu instances",
+                 list->filtered_images, images, list->filtered_instances);
+    if (list->samples != images - list->filtered_images)
+        cli_note(call, "note: an epoch has %zu samples of %zu images", list->samples,
+                 images - list->filtered_images);
+}
+
+static cp_status open_inputs(cli_call *call, cp_loader_options options, inputs *in, cp_error *error)
+{
+    if (cli_given(call, "--config"))
+        CP_TRY(read_config(cli_text(call, "--config"), in, error));
+    note_pipeline(call, in->pipeline);
+    cp_dataset_request request = request_with_config(call, in);
+    if (request.seg_maps && !(in->pipeline && in->pipeline->with_semantic))
+        cp_warn(cli_warn, call,
+                "%s: its semantic maps are not loaded; set with_seg in the pipeline's LoadAnnotations",
+                request.seg_maps);
+    CP_TRY(open_dataset(call, request, &in->dataset, error));
+    /* A flag of zero switches off what the config asks for. */
+    if (cli_given(call, "--min-size"))
+        in->data.min_size = 0;
+    if (cli_given(call, "--oversample-thr"))
+        in->data.oversample_thr = 0;
+    cp_data_config_apply(&in->data, &options);
+    CP_TRY(cp_loader_open(in->dataset, in->pipeline, &options, &in->loader, error));
+    note_sampling(call, &in->loader->format);
+    return CP_OK;
 }
 
 cp_status with_loader(cli_call *call, const cp_loader_options *options,
                       cp_status (*use)(cli_call *, const cp_dataset *, cp_loader *, cp_error *),
                       cp_error *error)
 {
-    cp_pipeline *pipeline = NULL;
-    cp_dataset *dataset = NULL;
-    cp_loader *loader = NULL;
-    if (cli_given(call, "--config"))
-        CP_TRY(cp_pipeline_read(cli_text(call, "--config"), NULL, &pipeline, error));
-    cp_status status = open_dataset(call, &dataset, error);
+    inputs in = {0};
+    cp_status status = open_inputs(call, *options, &in, error);
     if (status == CP_OK)
-        status = cp_loader_open(dataset, pipeline, options, &loader, error);
-    if (status == CP_OK)
-        status = use(call, dataset, loader, error);
-    cp_loader_close(loader);
-    cp_dataset_close(dataset);
-    cp_pipeline_free(pipeline);
+        status = use(call, in.dataset, in.loader, error);
+    cp_loader_close(in.loader);
+    cp_dataset_close(in.dataset);
+    cp_pipeline_free(in.pipeline);
+    free(in.class_names);
+    cJSON_Delete(in.tree);
     return status;
 }
 

@@ -9,6 +9,22 @@ extern const cli_flag dataset_flags[]; /* --images --threads --strict */
 extern const cli_flag loader_flags[];  /* what every loader takes, but for --batch-size */
 extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
 
+extern const cli_flag data_flags[]; /* classes, semantic maps, sampling and rotated boxes */
+
+#define CLASSES_FLAG                                                                       \
+    {                                                                                      \
+        "--classes", FLAG_TEXT, "FILE",                                                    \
+            .help = "the categories to use, one name a line, in the order of their labels" \
+    }
+#define SEG_MAPS_FLAG                                                                        \
+    {                                                                                        \
+        "--seg-maps", FLAG_TEXT, "DIR", .help = "semantic maps, as PNGs named as the images" \
+    }
+#define SEG_CLASSES_FLAG                                                                                  \
+    {                                                                                                     \
+        "--seg-classes", FLAG_INT, "N", "their values lie below this, or are 255 (default: classes + 1)", \
+            .min = 1, .max = 255                                                                          \
+    }
 #define SEED_FLAG                                                               \
     {                                                                           \
         "--seed", FLAG_SEED, "N", "seed of all random choices", .fallback = "0" \
@@ -34,6 +50,9 @@ extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
         "--no-images", FLAG_SWITCH, .help = "do not look at the image files" \
     }
 
+/* What the flags ask of a dataset. */
+cp_dataset_request dataset_request_of(cli_call *call);
+
 /* Runs `use` on the dataset of the first operand. */
 cp_status with_dataset(cli_call *call, cp_status (*use)(cli_call *, const cp_dataset *, cp_error *),
                        cp_error *error);
@@ -44,6 +63,9 @@ cp_loader_options loader_options_of(cli_call *call);
 cp_status with_loader(cli_call *call, const cp_loader_options *options,
                       cp_status (*use)(cli_call *, const cp_dataset *, cp_loader *, cp_error *),
                       cp_error *error);
+
+/* Tells what was assumed in reading it. `pipeline` may be NULL. */
+void note_pipeline(cli_call *call, const cp_pipeline *pipeline);
 
 /* Adds the loader's counts to the report, in both forms. */
 void report_counts(cli_call *call, const cp_counts *counts);

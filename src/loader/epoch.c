@@ -1,0 +1,167 @@
+#include "loader/epoch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- The list ---- */
+
+static bool passes_filters(const cp_image *image, const cp_loader_options *options)
+{
+    return (image->count || !options->filter_empty_gt) &&
+           CP_MIN(image->info.width, image->info.height) >= options->min_size;
+}
+
+typedef struct {
+    uint32_t images; /* that have the class */
+    const cp_image *last;
+} class_tally;
+
+/* Returns how many images pass. */
+static size_t apply_filters(const cp_dataset *dataset, const cp_loader_options *options, class_tally *classes,
+                            cp_epoch_list *list)
+{
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_image *image = &dataset->images[dataset->usable[i]];
+        bool passes = passes_filters(image, options);
+        list->filtered_images += !passes;
+        for (uint32_t k = 0; k < image->count; k++) {
+            const cp_annotation *annotation = cp_image_annotation(dataset, image, k);
+            class_tally *tally = &classes[annotation->label];
+            list->filtered_instances += !passes && !annotation->crowd;
+            tally->images += passes && tally->last != image;
+            tally->last = image;
+        }
+    }
+    return dataset->usable_count - list->filtered_images;
+}
+
+/* The repeat factor of its rarest class, rounded up (Gupta et al., LVIS). */
+static size_t repeats_of(const cp_dataset *dataset, const cp_image *image, const class_tally *classes,
+                         size_t passed, double threshold)
+{
+    size_t fewest = passed;
+    for (uint32_t k = 0; k < image->count; k++)
+        fewest = CP_MIN(fewest, classes[cp_image_annotation(dataset, image, k)->label].images);
+    return (size_t)fmax(ceil(sqrt(threshold / ((double)fewest / (double)passed))), 1);
+}
+
+/* Only counts, until the list has its array. */
+static void add_images(const cp_dataset *dataset, const cp_loader_options *options,
+                       const class_tally *classes, size_t passed, cp_epoch_list *list)
+{
+    list->count = 0;
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_image *image = &dataset->images[dataset->usable[i]];
+        if (!passes_filters(image, options))
+            continue;
+        for (size_t n = repeats_of(dataset, image, classes, passed, options->oversample_thr); n--;
+             list->count++)
+            if (list->images)
+                list->images[list->count] = dataset->usable[i];
+    }
+}
+
+/* The list wraps round, so that all ranks have as many. */
+static size_t share_of_a_rank(const cp_epoch_list *list, const cp_loader_options *options)
+{
+    return (list->count + (size_t)options->world_size - 1) / (size_t)options->world_size;
+}
+
+/* The order, and two batches that are filling. */
+static size_t grouping_entries(const cp_epoch_list *list, const cp_loader_options *options)
+{
+    return options->group_by_aspect_ratio ? share_of_a_rank(list, options) + 2 * (size_t)options->batch_size
+                                          : 0;
+}
+
+static cp_status fill_list(const cp_dataset *dataset, const cp_loader_options *options, int views,
+                           class_tally *classes, cp_epoch_list *list, cp_error *error)
+{
+    size_t passed = apply_filters(dataset, options, classes, list);
+    if (!passed)
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: filter_empty_gt and min_size leave none of its %zu images; relax them, or check classes",
+            dataset->path.text, dataset->usable_count);
+    add_images(dataset, options, classes, passed, list);
+    list->samples = views == 1 ? list->count
+                               : share_of_a_rank(list, options) * (size_t)options->world_size * (size_t)views;
+    if (list->samples > INT32_MAX)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s: an epoch would have over 2^31 samples; lower oversample_thr, or use fewer views",
+                       dataset->path.text);
+    if (!(list->images = cp_alloc(list->count, sizeof *list->images)))
+        return cp_fail_memory(error, "the epoch's list");
+    add_images(dataset, options, classes, passed, list);
+    list->bytes = (list->count + grouping_entries(list, options)) * sizeof *list->images;
+    return CP_OK;
+}
+
+cp_status cp_epoch_list_make(const cp_dataset *dataset, const cp_loader_options *options, int views,
+                             cp_epoch_list *list, cp_error *error)
+{
+    *list = (cp_epoch_list){0};
+    class_tally *classes = cp_alloc(dataset->category_count, sizeof *classes);
+    cp_status status = classes ? fill_list(dataset, options, views, classes, list, error)
+                               : cp_fail_memory(error, "the epoch's list");
+    free(classes);
+    return status;
+}
+
+/* ---- The order ---- */
+
+bool cp_epoch_order_reserve(cp_epoch_order *order)
+{
+    if (!order->options->group_by_aspect_ratio)
+        return true;
+    order->grouped = cp_alloc(grouping_entries(order->list, order->options), sizeof *order->grouped);
+    return order->grouped;
+}
+
+static uint32_t image_at(const cp_epoch_order *order, uint64_t epoch, uint64_t place)
+{
+    const cp_epoch_list *list = order->list;
+    return list->images[cp_sampler_shuffle(order->sampler, (cp_position){epoch, place}, list->count)];
+}
+
+static uint32_t *append(uint32_t *end, const uint32_t *images, size_t count)
+{
+    memcpy(end, images, count * sizeof *images);
+    return end + count;
+}
+
+/* As MMDetection's AspectRatioBatchSampler: a batch is complete when either shape has filled one, and what is
+ * left of both comes last. */
+static void group(cp_epoch_order *order, uint64_t epoch)
+{
+    const cp_loader_options *options = order->options;
+    size_t share = share_of_a_rank(order->list, options), batch = (size_t)options->batch_size,
+           filled[2] = {0, 0};
+    uint32_t *end = order->grouped, *filling[2] = {end + share, end + share + batch};
+    for (size_t i = 0; i < share; i++) {
+        uint32_t image = image_at(order, epoch, i * (size_t)options->world_size + (size_t)options->rank);
+        bool shape = cp_is_landscape(&order->sampler->dataset->images[image]);
+        filling[shape][filled[shape]++] = image;
+        if (filled[shape] == batch) {
+            end = append(end, filling[shape], batch);
+            filled[shape] = 0;
+        }
+    }
+    append(append(end, filling[0], filled[0]), filling[1], filled[1]);
+    order->epoch = epoch;
+    order->current = true;
+}
+
+/* An image's views all go to one rank, which can then merge its results. */
+cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position at)
+{
+    uint64_t ranks = (uint64_t)order->options->world_size, views = (uint64_t)order->sampler->pipeline->views,
+             of_rank = at.position / ranks;
+    if (order->grouped && !(order->current && order->epoch == at.epoch))
+        group(order, at.epoch);
+    uint32_t image = order->grouped
+                         ? order->grouped[of_rank / views]
+                         : image_at(order, at.epoch, of_rank / views * ranks + at.position % ranks);
+    return (cp_turn){
+        at, image, (int)(of_rank % views), order->list->images, order->list->count, order->grouped != NULL};
+}

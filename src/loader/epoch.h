@@ -1,0 +1,35 @@
+/* What an epoch holds, and in which order. */
+#ifndef CP_LOADER_EPOCH_H
+#define CP_LOADER_EPOCH_H
+
+#include "loader/sampler.h"
+
+/* The images that pass the filters, each as often as it is repeated, in the file's order. */
+typedef struct {
+    uint32_t *images;
+    size_t count;
+    size_t samples;                             /* of an epoch, over all ranks and views */
+    size_t filtered_images, filtered_instances; /* left out */
+    size_t bytes;                               /* of this and a cp_epoch_order */
+} cp_epoch_list;
+
+/* Free `images` whatever happens. */
+cp_status cp_epoch_list_make(const cp_dataset *dataset, const cp_loader_options *options, int views,
+                             cp_epoch_list *list, cp_error *error);
+
+/* One rank's way through the list. Only grouping stores anything: the order of the epoch last asked for. */
+typedef struct {
+    const cp_epoch_list *list;
+    const cp_sampler *sampler;
+    const cp_loader_options *options;
+    uint32_t *grouped;
+    bool current;
+    uint64_t epoch;
+} cp_epoch_order;
+
+/* Takes `grouped`, if it is needed; free that when done. */
+bool cp_epoch_order_reserve(cp_epoch_order *order);
+
+cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position at);
+
+#endif
