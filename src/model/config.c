@@ -1,5 +1,6 @@
 #include "model/config.h"
 
+#include "coco/class_list.h"
 #include "transforms/args.h"
 
 #define ANY .kind = CP_ARG_UNUSED
@@ -131,23 +132,52 @@ static cp_status read_sections(cd_config *config, cp_error *error)
                            {"test", ANY},
                            {"assigner", ANY},
                            {"train_cfg", ANY},
+                           {"mmdet_version", ANY},
+                           {"seg_prefix", ANY},
+                           {"seg_classes", ANY},
                            {0}};
-    cp_value v[CP_MAX_ARGS];
+    cp_value v[CP_MAX(CP_COUNT(args), CP_MAX_ARGS)];
     bool bare = cJSON_IsArray(config->tree);
     CP_TRY(read_section(bare ? NULL : config->tree, "the config", args, v, error));
     config->class_count = (int)v[0].numbers[0];
     config->pipeline = bare ? config->tree : cp_json_get(config->tree, "pipeline");
     config->val_pipeline = cp_json_get(config->tree, "val_pipeline");
-    config->classes = cp_json_get(config->tree, "classes");
+
     config->test = cp_json_get(config->tree, "test");
     CP_TRY(read_stage2(config, error));
-    const cJSON *lists[] = {config->pipeline, config->val_pipeline, config->stage2_pipeline, config->classes};
+    const cJSON *lists[] = {config->pipeline, config->val_pipeline, config->stage2_pipeline};
     for (size_t i = 0; i < CP_COUNT(lists); i++)
         if (lists[i] && !cJSON_IsArray(lists[i]))
             return cp_fail(error, CP_ERROR_ARGUMENT, "%s must be a list, in brackets", lists[i]->string);
     CP_TRY(read_optimizer(config, error));
     CP_TRY(read_schedule(config, error));
     return read_assigner(config, error);
+}
+
+/* The names take the place of the file's, so that a resumed run notices when they have changed. */
+static cp_status put_classes_in_tree(cd_config *config, const cp_name_table *classes, cp_error *error)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(config->tree, "classes");
+    cJSON *list = cJSON_AddArrayToObject(config->tree, "classes");
+    for (uint32_t label = 0; label < classes->count; label++)
+        if (!list || !cJSON_AddItemToArray(list, cJSON_CreateString(cp_name_text(classes, label))))
+            return cp_fail_memory(error, "the classes");
+    config->classes = list;
+    return CP_OK;
+}
+
+static cp_status read_data(cd_config *config, cp_error *error)
+{
+    CP_TRY(cp_data_config_read(config->tree, config->name, &config->data, error));
+    config->classes = config->data.classes;
+    if (!*config->data.class_file.text)
+        return CP_OK;
+    cp_name_table classes = {0};
+    cp_status status = cp_class_list_read(config->data.class_file.text, &classes, error);
+    if (status == CP_OK)
+        status = put_classes_in_tree(config, &classes, error);
+    cp_name_table_free(&classes);
+    return status;
 }
 
 cp_status cd_config_read(const char *path, cd_config *config, cp_error *error)
@@ -158,7 +188,7 @@ cp_status cd_config_read(const char *path, cd_config *config, cp_error *error)
     cp_status status = read_sections(config, error);
     if (status != CP_OK)
         cp_error_prefix(error, "%s", config->name);
-    return status;
+    return status == CP_OK ? read_data(config, error) : status;
 }
 
 static cp_status read_test(const cJSON *section, cd_test_settings *settings, cp_error *error)

@@ -4,6 +4,7 @@
 
 #include "base/json_tree.h"
 #include "base/json_write.h"
+#include "loader/data_config.h"
 #include "model/backend.h"
 
 /* Zeros are for the caller to settle. */
@@ -19,6 +20,7 @@ typedef struct {
     const cJSON *pipeline, *stage2_pipeline, *val_pipeline, *classes,
         *test; /* lists but for the last; NULL if absent */
     int stage2_epochs, class_count, top_k;
+    cp_data_config data;
 
     bool sgd;
     double rate, decay, beta1, beta2, max_norm;

@@ -10,6 +10,37 @@ void cd_end_test_pipeline(cp_buffer *pipeline)
     cp_put_raw(pipeline, NULL, "{\"type\":\"Pad\",\"size_divisor\":32,\"pad_val\":114}]");
 }
 
+/* These leave the image whole and upright, and the same each time. */
+static bool suits_prediction(const cp_op *op)
+{
+    static const char *const names[] = {
+        "LoadImageFromFile", "LoadAnnotations", "Resize",      "LimitSize",  "Pad",
+        "Normalize",         "LimitInstances",  "LimitBBoxes", "SegRescale", "Compose",
+        "MultiScaleFlipAug", "PackDetInputs"};
+    for (size_t i = 0; i < CP_COUNT(names); i++)
+        if (strcmp(op->name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static cp_status require_one_fixed_view(const cp_pipeline *pipeline, const char *name, cp_error *error)
+{
+    if (pipeline->views > 1)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s: val_pipeline's MultiScaleFlipAug makes %d views of each image, and prediction "
+                       "takes one; give it one scale and no flip",
+                       name, pipeline->views);
+    for (size_t i = 0, position = 0; i < pipeline->step_count;
+         i += 1 + pipeline->steps[i].descendants, position++)
+        for (const cp_step *outer = &pipeline->steps[i], *step = outer; step < cp_step_end(outer); step++)
+            if (!suits_prediction(step->op))
+                return cp_fail(error, CP_ERROR_ARGUMENT,
+                               "%s: val_pipeline[%zu] (%s) is for training; remove it, since prediction only "
+                               "resizes, pads and normalises",
+                               name, position, step->op->name);
+    return CP_OK;
+}
+
 cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline **pipeline, cp_error *error)
 {
     cJSON *tree;
@@ -20,17 +51,13 @@ cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline
     cJSON_Delete(tree);
     CP_TRY(status);
     /* Labels play no part in prediction, so they must neither take memory nor reject an image. */
-    (*pipeline)->with_masks = false;
-    for (size_t i = 0; i < (*pipeline)->step_count; i++) {
-        const char *step = (*pipeline)->steps[i].op->name;
-        if (strstr(step, "Random") || strcmp(step, "FilterAnnotations") == 0) {
-            cp_pipeline_free(*pipeline);
-            *pipeline = NULL;
-            return cp_fail(error, CP_ERROR_ARGUMENT, "%s: val_pipeline[%zu] (%s) is for training; remove it",
-                           name, i, step);
-        }
+    (*pipeline)->with_masks = (*pipeline)->with_semantic = false;
+    status = require_one_fixed_view(*pipeline, name, error);
+    if (status != CP_OK) {
+        cp_pipeline_free(*pipeline);
+        *pipeline = NULL;
     }
-    return CP_OK;
+    return status;
 }
 
 cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, int threads,

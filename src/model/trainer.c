@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "loader/loader.h"
+#include "model/recipe.h"
 
 enum { DEFAULT_BATCH = 4, DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
 
@@ -93,6 +94,36 @@ static void settle_schedule(cd_trainer *trainer)
         state->rate = config->rate * (config->sgd ? growth : sqrt(growth));
 }
 
+static cp_status review_pipelines(cd_trainer *trainer, cp_error *error)
+{
+    const cd_config *config = &trainer->config;
+    const char *note = NULL;
+    bool semantic = false;
+    for (int stage = 0; stage < CD_STAGES && trainer->pipelines[stage]; stage++) {
+        cp_pipeline *pipeline = trainer->pipelines[stage];
+        if (pipeline->views > 1)
+            return cp_fail(
+                error, CP_ERROR_ARGUMENT,
+                "%s: MultiScaleFlipAug is for testing; train with RandomChoiceResize and RandomFlip",
+                config->name);
+        note = note ? note : pipeline->note;
+        semantic |= pipeline->with_semantic;
+        pipeline->with_semantic = false;
+    }
+    if (!note && config->val_pipeline) {
+        cp_pipeline *validation;
+        CP_TRY(cd_read_pipeline(config, config->val_pipeline, "val_pipeline", &validation, error));
+        note = validation->note;
+        cp_pipeline_free(validation);
+    }
+    if (note)
+        cd_note(&trainer->events, "%s: %s", config->name, note);
+    if (semantic)
+        cd_note(&trainer->events, "%s: RTMDet-Ins has no use for semantic maps, so with_seg is passed over",
+                config->name);
+    return CP_OK;
+}
+
 /* Images that are not in the usual places may share the folder that was named for training. */
 static cp_status open_val_dataset(cd_trainer *trainer, cp_error *error)
 {
@@ -138,11 +169,13 @@ static cp_status plan_engine(cd_trainer *trainer, cp_error *error)
                                 options->threads, options->exact, options->strict, error));
         CP_TRY(cd_detector_require_classes(&trainer->validator, error));
     }
+    size_t longest_epoch = 0;
     for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
+        longest_epoch = CP_MAX(longest_epoch, trainer->loaders[stage]->format.list.samples);
         card->input_width = CP_MAX(card->input_width, cp_loader_plan(trainer->loaders[stage])->max_width);
         card->input_height = CP_MAX(card->input_height, cp_loader_plan(trainer->loaders[stage])->max_height);
     }
-    int batch = (int)CP_MIN((size_t)trainer->state.batch_size, cp_dataset_image_count(trainer->dataset));
+    int batch = (int)CP_MIN((size_t)trainer->state.batch_size, longest_epoch);
     cd_shape largest = cd_padded_shape(batch, card->input_height, card->input_width);
     if ((int64_t)largest.batch * largest.height * largest.width > INT32_MAX)
         return cp_fail(error, CP_ERROR_MEMORY,
@@ -219,6 +252,7 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     CP_TRY(cd_settle_classes(trainer, error));
     CP_TRY(settle_batch(trainer, error));
     CP_TRY(cd_open_pipelines(trainer, error));
+    CP_TRY(review_pipelines(trainer, error));
     CP_TRY(open_validation(trainer, error));
     CP_TRY(cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error));
     trainer->plan.process_bytes = cp_size_align(cp_resident_bytes(), 4 * CP_MIB);
