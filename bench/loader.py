@@ -4,9 +4,17 @@ import json
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from measure import MIB, ROOT, WORK, crowded_set, medians, ours, peer
+from measure import MIB, ROOT, WORK, Figures, crowded_set, medians, ours, peer
 
 CONFIG = ROOT / "configs" / "crop.json"
+MIXING_CONFIG = ROOT / "configs" / "mosaic-mixup.json"
+
+
+def print_rates(found: dict[str, Figures]) -> None:
+    for name, figures in found.items():
+        rate = figures["samples_per_second"]
+        ratio = rate / found["mmdetection"]["samples_per_second"]
+        print(f"{name:20} {rate:6.1f} samples/s {ratio:6.1f}x {figures['peak_rss_bytes'] / MIB:6.0f} MiB")
 
 
 def speed() -> None:
@@ -21,10 +29,20 @@ def speed() -> None:
         dense_two_threads=partial(bench, "--no-cache", "--mask-format", "dense", cores=2),
         packed_warm_cache=partial(bench, "--warm-up", 100, "--mask-stride", 4, cores=1),
     )
-    for name, figures in found.items():
-        rate = figures["samples_per_second"]
-        ratio = rate / found["mmdetection"]["samples_per_second"]
-        print(f"{name:20} {rate:6.1f} samples/s {ratio:6.1f}x {figures['peak_rss_bytes'] / MIB:6.0f} MiB")
+    print_rates(found)
+
+
+def mixing() -> None:
+    """RTMDet's first stage. MMDetection's own caches are on, and full before the clock starts."""
+    path = crowded_set()
+    bench = partial(ours, "cocoprep", "bench", path, "--config", MIXING_CONFIG, "--mask-stride", 4, cores=1)
+    found = medians(
+        3,
+        mmdetection=partial(peer, "load", path, MIXING_CONFIG, 60, 20, cores=1),
+        packed_warm_cache=partial(bench, "--warm-up", 100, "--samples", 800),
+        packed=partial(bench, "--no-cache", "--samples", 400),
+    )
+    print_rates(found)
 
 
 def budget() -> None:

@@ -44,14 +44,14 @@ def use_threads(count: int) -> None:
     torch.manual_seed(0)
 
 
-def load(annotations: str, config: str, samples: str) -> dict[str, float]:
+def load(annotations: str, config: str, samples: str, warm_up: str = "5") -> dict[str, float]:
     """MMDetection's loader on one thread, with masks turned into bitmaps as its loss needs them."""
     import torch
 
     use_threads(1)
     data = mmdet_dataset(Path(annotations), json.loads(Path(config).read_text())["pipeline"])
     start = 0.0
-    for index in range(-5, int(samples)):
+    for index in range(-int(warm_up), int(samples)):
         if index == 0:
             start = time.perf_counter()
         data[index % len(data)]["data_samples"].gt_instances.masks.to_tensor(dtype=torch.bool, device="cpu")
