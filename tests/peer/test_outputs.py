@@ -1,4 +1,4 @@
-"""Semantic maps against MMDetection, and rotated boxes against OpenCV. docs/outputs.md states the tolerances."""
+"""Semantic maps against MMDetection, and rotated boxes against OpenCV."""
 
 from pathlib import Path
 
