@@ -94,6 +94,11 @@ typedef struct cd_train_options {
     bool no_graph;         /* launch each kernel on its own, rather than replaying a CUDA graph */
     const char *precision; /* "float32", "bfloat16" or "float16"; takes the place of `amp` */
     size_t device_memory;  /* the most to take on the card; default: what it has free */
+
+    /* As in cp_loader_options. A negative number switches off what the config asks for. */
+    bool filter_empty_gt, group_by_aspect_ratio;
+    int min_size;
+    double oversample_thr;
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 

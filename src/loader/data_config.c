@@ -94,10 +94,8 @@ cp_status cp_data_config_read(const cJSON *tree, const char *path, cp_data_confi
 
 void cp_data_config_apply(const cp_data_config *config, cp_loader_options *options)
 {
-    options->filter_empty_gt |= config->filter_empty_gt;
-    options->group_by_aspect_ratio |= config->group_by_aspect_ratio;
-    if (!options->min_size)
-        options->min_size = config->min_size;
-    if (options->oversample_thr == 0)
-        options->oversample_thr = config->oversample_thr;
+    options->filter_empty_gt = config->filter_empty_gt;
+    options->group_by_aspect_ratio = config->group_by_aspect_ratio;
+    options->min_size = config->min_size;
+    options->oversample_thr = config->oversample_thr;
 }

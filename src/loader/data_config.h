@@ -18,7 +18,7 @@ typedef struct {
 /* `tree` was read from the file `path`, which its own paths are relative to. Other keys are passed over. */
 cp_status cp_data_config_read(const cJSON *tree, const char *path, cp_data_config *config, cp_error *error);
 
-/* Fills those sampling options that are not set already. */
+/* Sets the options of sampling. */
 void cp_data_config_apply(const cp_data_config *config, cp_loader_options *options);
 
 #endif

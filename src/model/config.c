@@ -133,6 +133,10 @@ static cp_status read_sections(cd_config *config, cp_error *error)
                            {"assigner", ANY},
                            {"train_cfg", ANY},
                            {"mmdet_version", ANY},
+                           {"filter_empty_gt", ANY},
+                           {"filter_cfg", ANY},
+                           {"group_by_aspect_ratio", ANY},
+                           {"oversample_thr", ANY},
                            {"seg_prefix", ANY},
                            {"seg_classes", ANY},
                            {0}};

@@ -94,6 +94,25 @@ static void settle_schedule(cd_trainer *trainer)
         state->rate = config->rate * (config->sgd ? growth : sqrt(growth));
 }
 
+/* Options come before the config. */
+static void settle_sampling(const cd_train_options *options, cp_data_config *data)
+{
+    data->filter_empty_gt |= options->filter_empty_gt;
+    data->group_by_aspect_ratio |= options->group_by_aspect_ratio;
+    if (options->min_size)
+        data->min_size = CP_MAX(options->min_size, 0);
+    if (options->oversample_thr != 0)
+        data->oversample_thr = options->oversample_thr < 0 ? 0 : options->oversample_thr;
+}
+
+static void note_filters(cd_trainer *trainer)
+{
+    const cp_epoch_list *list = &trainer->loaders[0]->format.list;
+    if (list->filtered_images)
+        cd_note(&trainer->events, "the filters leave out %zu of %zu images, which have %zu instances",
+                list->filtered_images, trainer->dataset->usable_count, list->filtered_instances);
+}
+
 static cp_status review_pipelines(cd_trainer *trainer, cp_error *error)
 {
     const cd_config *config = &trainer->config;
@@ -246,6 +265,7 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
                                  options->no_graph, options->device_memory, .plan_only = !options->work_dir};
     CP_TRY(cd_choose_device(&request, &trainer->events, &trainer->placement, error));
     CP_TRY(cd_config_read(options->config, &trainer->config, error));
+    settle_sampling(options, &trainer->config.data);
     CP_TRY(settle_model(trainer, error));
     CP_TRY(cd_open_dataset(&trainer->events, options->annotations, options->images, options->threads,
                            options->strict, &trainer->dataset, error));
@@ -258,6 +278,7 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     trainer->plan.process_bytes = cp_size_align(cp_resident_bytes(), 4 * CP_MIB);
 
     CP_TRY(cd_open_loaders(trainer, 0, error));
+    note_filters(trainer);
     settle_schedule(trainer);
     CP_TRY(cd_inspect_samples(trainer, error));
     CP_TRY(plan_engine(trainer, error));

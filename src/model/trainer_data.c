@@ -106,6 +106,7 @@ cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *err
                                  .strict = given->strict,
                                  .warn = trainer->events.listener.warn,
                                  .warn_user = &trainer->events};
+    cp_data_config_apply(&trainer->config.data, &options);
     for (int stage = 0; stage < CD_STAGES && trainer->pipelines[stage]; stage++) {
         cp_loader **loader = &trainer->loaders[stage];
 

@@ -170,6 +170,19 @@ class Trainer(DataTest):
         names.write_text(self.names[0])
         self.assertIn("not among the classes", self.plan(status=1, classes="names.txt"))
 
+    def test_an_epoch_follows_the_sampling_and_a_resume_must_too(self):
+        self.coco["annotations"] = [
+            a for a in self.coco["annotations"] if a["image_id"] != self.coco["images"][1]["id"]
+        ]
+        self.set.write_text(json.dumps(self.coco))
+        config = self.config(filter_cfg={"filter_empty_gt": True})
+        words = ("train", self.set, "--model", "nano", "--config", config, "--work-dir", "run", *TOOL_THREADS)
+        done = self.call(*words, "--epochs", 1, "--batch-size", 1, "--group-by-aspect-ratio", tool="cocodet")
+        self.assertIn("leave out 1 of 3 images", done.stderr)
+        self.assertEqual(len((self.dir / "run" / "log.jsonl").read_text().splitlines()), 2)
+        self.assertIn("other sampling", self.call(*words, "--resume", tool="cocodet", status=1).stderr)
+        self.call(*words, "--resume", "--epochs", 2, "--group-by-aspect-ratio", tool="cocodet")
+
     def test_validation_takes_one_fixed_view(self):
         def views(*steps, flip=False):
             transforms = [{"type": "Resize", "keep_ratio": True}, {"type": "RandomFlip"}, *steps]

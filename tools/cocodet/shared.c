@@ -132,7 +132,11 @@ cd_train_options train_options_of(display *shown)
                               .amp = cli_given(call, "--amp"),
                               .no_graph = cli_given(call, "--no-graph"),
                               .precision = cli_text(call, "--precision"),
-                              .device_memory = cli_bytes(call, "--device-memory")};
+                              .device_memory = cli_bytes(call, "--device-memory"),
+                              .filter_empty_gt = cli_given(call, "--filter-empty-gt"),
+                              .group_by_aspect_ratio = cli_given(call, "--group-by-aspect-ratio"),
+                              .min_size = (int)number_or_negative(call, "--min-size"),
+                              .oversample_thr = number_or_negative(call, "--oversample-thr")};
 }
 
 cd_predict_options predict_options_of(display *shown)

@@ -68,6 +68,6 @@ const cli_command bench_command = {
                                  {"--warm-up", FLAG_INT, "N",
                                   "samples to take first; an epoch of them fills the cache", .fallback = "0"},
                                  {0}},
-              loader_flags, batch_flags, data_flags, dataset_flags},
+              loader_flags, batch_flags, label_flags, dataset_flags},
     .run = run,
 };

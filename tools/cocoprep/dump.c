@@ -87,6 +87,6 @@ const cli_command dump_command = {
                                  {"--skip", FLAG_INT, "K",
                                   "write batch K of the run, counting on through epochs", .fallback = "0"},
                                  {0}},
-              loader_flags, batch_flags, data_flags, dataset_flags},
+              loader_flags, batch_flags, label_flags, dataset_flags},
     .run = run,
 };

@@ -151,6 +151,6 @@ const cli_command preview_command = {
                   {"--samples", FLAG_INT, "N", "samples on the sheet", "9", .min = 1, .max = 400},
                   {"--cell", FLAG_INT, "PIXELS", "the long side of each", "512", .min = 32, .max = 3000},
                   {0}},
-              loader_flags, batch_flags, data_flags, dataset_flags},
+              loader_flags, batch_flags, label_flags, dataset_flags},
     .run = run,
 };

@@ -18,6 +18,11 @@ const cli_flag loader_flags[] = {
     {"--config", FLAG_TEXT, "FILE", .help = "JSON with an MMDetection transform list as \"pipeline\""},
     SEED_FLAG,
     {"--no-shuffle", FLAG_SWITCH, .help = "take images in the file's order"},
+    {"--filter-empty-gt", FLAG_SWITCH, .help = "leave out images without annotations"},
+    {"--min-size", FLAG_INT, "PIXELS", "leave out images with a shorter side", .max = CP_MAX_SIDE},
+    {"--group-by-aspect-ratio", FLAG_SWITCH, .help = "make each batch all landscape or all portrait"},
+    {"--oversample-thr", FLAG_NUMBER, "SHARE",
+     "repeat the images of classes that are in a smaller share of them", .max = 1},
     {"--no-cache", FLAG_SWITCH, .help = "keep no decoded images"},
     EXACT_FLAG,
     {"--memory-budget", FLAG_BYTES, "SIZE",
@@ -32,13 +37,8 @@ const cli_flag batch_flags[] = {
     {0},
 };
 
-const cli_flag data_flags[] = {
+const cli_flag label_flags[] = {
     CLASSES_FLAG,
-    {"--filter-empty-gt", FLAG_SWITCH, .help = "leave out images without annotations"},
-    {"--min-size", FLAG_INT, "PIXELS", "leave out images with a shorter side", .max = CP_MAX_SIDE},
-    {"--group-by-aspect-ratio", FLAG_SWITCH, .help = "make each batch all landscape or all portrait"},
-    {"--oversample-thr", FLAG_NUMBER, "SHARE",
-     "repeat the images of classes that are in a smaller share of them", .max = 1},
     SEG_MAPS_FLAG,
     SEG_CLASSES_FLAG,
     {"--rotated-boxes", FLAG_SWITCH, .help = "also give each instance's rotated box"},
@@ -89,11 +89,7 @@ cp_loader_options loader_options_of(cli_call *call)
                                .strict = cli_given(call, "--strict"),
                                .warn = cli_warn,
                                .warn_user = call,
-                               .rotated_boxes = cli_given(call, "--rotated-boxes"),
-                               .filter_empty_gt = cli_given(call, "--filter-empty-gt"),
-                               .group_by_aspect_ratio = cli_given(call, "--group-by-aspect-ratio"),
-                               .min_size = cli_int(call, "--min-size"),
-                               .oversample_thr = cli_number(call, "--oversample-thr")};
+                               .rotated_boxes = cli_given(call, "--rotated-boxes")};
 }
 
 void note_pipeline(cli_call *call, const cp_pipeline *pipeline)
@@ -143,6 +139,16 @@ static cp_dataset_request request_with_config(cli_call *call, const inputs *in)
     return request;
 }
 
+static void override_sampling(const cli_call *call, cp_data_config *data)
+{
+    data->filter_empty_gt |= cli_given(call, "--filter-empty-gt");
+    data->group_by_aspect_ratio |= cli_given(call, "--group-by-aspect-ratio");
+    if (cli_given(call, "--min-size"))
+        data->min_size = cli_int(call, "--min-size");
+    if (cli_given(call, "--oversample-thr"))
+        data->oversample_thr = cli_number(call, "--oversample-thr");
+}
+
 static void note_sampling(cli_call *call, const cp_batch_format *format)
 {
     const cp_epoch_list *list = &format->list;
@@ -166,11 +172,7 @@ static cp_status open_inputs(cli_call *call, cp_loader_options options, inputs *
                 "%s: its semantic maps are not loaded; set with_seg in the pipeline's LoadAnnotations",
                 request.seg_maps);
     CP_TRY(open_dataset(call, request, &in->dataset, error));
-    /* A flag of zero switches off what the config asks for. */
-    if (cli_given(call, "--min-size"))
-        in->data.min_size = 0;
-    if (cli_given(call, "--oversample-thr"))
-        in->data.oversample_thr = 0;
+    override_sampling(call, &in->data);
     cp_data_config_apply(&in->data, &options);
     CP_TRY(cp_loader_open(in->dataset, in->pipeline, &options, &in->loader, error));
     note_sampling(call, &in->loader->format);

@@ -9,7 +9,7 @@ extern const cli_flag dataset_flags[]; /* --images --threads --strict */
 extern const cli_flag loader_flags[];  /* what every loader takes, but for --batch-size */
 extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
 
-extern const cli_flag data_flags[]; /* classes, semantic maps, sampling and rotated boxes */
+extern const cli_flag label_flags[]; /* classes, semantic maps and rotated boxes */
 
 #define CLASSES_FLAG                                                                       \
     {                                                                                      \
