@@ -8,6 +8,7 @@ from measure import WORK
 
 BENCHMARKS = {
     "speed": loader.speed,
+    "mixing": loader.mixing,
     "budget": loader.budget,
     "opening": loader.opening,
     "steps": trainer.steps,
