@@ -94,8 +94,15 @@ class Comparison(PeerTest):
 
     def loaded(self, path, with_mask=True):
         """A function that gives a fresh copy of an image and its labels, as MMDetection loads them."""
-        data = mmdet_dataset(path, loading(with_mask))
-        load_once = functools.cache(data.__getitem__)
+        with mock.patch("gc.collect"):  # MMEngine's takes longer than all the rest
+            data = mmdet_dataset(path, loading(with_mask))
+
+        @functools.cache
+        def load_once(index):
+            results = data[index]
+            del results["instances"]  # the file's own records, which are slow to copy
+            return results
+
         return lambda index: copy.deepcopy(load_once(index))
 
     def assert_agree(self, ours, theirs, pixels=0, boxes=1e-3, masks=0, where=...):

@@ -3,15 +3,16 @@
 import random
 from collections import Counter
 
+import cv2
 import numpy as np
+from mmcv.transforms import Compose
 from scipy.stats import ks_2samp
 
 from harness import SHARED, needs_shared, read_json, without_sanitizers
 from peer.common import COCO_VAL, NUCLEI
-from peer.comparing import Comparison, loading, mmdet_transform
-from peers import mmdet_dataset
+from peer.comparing import Comparison, mmdet_transform
 
-SAMPLES, BATCH = 1000, 250
+SAMPLES, BATCH, IMAGES = 1000, 250, 25
 
 
 def flip(direction, chance=1.0):
@@ -25,7 +26,7 @@ class Frequencies(Comparison):
         one_of = [{"type": "HorizontalFlip", "p": 0.2}, {"type": "VerticalFlip", "p": 0.6}]
         branches = [[flip("horizontal")], [flip("vertical", 0.5)], [flip("diagonal")]]
         path, shrink = self.subset(COCO_VAL, [58] * BATCH), {"type": "Resize", "scale": [4, 4]}
-        small = mmdet_dataset(path, [loading()[0], shrink])[0]["img"]
+        small = cv2.resize(self.loaded(path, with_mask=False)(0)["img"], (4, 4))
         corners = np.array([small[0, 0], small[0, -1], small[-1, 0], small[-1, -1]], int)
 
         def shares(images):
@@ -82,18 +83,21 @@ class StockPipeline(Comparison):
         return spread_of(samples)
 
     def their_spread(self, path, pipeline):
-        data = mmdet_dataset(path, loading(with_mask=False) + pipeline[2:-1])
+        load = self.loaded(path, with_mask=False)
+        transform = Compose([mmdet_transform(step) for step in pipeline[2:-1]])
         np.random.seed(0)
         warm_up = 20  # it does not mix until its caches hold a few
-        indices = np.random.randint(len(data), size=warm_up + SAMPLES)
-        samples = [data[index]["gt_bboxes"].numpy() for index in indices]
+        samples = []
+        while len(samples) < warm_up + SAMPLES:
+            if results := transform(load(np.random.randint(IMAGES))):  # or its crop was rejected
+                samples.append(results["gt_bboxes"].numpy())
         return spread_of(samples[warm_up:])
 
     def test_counts_and_sizes_spread_as_mmdetections(self):
         small = [index for index, image in enumerate(read_json(NUCLEI)["images"]) if image["width"] <= 320][
             :25
         ]
-        path = self.subset(NUCLEI, small * 10)
+        path = self.subset(NUCLEI, small[:IMAGES] * (BATCH // IMAGES))
         pipeline = [
             at_a_quarter(step) for step in read_json(SHARED / "configs" / "mosaic-mixup.json")["pipeline"]
         ]
