@@ -95,7 +95,8 @@ const cp_op cp_op_insta_boost = {
             "the larger loses those pixels.",
     .differences =
         "Each instance moves on its own, where instaboostfast moves touching ones together. Holes are "
-        "filled with lines between their edges, not by OpenCV's inpainting. Colours do not change.",
+        "filled with lines between their edges, not by OpenCV's inpainting, so a soft edge leaves a pale "
+        "trace. Colours do not change.",
     .args =
         (const cp_arg[]){
             [ACTIONS] = {"action_candidate", CP_ARG_CHOICES, "[\"normal\", \"horizontal\", \"skip\"]",

@@ -125,7 +125,8 @@ const cp_op cp_op_shift_scale_rotate = {
     .differences =
         "A reflected or wrapped object is an instance of its own, where Albumentations adds it to the "
         "original's mask, outside its box. Past four times the instances, the rest of them are ignored. "
-        "A replicated border has no labels.",
+        "A replicated border has no labels. The edge of a constant border and the seams of a wrapped one "
+        "are sharp, where OpenCV blends them.",
     .args =
         (const cp_arg[]){
             TURN_ARGS,
