@@ -101,6 +101,13 @@ CP_API const char *cp_dataset_image_id(const cp_dataset *dataset, size_t image_i
 CP_API const char *cp_dataset_image_path(const cp_dataset *dataset, size_t image_index);
 CP_API const char *cp_dataset_annotation_id(const cp_dataset *dataset, size_t annotation_index);
 
+/* A number that grows with the place of a label's category in the file, by which MMDetection orders classes.
+ */
+CP_API size_t cp_dataset_class_position(const cp_dataset *dataset, size_t label);
+
+/* Upright. False for an unknown index. */
+CP_API bool cp_dataset_image_size(const cp_dataset *dataset, size_t image_index, int *width, int *height);
+
 /* The message of each record that was skipped or repaired; NULL after the last. */
 CP_API const char *cp_dataset_problem(const cp_dataset *dataset, size_t index);
 
@@ -243,8 +250,19 @@ CP_API void cp_loader_close(cp_loader *loader);
  * release it; asking for another while you hold every buffer is an error. */
 CP_API cp_status cp_loader_next(cp_loader *loader, const cp_batch **batch, cp_error *error);
 
+/* Waits at most so long. True if cp_loader_next would now return at once. */
+CP_API bool cp_loader_wait(cp_loader *loader, int milliseconds);
+
 /* Any thread may release a batch. */
 CP_API void cp_loader_release(cp_loader *loader, const cp_batch *batch);
+
+/* Instead of releasing a batch: makes its memory yours, outside the plan, and gives the loader a new buffer.
+ * Its arrays then last until cp_detached_free, even past cp_loader_close; the cp_batch itself does not. After
+ * a failure you still hold it. */
+typedef struct cp_detached cp_detached;
+CP_API cp_status cp_loader_detach(cp_loader *loader, const cp_batch *batch, cp_detached **detached,
+                                  cp_error *error);
+CP_API void cp_detached_free(cp_detached *detached);
 
 /* Makes cp_loader_next return CP_STOPPED, now and from now on. Any thread may call it. */
 CP_API void cp_loader_stop(cp_loader *loader);

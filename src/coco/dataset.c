@@ -153,6 +153,20 @@ const char *cp_dataset_class_id(const cp_dataset *dataset, size_t label)
     return label < dataset->category_count ? cp_dataset_text(dataset, dataset->categories[label].id) : NULL;
 }
 
+size_t cp_dataset_class_position(const cp_dataset *dataset, size_t label)
+{
+    return label < dataset->category_count ? dataset->categories[label].record.offset : SIZE_MAX;
+}
+
+bool cp_dataset_image_size(const cp_dataset *dataset, size_t image_index, int *width, int *height)
+{
+    if (image_index >= dataset->image_count)
+        return false;
+    *width = dataset->images[image_index].info.width;
+    *height = dataset->images[image_index].info.height;
+    return true;
+}
+
 const char *cp_dataset_image_id(const cp_dataset *dataset, size_t image_index)
 {
     return image_index < dataset->image_count ? cp_dataset_text(dataset, dataset->images[image_index].id)

@@ -143,26 +143,53 @@ cp_position cp_loader_advance(const cp_loader *loader, cp_position start)
                           (cp_position){start.epoch, start.position + global_batch(&loader->format.options)});
 }
 
+/* The next batch's slot if it is ready, or else NULL. */
+static cp_slot *find_next(cp_loader *loader, bool *all_held)
+{
+    *all_held = true;
+    for (cp_slot *slot = loader->slots; slot < loader->slots + loader->plan.prefetch; slot++) {
+        *all_held &= slot->state == CP_SLOT_HELD;
+        if (slot->state == CP_SLOT_READY && slot->sequence == loader->delivered_count)
+            return slot;
+    }
+    return NULL;
+}
+
 static cp_status take_next(cp_loader *loader, cp_slot **taken, cp_error *error)
 {
-    for (; !loader->stopped; pthread_cond_wait(&loader->batch_ready, &loader->lock)) {
-        int held = 0;
-        for (cp_slot *slot = loader->slots; slot < loader->slots + loader->plan.prefetch; slot++) {
-            held += slot->state == CP_SLOT_HELD;
-            if (slot->state != CP_SLOT_READY || slot->sequence != loader->delivered_count)
-                continue;
-            if (slot->failure.status != CP_OK)
-                return cp_fail(error, slot->failure.status, "%s", slot->failure.message);
-            slot->state = CP_SLOT_HELD;
-            loader->delivered_count++;
-            *taken = slot;
-            return CP_OK;
-        }
-        if (held == loader->plan.prefetch)
+    for (bool all_held; !loader->stopped; pthread_cond_wait(&loader->batch_ready, &loader->lock)) {
+        cp_slot *slot = find_next(loader, &all_held);
+        if (all_held)
             return cp_fail(error, CP_ERROR_ARGUMENT,
-                           "all %d batch buffers are held; release a batch first, or raise prefetch", held);
+                           "all %d batch buffers are held; release a batch first, or raise prefetch",
+                           loader->plan.prefetch);
+        if (!slot)
+            continue;
+        if (slot->failure.status != CP_OK)
+            return cp_fail(error, slot->failure.status, "%s", slot->failure.message);
+        slot->state = CP_SLOT_HELD;
+        loader->delivered_count++;
+        *taken = slot;
+        return CP_OK;
     }
     return cp_fail(error, CP_STOPPED, "the loader was stopped");
+}
+
+bool cp_loader_wait(cp_loader *loader, int milliseconds)
+{
+    if (!loader->running && cp_workers_start(loader, NULL) != CP_OK)
+        return true;
+    struct timespec end;
+    clock_gettime(CLOCK_REALTIME, &end);
+    int64_t nanoseconds = end.tv_nsec + (int64_t)CP_MAX(milliseconds, 0) * 1000000;
+    end = (struct timespec){end.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    bool ready, all_held;
+    pthread_mutex_lock(&loader->lock);
+    do
+        ready = loader->stopped || find_next(loader, &all_held) || all_held;
+    while (!ready && pthread_cond_timedwait(&loader->batch_ready, &loader->lock, &end) == 0);
+    pthread_mutex_unlock(&loader->lock);
+    return ready;
 }
 
 static void account_for(cp_loader *loader, const cp_batch_sample *sample)

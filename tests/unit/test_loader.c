@@ -303,9 +303,31 @@ static void a_warm_loader_allocates_nothing(void **state)
     assert_int_equal(later, warm);
 }
 
+static void a_detached_batch_outlives_its_loader(void **state)
+{
+    cp_path path = make_synthetic(*state, "detached", 4, 5, 64, 48);
+    rig opened = open_rig(path.text, "[]", (cp_loader_options){.batch_size = 1, .prefetch = 1}, NULL);
+    while (!cp_loader_wait(opened.loader, 1))
+        continue;
+    const cp_batch *batch = next_batch(&opened);
+    assert_true(
+        cp_loader_wait(opened.loader, 60000)); /* the only buffer is held, so the next call fails at once */
+    const uint8_t *pixels = batch->images;
+    uint8_t copy[3 * 64 * 48];
+    memcpy(copy, pixels, sizeof copy);
+    cp_detached *detached, *again;
+    assert_ok(cp_loader_detach(opened.loader, batch, &detached, &error));
+    assert_fails(cp_loader_detach(opened.loader, batch, &again, &error), CP_ERROR_ARGUMENT, "that you hold");
+    assert_memory_not_equal(next_batch(&opened)->images, copy, sizeof copy);
+    close_rig(&opened);
+    assert_memory_equal(pixels, copy, sizeof copy);
+    cp_detached_free(detached);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_detached_batch_outlives_its_loader),
         cmocka_unit_test(batches_depend_on_the_seed_alone),
         cmocka_unit_test(a_restored_or_sought_loader_continues_the_run),
         cmocka_unit_test(a_version_1_state_still_resumes),
