@@ -53,7 +53,7 @@ DET_OBJECTS := $(call objects,src/model src/model/cpu src/model/gpu src/model/se
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_DNNL),tests/model/test_*.c)))
 C_FILES = $(shell find include src cuda tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all deps demo test test-unit lint format bench install clean
+.PHONY: all list-python deps demo test test-unit lint format bench install clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
@@ -62,6 +62,10 @@ include cuda/cuda.mk tests/cuda/host.mk bench/gpu/bundle.mk
 
 all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) $(CUDA_MODULE)
 	@$(if $(HAVE_DNNL),:,echo 'oneDNN is not found, so cocodet is left out; `make deps` installs it')
+
+# What setup.py builds and packs.
+list-python:
+	@echo libcocoprep.so $(PRODUCTS) $(notdir $(CUDA_MODULE))
 
 deps:
 	@sh scripts/deps.sh $(if $(filter lint format,$(MAKECMDGOALS)),lint)

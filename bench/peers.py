@@ -1,6 +1,7 @@
 """The peers' side of each benchmark. Usage: peers.py FUNCTION ARGUMENT...; prints one JSON object."""
 
 import contextlib
+import importlib
 import json
 import sys
 import time
@@ -66,7 +67,7 @@ def parse(annotations: str) -> dict[str, float]:
     return {"instances": instances, "seconds": time.perf_counter() - start}
 
 
-def mmdet_network(size: str, classes: int, **test: Any) -> Any:
+def mmdet_network(size: str, classes: int, head: dict[str, Any] | None = None, **test: Any) -> Any:
     """RTMDet-Ins with fresh weights. Nano is tiny at two thirds of the width."""
     import mmdet
     from mmdet.registry import MODELS
@@ -83,7 +84,7 @@ def mmdet_network(size: str, classes: int, **test: Any) -> Any:
         model.neck.update(in_channels=[64, 128, 256], out_channels=64)
         model.bbox_head.update(in_channels=64, feat_channels=64)
     model.backbone.init_cfg = None
-    model.bbox_head.num_classes = classes
+    model.bbox_head.update(head or {}, num_classes=classes)
     model.data_preprocessor.pad_mask = True  # without it, a batch of mixed sizes fails
     model.test_cfg.update(test)
     for part in (model.backbone, model.neck, model.bbox_head):
@@ -93,7 +94,7 @@ def mmdet_network(size: str, classes: int, **test: Any) -> Any:
     return network
 
 
-def train(annotations: str, steps: str) -> dict[str, float]:
+def train(annotations: str, steps: str, bounded: str = "") -> dict[str, float]:
     """Tiny's quickest step after the first, at batch 2 on two threads, without the time of loading."""
     import torch
     from mmengine.dataset import pseudo_collate
@@ -104,7 +105,11 @@ def train(annotations: str, steps: str) -> dict[str, float]:
         {"type": "LoadAnnotations", "with_mask": True},
         {"type": "PackDetInputs"},
     ]
-    data, model = mmdet_dataset(Path(annotations), load), mmdet_network("tiny", 5).train()
+    head = None
+    if bounded:
+        importlib.import_module("cocoprep.mmdet")
+        load[1]["poly2mask"], head = False, {"type": "BoundedRTMDetInsHead"}
+    data, model = mmdet_dataset(Path(annotations), load), mmdet_network("tiny", 5, head).train()
     optimizer, times = torch.optim.AdamW(model.parameters(), lr=0.0014), []
     for step in range(int(steps)):
         batch = pseudo_collate([data[2 * step], data[2 * step + 1]])
@@ -114,6 +119,62 @@ def train(annotations: str, steps: str) -> dict[str, float]:
         optimizer.step()
         times.append(time.perf_counter() - start)
     return {"seconds": min(times[1:])}
+
+
+def python_loader(annotations: str, config: str, samples: str, cache: str) -> dict[str, float]:
+    """Ours, reading the arrays that a trainer would. With the cache, one epoch fills it first."""
+    import cocoprep
+
+    loader = cocoprep.Loader(annotations, config=config, mask_stride=4, no_cache=cache == "cold")
+    for _ in loader if cache == "warm" else ():
+        pass
+    start, seen = time.perf_counter(), 0
+    while seen < int(samples):
+        for batch in loader:
+            _ = batch.boxes, batch.labels, batch.offsets, batch.packed_masks
+            seen += len(batch.images)
+    return {"samples_per_second": seen / (time.perf_counter() - start)}
+
+
+def runner(annotations: str, setup: str, steps: str) -> dict[str, float]:
+    """RTMDet-Ins-tiny at batch 2 under the Runner: as it is, with our "loop", or with our "head" too."""
+    import tempfile
+
+    import mmdet
+    from mmengine import Config
+    from mmengine.runner import Runner
+
+    use_threads(2)
+    path, configs = Path(annotations), Path(mmdet.__file__).parent / ".mim/configs/rtmdet"
+    names = [category["name"] for category in json.loads(path.read_text())["categories"]]
+    config = Config.fromfile(configs / "rtmdet-ins_tiny_8xb32-300e_coco.py")
+    config.model.backbone.init_cfg = None
+    for part in (config.model.backbone, config.model.neck, config.model.bbox_head):
+        part.norm_cfg.type = "BN"
+    config.model.bbox_head.num_classes = len(names)
+    config.train_dataloader.update(batch_size=2, num_workers=0, persistent_workers=False)
+    config.train_dataloader.dataset.update(
+        data_root=str(path.parent),
+        ann_file=path.name,
+        data_prefix={"img": "images"},
+        metainfo={"classes": names},
+    )
+    config.update(
+        {f"{use}_{part}": None for use in ("val", "test") for part in ("cfg", "dataloader", "evaluator")}
+    )
+    config.update(log_level="ERROR", randomness={"seed": 0}, param_scheduler=None, custom_hooks=[])
+    config.default_hooks.checkpoint = None
+    config.train_cfg = {"type": "IterBasedTrainLoop", "max_iters": int(steps)}
+    if setup != "stock":
+        importlib.import_module("cocoprep.mmdet")
+        config.train_cfg.type = "CocoprepIterLoop"
+    if setup == "head":
+        config.model.bbox_head.type = "BoundedRTMDetInsHead"
+    with tempfile.TemporaryDirectory() as config.work_dir:
+        made = Runner.from_cfg(config)
+        made.train()
+    waits, whole = (made.message_hub.get_scalar(f"train/{name}").data[0] for name in ("data_time", "time"))
+    return {"wait_seconds": waits[1:].mean(), "seconds": whole[1:].mean()}
 
 
 def jittered_results(truth: Any) -> list[dict[str, Any]]:

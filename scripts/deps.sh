@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the system packages that are missing. With the argument `lint`, also the linters.
+# Installs the system packages that are missing. With the argument `lint`, also the linters. With
+# `python`, it only names those that libcocoprep lacks.
 set -eu
 missing=""
 need() { # PACKAGE CHECK...
@@ -13,11 +14,15 @@ compiles() { # LANGUAGE HEADER
 
 need gcc command -v "${CC:-cc}"
 need libc6-dev compiles c stdio.h
-need g++ compiles c++ cstdio
 need pkg-config command -v pkg-config
 need libjpeg-dev pkg-config --exists libjpeg
 need libpng-dev pkg-config --exists libpng
 need libcjson-dev pkg-config --exists libcjson
+if [ "${1:-}" = python ]; then
+    [ -z "$missing" ] || echo "Install these system packages, by their Debian names:$missing" >&2
+    exec test -z "$missing"
+fi
+need g++ compiles c++ cstdio
 need libcmocka-dev pkg-config --exists cmocka
 need libdnnl-dev compiles c dnnl.h
 need python3 command -v python3

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -27,6 +28,12 @@ for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
 
 # Tests hold the CPU to account, whatever cards the machine has.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+# The Python package is tested from the checkout, also in other processes.
+os.environ["COCOPREP_BUILD"] = str(BUILD)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "python"), os.environ.get("PYTHONPATH")]))
+sys.path.insert(0, str(ROOT / "python"))
 
 
 def read_json(path):

@@ -1,5 +1,6 @@
-"""Runs the tests of the built tools: tests/cli with this Python, and tests/peer with MMDetection's."""
+"""Runs the tests of the built tools: tests/cli with this Python, and the rest with MMDetection's."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -24,17 +25,27 @@ def run_folder(name):
     return result.wasSuccessful()
 
 
-def run_peer_tests():
-    if os.environ.get("SANITIZE") == "thread":
+def run_with_packages(name):
+    """In MMDetection's Python, or in this one if NumPy is enough."""
+    sanitizer = os.environ.get("SANITIZE")
+    if sanitizer and name != "peer":
+        print(f"skipped tests/{name}: Python cannot load a sanitized library")
+    elif sanitizer == "thread":
         print("skipped tests/peer: they add no threads to those of the other tests")
-    elif subprocess.run([PEER, "--is-installed"]).returncode:
-        print("skipped tests/peer: MMDetection is not installed; `scripts/peer-python -V` installs it")
+    elif subprocess.run([PEER, "--is-installed"]).returncode == 0:
+        return subprocess.run([PEER, __file__, name]).returncode == 0
+    elif name == "binding" and importlib.util.find_spec("numpy"):
+        return run_folder(name)
     else:
-        return subprocess.run([PEER, __file__, "peer"]).returncode == 0
+        print(f"skipped tests/{name}: its packages are not installed; `scripts/peer-python -V` installs them")
     return True
 
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True
-    results = [run_folder(sys.argv[1])] if sys.argv[1:] else [run_folder("cli"), run_peer_tests()]
+    results = (
+        [run_folder(sys.argv[1])]
+        if sys.argv[1:]
+        else [run_folder("cli"), *map(run_with_packages, ("binding", "peer", "frameworks"))]
+    )
     sys.exit(not all(results))

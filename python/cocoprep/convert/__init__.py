@@ -1,0 +1,1 @@
+"""Configs and weights, between MMDetection and cocodet. Private: `python -m cocoprep` is the way in."""

@@ -1,0 +1,89 @@
+"""The read-only index of a COCO file. Private."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import warnings
+import weakref
+from collections.abc import Sequence
+
+from cocoprep import _native
+from cocoprep._native import StrPath
+from cocoprep.errors import DataError, DataWarning
+
+
+def encoded(path: StrPath | None) -> bytes | None:
+    return os.fsencode(path) if path else None
+
+
+class Dataset:
+    def __init__(
+        self,
+        path: StrPath,
+        images: StrPath | None = None,
+        classes: Sequence[str] | StrPath | None = None,
+        seg_maps: StrPath | None = None,
+        seg_classes: int = 0,
+        threads: int = 0,
+    ) -> None:
+        options = _native.options_of(
+            _native.cp_dataset_options,
+            threads=threads,
+            images=encoded(images),
+            seg_maps=encoded(seg_maps),
+            seg_classes=seg_classes,
+        )
+        if isinstance(classes, (str, os.PathLike)):
+            options.class_file = encoded(classes)
+        elif classes is not None:
+            options.classes = (ctypes.c_char_p * (len(classes) + 1))(
+                *(str(name).encode() for name in classes)
+            )
+        self.path = path
+        self.handle = _native.make("cp_dataset_open", os.fsencode(path), ctypes.byref(options))
+        weakref.finalize(self, _native.library().cp_dataset_close, self.handle)
+        labels = range(_native.library().cp_dataset_class_count(self.handle))
+        self.classes = [self.text("class_name", label) for label in labels]
+
+    def __len__(self) -> int:
+        return _native.library().cp_dataset_image_count(self.handle)
+
+    def _look_up(self, what: str, index: int) -> bytes | None:
+        return getattr(_native.library(), f"cp_dataset_{what}")(self.handle, int(index))
+
+    def text(self, what: str, index: int) -> str:
+        if (found := self._look_up(what, index)) is None:
+            raise IndexError(f"{self.path} has no {what} at {index}")
+        return os.fsdecode(found)
+
+    def id(self, what: str, index: int) -> int | str:
+        text = self.text(f"{what}_id", index)
+        return int(text) if text.removeprefix("-").isdecimal() and str(int(text)) == text else text
+
+    def image_size(self, index: int) -> tuple[int, int]:
+        """Height and width."""
+        width, height = ctypes.c_int(), ctypes.c_int()
+        _native.library().cp_dataset_image_size(
+            self.handle, int(index), ctypes.byref(width), ctypes.byref(height)
+        )
+        return height.value, width.value
+
+    def labels_in_file_order(self) -> list[int]:
+        return sorted(
+            range(len(self.classes)),
+            key=lambda label: _native.library().cp_dataset_class_position(self.handle, label),
+        )
+
+    def problems(self) -> list[str]:
+        found = itertools.takewhile(bool, (self._look_up("problem", index) for index in itertools.count()))
+        return [message.decode(errors="replace") for message in found if message]
+
+    def report_problems(self, strict: bool) -> None:
+        if not (problems := self.problems()):
+            return
+        more = f"\nand {len(problems) - 3} more, which cocoprep.check lists" if len(problems) > 3 else ""
+        if strict:
+            raise DataError("\n".join(problems[:3]) + more)
+        warnings.warn("\n".join(problems[:3]) + more, DataWarning, stacklevel=3)

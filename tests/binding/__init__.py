@@ -1,0 +1,1 @@
+import harness  # noqa: F401 - puts the package on the path
