@@ -2,6 +2,7 @@
 
 import sys
 
+import binding
 import loader
 import trainer
 from measure import WORK
@@ -14,6 +15,9 @@ BENCHMARKS = {
     "steps": trainer.steps,
     "prediction": trainer.prediction,
     "evaluation": trainer.evaluation,
+    "python": binding.iteration,
+    "head": binding.head,
+    "runner": binding.runner,
 }
 
 if __name__ == "__main__":
