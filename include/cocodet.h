@@ -99,6 +99,11 @@ typedef struct cd_train_options {
     bool filter_empty_gt, group_by_aspect_ratio;
     int min_size;
     double oversample_thr;
+
+    /* As in cp_dataset_options, for training and validation alike. */
+    bool crowds_as_instances;
+    uint8_t bit_depth;
+    cp_wrong_size wrong_size;
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 
@@ -150,6 +155,11 @@ typedef struct cd_predict_options {
     bool amp, no_graph; /* these four are as in cd_train_options */
     const char *precision;
     size_t device_memory;
+
+    /* As in cp_dataset_options. */
+    bool crowds_as_instances;
+    uint8_t bit_depth;
+    cp_wrong_size wrong_size;
 } cd_predict_options;
 #define CD_PREDICT_OPTIONS_INIT CP_OPTIONS_INIT(cd_predict_options)
 

@@ -65,6 +65,13 @@ typedef void (*cp_warn_fn)(void *user, const char *message);
 
 typedef struct cp_dataset cp_dataset;
 
+/* What becomes of an image that has not the size that its record states. */
+typedef enum cp_wrong_size {
+    CP_WRONG_SIZE_SKIP = 0,
+    CP_WRONG_SIZE_SCALE = 1, /* it was resized after labelling, so its labels are scaled */
+    CP_WRONG_SIZE_KEEP = 2   /* only the record is wrong, so its labels stay where they are */
+} cp_wrong_size;
+
 typedef struct cp_dataset_options {
     size_t struct_size;
     int threads;        /* for reading image headers; default: all cores */
@@ -78,6 +85,10 @@ typedef struct cp_dataset_options {
     /* For a pipeline that loads semantic maps (with_seg). */
     int seg_classes;      /* values lie below this, or are 255; default: one more than the classes */
     const char *seg_maps; /* a folder of PNGs named as the images; default: derived from the instances */
+
+    bool crowds_as_instances; /* pass over `iscrowd`, which CVAT sets on every mask */
+    uint8_t bit_depth;        /* the bits that 16-bit images use, 8 to 16; default: found for each image */
+    cp_wrong_size wrong_size;
 } cp_dataset_options;
 #define CP_DATASET_OPTIONS_INIT CP_OPTIONS_INIT(cp_dataset_options)
 
@@ -110,6 +121,9 @@ CP_API bool cp_dataset_image_size(const cp_dataset *dataset, size_t image_index,
 
 /* The message of each record that was skipped or repaired; NULL after the last. */
 CP_API const char *cp_dataset_problem(const cp_dataset *dataset, size_t index);
+
+/* The same for what is worth knowing but no fault, such as a placeholder category. */
+CP_API const char *cp_dataset_note(const cp_dataset *dataset, size_t index);
 
 /* ---- Pipelines ---- */
 

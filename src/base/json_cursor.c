@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/text.h"
 
 static bool is_digit(char c)
 {
@@ -170,15 +171,6 @@ static long read_code_unit(const char *c)
     return strtol(digits, NULL, 16);
 }
 
-static char *put_utf8(char *out, long code)
-{
-    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(extra ? 0xff80 >> extra | code >> 6 * extra : code);
-    while (extra--)
-        *out++ = (char)(0x80 | (code >> 6 * extra & 0x3f));
-    return out;
-}
-
 void cp_json_string(cp_json *json, cp_buffer *out)
 {
     static const char escapes[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
@@ -196,7 +188,7 @@ void cp_json_string(cp_json *json, cp_buffer *out)
                 code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
                 c += 6;
             }
-            to = put_utf8(to, code);
+            to = cp_put_utf8(to, code);
         } else if (escape) {
             *to++ = meanings[escape - escapes];
             c += 2;
@@ -257,7 +249,9 @@ cp_status cp_json_begin(cp_json *json, const char *text, size_t length, const ch
     *json = (cp_json){.at = text};
     take_word(json, "\xef\xbb\xbf");
     if (length >= 2 && (take_word(json, "\xff\xfe") || take_word(json, "\xfe\xff") || !text[0] != !text[1]))
-        return cp_fail(error, CP_ERROR_DATA, "%s: the text is UTF-16; save it as UTF-8", name);
+        return cp_fail(error, CP_ERROR_DATA, "%s: the text is UTF-16 or UTF-32; save it as UTF-8", name);
+    if (take_word(json, "\x1f\x8b") || take_word(json, "PK\3\4"))
+        return cp_fail(error, CP_ERROR_DATA, "%s: a gzip or zip archive; unpack it first", name);
     return CP_OK;
 }
 
@@ -270,10 +264,16 @@ static const char *guess_cause(const char *text, const char *fault)
         return "JSON allows no trailing comma, so remove it";
     if (*fault == '#' || *fault == '/')
         return "JSON allows no comments, so remove it";
-    static const char *const python[] = {"'", "(", "dict(", "True", "False", "None", "_base_"};
+    if (strncmp(fault, "\xe2\x80\x9c", 3) == 0 || strncmp(fault, "\xe2\x80\x9d", 3) == 0)
+        return "JSON needs straight quotes, so replace the curly ones";
+    static const char *const python[] = {"'",    "(",      "dict(",   "True", "False",
+                                         "None", "_base_", "import ", "from "};
+    const char *after_name = fault + strspn(fault, "abcdefghijklmnopqrstuvwxyz_0123456789");
+    bool is_python = after_name[strspn(after_name, " ")] == '=';
     for (size_t i = 0; i < CP_COUNT(python); i++)
-        if (strncmp(fault, python[i], strlen(python[i])) == 0)
-            return "this looks like Python, and JSON needs {\"name\": value}, [lists], true, false and null";
+        is_python |= strncmp(fault, python[i], strlen(python[i])) == 0;
+    if (is_python)
+        return "this looks like Python, and JSON needs {\"name\": value}, [lists], true, false and null";
     return "mend it there, or export the file again";
 }
 

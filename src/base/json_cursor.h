@@ -66,7 +66,7 @@ typedef struct {
 
 void cp_text_advance(cp_text_position *position, const char *from, const char *to);
 
-/* Passes a UTF-8 byte order mark, and refuses UTF-16. */
+/* Passes a UTF-8 byte order mark, and refuses what is plainly not UTF-8. */
 cp_status cp_json_begin(cp_json *json, const char *text, size_t length, const char *name, cp_error *error);
 
 /* Words the fault. `text` to `end` is what the cursor walked, and starts at `position`. */

@@ -10,15 +10,39 @@
 #define CHUNK (256 * CP_KIB)
 #define LARGEST_RECORD (512 * CP_MIB)
 
+static cp_status read_more(cp_json_stream *stream, cp_buffer *into, size_t wanted, cp_error *error)
+{
+    char *end = cp_buffer_reserve(into, wanted);
+    if (!end)
+        return cp_fail_memory(error, stream->path);
+    ssize_t got = cp_read_bytes(stream->descriptor, end, wanted, -1);
+    if (got < 0)
+        return cp_fail_errno(error, stream->path, "read it");
+    cp_buffer_cut(into, into->length + (size_t)got);
+    stream->ended = (size_t)got < wanted;
+    return CP_OK;
+}
+
+/* Half a surrogate pair waits for the next piece. */
+static cp_status convert_raw(cp_json_stream *stream, cp_error *error)
+{
+    cp_buffer *raw = &stream->raw;
+    size_t held = !stream->ended && cp_utf16_ends_mid_pair(raw->data, raw->length, stream->encoding) ? 2 : 0;
+    cp_add_utf16(&stream->window, raw->data, raw->length - held, stream->encoding);
+    memmove(raw->data, raw->data + raw->length - held, held);
+    cp_buffer_cut(raw, held);
+    return stream->window.failed ? cp_fail_memory(error, stream->path) : CP_OK;
+}
+
 static cp_status refill(cp_json_stream *stream, cp_error *error)
 {
     cp_buffer *window = &stream->window;
     size_t kept = window->length - stream->consumed;
     if (stream->consumed) {
         cp_text_advance(&stream->position, window->data, window->data + stream->consumed);
+        cp_json_stream_offset(stream, window->data + stream->consumed);
         memmove(window->data, window->data + stream->consumed, kept);
-        stream->window_offset += stream->consumed;
-        stream->consumed = 0;
+        stream->consumed = stream->mark = 0;
         cp_buffer_cut(window, kept);
     }
     if (kept >= LARGEST_RECORD)
@@ -26,15 +50,10 @@ static cp_status refill(cp_json_stream *stream, cp_error *error)
                        stream->path, stream->position.line, stream->position.column,
                        cp_format_size(LARGEST_RECORD).text);
     size_t wanted = CP_MAX(CHUNK, kept); /* doubling keeps a long record's retries linear */
-    char *end = cp_buffer_reserve(window, wanted);
-    if (!end)
-        return cp_fail_memory(error, stream->path);
-    ssize_t got = cp_read_bytes(stream->descriptor, end, wanted, -1);
-    if (got < 0)
-        return cp_fail_errno(error, stream->path, "read it");
-    cp_buffer_cut(window, kept + (size_t)got);
-    stream->ended = (size_t)got < wanted;
-    return CP_OK;
+    if (stream->encoding == CP_UTF8)
+        return read_more(stream, window, wanted, error);
+    CP_TRY(read_more(stream, &stream->raw, wanted / 2 * 2, error));
+    return convert_raw(stream, error);
 }
 
 cp_status cp_json_stream_open(cp_json_stream *stream, const char *path, cp_error *error)
@@ -46,6 +65,12 @@ cp_status cp_json_stream_open(cp_json_stream *stream, const char *path, cp_error
         return cp_fail_errno(error, path, "open it");
     stream->file_size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
     CP_TRY(refill(stream, error));
+    stream->encoding = cp_sniff_encoding(stream->window.data, stream->window.length);
+    if (stream->encoding != CP_UTF8) {
+        stream->raw = stream->window;
+        stream->window = (cp_buffer){0};
+        CP_TRY(convert_raw(stream, error));
+    }
     cp_json json;
     CP_TRY(cp_json_begin(&json, stream->window.data, stream->window.length, path, error));
     stream->consumed = (size_t)(json.at - stream->window.data);
@@ -57,6 +82,7 @@ void cp_json_stream_close(cp_json_stream *stream)
     if (stream->descriptor >= 0)
         close(stream->descriptor);
     cp_buffer_free(&stream->window);
+    cp_buffer_free(&stream->raw);
 }
 
 cp_status cp_json_stream_step(cp_json_stream *stream, cp_json_step step, void *context, cp_error *error)
@@ -99,7 +125,10 @@ cp_status cp_json_stream_finish(cp_json_stream *stream, cp_error *error)
     return cp_json_stream_step(stream, finish_step, &stream->window, error);
 }
 
-uint64_t cp_json_stream_offset(const cp_json_stream *stream, const char *at)
+uint64_t cp_json_stream_offset(cp_json_stream *stream, const char *at)
 {
-    return stream->window_offset + (uint64_t)(at - stream->window.data);
+    const char *mark = stream->window.data + stream->mark;
+    stream->mark_offset += stream->encoding == CP_UTF8 ? (size_t)(at - mark) : cp_utf16_bytes(mark, at);
+    stream->mark = (size_t)(at - stream->window.data);
+    return stream->mark_offset;
 }

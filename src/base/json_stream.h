@@ -3,13 +3,17 @@
 #define CP_BASE_JSON_STREAM_H
 
 #include "base/json_cursor.h"
+#include "base/text.h"
 
 typedef struct {
     const char *path;
     int descriptor;
-    cp_buffer window;
-    size_t consumed;           /* within the window */
-    uint64_t window_offset;    /* within the file */
+    cp_encoding encoding;
+    cp_buffer window; /* always UTF-8 */
+    cp_buffer raw;    /* UTF-16 on its way there */
+    size_t consumed;  /* within the window */
+    size_t mark;      /* a place in the window, which lies at `mark_offset` in the file */
+    uint64_t mark_offset;
     uint64_t file_size;        /* 0 for a pipe */
     cp_text_position position; /* of the window */
     bool ended;
@@ -30,7 +34,7 @@ cp_status cp_json_stream_peek(cp_json_stream *stream, char *next, cp_error *erro
 /* Checks that nothing but white space remains. */
 cp_status cp_json_stream_finish(cp_json_stream *stream, cp_error *error);
 
-/* Where in the file a pointer into the window lies. */
-uint64_t cp_json_stream_offset(const cp_json_stream *stream, const char *at);
+/* Where in the file a pointer into the window lies. Ask in ascending order. */
+uint64_t cp_json_stream_offset(cp_json_stream *stream, const char *at);
 
 #endif

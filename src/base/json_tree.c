@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "base/files.h"
 #include "base/json_cursor.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 /* Every cJSON parse writes that library's global error record. */
 static pthread_mutex_t parser_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,7 +31,7 @@ cp_status cp_json_tree_parse(const char *text, size_t length, const char *name, 
 cp_status cp_json_tree_read(const char *path, cJSON **tree, cp_error *error)
 {
     cp_buffer text = {0};
-    cp_status status = cp_read_file(path, 4 * CP_MIB, &text, error);
+    cp_status status = cp_read_text(path, 4 * CP_MIB, &text, error);
     if (status == CP_OK)
         status = cp_json_tree_parse(cp_buffer_string(&text), text.length, path, tree, error);
     cp_buffer_free(&text);

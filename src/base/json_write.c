@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
+
 static void separate(cp_buffer *out)
 {
     if (out->length && !strchr("{[:,\n", out->data[out->length - 1]))
@@ -16,11 +18,16 @@ static void quote(cp_buffer *out, const char *text)
     const unsigned char *c = (const unsigned char *)text, *plain = c;
     while (*c) {
         size_t length = *c >= 0x80 ? cp_utf8_length(c) : *c >= ' ' && *c != '"' && *c != '\\' && *c != 0x7f;
-        c += length;
-        if (length)
+        bool c1_control = length == 2 && *c == 0xc2 && c[1] < 0xa0; /* a terminal would obey it */
+        if (length && !c1_control) {
+            c += length;
             continue;
+        }
         cp_buffer_add(out, plain, (size_t)(c - plain));
-        cp_buffer_printf(out, *c == '"' || *c == '\\' ? "\\%c" : "\\u%04x", *c);
+        if (*c == '"' || *c == '\\')
+            cp_buffer_printf(out, "\\%c", *c);
+        else
+            cp_buffer_printf(out, "\\u%04lx", c1_control ? *++c : cp_windows_character(*c));
         plain = ++c;
     }
     cp_buffer_add(out, plain, (size_t)(c - plain));
@@ -120,10 +127,45 @@ void cp_put_float(cp_buffer *out, const char *key, float value)
     put_shortest(out, key, value, true);
 }
 
-static void copy_key(cp_buffer *out, cp_span key)
+static const char *pass_digits(const char *c)
+{
+    return c + strspn(c, "0123456789");
+}
+
+void cp_put_number(cp_buffer *out, const char *key, cp_span number)
+{
+    const char *first = number.start + (*number.start == '-'), *point = pass_digits(first);
+    if (point == first || (*first == '0' && point > first + 1) ||
+        (*point == '.' && pass_digits(point + 1) == point + 1)) {
+        cp_put_double(out, key, cp_json_number(&(cp_json){.at = number.start}));
+        return;
+    }
+    begin(out, key);
+    cp_buffer_add(out, number.start, number.length);
+}
+
+/* `string` includes its quotes. The cursor passes over raw tabs, stray backslashes and other encodings. */
+static void copy_string(cp_buffer *out, cp_span string)
 {
     separate(out);
-    cp_buffer_printf(out, "\"%.*s\":", (int)key.length, key.start);
+    bool plain = true;
+    for (size_t i = 0; i < string.length && plain; i++)
+        plain = string.start[i] >= ' ' && string.start[i] <= '~' && string.start[i] != '\\';
+    if (plain) {
+        cp_buffer_add(out, string.start, string.length);
+        return;
+    }
+    cp_buffer text = {0};
+    cp_json_string(&(cp_json){.at = string.start}, &text);
+    quote(out, cp_buffer_string(&text));
+    out->failed |= text.failed;
+    cp_buffer_free(&text);
+}
+
+static void copy_key(cp_buffer *out, cp_span key)
+{
+    copy_string(out, (cp_span){key.start - 1, key.length + 2});
+    cp_buffer_add(out, ":", 1);
 }
 
 /* The value has been checked, which bounds its depth. */
@@ -143,10 +185,12 @@ static void copy_value(cp_buffer *out, cp_json *json)
             copy_value(out, json);
         }
         cp_put_close(out, '}');
+    } else if (c == '"') {
+        copy_string(out, cp_json_skip(json));
+    } else if (cp_json_at_number(json)) {
+        cp_put_number(out, NULL, cp_json_skip(json));
     } else {
         cp_span value = cp_json_skip(json);
-        if (cp_span_is(value, "NaN") || cp_span_is(value, "Infinity") || cp_span_is(value, "-Infinity"))
-            value = (cp_span){"null", 4};
         separate(out);
         cp_buffer_add(out, value.start, value.length);
     }

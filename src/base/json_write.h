@@ -9,7 +9,7 @@
 void cp_put_open(cp_buffer *out, const char *key, char bracket);
 void cp_put_close(cp_buffer *out, char bracket);
 
-/* Bytes that are not UTF-8 are taken as Latin-1. */
+/* Bytes that are not UTF-8 are taken as Windows-1252. */
 void cp_put_string(cp_buffer *out, const char *key, const char *text);
 void cp_put_int(cp_buffer *out, const char *key, int64_t value);
 void cp_put_bool(cp_buffer *out, const char *key, bool value);
@@ -24,7 +24,10 @@ void cp_put_fixed(cp_buffer *out, const char *key, double value);
 /* Text that is JSON already. */
 void cp_put_raw(cp_buffer *out, const char *key, const char *json);
 
-/* Copies a member from another document, with NaN and Infinity as null. */
+/* A number as the cursor read it, in strict JSON: NaN and Infinity become null, and 007 becomes 7. */
+void cp_put_number(cp_buffer *out, const char *key, cp_span number);
+
+/* Copies a member from another document, as strict JSON in UTF-8. */
 void cp_put_copy(cp_buffer *out, cp_span key, cp_span value);
 
 #endif

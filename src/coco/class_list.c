@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/files.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 static cp_status add_class(cp_name_table *classes, const char *name, const char *source, cp_error *error)
 {
@@ -51,7 +51,7 @@ static cp_status add_lines(const char *path, const cp_buffer *text, cp_name_tabl
 cp_status cp_class_list_read(const char *path, cp_name_table *classes, cp_error *error)
 {
     cp_buffer text = {0};
-    cp_status status = cp_read_file(path, 4 * CP_MIB, &text, error);
+    cp_status status = cp_read_text(path, 4 * CP_MIB, &text, error);
     if (status == CP_OK)
         status = add_lines(path, &text, classes, error);
     cp_buffer_free(&text);

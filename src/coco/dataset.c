@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "coco/class_list.h"
 #include "coco/dataset_draft.h"
+#include "coco/refit.h"
 #include "coco/seg_maps.h"
 
 /* Before the annotation file, which may be slow to read. */
@@ -17,6 +18,13 @@ static cp_status read_request(cp_draft *draft, cp_error *error)
     if (request->seg_classes < 0 || request->seg_classes > CP_SEG_IGNORED)
         return cp_fail(error, CP_ERROR_ARGUMENT, "seg_classes is %d, and must be from 1 to 255",
                        request->seg_classes);
+    cp_reading reading = draft->dataset->reading = request->reading;
+    if (reading.bit_depth && (reading.bit_depth < 8 || reading.bit_depth > 16))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "bit_depth is %d, and must be from 8 to 16",
+                       reading.bit_depth);
+    if ((unsigned)reading.wrong_size > CP_WRONG_SIZE_KEEP)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "wrong_size must be one of CP_WRONG_SIZE_SKIP, _SCALE and _KEEP");
     if (request->seg_maps && !cp_is_folder(request->seg_maps))
         return cp_fail(error, CP_ERROR_IO, "%s: no such folder; name the one that holds the semantic maps",
                        request->seg_maps);
@@ -39,7 +47,8 @@ static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
         CP_TRY(cp_draft_find_images(draft, error));
     if (!dataset->text.failed)
         CP_TRY(cp_draft_link(draft, error));
-    if (dataset->text.failed || dataset->other_members.failed || dataset->problems.text.failed)
+    if (dataset->text.failed || dataset->other_members.failed || dataset->problems.text.failed ||
+        dataset->notes.text.failed)
         return cp_fail_memory(error, path);
     dataset->seg_classes = draft->request->seg_classes
                                ? draft->request->seg_classes
@@ -83,6 +92,7 @@ cp_status cp_dataset_load_and_warn(const char *path, const cp_dataset_request *r
     CP_TRY(cp_dataset_load(path, request, dataset, error));
     CP_TRY(cp_dataset_require_images(*dataset, error));
     cp_problems_warn(&(*dataset)->problems, warn, user);
+    cp_problems_warn(&(*dataset)->notes, request->note, user);
     if (strict && (*dataset)->problems.count)
         return cp_fail(error, CP_ERROR_DATA, "%s: it has problems, and --strict is set", path);
     return CP_OK;
@@ -102,7 +112,8 @@ cp_status cp_dataset_open(const char *path, const cp_dataset_options *options, c
                                   .classes = chosen.classes,
                                   .class_file = chosen.class_file,
                                   .seg_maps = chosen.seg_maps,
-                                  .seg_classes = chosen.seg_classes};
+                                  .seg_classes = chosen.seg_classes,
+                                  .reading = CP_READING_OF(&chosen)};
     CP_TRY(cp_dataset_load(path, &request, dataset, error));
     cp_status status = cp_dataset_require_images(*dataset, error);
     if (status != CP_OK) {
@@ -119,6 +130,8 @@ void cp_dataset_close(cp_dataset *dataset)
     cp_buffer_free(&dataset->text);
     cp_buffer_free(&dataset->other_members);
     cp_problems_free(&dataset->problems);
+    cp_problems_free(&dataset->notes);
+    free(dataset->verified);
     free(dataset->images);
     free(dataset->annotations);
     free(dataset->categories);
@@ -131,6 +144,20 @@ cp_shape cp_annotation_shape(const cp_dataset *dataset, const cp_annotation *ann
 {
     const char *id = cp_dataset_text(dataset, annotation->id);
     return (cp_shape){annotation->shape_kind, (const uint8_t *)id + strlen(id) + 1};
+}
+
+cp_map cp_image_label_map(const cp_dataset *dataset, const cp_image *image)
+{
+    if (!image->stated_width || dataset->reading.wrong_size != CP_WRONG_SIZE_SCALE)
+        return CP_IDENTITY_MAP;
+    return (cp_map){{(double)image->info.width / image->stated_width, 0},
+                    {(double)image->info.height / image->stated_height, 0}};
+}
+
+bool cp_image_takes_shape(const cp_image *image, cp_shape shape)
+{
+    return !cp_shape_misfits(shape, image->info.width, image->info.height) ||
+           !cp_shape_misfits(shape, image->stated_width, image->stated_height);
 }
 
 size_t cp_dataset_image_count(const cp_dataset *dataset)
@@ -184,6 +211,11 @@ const char *cp_dataset_annotation_id(const cp_dataset *dataset, size_t annotatio
     if (annotation_index >= dataset->annotation_count)
         return NULL;
     return cp_dataset_text(dataset, dataset->annotations[annotation_index].id);
+}
+
+const char *cp_dataset_note(const cp_dataset *dataset, size_t index)
+{
+    return index < dataset->notes.count ? cp_problem_message(&dataset->notes, index) : NULL;
 }
 
 const char *cp_dataset_problem(const cp_dataset *dataset, size_t index)

@@ -3,6 +3,8 @@
 #ifndef CP_COCO_DATASET_H
 #define CP_COCO_DATASET_H
 
+#include <stdatomic.h>
+
 #include "base/files.h"
 #include "base/name_table.h"
 #include "base/threads.h"
@@ -21,7 +23,8 @@ typedef struct {
     size_t id, name, path;
     size_t source_id; /* of the image that this one was cut from; otherwise its own */
     cp_file_span record;
-    uint32_t first, count; /* its annotations, within `grouped` */
+    uint32_t first, count;                /* its annotations, within `grouped` */
+    uint16_t stated_width, stated_height; /* 0 unless it is used although it has another size */
     bool usable, id_quoted;
 } cp_image;
 
@@ -35,6 +38,7 @@ typedef struct {
     uint32_t label;
     uint8_t shape_kind;
     bool usable : 1, crowd : 1, id_quoted : 1;
+    bool repaired : 1; /* its box or mask is not the file's, so neither is its area */
 } cp_annotation;
 
 typedef struct {
@@ -43,7 +47,17 @@ typedef struct {
     bool id_quoted;
 } cp_category;
 
+/* The choices of cp_dataset_options, where files can be read in more than one way. */
+typedef struct {
+    bool crowds_as_instances;
+    uint8_t bit_depth;
+    cp_wrong_size wrong_size;
+} cp_reading;
+#define CP_READING_OF(options) \
+    ((cp_reading){(options)->crowds_as_instances, (options)->bit_depth, (options)->wrong_size})
+
 struct cp_dataset {
+    cp_reading reading;
     cp_path path, image_folder;
     bool is_folder, has_info, classes_listed;
     cp_buffer text;
@@ -62,7 +76,10 @@ struct cp_dataset {
     int seg_classes;
 
     cp_buffer other_members; /* the top-level members besides the three lists, as JSON */
-    cp_problems problems;
+    cp_problems problems, notes;
+
+    /* For each image, as in cp_decode_request. The one part that changes, and only the work depends on it. */
+    atomic_bool *verified;
 };
 
 typedef enum {
@@ -81,6 +98,9 @@ typedef struct {
     const char *const *classes;
     const char *class_file, *seg_maps;
     int seg_classes;
+    cp_reading reading;
+
+    cp_warn_fn note; /* for cp_dataset_load_and_warn; may be NULL */
 } cp_dataset_request;
 
 /* Unlike cp_dataset_open, succeeds when no image is usable, so that the problems can be listed. `path` may
@@ -115,6 +135,20 @@ static inline cp_rect cp_annotation_extent(const cp_annotation *annotation)
     return (cp_rect){annotation->extent[0], annotation->extent[1], annotation->extent[2],
                      annotation->extent[3]};
 }
+
+static inline cp_rect cp_image_canvas(const cp_image *image)
+{
+    return (cp_rect){0, 0, image->info.width, image->info.height};
+}
+
+/* From the coordinates of the annotation file to those of the image. */
+cp_map cp_image_label_map(const cp_dataset *dataset, const cp_image *image);
+
+/* False for an RLE of neither the image's size nor its stated one. */
+bool cp_image_takes_shape(const cp_image *image, cp_shape shape);
+
+/* A file_name in UTF-8 and with forward slashes. */
+cp_path cp_portable_name(const char *name);
 
 /* Numbers of any length in their order, then other ids alphabetically. */
 int cp_compare_ids(const char *a, const char *b);

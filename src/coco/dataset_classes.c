@@ -1,9 +1,20 @@
 /* Part of linking: the labels come to follow a list of classes. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "coco/dataset_draft.h"
+
+/* Any of these may be part of a name, so they are only blamed once the line has matched no category. */
+static const char *guess_syntax(const char *line)
+{
+    if (strchr(line, '#') || strncmp(line, "//", 2) == 0)
+        return "a class list takes no comments";
+    if (strpbrk(line, "=[]{}\"") || strchr("('", *line))
+        return "this looks like Python or JSON, and a class list takes no quotes or brackets";
+    return strpbrk(line, ",;\t") ? "a class list takes no commas or other separators" : NULL;
+}
 
 static cp_status refuse_class(const cp_draft *draft, const char *name, cp_error *error)
 {
@@ -15,6 +26,11 @@ static cp_status refuse_class(const cp_draft *draft, const char *name, cp_error 
     if (!suggestion.nearest)
         return cp_fail(error, CP_ERROR_DATA, "%s: %s has no categories to choose from; leave the list out",
                        source, dataset->path.text);
+    if (draft->request->class_file && guess_syntax(name))
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: \"%.200s\" is not a category of %s; %s, so write one bare name a line, such as %s", source,
+            name, dataset->path.text, guess_syntax(name), suggestion.nearest);
     return cp_fail(error, CP_ERROR_DATA, "%s: \"%.200s\" is not a category of %s; did you mean \"%s\"?",
                    source, name, dataset->path.text, suggestion.nearest);
 }

@@ -24,7 +24,13 @@ typedef struct {
     char text[100];
 } cp_record_name;
 cp_record_name cp_name_record(const cp_dataset *dataset, const char *kind, size_t id, size_t index);
+cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation *annotation);
 
+void cp_annotation_set_box(cp_annotation *annotation, cp_box box);
+void cp_annotation_set_extent(cp_annotation *annotation, cp_box bounds);
+
+#define CP_DRAFT_NOTE(draft, kind, ...) \
+    cp_problem_add(&(draft)->dataset->notes, kind, (draft)->dataset->path.text, __VA_ARGS__)
 #define CP_DRAFT_PROBLEM(draft, kind, ...) \
     cp_problem_add(&(draft)->dataset->problems, kind, (draft)->dataset->path.text, __VA_ARGS__)
 
@@ -32,6 +38,12 @@ cp_status cp_draft_read_file(cp_draft *draft, cp_error *error);
 cp_status cp_draft_read_images(cp_draft *draft, cp_error *error); /* a folder, or one image */
 cp_status cp_draft_find_images(cp_draft *draft, cp_error *error);
 cp_status cp_draft_link(cp_draft *draft, cp_error *error);
+
+/* The first part of cp_draft_find_images. */
+cp_status cp_draft_locate_images(cp_draft *draft, cp_error *error);
+
+/* Returns whether the annotation is usable. A failed allocation shows in the dataset's text. */
+bool cp_draft_fit(cp_draft *draft, cp_annotation *annotation, const cp_image *image);
 
 /* Once annotations have their labels, and before they are counted. */
 cp_status cp_draft_choose_classes(cp_draft *draft, cp_error *error);

@@ -86,49 +86,6 @@ static void number_images(cp_draft *draft, uint32_t *image_of)
     }
 }
 
-static cp_record_name name_of(const cp_dataset *dataset, const cp_annotation *annotation)
-{
-    return cp_name_record(dataset, "annotation", annotation->id, (size_t)(annotation - dataset->annotations));
-}
-
-static void check_rle_size(cp_draft *draft, cp_annotation *annotation, const cp_image_info *info)
-{
-    cp_run_reader runs = cp_runs_begin(cp_annotation_shape(draft->dataset, annotation).code);
-    if (runs.width == (uint32_t)info->width && runs.height == (uint32_t)info->height)
-        return;
-    annotation->shape_kind = CP_SHAPE_NONE;
-    CP_DRAFT_PROBLEM(
-        draft, CP_PROBLEM_BAD_MASK, "%s: its RLE is %ux%u on an image of %dx%d, so only its box is kept",
-        name_of(draft->dataset, annotation).text, runs.width, runs.height, info->width, info->height);
-}
-
-static bool fit_to_image(cp_draft *draft, cp_annotation *annotation, const cp_image_info *info)
-{
-    if (!info->width || !info->height) /* neither stated nor looked at */
-        return true;
-    if (annotation->shape_kind == CP_SHAPE_RUNS)
-        check_rle_size(draft, annotation, info);
-    for (int i = 0; i < 4; i++) {
-        int side = i % 2 ? info->height : info->width;
-        annotation->box[i] = CP_CLAMP(annotation->box[i], 0, (float)side);
-        annotation->extent[i] =
-            (uint16_t)(annotation->shape_kind == CP_SHAPE_NONE ? 0 : CP_MIN(annotation->extent[i], side));
-    }
-    if (!cp_box_empty(cp_annotation_box(annotation)))
-        return true;
-    if (cp_rect_empty(cp_annotation_extent(annotation))) {
-        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_EMPTY_OBJECT, "%s lies outside its image, so it is skipped",
-                         name_of(draft->dataset, annotation).text);
-        return false;
-    }
-    for (int i = 0; i < 4; i++)
-        annotation->box[i] = annotation->extent[i];
-    CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_BOX,
-                     "%s: its box lies outside the image, so that of its mask is used",
-                     name_of(draft->dataset, annotation).text);
-    return true;
-}
-
 static bool link_annotation(cp_draft *draft, cp_annotation *annotation, const uint32_t *image_of,
                             const uint32_t *label_of)
 {
@@ -136,19 +93,20 @@ static bool link_annotation(cp_draft *draft, cp_annotation *annotation, const ui
     if (!image_of[annotation->image]) {
         CP_DRAFT_PROBLEM(
             draft, CP_PROBLEM_UNKNOWN_IMAGE, "%s belongs to image %s, which is not listed, so it is skipped",
-            name_of(dataset, annotation).text, cp_name_text(&draft->image_ids, annotation->image));
+            cp_name_annotation(dataset, annotation).text, cp_name_text(&draft->image_ids, annotation->image));
         return false;
     }
     if (!label_of[annotation->label]) {
-        CP_DRAFT_PROBLEM(
-            draft, CP_PROBLEM_UNKNOWN_CATEGORY, "%s has category %s, which is not listed, so it is skipped",
-            name_of(dataset, annotation).text, cp_name_text(&draft->category_ids, annotation->label));
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_UNKNOWN_CATEGORY,
+                         "%s has category %s, which is not listed, so it is skipped",
+                         cp_name_annotation(dataset, annotation).text,
+                         cp_name_text(&draft->category_ids, annotation->label));
         return false;
     }
     annotation->image = image_of[annotation->image] - 1;
     annotation->label = label_of[annotation->label] - 1;
     const cp_image *image = &dataset->images[annotation->image];
-    return image->usable && fit_to_image(draft, annotation, &image->info);
+    return image->usable && cp_draft_fit(draft, annotation, image);
 }
 
 static void count_annotations(cp_dataset *dataset)
@@ -160,6 +118,40 @@ static void count_annotations(cp_dataset *dataset)
             *(a->crowd ? &dataset->crowd_count : &dataset->instance_count) += 1;
         }
     }
+}
+
+/* Roboflow and labelme list a category 0 that nothing has. */
+static void note_placeholder(cp_draft *draft)
+{
+    const cp_dataset *dataset = draft->dataset;
+    if (dataset->classes_listed || !(dataset->instance_count + dataset->crowd_count) ||
+        strcmp(cp_dataset_class_id(dataset, 0), "0") != 0)
+        return;
+    for (size_t i = 0; i < dataset->annotation_count; i++)
+        if (dataset->annotations[i].usable && dataset->annotations[i].label == 0)
+            return;
+    CP_DRAFT_NOTE(draft, CP_NOTE_PLACEHOLDER,
+                  "category 0, \"%s\", is unused, like the placeholder that Roboflow adds, and is kept as "
+                  "label 0",
+                  cp_dataset_class_name(dataset, 0));
+}
+
+/* Vertices are kept too coarsely to be scaled up afterwards. */
+static void check_units(cp_draft *draft)
+{
+    const cp_dataset *dataset = draft->dataset;
+    bool fractions = false;
+    for (size_t i = 0; i < dataset->annotation_count; i++) {
+        cp_box box = cp_annotation_box(&dataset->annotations[i]);
+        if (!dataset->annotations[i].usable)
+            continue;
+        if (CP_MAX(CP_MAX(box.x1, box.y1), CP_MAX(box.x2 - box.x1, box.y2 - box.y1)) > 1.001)
+            return;
+        fractions |= cp_box_area(box) < 1;
+    }
+    if (fractions)
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_NOT_PIXELS,
+                         "every coordinate lies between 0 and 1, as in YOLO's labels, and COCO's are pixels");
 }
 
 static bool group_by_image(cp_dataset *dataset)
@@ -209,5 +201,7 @@ cp_status cp_draft_link(cp_draft *draft, cp_error *error)
             draft, CP_PROBLEM_ONLY_CROWDS,
             "all %zu annotations are crowds, as in CVAT's mask export, so there is nothing to train on",
             dataset->crowd_count);
+    note_placeholder(draft);
+    check_units(draft);
     return group_by_image(dataset) ? CP_OK : cp_fail_memory(error, dataset->path.text);
 }

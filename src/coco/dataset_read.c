@@ -4,6 +4,7 @@
 
 #include "base/json_write.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "coco/dataset_draft.h"
 #include "coco/scan.h"
 
@@ -25,9 +26,30 @@ cp_record_name cp_name_record(const cp_dataset *dataset, const char *kind, size_
     return name;
 }
 
+cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation *annotation)
+{
+    return cp_name_record(dataset, "annotation", annotation->id, (size_t)(annotation - dataset->annotations));
+}
+
 static size_t keep(cp_draft *draft, const cp_buffer *text)
 {
     return cp_draft_keep_text(draft, cp_buffer_string(text));
+}
+
+/* Keeps the record's name as UTF-8. */
+static size_t keep_name(cp_draft *draft, const char *kind, const cp_record *record)
+{
+    cp_buffer *kept = &draft->dataset->text;
+    size_t offset = kept->length;
+    cp_add_as_utf8(kept, cp_buffer_string(&record->name));
+    cp_buffer_add(kept, "", 1);
+    if (kept->failed)
+        return 0;
+    if (!cp_is_utf8(cp_buffer_string(&record->name)))
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_ENCODING,
+                         "%s %s: its name is not UTF-8, so it is read as Windows-1252, \"%s\"", kind,
+                         cp_buffer_string(&record->id), kept->data + offset);
+    return offset;
 }
 
 static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
@@ -42,7 +64,11 @@ static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
         .usable = record->id.length && (record->name.length || draft->request->checking == CP_IMAGES_UNSEEN),
         .id_quoted = record->id_quoted};
     image->id = keep(draft, &record->id);
-    image->name = keep(draft, &record->name);
+    if (!dataset->is_folder && !cp_is_utf8(cp_buffer_string(&record->name)))
+        keep_name(draft, "image", record);
+    image->name = keep(draft, &record->name); /* as it is, since the file may have the same bytes */
+    if (record->significant_bits >= 8 && record->significant_bits <= 16)
+        image->info.significant_bits = (uint8_t)record->significant_bits;
     image->source_id = record->source_image_id.length ? keep(draft, &record->source_image_id) : image->id;
     if (!image->usable)
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_RECORD, "%s has no %s, so it is skipped",
@@ -65,7 +91,7 @@ static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offs
     *category =
         (cp_category){.record = {offset, (uint32_t)record->text.length}, .id_quoted = record->id_quoted};
     category->id = keep(draft, &record->id);
-    category->name = record->name.length ? keep(draft, &record->name) : category->id;
+    category->name = record->name.length ? keep_name(draft, "category", record) : category->id;
     return cp_name_add(&draft->category_ids, record->id.data) != CP_NO_NAME;
 }
 
@@ -80,22 +106,19 @@ static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotat
     if (record->shape_kind != CP_SHAPE_NONE && cp_box_empty(bounds))
         mask_fault = "encloses nothing";
     bool has_mask = !cp_box_empty(bounds), has_box = !cp_box_empty(box);
-    annotation->usable = has_mask || has_box;
+    /* A box that was dragged up or to the left. */
+    bool backwards = !has_mask && !has_box && !cp_box_empty(cp_map_box(CP_IDENTITY_MAP, box));
+    annotation->usable = has_mask || has_box || backwards;
+    annotation->repaired = mask_fault || backwards;
     annotation->shape_kind = (uint8_t)(has_mask ? record->shape_kind : CP_SHAPE_NONE);
     if (!has_box)
-        box = bounds;
-    memcpy(annotation->box, (float[]){(float)box.x1, (float)box.y1, (float)box.x2, (float)box.y2},
-           sizeof annotation->box);
-    cp_rect extent = cp_box_cover(cp_box_clip(bounds, (cp_box){0, 0, CP_MAX_SIDE, CP_MAX_SIDE}));
-    memcpy(annotation->extent,
-           (uint16_t[]){(uint16_t)extent.x1, (uint16_t)extent.y1, (uint16_t)extent.x2, (uint16_t)extent.y2},
-           sizeof annotation->extent);
+        box = backwards ? cp_map_box(CP_IDENTITY_MAP, box) : bounds;
+    cp_annotation_set_box(annotation, box);
+    cp_annotation_set_extent(annotation, bounds);
     if (has_box && !mask_fault && !record->lost_fragment)
         return;
 
-    const cp_dataset *dataset = draft->dataset;
-    cp_record_name name =
-        cp_name_record(dataset, "annotation", annotation->id, dataset->annotation_count - 1);
+    cp_record_name name = cp_name_annotation(draft->dataset, annotation);
     if (!annotation->usable)
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_EMPTY_OBJECT,
                          "%s has neither a box nor a mask with any area, so it is skipped", name.text);
@@ -105,6 +128,10 @@ static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotat
     else if (record->lost_fragment)
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_FRAGMENT,
                          "%s: a polygon with fewer than three vertices is left out", name.text);
+    if (backwards)
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_BOX,
+                         "%s: its box has a negative side, so it is read from the opposite corner",
+                         name.text);
     if (has_mask && !has_box && (record->has_bbox || record->bbox_broken))
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_BOX,
                          "%s: its box is empty or unreadable, so that of its mask is used", name.text);
@@ -122,7 +149,7 @@ static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t of
                         .id = keep(draft, &record->id),
                         .image = cp_name_add(&draft->image_ids, cp_buffer_string(&record->image_id)),
                         .label = cp_name_add(&draft->category_ids, cp_buffer_string(&record->category_id)),
-                        .crowd = record->crowd,
+                        .crowd = record->crowd && !dataset->reading.crowds_as_instances,
                         .id_quoted = record->id_quoted};
     cp_buffer_add(&dataset->text, record->shape.data, record->shape.length);
     if (record->image_id.length && record->category_id.length)

@@ -14,16 +14,23 @@ static const struct {
     [CP_PROBLEM_MISSING_IMAGE] = {"missing_image", "restore the file, or name its folder with --images"},
     [CP_PROBLEM_MOVED_IMAGE] = {"moved_image", "correct its file_name"},
     [CP_PROBLEM_BAD_IMAGE] = {"bad_image", "replace the file"},
-    [CP_PROBLEM_WRONG_SIZE] = {"wrong_size", "use the image that was labelled, or correct width and height"},
+    [CP_PROBLEM_WRONG_SIZE] = {"wrong_size",
+                               "use the image that was labelled, or give --wrong-size scale or keep"},
     [CP_PROBLEM_UNKNOWN_IMAGE] = {"unknown_image", "list the image, or correct image_id"},
     [CP_PROBLEM_UNKNOWN_CATEGORY] = {"unknown_category", "list the category, or correct category_id"},
     [CP_PROBLEM_BAD_MASK] = {"bad_mask", "draw or export the mask again"},
     [CP_PROBLEM_FRAGMENT] = {"polygon_fragment", "remove the fragment"},
     [CP_PROBLEM_BAD_BOX] = {"bad_box", "set bbox to [x, y, width, height]"},
     [CP_PROBLEM_EMPTY_OBJECT] = {"empty_object", "draw it again or remove it"},
-    [CP_PROBLEM_ONLY_CROWDS] = {"only_crowds", "set iscrowd to 0 on single objects"},
+    [CP_PROBLEM_ONLY_CROWDS] = {"only_crowds", "--crowds-as-instances reads them as instances"},
     [CP_PROBLEM_UNLISTED_CLASS] = {"unlisted_class", "list those too if they should be learnt"},
     [CP_PROBLEM_BAD_SEG_MAP] = {"bad_seg_map", "correct the map"},
+    [CP_PROBLEM_BOX_MISMATCH] = {"box_mismatch", "set bbox to the mask's [x, y, width, height]"},
+    [CP_PROBLEM_NOT_PIXELS] = {"not_pixels", "multiply the coordinates by the image's width and height"},
+    [CP_PROBLEM_BAD_ENCODING] = {"bad_encoding", "save the file as UTF-8"},
+    [CP_PROBLEM_NARROW_RANGE] = {"narrow_range", "state the camera's depth with --bit-depth"},
+    [CP_NOTE_PLACEHOLDER] = {"placeholder_category", "a list of classes without it leaves it out"},
+    [CP_NOTE_OTHER_SIZE] = {"other_size", "`cocoprep check --fix` writes them so"},
 };
 
 const char *cp_problem_name(cp_problem_kind kind)
@@ -60,6 +67,14 @@ void cp_problem_add_whole(cp_problems *problems, cp_problem_kind kind, const cha
     end_message(problems, kind, start);
 }
 
+size_t cp_problems_of_kind(const cp_problems *problems, cp_problem_kind kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < problems->count; i++)
+        count += problems->items[i].kind == kind;
+    return count;
+}
+
 void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user)
 {
     for (cp_problem_kind kind = 0; kind < CP_PROBLEM_KINDS; kind++) {
@@ -68,8 +83,9 @@ void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user)
             if (problems->items[i].kind == kind && count++ < CP_PROBLEM_EXAMPLES)
                 cp_warn(warn, user, "%s", cp_problem_message(problems, i));
         if (count > CP_PROBLEM_EXAMPLES)
-            cp_warn(warn, user, "and %zu more of this kind (%s); `cocoprep check --json` lists them all",
-                    count - CP_PROBLEM_EXAMPLES, cp_problem_name(kind));
+            cp_warn(warn, user,
+                    "and %zu more of this kind (%s, %zu in all); `cocoprep check --json` lists them all",
+                    count - CP_PROBLEM_EXAMPLES, cp_problem_name(kind), count);
     }
 }
 

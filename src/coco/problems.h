@@ -20,6 +20,12 @@ typedef enum {
     CP_PROBLEM_ONLY_CROWDS,
     CP_PROBLEM_UNLISTED_CLASS,
     CP_PROBLEM_BAD_SEG_MAP,
+    CP_PROBLEM_BOX_MISMATCH,
+    CP_PROBLEM_NOT_PIXELS,
+    CP_PROBLEM_BAD_ENCODING,
+    CP_PROBLEM_NARROW_RANGE,
+    CP_NOTE_PLACEHOLDER, /* notes are no faults, and have a list of their own */
+    CP_NOTE_OTHER_SIZE,
     CP_PROBLEM_KINDS
 } cp_problem_kind;
 
@@ -51,7 +57,9 @@ static inline const char *cp_problem_message(const cp_problems *problems, size_t
 
 enum { CP_PROBLEM_EXAMPLES = 5 }; /* faults of a kind that get a warning of their own */
 
-/* A few of each kind. */
+size_t cp_problems_of_kind(const cp_problems *problems, cp_problem_kind kind);
+
+/* A few of each kind, and the count of the rest. */
 void cp_problems_warn(const cp_problems *problems, cp_warn_fn warn, void *user);
 
 void cp_problems_free(cp_problems *problems);

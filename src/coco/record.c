@@ -24,7 +24,7 @@ static bool read_flag(cp_json *json)
     cp_span value = cp_json_skip(json);
     double number = read_number(&(cp_json){.at = value.start});
     return number > 0 || cp_span_is(value, "true") || cp_span_is(value, "\"true\"") ||
-           cp_span_is(value, "\"True\"");
+           cp_span_is(value, "\"True\"") || cp_span_is(value, "\"TRUE\"");
 }
 
 /* Returns whether it was quoted. */
@@ -39,9 +39,14 @@ static bool read_text(cp_json *json, cp_buffer *text)
     cp_span value = cp_json_skip(json);
     if (!number || !value.length || !strchr("0123456789", value.start[value.length - 1]))
         return false;
-    if (value.length > 2 && memcmp(value.start + value.length - 2, ".0", 2) == 0)
-        value.length -= 2;
-    cp_buffer_add(text, value.start, value.length);
+    size_t whole = strspn(value.start, "-0123456789");
+    if (value.start[whole] == '.' && whole + 1 + strspn(value.start + whole + 1, "0") == value.length)
+        value.length = whole;
+    double exact = whole < value.length ? cp_json_number(&(cp_json){.at = value.start}) : NAN;
+    if (fabs(exact) < 0x1p53 && exact == floor(exact)) /* 1e+05, as R writes it */
+        cp_buffer_printf(text, "%lld", (long long)exact);
+    else
+        cp_buffer_add(text, value.start, value.length);
     return false;
 }
 
@@ -69,20 +74,65 @@ static void read_bbox(cp_json *json, cp_record *record)
     record->bbox_broken = count && !record->has_bbox;
 }
 
+/* Reads [x, y], OpenCV's [[x, y]] or {"x": x, "y": y}. After anything else the cursor is of no use. */
+static bool read_point(cp_json *json, double xy[2])
+{
+    xy[0] = xy[1] = NAN;
+    cp_span key;
+    if (cp_json_peek(json) == '{') {
+        for (size_t i = 0; cp_json_member(json, i, &key); i++) {
+            double value = read_number(json);
+            if (cp_span_is(key, "x") || cp_span_is(key, "y"))
+                xy[*key.start == 'y'] = value;
+        }
+        return !isnan(xy[0] + xy[1]);
+    }
+    if (!cp_json_item(json, 0))
+        return false;
+    bool nested = cp_json_peek(json) == '[';
+    for (size_t i = 0; i < 2; i++) {
+        if ((nested || i) && !cp_json_item(json, i))
+            return false;
+        if (!cp_json_at_number(json) && cp_json_peek(json) != '"')
+            return false;
+        xy[i] = read_number(json);
+    }
+    return !cp_json_item(json, 2) && !(nested && cp_json_item(json, 1)) && !json->fault_at;
+}
+
+/* Whether the list ahead holds points and nothing else. */
+static bool lists_points(cp_json ahead)
+{
+    size_t count = 0;
+    for (double xy[2]; cp_json_item(&ahead, count); count++)
+        if (!read_point(&ahead, xy))
+            return false;
+    return count > 0;
+}
+
+static void add_coordinate(cp_record *record, size_t index, double value)
+{
+    if (!(fabs(value) <= CP_MAX_COORDINATE))
+        record->shape_fault = "has a coordinate that is not a number within a million pixels";
+    else if (index < record->coordinate_capacity ||
+             CP_GROW(record->coordinates, record->coordinate_capacity, index + 1))
+        record->coordinates[index] = value;
+    else
+        record->out_of_memory = true;
+}
+
 /* Appends the part to `scratch` if it has an inside, and says whether it did. */
 static bool read_part(cp_json *json, cp_record *record)
 {
     size_t count = 0;
-    for (; cp_json_item(json, count); count++) {
-        double value = read_number(json);
-        if (!(fabs(value) <= CP_MAX_COORDINATE))
-            record->shape_fault = "has a coordinate that is not a number within a million pixels";
-        else if (count < record->coordinate_capacity ||
-                 CP_GROW(record->coordinates, record->coordinate_capacity, count + 1))
-            record->coordinates[count] = value;
-        else
-            record->out_of_memory = true;
-    }
+    if (lists_points(*json))
+        for (double xy[2]; cp_json_item(json, count) && read_point(json, xy); count += 2) {
+            add_coordinate(record, count, xy[0]);
+            add_coordinate(record, count + 1, xy[1]);
+        }
+    else
+        for (; cp_json_item(json, count); count++)
+            add_coordinate(record, count, read_number(json));
     if (count >= 6 && count % 2)
         record->shape_fault = "has an odd number of coordinates";
     record->lost_fragment |= count && count < 6;
@@ -96,7 +146,7 @@ static void read_polygons(cp_json *json, cp_record *record)
 {
     uint32_t parts = 0;
     cp_json ahead = {.at = json->at + 1};
-    if (cp_json_peek(&ahead) != '[') /* one polygon without the outer list */
+    if (cp_json_peek(&ahead) != '[' || lists_points(*json)) /* one polygon without the outer list */
         parts = read_part(json, record);
     else
         for (size_t i = 0; cp_json_item(json, i); i++) {
@@ -183,10 +233,20 @@ static void forget_shape(cp_record *record)
     record->lost_fragment = false;
 }
 
+static bool lists_one_object(cp_json ahead)
+{
+    return cp_json_item(&ahead, 0) && cp_json_peek(&ahead) == '{' && cp_json_skip(&ahead).length &&
+           cp_json_peek(&ahead) == ']';
+}
+
 static void read_segmentation(cp_json *json, cp_record *record)
 {
     forget_shape(record);
-    if (cp_json_peek(json) == '[') {
+    if (lists_one_object(*json)) { /* as pycocotools' encode returns it */
+        cp_json_item(json, 0);
+        read_rle(json, record);
+        cp_json_item(json, 1);
+    } else if (cp_json_peek(json) == '[') {
         read_polygons(json, record);
     } else if (cp_json_peek(json) == '{') {
         read_rle(json, record);
@@ -195,6 +255,21 @@ static void read_segmentation(cp_json *json, cp_record *record)
         if (!cp_span_is(value, "null") && !cp_span_is(value, "\"\""))
             record->shape_fault = "is neither polygons nor an RLE";
     }
+}
+
+/* LVIS has only the address of each image. */
+static void read_address(cp_json *json, cp_record *record)
+{
+    read_text(json, &record->name);
+    if (!strstr(cp_buffer_string(&record->name), "://"))
+        cp_buffer_cut(&record->name, 0);
+    record->name_is_address = true;
+}
+
+static void read_name(cp_json *json, cp_record *record)
+{
+    read_text(json, &record->name);
+    record->name_is_address = false;
 }
 
 static void read_member(cp_json *json, cp_span key, cp_record *record)
@@ -215,8 +290,13 @@ static void read_member(cp_json *json, cp_span key, cp_record *record)
         record->area = read_number(json);
     else if (cp_span_is(key, "score"))
         record->score = read_number(json);
-    else if (cp_span_is(key, "file_name") || (cp_span_is(key, "name") && !record->name.length))
-        read_text(json, &record->name);
+    else if (cp_span_is(key, "file_name") || ((cp_span_is(key, "name") || cp_span_is(key, "filename")) &&
+                                              (!record->name.length || record->name_is_address)))
+        read_name(json, record);
+    else if (cp_span_is(key, "coco_url") && !record->name.length)
+        read_address(json, record);
+    else if (cp_span_is(key, "significant_bits"))
+        record->significant_bits = read_number(json);
     else if (cp_span_is(key, "width"))
         record->width = read_number(json);
     else if (cp_span_is(key, "height"))
@@ -239,7 +319,7 @@ void cp_record_read(cp_json *json, cp_record *record)
     for (size_t i = 0; i < CP_COUNT(buffers); i++)
         cp_buffer_cut(buffers[i], 0);
     forget_shape(record);
-    record->width = record->height = record->area = record->score = NAN;
+    record->width = record->height = record->area = record->score = record->significant_bits = NAN;
     record->id_quoted = record->has_bbox = record->bbox_broken = record->crowd = false;
 
     record->is_object = cp_json_peek(json) == '{';

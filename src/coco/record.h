@@ -13,8 +13,9 @@ typedef struct {
     /* Ids are text, so 7, 7.0 and "7" are one id and all 64 bits count. Empty if absent. */
     cp_buffer id, image_id, category_id, source_image_id;
     bool id_quoted;
-    cp_buffer name;                    /* an image's file_name, or a category's name */
-    double width, height, area, score; /* NaN if absent */
+    cp_buffer name; /* an image's file_name, or a category's name */
+    bool name_is_address;
+    double width, height, area, score, significant_bits; /* NaN if absent */
     double bbox[4];
     bool has_bbox, bbox_broken, crowd;
 

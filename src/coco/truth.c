@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "coco/dataset.h"
+#include "coco/refit.h"
 #include "coco/scan.h"
 
 void cp_objects_add(cp_objects *objects, cp_object object)
@@ -37,6 +37,8 @@ typedef struct {
     cp_objects *objects;
     cp_name_table image_ids, category_ids; /* as annotations name them, since the lists may come later */
     size_t records, faults;
+    bool crowds_as_instances;
+    const cp_dataset *dataset; /* may be NULL */
 } reader;
 
 static void complain(reader *r, size_t index, const char *fault, const char *id)
@@ -55,7 +57,7 @@ static bool add_object(reader *r, const cp_record *record)
                         .score = record->score,
                         .shape_kind = record->shape_kind,
                         .has_box = record->has_bbox,
-                        .crowd = record->crowd};
+                        .crowd = record->crowd && !r->crowds_as_instances};
     memcpy(object.box, record->bbox, sizeof object.box);
     if (record->shape_fault)
         complain(r, r->objects->count, "counts as a box alone: its segmentation ", record->shape_fault);
@@ -152,12 +154,56 @@ static bool group_by_image(reader *r)
     return true;
 }
 
+static void refit_object(const cp_dataset *dataset, const cp_image *image, cp_object *object,
+                         cp_buffer *shapes)
+{
+    cp_map map = cp_image_label_map(dataset, image);
+    for (int i = 0; i < 4; i++)
+        object->box[i] *= i % 2 ? map.y.scale : map.x.scale;
+    object->area *= map.x.scale * map.y.scale;
+    if (object->shape_kind == CP_SHAPE_NONE)
+        return;
+    cp_shape shape = {object->shape_kind, (const uint8_t *)shapes->data + object->shape};
+    if (!cp_image_takes_shape(image, shape))
+        return;
+    cp_buffer code = {0};
+    cp_shape_refit(&code, shape, map, cp_image_canvas(image));
+    object->shape = shapes->length;
+    shapes->failed |= code.failed;
+    cp_buffer_add(shapes, code.data, code.length);
+    cp_buffer_free(&code);
+}
+
+/* Before linking, which compares each RLE with its image. */
+static bool take_real_sizes(reader *r)
+{
+    const cp_dataset *dataset = r->dataset;
+    const cp_image **resized = cp_alloc(r->image_ids.count, sizeof(const cp_image *));
+    for (size_t i = 0; resized && i < dataset->usable_count; i++) {
+        const cp_image *image = &dataset->images[dataset->usable[i]];
+        const char *id = cp_dataset_text(dataset, image->id);
+        uint32_t listed = cp_name_find(&r->truth->image_ids, id), named = cp_name_find(&r->image_ids, id);
+        if (listed != CP_NO_NAME)
+            r->filling->images[listed] =
+                (cp_truth_image){.width = image->info.width, .height = image->info.height};
+        if (named != CP_NO_NAME && image->stated_width)
+            resized[named] = image;
+    }
+    cp_objects *objects = r->objects;
+    for (size_t i = 0; resized && i < objects->count && !objects->shapes.failed; i++)
+        if (resized[objects->items[i].image])
+            refit_object(dataset, resized[objects->items[i].image], &objects->items[i], &objects->shapes);
+    bool done = resized && !objects->shapes.failed;
+    free(resized);
+    return done;
+}
+
 static cp_status read_objects(reader *r, cp_error *error)
 {
     cp_scan scan = {
         .record = on_record, .context = r, .progress = r->listener->progress, .results = !r->filling};
     cp_status status = cp_scan_file(r->path, &scan, error);
-    if (status == CP_OK && !group_by_image(r))
+    if (status == CP_OK && ((r->dataset && !take_real_sizes(r)) || !group_by_image(r)))
         status = cp_fail_memory(error, r->path);
     cp_name_table_free(&r->image_ids);
     cp_name_table_free(&r->category_ids);
@@ -181,10 +227,13 @@ static int compare_named(const void *a, const void *b)
     return cp_compare_ids(((const named_image *)a)->id, ((const named_image *)b)->id);
 }
 
-cp_status cp_truth_read(const char *path, const cp_listener *listener, cp_truth *truth, cp_error *error)
+static cp_status read_truth(reader r, cp_truth *truth, cp_error *error)
 {
+    const char *path = r.path;
     *truth = (cp_truth){0};
-    CP_TRY(read_objects(&(reader){path, listener, truth, truth, .objects = &truth->objects}, error));
+    r.truth = r.filling = truth;
+    r.objects = &truth->objects;
+    CP_TRY(read_objects(&r, error));
     size_t count = truth->image_ids.count;
     named_image *named = cp_alloc(count, sizeof *named);
     if (!named)
@@ -201,6 +250,21 @@ cp_status cp_truth_read(const char *path, const cp_listener *listener, cp_truth 
         named[i].image->order = i;
     free(named);
     return CP_OK;
+}
+
+cp_status cp_truth_read(const char *path, bool crowds_as_instances, const cp_listener *listener,
+                        cp_truth *truth, cp_error *error)
+{
+    return read_truth((reader){path, listener, .crowds_as_instances = crowds_as_instances}, truth, error);
+}
+
+cp_status cp_truth_of_dataset(const cp_dataset *dataset, const cp_listener *listener, cp_truth *truth,
+                              cp_error *error)
+{
+    return read_truth((reader){dataset->path.text, listener,
+                               .crowds_as_instances = dataset->reading.crowds_as_instances,
+                               .dataset = dataset},
+                      truth, error);
 }
 
 cp_status cp_results_read(const char *path, const cp_truth *truth, const cp_listener *listener,

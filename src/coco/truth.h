@@ -3,9 +3,7 @@
 #ifndef CP_COCO_TRUTH_H
 #define CP_COCO_TRUTH_H
 
-#include "base/name_table.h"
-#include "base/threads.h"
-#include "coco/shape.h"
+#include "coco/dataset.h"
 
 typedef struct {
     uint32_t image, category; /* numbers in the truth's tables of ids */
@@ -48,9 +46,14 @@ typedef struct {
 } cp_listener;
 
 /* Free what these fill whether or not they succeed. */
-cp_status cp_truth_read(const char *path, const cp_listener *listener, cp_truth *truth, cp_error *error);
+cp_status cp_truth_read(const char *path, bool crowds_as_instances, const cp_listener *listener,
+                        cp_truth *truth, cp_error *error);
 cp_status cp_results_read(const char *path, const cp_truth *truth, const cp_listener *listener,
                           cp_objects *results, cp_error *error);
+
+/* The dataset's file again, read with its choices and on its images' real sizes. */
+cp_status cp_truth_of_dataset(const cp_dataset *dataset, const cp_listener *listener, cp_truth *truth,
+                              cp_error *error);
 void cp_truth_free(cp_truth *truth);
 
 #endif

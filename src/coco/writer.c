@@ -12,7 +12,12 @@ cp_status cp_record_source_open(cp_record_source *source, const cp_dataset *data
     if (!cp_is_file(path))
         return cp_fail(error, CP_ERROR_IO, "%s: it must be read twice, so save it to a file first", path);
     source->descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    return source->descriptor < 0 ? cp_fail_errno(error, path, "open it") : CP_OK;
+    char start[4];
+    ssize_t got = source->descriptor < 0 ? -1 : cp_read_bytes(source->descriptor, start, sizeof start, 0);
+    if (got < 0)
+        return cp_fail_errno(error, path, "open it");
+    source->encoding = cp_sniff_encoding(start, (size_t)got);
+    return CP_OK;
 }
 
 void cp_record_source_close(cp_record_source *source)
@@ -20,6 +25,7 @@ void cp_record_source_close(cp_record_source *source)
     if (source->dataset && source->descriptor >= 0)
         close(source->descriptor);
     cp_buffer_free(&source->text);
+    cp_buffer_free(&source->raw);
 }
 
 static bool is_listed(cp_span key, const char *const *names)
@@ -29,6 +35,24 @@ static bool is_listed(cp_span key, const char *const *names)
     return *names != NULL;
 }
 
+/* A record's length is that of its UTF-8, and its UTF-16 is at most twice as long. */
+static cp_status read_record(cp_record_source *source, cp_file_span record, cp_error *error)
+{
+    const char *path = source->dataset->path.text;
+    bool wide = source->encoding != CP_UTF8;
+    size_t length = cp_size_mul(record.length, wide ? 2 : 1);
+    char *bytes = cp_buffer_reserve(wide ? &source->raw : &source->text, length);
+    if (!bytes)
+        return cp_fail_memory(error, path);
+    ssize_t got = cp_read_bytes(source->descriptor, bytes, length, (off_t)record.offset);
+    if (got < 0)
+        return cp_fail_errno(error, path, "read it");
+    if (wide)
+        cp_add_utf16(&source->text, bytes, (size_t)got, source->encoding);
+    cp_buffer_cut(&source->text, wide ? CP_MIN(source->text.length, record.length) : (size_t)got);
+    return source->text.failed ? cp_fail_memory(error, path) : CP_OK;
+}
+
 cp_status cp_copy_members(cp_record_source *source, cp_file_span record, const char *const *except,
                           cp_buffer *out, cp_error *error)
 {
@@ -36,14 +60,8 @@ cp_status cp_copy_members(cp_record_source *source, cp_file_span record, const c
     cp_buffer_cut(&source->text, 0);
     if (!record.length)
         return CP_OK;
-    char *text = cp_buffer_reserve(&source->text, record.length);
-    if (!text)
-        return cp_fail_memory(error, path);
-    ssize_t got = cp_read_bytes(source->descriptor, text, record.length, (off_t)record.offset);
-    if (got < 0)
-        return cp_fail_errno(error, path, "read it");
-    cp_buffer_cut(&source->text, (size_t)got);
-    cp_json json = {.at = text};
+    CP_TRY(read_record(source, record, error));
+    cp_json json = {.at = cp_buffer_string(&source->text)};
     cp_span key;
     for (size_t i = 0; cp_json_member(&json, i, &key); i++) {
         cp_span value = cp_json_skip(&json);
@@ -67,13 +85,45 @@ cp_span cp_source_member(const cp_record_source *source, const char *name)
     return (cp_span){"", 0};
 }
 
+double cp_source_area(const cp_record_source *source)
+{
+    double area = cp_json_number(&(cp_json){.at = cp_source_member(source, "area").start});
+    return isfinite(area) && area > 0 ? area : 0;
+}
+
+void cp_put_keypoints(const cp_record_source *source, cp_affine map, cp_box shown, cp_buffer *out)
+{
+    if (!strstr(cp_buffer_string(&source->text), "\"keypoints\""))
+        return;
+    cp_json json = {.at = cp_source_member(source, "keypoints").start};
+    if (*json.at != '[')
+        return;
+    double point[3];
+    int labelled = 0;
+    cp_put_open(out, "keypoints", '[');
+    for (size_t i = 0; cp_json_item(&json, i); i++) {
+        point[i % 3] = cp_json_number(&json);
+        if (i % 3 < 2)
+            continue;
+        cp_point moved = cp_affine_apply(map, (cp_point){point[0], point[1]});
+        double x = moved.x, y = moved.y;
+        bool kept = point[2] > 0 && x >= shown.x1 && x <= shown.x2 && y >= shown.y1 && y <= shown.y2;
+        labelled += kept;
+        cp_put_fixed(out, NULL, kept ? x : 0);
+        cp_put_fixed(out, NULL, kept ? y : 0);
+        cp_put_fixed(out, NULL, kept ? point[2] : 0);
+    }
+    cp_put_close(out, ']');
+    cp_put_int(out, "num_keypoints", labelled);
+}
+
 void cp_put_id(cp_buffer *out, const char *key, const cp_dataset *dataset, size_t id, bool quoted)
 {
     const char *text = cp_dataset_text(dataset, id);
     if (quoted)
         cp_put_string(out, key, text);
     else
-        cp_put_raw(out, key, *text ? text : "null");
+        cp_put_number(out, key, (cp_span){text, strlen(text)});
 }
 
 void cp_put_box(cp_buffer *out, const char *key, cp_box box)
@@ -86,12 +136,17 @@ void cp_put_box(cp_buffer *out, const char *key, cp_box box)
     cp_put_close(out, ']');
 }
 
-cp_status cp_put_dataset_header(cp_record_source *source, cp_buffer *header, cp_error *error)
+void cp_put_other_members(const cp_dataset *dataset, cp_buffer *header)
 {
-    const cp_dataset *dataset = source->dataset;
     cp_buffer_text(header, cp_buffer_string(&dataset->other_members));
     if (!dataset->has_info) /* pycocotools' loadRes needs it */
         cp_put_raw(header, "info", "{}");
+}
+
+cp_status cp_put_dataset_header(cp_record_source *source, cp_buffer *header, cp_error *error)
+{
+    const cp_dataset *dataset = source->dataset;
+    cp_put_other_members(dataset, header);
     cp_put_open(header, "categories", '[');
     for (size_t label = 0; label < dataset->category_count; label++) {
         const cp_category *category = &dataset->categories[label];

@@ -2,7 +2,9 @@
 #ifndef CP_COCO_WRITER_H
 #define CP_COCO_WRITER_H
 
+#include "base/affine.h"
 #include "base/json_write.h"
+#include "base/text.h"
 #include "coco/dataset.h"
 
 /* Goes into every file that we write, as {"cocoprep": {"format_version": ...}}. */
@@ -12,7 +14,8 @@ enum { CP_DATASET_FORMAT_VERSION = 1 };
 typedef struct {
     const cp_dataset *dataset;
     int descriptor;
-    cp_buffer text;
+    cp_encoding encoding;
+    cp_buffer text, raw; /* the second is for UTF-16 */
 } cp_record_source;
 
 /* Close it whether or not this succeeds. */
@@ -25,6 +28,12 @@ cp_status cp_copy_members(cp_record_source *source, cp_file_span record, const c
 
 /* A member of the record that was copied last; of no length if it has none. */
 cp_span cp_source_member(const cp_record_source *source, const char *name);
+
+/* Its area; 0 unless it states one. */
+double cp_source_area(const cp_record_source *source);
+
+/* Its keypoints, if it has any, moved by `map`. Those outside `shown` become unlabelled. */
+void cp_put_keypoints(const cp_record_source *source, cp_affine map, cp_box shown, cp_buffer *out);
 
 /* An id, quoted or not as it was in the file. */
 void cp_put_id(cp_buffer *out, const char *key, const cp_dataset *dataset, size_t id, bool quoted);
@@ -41,6 +50,9 @@ typedef struct {
 /* `header` holds the top-level members besides images and annotations. */
 cp_status cp_coco_writer_open(cp_coco_writer *writer, const char *path, const cp_buffer *header,
                               cp_error *error);
+
+/* The dataset's top-level members besides its three lists. */
+void cp_put_other_members(const cp_dataset *dataset, cp_buffer *header);
 
 /* The dataset's own header: its categories and other members. */
 cp_status cp_put_dataset_header(cp_record_source *source, cp_buffer *header, cp_error *error);

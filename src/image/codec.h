@@ -22,8 +22,9 @@ typedef struct {
     int reduction;
     cp_rect window; /* the pixels wanted, as stored and reduced */
     int pixel_bytes;
-    bool native;  /* the file's own channels instead of RGB */
-    bool indices; /* its own numbers, without palette or scaling */
+    int narrow_bits; /* how many bits a 16-bit PNG uses, if not all, for 8-bit RGB; otherwise 0 */
+    bool native;     /* the file's own channels instead of RGB */
+    bool indices;    /* its own numbers, without palette or scaling */
 } cp_codec_job;
 
 noreturn void cp_codec_fail(cp_codec_job *job, const char *reason);

@@ -51,17 +51,23 @@ static void read_input(png_structp png, png_bytep to, size_t length)
 }
 
 /* Transparency is dropped, not blended, as OpenCV does. */
-static void choose_output(png_structp png, png_infop info, bool native)
+static void choose_output(png_structp png, png_infop info, const cp_codec_job *job)
 {
+    bool native = job->native;
     int type = png_get_color_type(png, info);
     if (type == PNG_COLOR_TYPE_PALETTE || png_get_bit_depth(png, info) < 8)
         png_set_expand(png);
     if (!native || !(type & PNG_COLOR_MASK_ALPHA))
         png_set_strip_alpha(png);
-    if (!native) {
+    if (!native && !job->narrow_bits)
         png_set_strip_16(png);
+    if (!native)
         png_set_gray_to_rgb(png);
-    }
+}
+
+static size_t decoded_pixel_bytes(const cp_codec_job *job)
+{
+    return (size_t)job->pixel_bytes * (job->narrow_bits ? 2 : 1);
 }
 
 cp_png_codec *cp_png_start(cp_codec_job *job)
@@ -84,11 +90,11 @@ cp_png_codec *cp_png_start(cp_codec_job *job)
     if (job->indices)
         png_set_packing(png);
     else
-        choose_output(png, info, job->native);
+        choose_output(png, info, job);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     codec->row_bytes = png_get_rowbytes(png, info);
-    if (codec->row_bytes != (size_t)job->width * (size_t)job->pixel_bytes)
+    if (codec->row_bytes != (size_t)job->width * decoded_pixel_bytes(job))
         cp_codec_fail(job, "its colour type has changed since it was first read");
     if (passes > 1) {
         codec->whole = cp_codec_alloc(job, codec->row_bytes * (size_t)job->height + CP_ROW_SLACK);
@@ -99,12 +105,23 @@ cp_png_codec *cp_png_start(cp_codec_job *job)
     return codec;
 }
 
-const uint8_t *cp_png_row(cp_png_codec *codec, int y, uint8_t *buffer)
+static const uint8_t *decoded_row(cp_png_codec *codec, int y, uint8_t *buffer)
 {
-    size_t left = (size_t)codec->job->window.x1 * (size_t)codec->job->pixel_bytes;
+    size_t left = (size_t)codec->job->window.x1 * decoded_pixel_bytes(codec->job);
     if (codec->whole)
         return codec->whole + (size_t)y * codec->row_bytes + left;
     for (; codec->next_row <= y; codec->next_row++)
         png_read_row(codec->png, buffer, NULL);
     return buffer + left;
+}
+
+const uint8_t *cp_png_row(cp_png_codec *codec, int y, uint8_t *buffer)
+{
+    const cp_codec_job *job = codec->job;
+    const uint8_t *row = decoded_row(codec, y, buffer);
+    if (!job->narrow_bits)
+        return row;
+    for (size_t i = 0; i < 3 * (size_t)cp_rect_width(job->window); i++)
+        buffer[i] = (uint8_t)CP_MIN((row[2 * i] << 8 | row[2 * i + 1]) >> (job->narrow_bits - 8), 255);
+    return buffer;
 }

@@ -16,6 +16,7 @@ struct cp_decoder {
     cp_jpeg_codec *jpeg;
     cp_png_codec *png; /* NULL unless the open image is one */
     const char *path;
+    atomic_bool *verified;
     bool failed;
     cp_rect window;
     cp_picture upright; /* the whole window, if the image must be turned or mirrored */
@@ -136,6 +137,7 @@ static void start(cp_decoder *decoder, const cp_decode_request *request)
     job->pixel_bytes = request->indices  ? info->channel_bytes
                        : request->native ? info->channels * info->channel_bytes
                                          : 3;
+    job->narrow_bits = request->native || request->indices ? 0 : info->significant_bits % 16;
     job->arena_used = 0;
     job->input = cp_codec_alloc(job, CP_INPUT_BYTES);
     for (int i = 0; i < 2; i++) {
@@ -154,6 +156,7 @@ static void start(cp_decoder *decoder, const cp_decode_request *request)
 void cp_decoder_begin(cp_decoder *decoder, const cp_decode_request *request)
 {
     decoder->path = request->path;
+    decoder->verified = request->verified;
     decoder->png = NULL;
     decoder->upright.pixels = NULL;
     decoder->failed = false;
@@ -188,8 +191,21 @@ const uint8_t *cp_decoder_row(cp_decoder *decoder, int y)
     return decode_row(decoder, y);
 }
 
+static void verify_rest(cp_decoder *decoder)
+{
+    int last = cp_divide_up(decoder->job.height, decoder->job.reduction) - 1;
+    if (setjmp(decoder->job.escape)) {
+        decoder->failed = true;
+        return;
+    }
+    decode_row(decoder, last);
+    *decoder->verified = true;
+}
+
 cp_status cp_decoder_end(cp_decoder *decoder, cp_error *error)
 {
+    if (!decoder->failed && decoder->verified && !*decoder->verified)
+        verify_rest(decoder);
     if (decoder->job.descriptor >= 0)
         close(decoder->job.descriptor);
     if (decoder->failed)

@@ -2,6 +2,8 @@
 #ifndef CP_IMAGE_DECODER_H
 #define CP_IMAGE_DECODER_H
 
+#include <stdatomic.h>
+
 #include "base/axis_map.h"
 #include "image/picture.h"
 #include "image/probe.h"
@@ -15,6 +17,10 @@ typedef struct {
     cp_rect window; /* in reduced pixels; empty for all */
     bool native;    /* keep a PNG's own channels and depth, instead of 8-bit RGB */
     bool indices;   /* give an indexed PNG's numbers as they are stored, in `channel_bytes` each */
+
+    /* Optional. Until it is set, the rows below the window are decoded too, so that a damaged file fails
+     * whichever part of it is wanted. */
+    atomic_bool *verified;
 } cp_decode_request;
 
 /* The whole image at a reduction, and the map to it from full-size coordinates. */

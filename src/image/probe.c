@@ -32,6 +32,14 @@ static cp_status refuse(const image_file *file, const char *reason)
     return cp_fail(file->error, CP_ERROR_DATA, "%s: %s", file->path, reason);
 }
 
+static cp_status refuse_format(const image_file *file, const char *format)
+{
+    return cp_fail(file->error, CP_ERROR_DATA,
+                   "%s: its format is %s, and only 8-bit JPEG and PNG are read; convert it, as with `mogrify "
+                   "-format png`",
+                   file->path, format);
+}
+
 /* Searches backwards, since the mark is nearly always last; some cameras put more after it. */
 static bool has_end_mark(const image_file *file, off_t from, const char *mark)
 {
@@ -85,7 +93,9 @@ static cp_status read_frame(const image_file *file, int marker, off_t at, cp_ima
         return refuse(file, "the JPEG ends part-way");
     frame->components = bytes[5];
     if (bytes[0] != 8 || (marker & 7) > 2 || (bytes[5] != 1 && bytes[5] != 3 && bytes[5] != 4))
-        return refuse(file, "a 12-bit, lossless or otherwise unusual JPEG; convert it to PNG");
+        return refuse_format(file, (marker & 3) == 3 ? "lossless JPEG"
+                                   : bytes[0] == 12  ? "12-bit JPEG"
+                                                     : "hierarchical or otherwise unusual JPEG");
     frame->progressive = (marker & 3) == 2;
     info->height = (int)read_uint(bytes + 1, 2, true);
     info->width = (int)read_uint(bytes + 3, 2, true);
@@ -154,20 +164,35 @@ static cp_status probe_png(const image_file *file, cp_image_info *info)
     return CP_OK;
 }
 
-static cp_status refuse_format(const image_file *file, const uint8_t *start)
+enum { START_BYTES = 132 };
+
+/* NULL if it is none that we know. */
+static const char *other_format(const uint8_t start[START_BYTES])
 {
     static const struct {
         const char *name, *mark;
-        int offset;
-    } formats[] = {{"TIFF", "II*", 0},          {"TIFF", "II+", 0},    {"TIFF", "MM", 0},
-                   {"WebP", "WEBP", 8},         {"BMP", "BM", 0},      {"GIF", "GIF8", 0},
-                   {"HEIF or AVIF", "ftyp", 4}, {"JPEG 2000", "jP", 4}};
+        int offset, first; /* a mark further in could be chance, so the first byte counts too */
+    } formats[] = {
+        {"TIFF", "II*", 0, 'I'},        {"TIFF", "II+", 0, 'I'},      {"TIFF", "MM", 0, 'M'},
+        {"WebP", "WEBP", 8, 'R'},       {"BMP", "BM", 0, 'B'},        {"GIF", "GIF8", 0, 'G'},
+        {"HEIF or AVIF", "ftyp", 4, 0}, {"JPEG 2000", "jP", 4, 0},    {"JPEG 2000", "\x4f\xff\x51", 1, 0xff},
+        {"JPEG XL", "JXL ", 4, 0},      {"JPEG XL", "\x0a", 1, 0xff}, {"DICOM", "DICM", 128, 0},
+        {"PGM", "P5", 0, 'P'},          {"PPM", "P6", 0, 'P'},        {"Photoshop", "8BPS", 0, '8'},
+        {"OpenEXR", "v/1\1", 0, 'v'}};
     for (size_t i = 0; i < CP_COUNT(formats); i++)
-        if (memcmp(start + formats[i].offset, formats[i].mark, strlen(formats[i].mark)) == 0)
-            return cp_fail(
-                file->error, CP_ERROR_DATA,
-                "%s: a %s image, and only JPEG and PNG are read; convert it, as with `mogrify -format png`",
-                file->path, formats[i].name);
+        if (start[0] == formats[i].first &&
+            memcmp(start + formats[i].offset, formats[i].mark, strlen(formats[i].mark)) == 0)
+            return formats[i].name;
+    return NULL;
+}
+
+static cp_status refuse_content(const image_file *file, const uint8_t start[START_BYTES])
+{
+    static const char lfs[] = "version https://git-lfs";
+    if (other_format(start))
+        return refuse_format(file, other_format(start));
+    if (memcmp(start, lfs, sizeof lfs - 1) == 0)
+        return refuse(file, "a Git LFS pointer, whose image `git lfs pull` fetches");
     return refuse(file, file->size ? "neither a JPEG nor a PNG" : "the file is empty");
 }
 
@@ -186,15 +211,15 @@ bool cp_starts_like_an_image(const char *path)
     image_file file = {.descriptor = cp_is_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1};
     if (file.descriptor < 0)
         return false;
-    uint8_t start[8];
-    bool read = read_at(&file, 0, start, sizeof start);
+    uint8_t start[START_BYTES] = {0};
+    bool read = cp_read_bytes(file.descriptor, start, sizeof start, 0) > 0;
     close(file.descriptor);
-    return read && (starts_like_jpeg(start) || starts_like_png(start));
+    return read && (starts_like_jpeg(start) || starts_like_png(start) || other_format(start));
 }
 
 static cp_status probe_file(const image_file *file, cp_image_info *info)
 {
-    uint8_t start[16] = {0};
+    uint8_t start[START_BYTES] = {0};
     if (cp_read_bytes(file->descriptor, start, sizeof start, 0) < 0)
         return cp_fail_errno(file->error, file->path, "read it");
     if (starts_like_jpeg(start))
@@ -202,7 +227,7 @@ static cp_status probe_file(const image_file *file, cp_image_info *info)
     else if (starts_like_png(start))
         CP_TRY(probe_png(file, info));
     else
-        return refuse_format(file, start);
+        return refuse_content(file, start);
     if (CP_MIN(info->width, info->height) < 1 || CP_MAX(info->width, info->height) > CP_MAX_SIDE ||
         (int64_t)info->width * info->height > CP_MAX_PIXELS)
         return cp_fail(file->error, CP_ERROR_DATA,

@@ -10,19 +10,20 @@ enum { CP_MAX_SIDE = 65500 };
 typedef enum { CP_FORMAT_JPEG, CP_FORMAT_PNG } cp_image_format;
 
 typedef struct {
-    int width, height;     /* upright */
-    uint8_t format;        /* cp_image_format */
-    uint8_t orientation;   /* EXIF's, 1 to 8 */
-    uint8_t channels;      /* of a PNG, with its palette expanded */
-    uint8_t channel_bytes; /* of a PNG */
-    bool indexed;          /* a PNG with one number a pixel: grey, or a place in its palette */
-    size_t codec_bytes;    /* the most that the codec takes to decode it */
+    int width, height;        /* upright */
+    uint8_t format;           /* cp_image_format */
+    uint8_t orientation;      /* EXIF's, 1 to 8 */
+    uint8_t channels;         /* of a PNG, with its palette expanded */
+    uint8_t channel_bytes;    /* of a PNG */
+    bool indexed;             /* a PNG with one number a pixel: grey, or a place in its palette */
+    uint8_t significant_bits; /* of a 16-bit PNG: its 8-bit colours are the highest of these; 0 for all */
+    size_t codec_bytes;       /* the most that the codec takes to decode it */
 } cp_image_info;
 
 /* Also refuses a file that ends part-way, so that this does not depend on which part a crop needs. */
 cp_status cp_image_probe(const char *path, cp_image_info *info, cp_error *error);
 
-/* Whether this is a file that begins as a JPEG or a PNG does. */
+/* Whether this is a file that begins as an image does, in any format that we can name. */
 bool cp_starts_like_an_image(const char *path);
 
 /* Takes the pixels as they are stored, whatever EXIF says. */

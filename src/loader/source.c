@@ -183,8 +183,10 @@ cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, 
                         cp_box_cover(cp_map_box(reduce, cp_box_of_rect(layer->taps))),
                         .nearest = layer->nearest};
     cp_source_find_window(&source, region);
-    cp_decode_request request = {cp_dataset_text(canvas.sample->origin.dataset, image->path), &image->info,
-                                 reduction, .window = source.window};
+    const cp_dataset *dataset = canvas.sample->origin.dataset;
+    cp_decode_request request = {cp_dataset_text(dataset, image->path), &image->info, reduction,
+                                 .window = source.window,
+                                 .verified = &dataset->verified[image - dataset->images]};
     cp_picture whole;
     if (renderer->cache && cp_image_cache_get(renderer->cache, image, reduction, renderer->decoder, &whole)) {
         source.picture = cp_picture_view(&whole, source.window);

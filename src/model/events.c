@@ -15,6 +15,11 @@ static void on_warning(void *events, const char *message)
     cd_emit(events, (cd_event){CD_EVENT_WARNING, .message = message});
 }
 
+static void on_note(void *events, const char *message)
+{
+    cd_emit(events, (cd_event){CD_EVENT_NOTE, .message = message});
+}
+
 static bool on_progress(void *user, const char *what, size_t done, size_t total)
 {
     cd_events *events = user;
@@ -40,9 +45,11 @@ void cd_note(cd_events *events, const char *format, ...)
 }
 
 cp_status cd_open_dataset(cd_events *events, const char *path, const char *images, int threads, bool strict,
-                          cp_dataset **dataset, cp_error *error)
+                          cp_reading reading, cp_dataset **dataset, cp_error *error)
 {
-    cp_dataset_request request = {images, threads, CP_IMAGES_PROBED, .progress = &events->progress};
+    cp_dataset_request request = {
+        images,         threads, CP_IMAGES_PROBED, .progress = &events->progress, .reading = reading,
+        .note = on_note};
     return cp_dataset_load_and_warn(path, &request, strict, on_warning, events, dataset, error);
 }
 

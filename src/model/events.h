@@ -22,7 +22,7 @@ void cd_note(cd_events *events, const char *format, ...) CP_PRINTF(2);
 
 /* Close the dataset whatever happens. */
 cp_status cd_open_dataset(cd_events *events, const char *path, const char *images, int threads, bool strict,
-                          cp_dataset **dataset, cp_error *error);
+                          cp_reading reading, cp_dataset **dataset, cp_error *error);
 
 /* Refuses a plan that is over the budget or, without one, over the free memory. `resident` is the part of it
  * that the process has already. */

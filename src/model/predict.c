@@ -131,13 +131,13 @@ static cp_status run(prediction *p, cp_error *error)
     CP_TRY(cd_config_read(options->config, &p->config, error));
     CP_TRY(read_model(p, error));
     CP_TRY(cd_open_dataset(&p->events, options->input, options->images, options->threads, options->strict,
-                           &p->dataset, error));
+                           CP_READING_OF(options), &p->dataset, error));
     if (p->scores && p->dataset->is_folder)
         return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a COCO file",
                        options->input);
     if (p->scores) /* the dataset has warned of its faults already */
-        CP_TRY(
-            cp_truth_read(options->input, &(cp_listener){.progress = &p->events.progress}, &p->truth, error));
+        CP_TRY(cp_truth_of_dataset(p->dataset, &(cp_listener){.progress = &p->events.progress}, &p->truth,
+                                   error));
     CP_TRY(plan(p, error));
     CP_TRY(cd_engine_open(&p->engine, error));
     CP_TRY(cd_checkpoint_read(&p->file, &p->engine, (cd_section){"", .floats = p->engine.weights.weights},

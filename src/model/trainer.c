@@ -148,13 +148,14 @@ static cp_status open_val_dataset(cd_trainer *trainer, cp_error *error)
 {
     const cd_train_options *options = &trainer->options;
     cp_dataset **dataset = &trainer->val_dataset;
-    cp_status status = cd_open_dataset(&trainer->events, options->val_annotations, options->val_images,
-                                       options->threads, options->strict, dataset, error);
+    cp_status status =
+        cd_open_dataset(&trainer->events, options->val_annotations, options->val_images, options->threads,
+                        options->strict, CP_READING_OF(options), dataset, error);
     if (options->val_images || !options->images || !*dataset || cp_dataset_image_count(*dataset))
         return status;
     cp_dataset_close(*dataset);
     return cd_open_dataset(&trainer->events, options->val_annotations, options->images, options->threads,
-                           options->strict, dataset, error);
+                           options->strict, CP_READING_OF(options), dataset, error);
 }
 
 static cp_status open_validation(cd_trainer *trainer, cp_error *error)
@@ -169,8 +170,9 @@ static cp_status open_validation(cd_trainer *trainer, cp_error *error)
             return cp_fail(error, CP_ERROR_DATA,
                            "%s: it has no instances to validate on; name a labelled COCO file",
                            options->val_annotations);
-        CP_TRY(cp_truth_read(options->val_annotations, &(cp_listener){.progress = &trainer->events.progress},
-                             &trainer->truth, error));
+        CP_TRY(cp_truth_of_dataset(trainer->val_dataset,
+                                   &(cp_listener){.progress = &trainer->events.progress}, &trainer->truth,
+                                   error));
     }
     trainer->card.test.max_detections =
         cd_detection_cap_for(CP_MAX(most_instances, trainer->truth.most_instances));
@@ -268,7 +270,7 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     settle_sampling(options, &trainer->config.data);
     CP_TRY(settle_model(trainer, error));
     CP_TRY(cd_open_dataset(&trainer->events, options->annotations, options->images, options->threads,
-                           options->strict, &trainer->dataset, error));
+                           options->strict, CP_READING_OF(options), &trainer->dataset, error));
     CP_TRY(cd_settle_classes(trainer, error));
     CP_TRY(settle_batch(trainer, error));
     CP_TRY(cd_open_pipelines(trainer, error));

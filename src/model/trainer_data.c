@@ -28,9 +28,9 @@ cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error)
     cd_card *card = &trainer->card;
     size_t labels = cp_dataset_class_count(dataset);
     if (!dataset->instance_count)
-        return cp_fail(error, CP_ERROR_DATA,
-                       "%s: it has no instances to train on; see what `cocoprep check` says",
-                       dataset->path.text);
+        return cp_fail(error, CP_ERROR_DATA, "%s: it has no instances to train on; %s", dataset->path.text,
+                       dataset->crowd_count ? "--crowds-as-instances reads its crowds as instances"
+                                            : "see what `cocoprep check` says");
     card->named = true;
     for (const cJSON *listed = config->classes ? config->classes->child : NULL; listed; listed = listed->next)
         CP_TRY(add_listed_class(trainer, listed, error));

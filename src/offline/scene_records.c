@@ -11,8 +11,8 @@ static cp_box shown_part(const cp_layer *layer, cp_rect tile)
 cp_status cp_scene_put_image(cp_scene *scene, cp_rect tile, const char *file_name, cp_buffer *out,
                              cp_error *error)
 {
-    static const char *const rewritten[] = {"id",          "file_name", "width", "height", "source_image_id",
-                                            "source_rect", NULL};
+    static const char *const rewritten[] = {
+        "id", "file_name", "width", "height", "source_image_id", "source_rect", "significant_bits", NULL};
     const cp_sample *sample = &scene->sample;
     cp_put_string(out, "file_name", file_name);
     cp_put_int(out, "width", cp_rect_width(tile));
@@ -23,30 +23,9 @@ cp_status cp_scene_put_image(cp_scene *scene, cp_rect tile, const char *file_nam
     cp_put_box(out, "source_rect",
                cp_box_clip(source, (cp_box){0, 0, sample->origin.image->info.width,
                                             sample->origin.image->info.height}));
+    if (scene->picture.channel_bytes == 2) /* or a dark tile would be read brighter than its image */
+        cp_put_int(out, "significant_bits", sample->origin.image->info.significant_bits);
     return cp_copy_members(&scene->records, sample->origin.image->record, rewritten, out, error);
-}
-
-/* Points outside the tile become unlabelled. */
-static void put_keypoints(cp_buffer *out, cp_span points, cp_affine map, cp_box shown)
-{
-    cp_json json = {.at = points.start};
-    double point[3];
-    int labelled = 0;
-    cp_put_open(out, "keypoints", '[');
-    for (size_t i = 0; cp_json_item(&json, i); i++) {
-        point[i % 3] = cp_json_number(&json);
-        if (i % 3 < 2)
-            continue;
-        cp_point moved = cp_affine_apply(map, (cp_point){point[0], point[1]});
-        double x = moved.x, y = moved.y;
-        bool kept = point[2] > 0 && x >= shown.x1 && x <= shown.x2 && y >= shown.y1 && y <= shown.y2;
-        labelled += kept;
-        cp_put_fixed(out, NULL, kept ? x : 0);
-        cp_put_fixed(out, NULL, kept ? y : 0);
-        cp_put_fixed(out, NULL, kept ? point[2] : 0);
-    }
-    cp_put_close(out, ']');
-    cp_put_int(out, "num_keypoints", labelled);
 }
 
 /* Whether no step of a pipeline cut or covered it. */
@@ -94,14 +73,13 @@ cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp
     CP_TRY(cp_copy_members(&scene->records,
                            (cp_file_span){annotation->record_offset, annotation->record_length}, rewritten,
                            out, error));
-    double stated_area = cp_json_number(&(cp_json){.at = cp_source_member(&scene->records, "area").start});
-    if (whole && scene->untouched && stated_area > 0 && isfinite(stated_area))
+    double stated_area = cp_source_area(&scene->records);
+    if (whole && scene->untouched && stated_area > 0 && !annotation->repaired)
         cp_put_double(out, "area", stated_area);
     else
         cp_put_fixed(out, "area", mask.area ? (double)mask.area : cp_box_area(box));
-    if (strstr(cp_buffer_string(&scene->records.text), "\"keypoints\"") &&
-        *cp_source_member(&scene->records, "keypoints").start == '[')
-        put_keypoints(out, cp_source_member(&scene->records, "keypoints"), map, shown);
+    cp_map from_file = cp_image_label_map(dataset, &dataset->images[annotation->image]);
+    cp_put_keypoints(&scene->records, cp_affine_then(cp_affine_of(from_file), map), shown, out);
 
     if (!instance->has_mask) {
         cp_put_raw(out, "segmentation", "[]");

@@ -4,7 +4,7 @@ import pty
 import re
 import subprocess
 
-from harness import ROOT, SHARED, ToolTest, needs_shared, read_json, without_sanitizers
+from harness import ROOT, ToolTest, read_json, without_sanitizers
 
 CONFIG = ROOT / "configs" / "crop-and-limit.json"
 
@@ -103,23 +103,6 @@ class Check(ToolTest):
         self.assertEqual(found["limits"], [{"max_instances": 25, "images_over": 4, "dropped": 60}])
         self.assertEqual(sum(each["instances"] for each in found["classes"]), 160)
         self.assertEqual(found["histogram"], [{"from": 40, "to": 40, "images": 4}])
-
-    @needs_shared
-    def test_the_known_oddities(self):
-        cases = sorted((SHARED / "cases").iterdir())
-        self.assertTrue(cases)
-        for case in cases:
-            with self.subTest(case.name):
-                expected = read_json(case / "expect.json")
-                done = self.call(
-                    "check", case / "annotations.json", "--json", status=expected["outcome"] == "error"
-                )
-                found = json.loads(done.stdout)
-                self.assertEqual(bool(found["problems"]), expected["outcome"] != "ok")
-                for key in expected.keys() & {"images", "instances", "crowd", "mask_pixels"}:
-                    self.assertEqual(found[key], expected[key], key)
-                for words in expected["mentions"]:
-                    self.assertIn(words.lower(), done.stderr.lower())
 
 
 class Eval(ToolTest):

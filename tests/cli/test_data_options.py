@@ -71,7 +71,7 @@ class Classes(DataTest):
         for content, expected in [
             (f"{first}s".encode(), f'did you mean "{first}"'),
             (f"{first}\n{first}".encode(), "listed twice"),
-            (first.encode("utf-16"), "not UTF-8"),
+            (first.encode("utf-32"), "not UTF-8"),
             (b"", "no class is named"),
         ]:
             (self.dir / "names.txt").write_bytes(content)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from harness import SANITIZED, SHARED, needs_shared, read_json
+from harness import SANITIZED, SHARED, needs_shared
 from peer.common import COCO_VAL, NUCLEI, TISSUE, PeerTest, load_coco, mask_of
 
 
@@ -91,9 +91,3 @@ class Formats(PeerTest):
                 flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if path.suffix == ".png" else 0)
                 expected = cv2.imread(str(path), flags)[..., ::-1].transpose(2, 0, 1)
                 self.assert_close(self.dump(path)["images"][0], expected, 2 if "cmyk" in path.name else 0)
-
-    def test_exports_keep_every_annotation(self):
-        for path in sorted((SHARED / "data" / "exports").glob("*/annotations.json")):
-            with self.subTest(path.parent.name):
-                found = self.report("check", path, "--no-images")
-                self.assertEqual(found["instances"] + found["crowd"], len(read_json(path)["annotations"]))

@@ -104,6 +104,7 @@ static double number_or_negative(const cli_call *call, const char *name)
 cd_train_options train_options_of(display *shown)
 {
     cli_call *call = shown->call;
+    cp_reading reading = reading_of(call);
     return (cd_train_options){.struct_size = sizeof(cd_train_options),
                               .annotations = call->operands[0],
                               .images = cli_text(call, "--images"),
@@ -136,13 +137,16 @@ cd_train_options train_options_of(display *shown)
                               .filter_empty_gt = cli_given(call, "--filter-empty-gt"),
                               .group_by_aspect_ratio = cli_given(call, "--group-by-aspect-ratio"),
                               .min_size = (int)number_or_negative(call, "--min-size"),
-                              .oversample_thr = number_or_negative(call, "--oversample-thr")};
+                              .oversample_thr = number_or_negative(call, "--oversample-thr"),
+                              .crowds_as_instances = reading.crowds_as_instances,
+                              .bit_depth = reading.bit_depth,
+                              .wrong_size = reading.wrong_size};
 }
 
 cd_predict_options predict_options_of(display *shown)
 {
     const cli_call *call = shown->call;
-
+    cp_reading reading = reading_of(call);
     return (cd_predict_options){.struct_size = sizeof(cd_predict_options),
                                 .weights = call->operands[0],
                                 .input = call->operands[1],
@@ -165,7 +169,10 @@ cd_predict_options predict_options_of(display *shown)
                                 .amp = cli_given(call, "--amp"),
                                 .no_graph = cli_given(call, "--no-graph"),
                                 .precision = cli_text(call, "--precision"),
-                                .device_memory = cli_bytes(call, "--device-memory")};
+                                .device_memory = cli_bytes(call, "--device-memory"),
+                                .crowds_as_instances = reading.crowds_as_instances,
+                                .bit_depth = reading.bit_depth,
+                                .wrong_size = reading.wrong_size};
 }
 
 void put_plan(cli_call *call, const cd_memory_plan *plan, bool print)

@@ -1,3 +1,4 @@
+#include "coco/repair.h"
 #include "coco/seg_maps.h"
 #include "common/inputs.h"
 #include "offline/survey.h"
@@ -11,11 +12,32 @@ static void put_problem(cp_buffer *json, const char *severity, const char *kind,
     cp_put_close(json, '}');
 }
 
-static cp_status report(cli_call *call, const cp_dataset *dataset, cp_error *error)
+static void put_problems(cp_buffer *json, const char *severity, const cp_problems *problems)
+{
+    for (size_t i = 0; i < problems->count; i++)
+        put_problem(json, severity, cp_problem_name(problems->items[i].kind),
+                    cp_problem_message(problems, i));
+}
+
+static void count_kinds(cli_call *call, const cp_problems *problems)
+{
+    cp_put_open(&call->json, "problem_counts", '{');
+    for (cp_problem_kind kind = 0; kind < CP_PROBLEM_KINDS; kind++) {
+        size_t count = cp_problems_of_kind(problems, kind);
+        if (!count)
+            continue;
+        cp_put_int(&call->json, cp_problem_name(kind), (int64_t)count);
+        cli_print(call, "  %-18s%zu\n", cp_problem_name(kind), count);
+    }
+    cp_put_close(&call->json, '}');
+}
+
+static cp_status report(cli_call *call, const cp_dataset *dataset, cp_warn_fn note, cp_error *error)
 {
     int64_t pixels;
     CP_TRY(cp_count_mask_pixels(dataset, cli_int(call, "--threads"), &call->progress, &pixels, error));
     cp_problems_warn(&dataset->problems, cli_warn, call);
+    cp_problems_warn(&dataset->notes, note, call);
     cp_put_int(&call->json, "images", (int64_t)dataset->usable_count);
     cp_put_int(&call->json, "instances", (int64_t)dataset->instance_count);
     cp_put_int(&call->json, "crowd", (int64_t)dataset->crowd_count);
@@ -26,6 +48,10 @@ static cp_status report(cli_call *call, const cp_dataset *dataset, cp_error *err
               "pixels    %lld\nproblems       %zu\n",
               dataset->usable_count, dataset->image_count, dataset->instance_count, dataset->crowd_count,
               dataset->category_count, (long long)pixels, dataset->problems.count);
+    count_kinds(call, &dataset->problems);
+    cp_put_open(&call->json, "notes", '[');
+    put_problems(&call->json, "note", &dataset->notes);
+    cp_put_close(&call->json, ']');
     return cp_dataset_require_images(dataset, error);
 }
 
@@ -44,6 +70,17 @@ static cp_status check_seg_maps(cli_call *call, const cp_dataset *dataset, cp_pr
                    cp_problem_message(bad_maps, 0));
 }
 
+static cp_status fix(cli_call *call, const cp_dataset *dataset, cp_error *error)
+{
+    const char *path = cli_text(call, "--fix");
+    CP_TRY(cp_write_repaired(dataset, path, &call->progress, error));
+    cp_put_string(&call->json, "fixed", path);
+    cli_print(call, "wrote %s\n", path);
+    if (*dataset->image_folder.text)
+        cli_print(call, "its file names are relative to %s\n", dataset->image_folder.text);
+    return CP_OK;
+}
+
 static cp_status run(cli_call *call, cp_error *error)
 {
     cp_dataset_request request = dataset_request_of(call);
@@ -55,16 +92,15 @@ static cp_status run(cli_call *call, cp_error *error)
     cp_dataset *dataset;
     cp_status status = cp_dataset_load(call->operands[0], &request, &dataset, error);
     if (status == CP_OK)
-        status = report(call, dataset, error);
+        status = report(call, dataset, request.note, error);
     if (status == CP_OK && request.seg_maps)
         status = check_seg_maps(call, dataset, &bad_maps, error);
+    if (status == CP_OK && cli_given(call, "--fix"))
+        status = fix(call, dataset, error);
     cp_put_open(&call->json, "problems", '[');
-    for (size_t i = 0; dataset && i < dataset->problems.count; i++)
-        put_problem(&call->json, "warning", cp_problem_name(dataset->problems.items[i].kind),
-                    cp_dataset_problem(dataset, i));
-    for (size_t i = 0; i < bad_maps.count; i++)
-        put_problem(&call->json, "error", cp_problem_name(bad_maps.items[i].kind),
-                    cp_problem_message(&bad_maps, i));
+    if (dataset)
+        put_problems(&call->json, "warning", &dataset->problems);
+    put_problems(&call->json, "error", &bad_maps);
     if (status != CP_OK && !bad_maps.count)
         put_problem(&call->json, "error", "unusable", error->message);
     cp_put_close(&call->json, ']');
@@ -80,7 +116,13 @@ const cli_command check_command = {
     .details =
         "Every image is decoded whole and every mask is drawn. ANN is a COCO file, or a folder of images.",
     .example = "data/train.json",
-    .flags = {(const cli_flag[]){NO_IMAGES_FLAG, CLASSES_FLAG, SEG_MAPS_FLAG, SEG_CLASSES_FLAG, {0}},
+    .flags = {(const cli_flag[]){{"--fix", FLAG_TEXT, "OUT",
+                                  .help = "write what is usable, repaired, as a standard COCO file"},
+                                 NO_IMAGES_FLAG,
+                                 CLASSES_FLAG,
+                                 SEG_MAPS_FLAG,
+                                 SEG_CLASSES_FLAG,
+                                 {0}},
               dataset_flags},
     .run = run,
 };

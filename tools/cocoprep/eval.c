@@ -8,7 +8,8 @@ static cp_status run(cli_call *call, cp_error *error)
     cp_objects results = {0};
     cp_scores scores;
     int cap = cli_int(call, "--max-dets");
-    cp_status status = cp_truth_read(call->operands[0], &listener, &truth, error);
+    cp_status status =
+        cp_truth_read(call->operands[0], cli_given(call, "--crowds-as-instances"), &listener, &truth, error);
     if (status == CP_OK)
         status = cp_results_read(call->operands[1], &truth, &listener, &results, error);
     if (status == CP_OK)
@@ -28,6 +29,7 @@ const cli_command eval_command = {
     .example = "data/val.json results.json --max-dets 500",
     .flags = {(const cli_flag[]){
         {"--max-dets", FLAG_INT, "N", "detections that count for each image and class", "100", .min = 1},
+        CROWDS_FLAG,
         THREADS_FLAG,
         STRICT_FLAG,
         {0}}},

@@ -9,6 +9,11 @@
 const cli_flag dataset_flags[] = {
     {"--images", FLAG_TEXT, "DIR",
      .help = "the folder of images (default: the usual places beside the annotations)"},
+    {"--wrong-size", FLAG_CHOICE, "skip|scale|keep",
+     "for an image that has not its stated size: skip it, or scale or keep its labels", .fallback = "skip"},
+    CROWDS_FLAG,
+    {"--bit-depth", FLAG_INT, "N", "the bits that 16-bit images use (default: found for each image)",
+     .min = 8, .max = 16},
     THREADS_FLAG,
     STRICT_FLAG,
     {0},
@@ -45,6 +50,17 @@ const cli_flag label_flags[] = {
     {0},
 };
 
+cp_reading reading_of(const cli_call *call)
+{
+    return (cp_reading){cli_given(call, "--crowds-as-instances"), (uint8_t)cli_int(call, "--bit-depth"),
+                        (cp_wrong_size)cli_int(call, "--wrong-size")};
+}
+
+static void show_note(void *call, const char *message)
+{
+    cli_note(call, "note: %s", message);
+}
+
 cp_dataset_request dataset_request_of(cli_call *call)
 {
     return (cp_dataset_request){cli_text(call, "--images"),
@@ -53,7 +69,9 @@ cp_dataset_request dataset_request_of(cli_call *call)
                                 &call->progress,
                                 .class_file = cli_text(call, "--classes"),
                                 .seg_maps = cli_text(call, "--seg-maps"),
-                                .seg_classes = cli_int(call, "--seg-classes")};
+                                .seg_classes = cli_int(call, "--seg-classes"),
+                                .reading = reading_of(call),
+                                .note = show_note};
 }
 
 static cp_status open_dataset(cli_call *call, cp_dataset_request request, cp_dataset **dataset,

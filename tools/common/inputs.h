@@ -5,7 +5,7 @@
 #include "coco/dataset.h"
 #include "common/cli.h"
 
-extern const cli_flag dataset_flags[]; /* --images --threads --strict */
+extern const cli_flag dataset_flags[]; /* where the images are, how to read them, --threads and --strict */
 extern const cli_flag loader_flags[];  /* what every loader takes, but for --batch-size */
 extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
 
@@ -24,6 +24,10 @@ extern const cli_flag label_flags[]; /* classes, semantic maps and rotated boxes
     {                                                                                                     \
         "--seg-classes", FLAG_INT, "N", "their values lie below this, or are 255 (default: classes + 1)", \
             .min = 1, .max = 255                                                                          \
+    }
+#define CROWDS_FLAG                                                                                      \
+    {                                                                                                    \
+        "--crowds-as-instances", FLAG_SWITCH, .help = "pass over iscrowd, which CVAT sets on every mask" \
     }
 #define SEED_FLAG                                                               \
     {                                                                           \
@@ -51,6 +55,7 @@ extern const cli_flag label_flags[]; /* classes, semantic maps and rotated boxes
     }
 
 /* What the flags ask of a dataset. */
+cp_reading reading_of(const cli_call *call);
 cp_dataset_request dataset_request_of(cli_call *call);
 
 /* Runs `use` on the dataset of the first operand. */

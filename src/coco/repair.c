@@ -1,0 +1,247 @@
+#include "coco/repair.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "coco/polygon_export.h"
+#include "coco/refit.h"
+#include "coco/rle.h"
+#include "coco/writer.h"
+
+typedef struct {
+    const cp_dataset *dataset;
+    cp_record_source source;
+    cp_coco_writer writer;
+    cp_buffer text;
+    cp_rle rle;
+
+    /* The numbers that replace ids, by position; 0 where the id stays. */
+    size_t *image_numbers, *annotation_numbers;
+    bool number_categories;
+} repair;
+
+/* As JSON writes a whole number that is not negative. */
+static bool is_standard(const char *id)
+{
+    return *id && !id[strspn(id, "0123456789")] && (*id != '0' || !id[1]);
+}
+
+/* NULL for a record that is left out. */
+typedef const char *(*id_lookup)(const cp_dataset *dataset, size_t index);
+
+static const char *image_id(const cp_dataset *dataset, size_t index)
+{
+    return dataset->images[index].usable ? cp_dataset_image_id(dataset, index) : NULL;
+}
+
+/* COCOeval takes a match with annotation 0 for no match. */
+static const char *annotation_id(const cp_dataset *dataset, size_t index)
+{
+    const char *id = cp_dataset_annotation_id(dataset, index);
+    return !dataset->annotations[index].usable ? NULL : strcmp(id, "0") == 0 ? "" : id;
+}
+
+/* Ids that are absent, repeated or not numbers get the lowest that are free. NULL if memory runs out. */
+static size_t *choose_numbers(const cp_dataset *dataset, id_lookup id_of, size_t count)
+{
+    size_t *numbers = cp_alloc(count, sizeof *numbers);
+    cp_name_table taken = {0};
+    bool failed = !numbers;
+    for (size_t i = 0; i < count && !failed; i++) {
+        const char *id = id_of(dataset, i);
+        size_t known = taken.count;
+        failed = id && is_standard(id) && cp_name_add(&taken, id) == CP_NO_NAME;
+        numbers[i] = id && taken.count == known;
+    }
+    for (size_t i = 0, last = 0; i < count && !failed; i++) {
+        if (!numbers[i])
+            continue;
+        char text[24];
+        do
+            snprintf(text, sizeof text, "%zu", ++last);
+        while (cp_name_find(&taken, text) != CP_NO_NAME);
+        numbers[i] = last;
+    }
+    cp_name_table_free(&taken);
+    if (failed)
+        free(numbers);
+    return failed ? NULL : numbers;
+}
+
+static void put_reference(repair *r, const char *key, size_t id, size_t number)
+{
+    if (number)
+        cp_put_int(&r->text, key, (int64_t)number);
+    else
+        cp_put_raw(&r->text, key, cp_dataset_text(r->dataset, id));
+}
+
+static void put_own_id(repair *r, size_t id, bool quoted, size_t number)
+{
+    put_reference(r, "id", id, number);
+    if (number && *cp_dataset_text(r->dataset, id))
+        cp_put_id(&r->text, "original_id", r->dataset, id, quoted);
+}
+
+static size_t category_number(const repair *r, size_t label)
+{
+    return r->number_categories ? label + 1 : 0;
+}
+
+static cp_status put_header(repair *r, cp_error *error)
+{
+    const cp_dataset *dataset = r->dataset;
+    /* All or none, so that their order, and with it the labels, stay the same. */
+    for (size_t label = 0; label < dataset->category_count; label++)
+        r->number_categories |= !is_standard(cp_dataset_class_id(dataset, label));
+    cp_put_other_members(dataset, &r->text);
+    cp_put_open(&r->text, "categories", '[');
+    for (size_t label = 0; label < dataset->category_count; label++) {
+        const cp_category *category = &dataset->categories[label];
+        cp_put_open(&r->text, NULL, '{');
+        put_own_id(r, category->id, category->id_quoted, category_number(r, label));
+        cp_put_string(&r->text, "name", cp_dataset_class_name(dataset, label));
+        CP_TRY(cp_copy_members(&r->source, category->record, (const char *const[]){"id", "name", NULL},
+                               &r->text, error));
+        cp_put_close(&r->text, '}');
+    }
+    cp_put_close(&r->text, ']');
+    return CP_OK;
+}
+
+static cp_path file_name_of(const cp_dataset *dataset, const cp_image *image)
+{
+    if (!image->path)
+        return cp_portable_name(cp_dataset_text(dataset, image->name));
+    const char *path = cp_dataset_text(dataset, image->path);
+    cp_path folder = cp_path_join(dataset->image_folder.text, "");
+    size_t length = strlen(folder.text);
+    return cp_path_join("", strncmp(path, folder.text, length) == 0 ? path + length : path);
+}
+
+static cp_status write_image(repair *r, size_t index, cp_error *error)
+{
+    static const char *const rewritten[] = {"id",     "file_name",        "filename", "width",
+                                            "height", "significant_bits", NULL};
+    const cp_image *image = &r->dataset->images[index];
+    cp_buffer_cut(&r->text, 0);
+    put_own_id(r, image->id, image->id_quoted, r->image_numbers[index]);
+    cp_put_string(&r->text, "file_name", file_name_of(r->dataset, image).text);
+    if (image->info.width && image->info.height) {
+        cp_put_int(&r->text, "width", image->info.width);
+        cp_put_int(&r->text, "height", image->info.height);
+    }
+    if (image->info.significant_bits)
+        cp_put_int(&r->text, "significant_bits", image->info.significant_bits);
+    CP_TRY(cp_copy_members(&r->source, image->record, rewritten, &r->text, error));
+    cp_coco_write_image(&r->writer, &r->text);
+    return r->text.failed ? cp_fail_memory(error, "an image's record") : CP_OK;
+}
+
+static void put_segmentation(repair *r, cp_shape shape)
+{
+    if (shape.kind == CP_SHAPE_NONE) {
+        cp_put_raw(&r->text, "segmentation", "[]");
+    } else if (shape.kind == CP_SHAPE_POLYGONS) {
+        cp_put_polygons(&r->text, shape, CP_IDENTITY_MAP, NULL);
+    } else {
+        cp_run_reader runs = cp_runs_begin(shape.code);
+        for (cp_rle_begin(&r->rle); runs.remaining; runs.remaining--)
+            cp_rle_add(&r->rle, cp_code_read(&runs.code));
+        cp_put_rle(&r->text, &r->rle, (int)runs.width, (int)runs.height);
+    }
+}
+
+static void put_area(repair *r, const cp_annotation *annotation)
+{
+    double stated = cp_source_area(&r->source);
+    if (stated > 0 && !annotation->repaired) {
+        cp_put_double(&r->text, "area", stated);
+        return;
+    }
+    cp_mask_measure mask;
+    r->text.failed |= !cp_shape_measure(cp_annotation_shape(r->dataset, annotation),
+                                        cp_annotation_extent(annotation), &mask);
+    cp_put_fixed(&r->text, "area",
+                 mask.area ? (double)mask.area : cp_box_area(cp_annotation_box(annotation)));
+}
+
+static cp_status write_annotation(repair *r, size_t index, cp_error *error)
+{
+    const cp_dataset *dataset = r->dataset;
+    const cp_annotation *annotation = &dataset->annotations[index];
+    const cp_image *image = &dataset->images[annotation->image];
+    /* Keypoints are only rewritten if they move. */
+    const char *const rewritten[] = {"id",
+                                     "image_id",
+                                     "category_id",
+                                     "iscrowd",
+                                     "bbox",
+                                     "area",
+                                     "segmentation",
+                                     image->stated_width ? "keypoints" : NULL,
+                                     "num_keypoints",
+                                     NULL};
+    cp_buffer_cut(&r->text, 0);
+    put_own_id(r, annotation->id, annotation->id_quoted, r->annotation_numbers[index]);
+    put_reference(r, "image_id", image->id, r->image_numbers[annotation->image]);
+    put_reference(r, "category_id", dataset->categories[annotation->label].id,
+                  category_number(r, annotation->label));
+    cp_put_int(&r->text, "iscrowd", annotation->crowd);
+    cp_put_box(&r->text, "bbox", cp_annotation_box(annotation));
+    CP_TRY(cp_copy_members(&r->source, (cp_file_span){annotation->record_offset, annotation->record_length},
+                           rewritten, &r->text, error));
+    put_area(r, annotation);
+    if (image->stated_width)
+        cp_put_keypoints(&r->source, cp_affine_of(cp_image_label_map(dataset, image)),
+                         cp_box_of_rect(cp_image_canvas(image)), &r->text);
+    put_segmentation(r, cp_annotation_shape(dataset, annotation));
+    cp_coco_write_annotation(&r->writer, &r->text);
+    return r->text.failed ? cp_fail_memory(error, "an annotation's record") : CP_OK;
+}
+
+static bool is_input(const cp_dataset *dataset, const char *path)
+{
+    if (!cp_is_file(path))
+        return false;
+    for (size_t i = 0; cp_starts_like_an_image(path) && i < dataset->image_count; i++)
+        if (dataset->images[i].path && cp_path_within(path, cp_dataset_image_path(dataset, i)))
+            return true;
+    return !dataset->is_folder && cp_path_within(path, dataset->path.text);
+}
+
+static cp_status write_all(repair *r, const char *path, const cp_progress *progress, cp_error *error)
+{
+    const cp_dataset *dataset = r->dataset;
+    if (is_input(dataset, path))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s is an input; write the repaired file elsewhere", path);
+    CP_TRY(cp_record_source_open(&r->source, dataset, error));
+    r->image_numbers = choose_numbers(dataset, image_id, dataset->image_count);
+    r->annotation_numbers = choose_numbers(dataset, annotation_id, dataset->annotation_count);
+    if (!r->image_numbers || !r->annotation_numbers)
+        return cp_fail_memory(error, "the ids");
+    CP_TRY(put_header(r, error));
+    CP_TRY(cp_coco_writer_open(&r->writer, path, &r->text, error));
+    for (size_t i = 0; i < dataset->usable_count; i++)
+        CP_TRY(write_image(r, dataset->usable[i], error));
+    for (size_t i = 0; i < dataset->annotation_count; i++) {
+        if (dataset->annotations[i].usable)
+            CP_TRY(write_annotation(r, i, error));
+        if (i % 1024 == 0 || i + 1 == dataset->annotation_count)
+            CP_TRY(cp_progress_report(progress, "writing", i + 1, dataset->annotation_count, error));
+    }
+    return CP_OK;
+}
+
+cp_status cp_write_repaired(const cp_dataset *dataset, const char *path, const cp_progress *progress,
+                            cp_error *error)
+{
+    repair r = {.dataset = dataset};
+    cp_status status = cp_coco_writer_finish(&r.writer, write_all(&r, path, progress, error), error);
+    cp_record_source_close(&r.source);
+    cp_buffer_free(&r.text);
+    free(r.rle.lengths);
+    free(r.image_numbers);
+    free(r.annotation_numbers);
+    return status;
+}
