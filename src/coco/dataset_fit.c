@@ -63,17 +63,22 @@ static void move_to_real_size(cp_draft *draft, cp_annotation *annotation, const 
     cp_annotation_set_extent(annotation, cp_shape_bounds(cp_annotation_shape(dataset, annotation)));
 }
 
-/* Tools round and people draw loosely, so an edge may be off by two pixels and a share of the side. */
-static bool agrees(cp_box box, cp_box mask, double share)
+/* Tools round, so two pixels never count. People draw loosely, and a box that was rotated with its object
+ * grows by up to the object's length, so a box may stand further outside its mask than inside. */
+static bool agrees(cp_box box, cp_box mask, bool loosely)
 {
-    double across = 2 + share * (mask.x2 - mask.x1), down = 2 + share * (mask.y2 - mask.y1);
-    return fabs(box.x1 - mask.x1) <= across && fabs(box.x2 - mask.x2) <= across &&
-           fabs(box.y1 - mask.y1) <= down && fabs(box.y2 - mask.y2) <= down;
+    double width = loosely ? mask.x2 - mask.x1 : 0, height = loosely ? mask.y2 - mask.y1 : 0;
+    double outside[4] = {mask.x1 - box.x1, mask.y1 - box.y1, box.x2 - mask.x2, box.y2 - mask.y2};
+    for (int i = 0; i < 4; i++)
+        if (outside[i] > 2 + CP_MAX(width, height) || -outside[i] > 2 + (i % 2 ? height : width) / 4)
+            return false;
+    return true;
 }
 
 static bool gives_corners(cp_box stated, cp_box mask)
 {
-    return agrees((cp_box){stated.x1, stated.y1, stated.x2 - stated.x1, stated.y2 - stated.y1}, mask, 0);
+    return fabs(stated.x1 - mask.x1) <= 1 && fabs(stated.x2 - stated.x1 - mask.x2) <= 1 &&
+           fabs(stated.y1 - mask.y1) <= 1 && fabs(stated.y2 - stated.y1 - mask.y2) <= 1;
 }
 
 /* `stated` is the box before it was cut to the image. */
@@ -81,14 +86,13 @@ static void compare_box_with_mask(cp_draft *draft, cp_annotation *annotation, cp
 {
     cp_box box = cp_annotation_box(annotation), reach = cp_box_of_rect(cp_annotation_extent(annotation));
     bool corners = gives_corners(stated, reach);
-    double share = corners ? 0 : 0.25;
-    if (agrees(box, reach, share) || cp_box_area(reach) > (double)CP_MAX_PIXELS)
+    if (agrees(box, reach, !corners) || cp_box_area(reach) > (double)CP_MAX_PIXELS)
         return;
     /* Vertices can lie far from any pixel, as where a polygon was cut, so the pixels have the last word. */
     cp_shape shape = cp_annotation_shape(draft->dataset, annotation);
     cp_mask_measure mask;
     draft->dataset->text.failed |= !cp_shape_measure(shape, cp_annotation_extent(annotation), &mask);
-    if (mask.area && agrees(box, cp_box_of_rect(mask.extent), share))
+    if (mask.area && agrees(box, cp_box_of_rect(mask.extent), !corners))
         return;
     if (!mask.area || (reach.x2 <= 1 && reach.y2 <= 1)) {
         drop_mask(annotation);

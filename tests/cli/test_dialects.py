@@ -91,7 +91,8 @@ class Records(DialectTest):
             ([10, 8, 30, 24], [SQUARE], "box_mismatch", BOX, AREA),  # two corners
             ([20, 16, 20, 16], RUNS, "box_mismatch", BOX, AREA),  # from the centre
             ([0.15, 0.16, 0.3, 0.3], [SQUARE], "box_mismatch", BOX, AREA),
-            ([8, 6, 25, 21], [SQUARE], None, [8, 6, 25, 21], AREA),  # only loose
+            ([0, 0, 64, 48], [SQUARE], "box_mismatch", BOX, AREA),
+            ([4, 1, 32, 30], [SQUARE], None, [4, 1, 32, 30], AREA),  # loose, as after a rotation
             (BOX, [[*SQUARE, 10, 47, 10, 24]], None, BOX, AREA),  # with a whisker that covers nothing
             (BOX, fractions, "bad_mask", BOX, 0),
             ([30, 24, -20, -16], [], "bad_box", BOX, 0),
