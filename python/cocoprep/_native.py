@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char, c_char_p, c_double, c_int, c_size_t, c_uint8, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, Union
 
@@ -34,6 +34,9 @@ class cp_dataset_options(ctypes.Structure):
         (c_char_p, "class_file"),
         (c_int, "seg_classes"),
         (c_char_p, "seg_maps"),
+        (c_bool, "crowds_as_instances"),
+        (c_uint8, "bit_depth"),
+        (c_int, "wrong_size"),
     )
 
 
