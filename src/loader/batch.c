@@ -114,7 +114,8 @@ void cp_batch_begin(cp_batch_buffer *batch, cp_epoch_order *order, cp_position s
     for (cp_batch_sample *sample = batch->samples; sample < batch->samples + size; sample++) {
         sample->turn = cp_epoch_turn(order, at);
         at.position += (uint64_t)options->world_size;
-        sample->attempt = sample->replacements = 0;
+        sample->turn.failed = sample->failed;
+        sample->attempt = 0;
         sample->planned = sample->fatal = false;
     }
 }
@@ -127,7 +128,7 @@ void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_workbench *bench
     sample->plan.workspace = &bench->renderer.workspace;
     sample->failure.status = cp_sampler_plan_turn(&batch->format->sampler, &sample->turn, &sample->attempt,
                                                   &sample->plan, &sample->failure);
-    sample->plan.counts.replaced = (uint64_t)sample->replacements;
+    sample->plan.counts.replaced = sample->turn.failed_count;
     sample->planned = true;
 }
 
@@ -281,7 +282,6 @@ void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_workbench *ben
 
 cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error)
 {
-    enum { MAX_REPLACEMENTS = 20 };
     *again = false;
     for (cp_batch_sample *sample = batch->samples; sample < batch->samples + batch->view.size; sample++) {
         if (sample->plan.fault)
@@ -292,15 +292,17 @@ cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error
             return cp_fail(error, sample->failure.status, "%s", sample->failure.message);
         if (batch->format->options.strict)
             return cp_fail(error, sample->failure.status, "%s; replace the file", sample->failure.message);
-        if (sample->replacements == MAX_REPLACEMENTS)
+        if (sample->turn.failed_count == CP_MOST_FAILURES)
             return cp_fail(error, sample->failure.status,
                            "%s; the %d images tried before it failed too, so check the image folder",
-                           sample->failure.message, MAX_REPLACEMENTS);
-        if (!sample->replacements++) {
-            sample->first_replaced = sample->failure;
-            sample->first_replaced_image = sample->failed_image;
-        }
-        sample->attempt = cp_sampler_replacement(sample->attempt);
+                           sample->failure.message, CP_MOST_FAILURES);
+        if (!sample->turn.failed_count)
+            sample->first_failure = sample->failure;
+        const cp_origin *origin = &sample->plan.origin;
+        sample->failed[sample->turn.failed_count++] =
+            (uint32_t)(sample->failed_image - origin->dataset->images);
+        if (sample->failed_image == origin->image) /* a partner in a mix is replaced alone */
+            sample->attempt = cp_sampler_replacement(sample->attempt);
         sample->planned = false;
         *again = true;
     }

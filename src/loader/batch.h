@@ -5,16 +5,18 @@
 
 #include "loader/workbench.h"
 
+enum { CP_MOST_FAILURES = 64 }; /* in one sample, which may mix many images */
+
 typedef struct {
     cp_turn turn;
     cp_sample plan;
     int attempt;
     bool planned;
-    int replacements;
     cp_error failure; /* of the last stage, if its status is set */
     bool fatal;       /* no other image may hide that failure */
-    cp_error first_replaced;
-    const cp_image *failed_image, *first_replaced_image;
+    const cp_image *failed_image;
+    uint32_t failed[CP_MOST_FAILURES]; /* all so far; the turn counts them */
+    cp_error first_failure;
 } cp_batch_sample;
 
 typedef struct {

@@ -162,6 +162,10 @@ cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position at)
     uint32_t image = order->grouped
                          ? order->grouped[of_rank / views]
                          : image_at(order, at.epoch, of_rank / views * ranks + at.position % ranks);
-    return (cp_turn){
-        at, image, (int)(of_rank % views), order->list->images, order->list->count, order->grouped != NULL};
+    return (cp_turn){at,
+                     image,
+                     (int)(of_rank % views),
+                     order->list->images,
+                     order->list->count,
+                     .grouped = order->grouped != NULL};
 }

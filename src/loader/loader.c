@@ -65,11 +65,11 @@ static cp_status allocate(cp_loader *loader, cp_error *error)
     const cp_memory_plan *plan = &loader->plan;
     loader->slots = cp_alloc((size_t)plan->prefetch, sizeof *loader->slots);
     loader->workers = cp_alloc((size_t)plan->threads, sizeof *loader->workers);
-    loader->warned = cp_alloc(format->sampler.dataset->image_count, sizeof *loader->warned);
+    loader->health = cp_alloc(format->sampler.dataset->image_count, sizeof *loader->health);
     loader->order = (cp_epoch_order){&format->list, &format->sampler, .options = &format->options};
     if (plan->cache_bytes)
         loader->cache = cp_image_cache_create(format->sampler.dataset, plan->cache_bytes);
-    if (!loader->slots || !loader->workers || !loader->warned || !cp_epoch_order_reserve(&loader->order) ||
+    if (!loader->slots || !loader->workers || !loader->health || !cp_epoch_order_reserve(&loader->order) ||
         !cp_buffer_reserve(&loader->state, 2 * CP_KIB) || (plan->cache_bytes && !loader->cache))
         return cp_fail_memory(error, "the loader; set a memory budget");
     for (int i = 0; i < plan->prefetch; i++)
@@ -123,7 +123,7 @@ void cp_loader_close(cp_loader *loader)
     cp_buffer_free(&loader->state);
     free(loader->slots);
     free(loader->workers);
-    free(loader->warned);
+    free(loader->health);
     free(loader->order.grouped);
     free(loader->format.list.images);
     free(loader);
@@ -192,18 +192,6 @@ bool cp_loader_wait(cp_loader *loader, int milliseconds)
     return ready;
 }
 
-static void account_for(cp_loader *loader, const cp_batch_sample *sample)
-{
-    cp_counts_add(&loader->counts, &sample->plan.counts);
-    if (!sample->replacements)
-        return;
-    bool *warned = &loader->warned[sample->first_replaced_image - loader->format.sampler.dataset->images];
-    if (!*warned)
-        cp_warn(loader->format.options.warn, loader->format.options.warn_user,
-                "%s; other images take its place until you replace the file", sample->first_replaced.message);
-    *warned = true;
-}
-
 cp_status cp_loader_next(cp_loader *loader, const cp_batch **batch, cp_error *error)
 {
     if (!loader || !batch)
@@ -217,9 +205,10 @@ cp_status cp_loader_next(cp_loader *loader, const cp_batch **batch, cp_error *er
     pthread_mutex_unlock(&loader->lock);
     if (!slot)
         return status;
+    CP_TRY(cp_loader_note_failures(loader, &slot->batch, error));
     loader->next_delivered = cp_loader_advance(loader, slot->batch.start);
     for (int i = 0; i < slot->batch.view.size; i++)
-        account_for(loader, &slot->batch.samples[i]);
+        cp_counts_add(&loader->counts, &slot->batch.samples[i].plan.counts);
     *batch = &slot->batch.view;
     return CP_OK;
 }

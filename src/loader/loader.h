@@ -19,6 +19,10 @@ typedef struct {
     pthread_t thread;
 } cp_worker;
 
+typedef struct {
+    bool warned : 1, failing : 1; /* the second, when it was last tried */
+} cp_image_health;
+
 struct cp_loader {
     cp_batch_format format;
     cp_memory_plan plan;
@@ -30,7 +34,8 @@ struct cp_loader {
     int running; /* threads */
     cp_position next_delivered;
     cp_counts counts;
-    bool *warned; /* for each image */
+    cp_image_health *health; /* for each image */
+    size_t failing_count;
     cp_buffer state;
 
     /* The lock guards the rest, and the slots' own fields. It is never held during a sample's work. */
@@ -47,6 +52,10 @@ cp_position cp_loader_advance(const cp_loader *loader, cp_position start);
 
 /* Discards what was prefetched, and makes `position` the start of the next batch. */
 void cp_loader_move_to(cp_loader *loader, cp_position position);
+
+/* Warns of the images that were replaced in a batch that is held. If most images are failing by now, that is
+ * an error, and the loader goes back to before the batch. */
+cp_status cp_loader_note_failures(cp_loader *loader, cp_batch_buffer *batch, cp_error *error);
 
 cp_status cp_workers_start(cp_loader *loader, cp_error *error);
 

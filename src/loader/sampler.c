@@ -46,7 +46,9 @@ cp_status cp_sampler_plan_turn(const cp_sampler *sampler, const cp_turn *turn, i
                             attempt_stream(sampler, TRANSFORM_STREAM, turn->at, *attempt),
                             turn->others,
                             turn->other_count,
-                            .view = turn->view};
+                            .view = turn->view,
+                            .avoided = turn->failed,
+                            .avoided_count = turn->failed_count};
         CP_TRY(cp_pipeline_plan(sampler->pipeline, origin, sample, &rejected_by, error));
         if (!rejected_by) {
             sample->counts.redrawn = (uint64_t)(*attempt - first);

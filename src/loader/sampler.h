@@ -23,7 +23,9 @@ typedef struct {
     int view;
     const uint32_t *others; /* the images that partners and replacements are drawn from */
     size_t other_count;
-    bool grouped; /* a replacement should have the image's shape */
+    bool grouped;           /* a replacement should have the image's shape */
+    const uint32_t *failed; /* images that could not be decoded for it */
+    size_t failed_count;
 } cp_turn;
 
 static inline bool cp_is_landscape(const cp_image *image)

@@ -129,6 +129,16 @@ void cd_pin_current_loader(cd_trainer *trainer)
         engine->backend->pin(engine->device, slot->batch.block, slot->batch.block_bytes);
 }
 
+/* When the images fail, the steps so far are still good. */
+static cp_status take_batch(cd_trainer *trainer, cp_loader *loader, const cp_batch **batch, cp_error *error)
+{
+    cp_status status = cp_loader_next(loader, batch, error);
+    if (status != CP_OK && trainer->state.step && cd_save_last(trainer, NULL) == CP_OK)
+        cd_note(&trainer->events, "saved at step %lld; --resume goes on from there",
+                (long long)trainer->state.step);
+    return status;
+}
+
 cp_status cd_take_step(cd_trainer *trainer, cp_error *error)
 {
     double start = cp_seconds();
@@ -144,7 +154,7 @@ cp_status cd_take_step(cd_trainer *trainer, cp_error *error)
     const cp_batch *batch = trainer->ahead;
     trainer->ahead = NULL;
     if (!batch)
-        CP_TRY(cp_loader_next(loader, &batch, error));
+        CP_TRY(take_batch(trainer, loader, &batch, error));
     cd_step report;
     cp_status status = train_on(trainer, batch, &report, error);
     cp_loader_release(loader, batch);

@@ -88,6 +88,24 @@ cp_status cp_pipeline_plan(const cp_pipeline *pipeline, cp_origin origin, cp_sam
     return CP_OK;
 }
 
+static bool is_avoided(const cp_origin *origin, uint32_t image)
+{
+    for (size_t i = 0; i < origin->avoided_count; i++)
+        if (origin->avoided[i] == image)
+            return true;
+    return false;
+}
+
+/* Further draws have a stream of their own, so that the sample's other partners stay. */
+static const cp_image *choose_partner(const cp_origin *origin, uint64_t bits)
+{
+    enum { DRAWS = 100 };
+    cp_random further = {bits};
+    for (int i = 0; i < DRAWS && is_avoided(origin, origin->partners[bits % origin->partner_count]); i++)
+        bits = cp_random_bits(&further);
+    return &origin->dataset->images[origin->partners[bits % origin->partner_count]];
+}
+
 bool cp_pipeline_plan_partner(const cp_pipeline *pipeline, const cp_step *step, cp_sample *sample,
                               cp_sample *partner)
 {
@@ -102,8 +120,7 @@ bool cp_pipeline_plan_partner(const cp_pipeline *pipeline, const cp_step *step, 
                            .nodes = sample->nodes + sample->node_count};
     for (int try = 0; try < TRIES && !sample->fault; try++) {
         cp_origin origin = sample->origin;
-        origin.image =
-            &origin.dataset->images[origin.partners[cp_random_bits(&sample->random) % origin.partner_count]];
+        origin.image = choose_partner(&origin, cp_random_bits(&sample->random));
         origin.random = (cp_random){cp_random_bits(&sample->random)};
         if (run_pipeline(pipeline, origin, step->partner_stop, partner))
             return true;

@@ -138,7 +138,9 @@ typedef struct {
     cp_random random;
     const uint32_t *partners; /* the images that mixing draws from */
     size_t partner_count;
-    int view; /* below the pipeline's `views` */
+    int view;                /* below the pipeline's `views` */
+    const uint32_t *avoided; /* images that cannot be decoded, and so are no partners */
+    size_t avoided_count;
 } cp_origin;
 
 struct cp_sample {
