@@ -112,7 +112,9 @@ static bool lists_points(cp_json ahead)
 
 static void add_coordinate(cp_record *record, size_t index, double value)
 {
-    if (!(fabs(value) <= CP_MAX_COORDINATE))
+    if (record->coordinates_read++ / 2 >= CP_MAX_VERTICES)
+        record->shape_fault = "has more than a million vertices";
+    else if (!(fabs(value) <= CP_MAX_COORDINATE))
         record->shape_fault = "has a coordinate that is not a number within a million pixels";
     else if (index < record->coordinate_capacity ||
              CP_GROW(record->coordinates, record->coordinate_capacity, index + 1))
@@ -231,6 +233,7 @@ static void forget_shape(cp_record *record)
     record->shape_kind = CP_SHAPE_NONE;
     record->shape_fault = NULL;
     record->lost_fragment = false;
+    record->coordinates_read = 0;
 }
 
 static bool lists_one_object(cp_json ahead)

@@ -27,7 +27,7 @@ typedef struct {
     cp_buffer scratch;
     cp_rle runs;
     double *coordinates;
-    size_t coordinate_capacity;
+    size_t coordinate_capacity, coordinates_read; /* the second, over all parts */
     bool out_of_memory;
 } cp_record;
 

@@ -9,7 +9,7 @@
 typedef enum { CP_SHAPE_NONE, CP_SHAPE_POLYGONS, CP_SHAPE_RUNS } cp_shape_kind;
 
 /* Vertices are stored in hundredths of a pixel, so two decimals are kept exactly. */
-enum { CP_VERTEX_UNITS = 100, CP_MAX_COORDINATE = 1000000 };
+enum { CP_VERTEX_UNITS = 100, CP_MAX_COORDINATE = 1000000, CP_MAX_VERTICES = 1000000 };
 
 /* Polygons: the number of parts; for each, its number of vertices and then their steps in x and y.
  * Runs: the height, the width and the number of runs; then their lengths down the columns, zeros first. */
