@@ -3,6 +3,7 @@
 # make demo      a tour on a synthetic crowded set, in build/demo/
 # make test      all tests; SANITIZE=address,undefined or SANITIZE=thread runs them under a sanitizer
 # make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
+# make fuzz      fuzzes each parser for FUZZ_SECONDS; `make test-fuzz` is a short seeded run
 # make lint      formatting and static analysis; `make format` applies the formatting
 # make bench     speed and memory beside MMDetection and pycocotools
 # make install   honours PREFIX and DESTDIR
@@ -58,7 +59,7 @@ C_FILES = $(shell find include src cuda tools tests examples bench -name '*.[ch]
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include cuda/cuda.mk tests/cuda/host.mk bench/gpu/bundle.mk
+include cuda/cuda.mk tests/cuda/host.mk tests/faults/faults.mk tests/fuzz/fuzz.mk bench/gpu/bundle.mk
 
 all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) $(CUDA_MODULE)
 	@$(if $(HAVE_DNNL),:,echo 'oneDNN is not found, so cocodet is left out; `make deps` installs it')
@@ -68,7 +69,7 @@ list-python:
 	@echo libcocoprep.so $(PRODUCTS) $(notdir $(CUDA_MODULE))
 
 deps:
-	@sh scripts/deps.sh $(if $(filter lint format,$(MAKECMDGOALS)),lint)
+	@sh scripts/deps.sh $(if $(filter lint format,$(MAKECMDGOALS)),lint) $(if $(filter fuzz test-fuzz,$(MAKECMDGOALS)),fuzz)
 
 $(BUILD)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the system packages that are missing. With the argument `lint`, also the linters. With
-# `python`, it only names those that libcocoprep lacks.
+# Installs the system packages that are missing. The arguments `lint` and `fuzz` add the linters and libFuzzer.
+# With `python`, it only names those that libcocoprep lacks.
 set -eu
 missing=""
 need() { # PACKAGE CHECK...
@@ -26,12 +26,18 @@ need g++ compiles c++ cstdio
 need libcmocka-dev pkg-config --exists cmocka
 need libdnnl-dev compiles c dnnl.h
 need python3 command -v python3
-if [ "${1:-}" = lint ]; then
+case " $* " in *" lint "*)
     need clang-format command -v clang-format
     need clang-tidy command -v clang-tidy
     need libomp-dev test -e "$(clang -print-resource-dir 2>/dev/null)/include/omp.h"
     need python3-venv python3 -c 'import ensurepip'
-fi
+    ;;
+esac
+case " $* " in *" fuzz "*)
+    need clang command -v clang
+    need libclang-rt-dev sh -c 'ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*.a'
+    ;;
+esac
 [ -n "$missing" ] || exit 0
 
 if ! command -v apt-get >/dev/null; then

@@ -83,7 +83,9 @@ cp_status cp_make_folders(const char *path, cp_error *error)
             continue;
         char kept = *end;
         *end = 0;
-        if (!cp_is_folder(part.text) && mkdir(part.text, 0777) != 0 && !cp_is_folder(part.text))
+        /* Another process may be making it too. */
+        if (!cp_is_folder(part.text) && mkdir(part.text, 0777) != 0 &&
+            (errno != EEXIST || !cp_is_folder(part.text)))
             return cp_fail_errno(error, part.text, "make the folder");
         if (!kept)
             return CP_OK;
@@ -135,7 +137,7 @@ static cp_status walk(const char *root, const char *relative, int depth, bool (*
     struct dirent **entries;
     int count = scandir(folder.text, &entries, is_shown, compare_entries);
     if (count < 0)
-        return depth ? CP_OK : cp_fail_errno(error, folder.text, "list the folder");
+        return depth && errno != ENOMEM ? CP_OK : cp_fail_errno(error, folder.text, "list the folder");
     cp_status status = CP_OK;
     for (int i = 0; i < count && status == CP_OK; i++) {
         cp_path child = cp_path_join(relative, entries[i]->d_name), full = cp_path_join(root, child.text);

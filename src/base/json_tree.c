@@ -1,5 +1,6 @@
 #include "base/json_tree.h"
 
+#include <errno.h>
 #include <pthread.h>
 
 #include "base/json_cursor.h"
@@ -19,10 +20,14 @@ cp_status cp_json_tree_parse(const char *text, size_t length, const char *name, 
     if (!json.fault_at) {
         const char *stopped_at = value.start;
         pthread_mutex_lock(&parser_lock);
+        errno = 0; /* cJSON has no other way to tell a failed allocation */
         *tree = cJSON_ParseWithLengthOpts(value.start, value.length, &stopped_at, false);
+        bool out_of_memory = errno == ENOMEM;
         pthread_mutex_unlock(&parser_lock);
         if (*tree)
             return CP_OK;
+        if (out_of_memory)
+            return cp_fail_memory(error, name);
         json = (cp_json){.fault_at = stopped_at, .expected = "a finite number or a valid string"};
     }
     return cp_json_explain(&json, text, text + length, (cp_text_position){1, 1}, name, error);

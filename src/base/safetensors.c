@@ -83,6 +83,11 @@ static bool read_shape(const cJSON *entry, cp_tensor_info *tensor)
     return valid;
 }
 
+static bool is_tensor(const cJSON *entry)
+{
+    return strcmp(entry->string, "__metadata__") != 0;
+}
+
 static bool is_float32(const cJSON *entry)
 {
     const char *type = cJSON_GetStringValue(cp_json_get(entry, "dtype"));
@@ -92,7 +97,7 @@ static bool is_float32(const cJSON *entry)
 static cp_status check_entries(const cp_safetensors *file, uint64_t data_bytes, cp_error *error)
 {
     for (const cJSON *entry = file->header->child; entry; entry = entry->next) {
-        if (strcmp(entry->string, "__metadata__") == 0)
+        if (!is_tensor(entry))
             continue;
         cp_tensor_info tensor;
         size_t start = count_at(cp_json_get(entry, "data_offsets"), 0),
@@ -124,10 +129,13 @@ cp_status cp_safetensors_open(cp_safetensors *file, const char *path, cp_error *
     char *text = cp_alloc(length + 1, 1);
     if (!text)
         return cp_fail_memory(error, path);
-    bool parsed = cp_read_bytes(file->descriptor, text, length, sizeof length) == (ssize_t)length &&
-                  cp_json_tree_parse(text, length, path, &file->header, NULL) == CP_OK;
+    cp_status status = cp_read_bytes(file->descriptor, text, length, sizeof length) == (ssize_t)length
+                           ? cp_json_tree_parse(text, length, path, &file->header, NULL)
+                           : CP_ERROR_IO;
     free(text);
-    if (!parsed)
+    if (status == CP_ERROR_MEMORY)
+        return cp_fail_memory(error, path);
+    if (status != CP_OK)
         return cp_fail(error, CP_ERROR_DATA, "%s: the file's header is damaged; copy it again", path);
     return check_entries(file, size - file->data_offset, error);
 }
@@ -148,7 +156,7 @@ const char *cp_safetensors_metadata(const cp_safetensors *file, const char *key)
 bool cp_safetensors_find(const cp_safetensors *file, const char *name, cp_tensor_info *tensor)
 {
     const cJSON *entry = cp_json_get(file->header, name);
-    return entry && read_shape(entry, tensor);
+    return entry && is_tensor(entry) && read_shape(entry, tensor);
 }
 
 cp_status cp_safetensors_read(const cp_safetensors *file, const char *name, size_t first, size_t count,

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "base/memory.h"
 #include "coco/writer.h"
 
 cd_card cd_default_card(void)
@@ -24,11 +25,9 @@ void cd_card_free(cd_card *card)
 
 cp_status cd_card_add_class(cd_card *card, const char *name, const char *id, cp_error *error)
 {
-    cd_class *classes = realloc(card->classes, ((size_t)card->class_count + 1) * sizeof *classes);
-    if (!classes)
+    if (!CP_GROW(card->classes, card->class_capacity, (size_t)card->class_count + 1))
         return cp_fail_memory(error, "the classes");
-    card->classes = classes;
-    cd_class *added = &classes[card->class_count++];
+    cd_class *added = &card->classes[card->class_count++];
     *added = (cd_class){strdup(name), strdup(id)};
     return added->name && added->id ? CP_OK : cp_fail_memory(error, "the classes");
 }
@@ -140,26 +139,30 @@ static bool is_id(const char *text)
 
 enum { NAMES, IDS, NORMALIZATION, TEST, TREES };
 
-static bool read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_card *card)
+/* Fails for want of memory, or else because the metadata is damaged. */
+static cp_status read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_card *card)
 {
     static const char *const keys[TREES] = {"classes", "class_ids", "normalization", "test"};
     for (int i = 0; i < TREES; i++) {
         const char *text = cp_safetensors_metadata(file, keys[i]);
-        if (!text || cp_json_tree_parse(text, strlen(text), keys[i], &trees[i], NULL) != CP_OK)
-            return false;
+        CP_TRY(text ? cp_json_tree_parse(text, strlen(text), keys[i], &trees[i], NULL) : CP_ERROR_DATA);
     }
     const cJSON *id = trees[IDS]->child;
-    for (const cJSON *name = trees[NAMES]->child; name; name = name->next, id = id->next)
-        if (!id || !cJSON_IsString(name) || !cJSON_IsString(id) || !is_id(id->valuestring) ||
-            cd_card_add_class(card, name->valuestring, id->valuestring, NULL) != CP_OK)
-            return false;
+    for (const cJSON *name = trees[NAMES]->child; name; name = name->next, id = id->next) {
+        if (!id || !cJSON_IsString(name) || !cJSON_IsString(id) || !is_id(id->valuestring))
+            return CP_ERROR_DATA;
+        CP_TRY(cd_card_add_class(card, name->valuestring, id->valuestring, NULL));
+    }
     const char *pipeline = cp_safetensors_metadata(file, "test_pipeline");
     cp_buffer_text(&card->test_pipeline, pipeline ? pipeline : "");
+    if (card->test_pipeline.failed)
+        return CP_ERROR_MEMORY;
     card->order = cJSON_IsTrue(cp_json_get(trees[NORMALIZATION], "to_rgb")) ? CP_RGB : CP_BGR;
-    return card->test_pipeline.length &&
-           read_triple(cp_json_get(trees[NORMALIZATION], "mean"), card->normalization.mean) &&
-           read_triple(cp_json_get(trees[NORMALIZATION], "std"), card->normalization.std) &&
-           cd_test_settings_read(trees[TEST], "", &card->test, NULL) == CP_OK;
+    if (!card->test_pipeline.length ||
+        !read_triple(cp_json_get(trees[NORMALIZATION], "mean"), card->normalization.mean) ||
+        !read_triple(cp_json_get(trees[NORMALIZATION], "std"), card->normalization.std))
+        return CP_ERROR_DATA;
+    return cd_test_settings_read(trees[TEST], "", &card->test, NULL);
 }
 
 cp_status cd_card_read(const cp_safetensors *file, cd_card *card, cp_error *error)
@@ -184,9 +187,12 @@ cp_status cd_card_read(const cp_safetensors *file, cd_card *card, cp_error *erro
                        "%s: its format is version %s, from a newer cocodet; update to read it", file->path,
                        version);
     cJSON *trees[TREES] = {0};
-    card->named = read_trees(file, trees, card);
+    cp_status status = read_trees(file, trees, card);
+    card->named = status == CP_OK;
     for (int i = 0; i < TREES; i++)
         cJSON_Delete(trees[i]);
+    if (status == CP_ERROR_MEMORY)
+        return cp_fail_memory(error, file->path);
     return card->named
                ? CP_OK
                : cp_fail(error, CP_ERROR_DATA, "%s: its metadata is damaged; copy it again", file->path);

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     const cd_model *model;
     cd_class *classes;
+    size_t class_capacity;
     int class_count;
     bool named; /* false for weights from elsewhere, whose classes are only numbered */
     cd_normalization normalization;

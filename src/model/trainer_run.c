@@ -62,14 +62,15 @@ static cp_status validate(cd_trainer *trainer, cp_error *error)
     return cd_save_weights(trainer, "best.safetensors", error);
 }
 
-/* The step's work is saved even if validation is stopped or fails. */
+/* The step's work is saved even if validation is stopped or fails. It is saved last, since a resumed run does
+ * not come back for the other files. */
 static cp_status reach_milestone(cd_trainer *trainer, cp_error *error)
 {
     cp_status status = trainer->val_dataset ? validate(trainer, error) : CP_OK;
+    cp_status numbered =
+        trainer->state.step < trainer->state.steps ? cd_save_numbered(trainer, error) : CP_OK;
     CP_TRY(cd_save_last(trainer, error));
-    if (trainer->state.step < trainer->state.steps)
-        CP_TRY(cd_save_numbered(trainer, error));
-    return status;
+    return numbered == CP_OK ? status : numbered;
 }
 
 static cp_status run_steps(cd_trainer *trainer, cp_error *error)

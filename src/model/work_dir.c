@@ -1,4 +1,5 @@
 /* The files of a run. The resume file holds all that a run needs, so no two files have to change together. */
+#include <errno.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,16 +19,16 @@ static cp_path path_of(const cd_trainer *trainer, const char *name)
 }
 
 /* The files of the work folder that match a pattern, in sorted order. Free them with globfree. */
-static glob_t find_files(const cd_trainer *trainer, const char *pattern)
+static cp_status find_files(const cd_trainer *trainer, const char *pattern, glob_t *found, cp_error *error)
 {
     cp_buffer escaped = {0};
     for (const char *c = trainer->options.work_dir; *c; c++)
         cp_buffer_printf(&escaped, strchr("*?[\\", *c) ? "\\%c" : "%c", *c);
-    glob_t found = {0};
-    if (!escaped.failed)
-        glob(cp_path_join(cp_buffer_string(&escaped), pattern).text, 0, NULL, &found);
+    *found = (glob_t){0};
+    bool failed = escaped.failed || glob(cp_path_join(cp_buffer_string(&escaped), pattern).text, 0, NULL,
+                                         found) == GLOB_NOSPACE;
     cp_buffer_free(&escaped);
-    return found;
+    return failed ? cp_fail_memory(error, "the list of the work folder") : CP_OK;
 }
 
 /* ---- Resuming ---- */
@@ -89,14 +90,15 @@ cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
-static uint64_t config_hash(const cd_trainer *trainer)
+static bool hash_config(const cd_trainer *trainer, uint64_t *hash)
 {
     cp_buffer text = {0};
     if (trainer->config.tree)
         cp_put_tree(&text, trainer->config.tree);
-    uint64_t hash = cp_hash_text(CP_HASH_START, cp_buffer_string(&text));
+    *hash = cp_hash_text(CP_HASH_START, cp_buffer_string(&text));
+    bool hashed = !text.failed;
     cp_buffer_free(&text);
-    return hash;
+    return hashed;
 }
 
 bool cd_resumes_without_config(const cd_trainer *trainer)
@@ -114,7 +116,10 @@ cp_status cd_restore(cd_trainer *trainer, cp_error *error)
     const char *position = cp_safetensors_metadata(file, "loader"),
                *hash = cp_safetensors_metadata(file, "config_hash");
     CP_TRY(cp_loader_restore(cd_current_loader(trainer), position ? position : "", error));
-    if (!hash || strtoull(hash, NULL, 10) != config_hash(trainer))
+    uint64_t own_hash;
+    if (!hash_config(trainer, &own_hash))
+        return cp_fail_memory(error, trainer->config.name);
+    if (!hash || strtoull(hash, NULL, 10) != own_hash)
         cd_warning(
             &trainer->events,
             "%s is not the config that the run was saved with; pass the same --config for the same result",
@@ -130,7 +135,7 @@ static cp_status trim_log(const char *path, int64_t last_step, cp_error *error)
 {
     FILE *file = fopen(path, "re");
     if (!file)
-        return CP_OK;
+        return errno == ENOENT ? CP_OK : cp_fail_errno(error, path, "read it");
     const char opening[] = "{\"step\":";
     char line[2048];
     off_t kept = 0;
@@ -142,11 +147,12 @@ static cp_status trim_log(const char *path, int64_t last_step, cp_error *error)
     return truncate(path, kept) == 0 ? CP_OK : cp_fail_errno(error, path, "shorten it");
 }
 
-/* A new run never destroys an old one. */
+/* A new run never destroys an old one. The files that it is told by move last, in case this is interrupted.
+ */
 static cp_status set_aside_earlier_run(cd_trainer *trainer, cp_error *error)
 {
-    static const char *const patterns[] = {RESUME_FILE,           LAST_FILE, "best.safetensors",
-                                           "epoch-*.safetensors", STEP_LOG,  SCORE_LOG};
+    static const char *const patterns[] = {"best.safetensors", "epoch-*.safetensors", STEP_LOG,
+                                           SCORE_LOG,          RESUME_FILE,           LAST_FILE};
     if (!cp_path_exists(path_of(trainer, RESUME_FILE).text) &&
         !cp_path_exists(path_of(trainer, LAST_FILE).text))
         return CP_OK;
@@ -158,7 +164,8 @@ static cp_status set_aside_earlier_run(cd_trainer *trainer, cp_error *error)
     cp_path folder = path_of(trainer, name);
     cp_status status = cp_make_folders(folder.text, error);
     for (size_t p = 0; p < CP_COUNT(patterns) && status == CP_OK; p++) {
-        glob_t found = find_files(trainer, patterns[p]);
+        glob_t found;
+        status = find_files(trainer, patterns[p], &found, error);
         for (size_t i = 0; i < found.gl_pathc && status == CP_OK; i++)
             if (rename(found.gl_pathv[i], cp_path_join(folder.text, cp_path_name(found.gl_pathv[i])).text) !=
                 0)
@@ -171,19 +178,22 @@ static cp_status set_aside_earlier_run(cd_trainer *trainer, cp_error *error)
     return status;
 }
 
-static void remove_all_but_last(const cd_trainer *trainer, const char *pattern, size_t kept)
+static cp_status remove_all_but_last(const cd_trainer *trainer, const char *pattern, size_t kept,
+                                     cp_error *error)
 {
-    glob_t found = find_files(trainer, pattern);
-    for (size_t i = 0; found.gl_pathv && i + kept < found.gl_pathc; i++)
+    glob_t found;
+    cp_status status = find_files(trainer, pattern, &found, error);
+    for (size_t i = 0; status == CP_OK && found.gl_pathv && i + kept < found.gl_pathc; i++)
         unlink(found.gl_pathv[i]);
     globfree(&found);
+    return status;
 }
 
 cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error)
 {
     CP_TRY(cp_make_folders(trainer->options.work_dir, error));
     CP_TRY(cp_lock_folder(trainer->options.work_dir, &trainer->lock, error));
-    remove_all_but_last(trainer, ".*.safetensors.*.partial", 0); /* of a run that was killed */
+    CP_TRY(remove_all_but_last(trainer, ".*.safetensors.*.partial", 0, error)); /* of a run that was killed */
     if (!trainer->resuming)
         CP_TRY(set_aside_earlier_run(trainer, error));
     cp_path log = path_of(trainer, STEP_LOG);
@@ -240,7 +250,9 @@ cp_status cd_save_last(cd_trainer *trainer, cp_error *error)
     add_number(&metadata, "lr", state->rate);
     add_number(&metadata, "best_score", state->best_score);
     cd_add_metadata(&metadata, "seed", "%" PRIu64, state->seed);
-    cd_add_metadata(&metadata, "config_hash", "%" PRIu64, config_hash(trainer));
+    uint64_t hash;
+    metadata.failed |= !hash_config(trainer, &hash);
+    cd_add_metadata(&metadata, "config_hash", "%" PRIu64, hash);
     cd_add_metadata(&metadata, "loader", "%s",
                     trainer->ahead ? cp_buffer_string(&trainer->position)
                                    : cp_loader_state(cd_current_loader(trainer)));
@@ -261,8 +273,8 @@ cp_status cd_save_numbered(cd_trainer *trainer, cp_error *error)
     snprintf(name, sizeof name, "epoch-%06" PRId64 ".safetensors",
              trainer->state.step / trainer->steps_per_epoch);
     CP_TRY(cd_save_weights(trainer, name, error));
-    remove_all_but_last(trainer, "epoch-*.safetensors", (size_t)trainer->config.kept_checkpoints);
-    return CP_OK;
+    return remove_all_but_last(trainer, "epoch-*.safetensors", (size_t)trainer->config.kept_checkpoints,
+                               error);
 }
 
 /* ---- Logs ---- */

@@ -7,6 +7,7 @@
 #include "base/json_tree.h"
 #include "base/json_write.h"
 #include "base/memory.h"
+#include "base/safetensors.h"
 
 static void numbers_read_as_strtod_reads_them(void **state)
 {
@@ -161,6 +162,21 @@ static void an_output_goes_through_a_link(void **state)
     cp_buffer_free(&text);
 }
 
+static void the_metadata_of_weights_is_no_tensor(void **state)
+{
+    const char header[] = "{\"__metadata__\":{\"dtype\":\"F32\",\"shape\":[9]}}";
+    cp_buffer bytes = {0};
+    cp_buffer_add(&bytes, &(uint64_t){strlen(header)}, sizeof(uint64_t));
+    cp_buffer_text(&bytes, header);
+    cp_path path = cp_path_join(*state, "weights");
+    assert_ok(cp_write_file(path.text, &bytes, &error));
+    cp_safetensors file;
+    assert_ok(cp_safetensors_open(&file, path.text, &error));
+    assert_false(cp_safetensors_find(&file, "__metadata__", &(cp_tensor_info){0}));
+    cp_safetensors_close(&file);
+    cp_buffer_free(&bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -172,6 +188,7 @@ int main(void)
         cmocka_unit_test(sizes_saturate),
         cmocka_unit_test(a_failed_output_leaves_the_old_file),
         cmocka_unit_test(an_output_goes_through_a_link),
+        cmocka_unit_test(the_metadata_of_weights_is_no_tensor),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }

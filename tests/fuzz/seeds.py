@@ -1,0 +1,119 @@
+"""Small valid inputs for each fuzz target, and the words that its parser looks for."""
+
+import json
+import re
+import struct
+import zlib
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+
+
+def text(value):
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def coco():
+    masks = [
+        [[1, 1, 6.5, 1, 6.5, 5.25, 1, 5]],
+        [[0, 0, 4, 0, 2, 3], [5, 5, "7", 5, 7e0, 6], [1, 1]],
+        [1, 1, 6, 1, 3, 5],
+        {"size": [6, 8], "counts": [7, 3, 3, 3, 32]},
+        {"size": [6, 8], "counts": "7330m0"},
+        {"size": [6, 8], "counts": "b'7330m0'"},
+        None,
+    ]
+    for number, mask in enumerate(masks):
+        label = {"image_id": 1, "category_id": "c", "bbox": [1, 1, 5, 4], "segmentation": mask}
+        data = {
+            "info": {"year": None, "note": "\u00e9\U0001f34e\n"},
+            "images": [{"id": 1, "file_name": "a\\b.jpg", "width": 8, "height": 6}, {"id": "2"}],
+            "annotations": [{"id": 1, "iscrowd": number == 3, "area": 20, **label}],
+            "categories": [{"id": "c", "name": "cell"}, {"id": -1, "name": "other"}],
+        }
+        yield text(data) + b"\0" + text([{"score": 0.5, **label}])
+    yield b"\xef\xbb\xbf" + text(data)
+    yield text(data).decode().encode("utf-16")
+
+
+def rle():
+    return [b"\x057330m0", b"\x00011", b"\xffPP3:fo0O1N2\\1"]
+
+
+def jpeg(exif, components, progressive):
+    """24x16 and flat: its only Huffman codes are one zero bit each."""
+
+    def segment(marker, body):
+        return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
+
+    ids = range(1, components + 1)
+    frame = struct.pack(">BHHB", 8, 16, 24, components) + b"".join(bytes([i, 0x11, 0]) for i in ids)
+    scan = bytes([components, *(byte for i in ids for byte in (i, 0)), 0, 0 if progressive else 63, 0])
+    parts = [(0xE1, b"Exif\0\0" + exif), (0xDB, b"\0" + b"\1" * 64), (0xC2 if progressive else 0xC0, frame)]
+    parts += [(0xC4, bytes([table, 1]) + bytes(16)) for table in (0, 0x10)] + [(0xDA, scan)]
+    return b"\xff\xd8" + b"".join(segment(*part) for part in parts) + bytes(6) + b"\xff\xd9"
+
+
+def png(exif, color_type, depth, channels):
+    def chunk(name, body):
+        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+    rows = (b"\0" + bytes(channels * depth)) * 5
+    parts = [(b"IHDR", struct.pack(">IIBBBBB", 8, 5, depth, color_type, 0, 0, 0)), (b"eXIf", exif)]
+    parts += [(b"PLTE", bytes(6))] * (color_type == 3) + [(b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*part) for part in parts)
+
+
+def exif():
+    for orientation in range(1, 9):
+        mark, order = (b"II", "<") if orientation % 2 else (b"MM", ">")
+        entries = [struct.pack(order + "HHIHH", tag, 3, 1, orientation, 0) for tag in (0x100, 0x112)]
+        block = mark + struct.pack(order + "HIH", 42, 8, len(entries)) + b"".join(entries) + bytes(4)
+        yield jpeg(block, (1, 3, 4)[orientation % 3], orientation > 5)
+        yield png(block, *((0, 16, 1), (2, 8, 3), (3, 1, 1), (6, 16, 4))[orientation % 4])
+
+
+def config():
+    yield from (HERE / "pipelines.txt").read_bytes().splitlines()
+    yield from (path.read_bytes() for path in sorted((ROOT / "configs").glob("*.json")))
+    yield b"\xef\xbb\xbfcell\r\n\r\n nucleus \r\n"
+
+
+def safetensors():
+    card = {
+        "classes": ["a"],
+        "class_ids": ["1"],
+        "normalization": {"mean": [1, 2, 3], "std": [4, 5, 6], "to_rgb": True},
+        "test": {"score_thr": 0.05, "max_per_img": 100, "nms": {"type": "nms", "iou_threshold": 0.6}},
+        "test_pipeline": [],
+        "cocodet_version": 1,
+    }
+    tensors = {
+        "backbone.stem.2.conv.weight": {"dtype": "F32", "shape": [16, 1], "data_offsets": [8, 72]},
+        "bbox_head.rtm_cls.0.weight": {"dtype": "F32", "shape": [1, 2, 1, 1], "data_offsets": [72, 80]},
+        "count": {"dtype": "I64", "shape": [], "data_offsets": [0, 8]},
+    }
+    for metadata in ({}, {key: text(value).decode() for key, value in card.items()}):
+        header = text({"__metadata__": metadata, **tensors})
+        yield struct.pack("<Q", len(header)) + header + bytes(80)
+    most_classes = {"shape": [100000], "data_offsets": [0, 0]}
+    header = text({"bbox_head.rtm_cls.0.weight": most_classes})
+    yield struct.pack("<Q", len(header)) + header
+
+
+# For each target: its seeds, and the sources whose short strings make its dictionary.
+TARGETS = {
+    "coco": (coco, ["coco/record*.c", "coco/scan.c", "base/json_cursor.c"]),
+    "rle": (rle, ["coco/rle.c"]),
+    "exif": (exif, ["image/*.c"]),
+    "config": (config, ["transforms/*.c", "model/config.c", "loader/data_config.c"]),
+    "safetensors": (safetensors, ["base/safetensors.c", "model/card.c"]),
+}
+EXTREMES = ["1e308", "-1e308", "1e-308", "65500", "2147483647", "4294967296", "NaN", "null", "[]", "{}"]
+
+
+def dictionary(target):
+    sources = [path for pattern in TARGETS[target][1] for path in (ROOT / "src").glob(pattern)]
+    words = {word for path in sources for word in re.findall(r'"(\w{2,40})"', path.read_text())}
+    return "".join(f'"{word}"\n' for word in sorted(words) + EXTREMES)
