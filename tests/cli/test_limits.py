@@ -68,7 +68,9 @@ class Limits(ToolTest):
 
     def test_vertices(self):
         square = [1, 1, 9, 1, 9, 9, 1, 9]
-        self.assertNotIn("bad_mask", self.check_annotation(segmentation=[square * 125000] * 2))
+        self.assertNotIn(
+            "bad_mask", self.check_annotation(segmentation=[square * 125000] * 2, bbox=[1, 1, 8, 8])
+        )
         problems = self.check_annotation(segmentation=[square * 125000] * 2 + [square])
         self.assertRegex(problems, "^bad_mask: .*annotation 1:.*a million vertices")
 
