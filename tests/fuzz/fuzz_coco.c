@@ -76,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_as_dataset(path);
     cp_error error = {0};
     cp_truth truth = {0};
-    if (succeeded(cp_truth_read(path, &(cp_listener){0}, &truth, &error), &error) && has_results)
+    if (succeeded(cp_truth_read(path, size % 2, &(cp_listener){0}, &truth, &error), &error) && has_results)
         score(&truth, file_holding(data + length + 1, size - length - 1));
     cp_truth_free(&truth);
     return 0;
