@@ -26,6 +26,11 @@ static cp_status refuse_class(const cp_draft *draft, const char *name, cp_error 
     if (!suggestion.nearest)
         return cp_fail(error, CP_ERROR_DATA, "%s: %s has no categories to choose from; leave the list out",
                        source, dataset->path.text);
+    if (!strchr(name, '\xcc') != !strchr(suggestion.nearest, '\xcc')) /* the two may look the same */
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: \"%.200s\" is not a category of %s; \"%s\" stores its accents otherwise (Unicode "
+                       "NFC against NFD), so copy the name from there",
+                       source, name, dataset->path.text, suggestion.nearest);
     if (draft->request->class_file && guess_syntax(name))
         return cp_fail(
             error, CP_ERROR_DATA,

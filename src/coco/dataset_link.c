@@ -120,6 +120,22 @@ static void count_annotations(cp_dataset *dataset)
     }
 }
 
+/* A few crowds among many plain boxes are what they claim to be. */
+static void check_crowds(cp_draft *draft)
+{
+    const cp_dataset *dataset = draft->dataset;
+    if (dataset->crowd_count <= dataset->instance_count)
+        return;
+    for (const cp_annotation *a = dataset->annotations; a < dataset->annotations + dataset->annotation_count;
+         a++)
+        if (a->usable && !a->crowd && a->shape_kind != CP_SHAPE_NONE)
+            return;
+    CP_DRAFT_PROBLEM(
+        draft, CP_PROBLEM_ONLY_CROWDS,
+        "%zu of %zu annotations are crowds, as in CVAT's mask export, so no mask is left to train on",
+        dataset->crowd_count, dataset->crowd_count + dataset->instance_count);
+}
+
 /* Roboflow and labelme list a category 0 that nothing has. */
 static void note_placeholder(cp_draft *draft)
 {
@@ -196,11 +212,7 @@ cp_status cp_draft_link(cp_draft *draft, cp_error *error)
     if (draft->classes.count)
         CP_TRY(cp_draft_choose_classes(draft, error));
     count_annotations(dataset);
-    if (dataset->crowd_count && !dataset->instance_count)
-        CP_DRAFT_PROBLEM(
-            draft, CP_PROBLEM_ONLY_CROWDS,
-            "all %zu annotations are crowds, as in CVAT's mask export, so there is nothing to train on",
-            dataset->crowd_count);
+    check_crowds(draft);
     note_placeholder(draft);
     check_units(draft);
     return group_by_image(dataset) ? CP_OK : cp_fail_memory(error, dataset->path.text);

@@ -95,8 +95,8 @@ static void undo_url_escapes(char *text)
     *to = 0;
 }
 
-/* A file's name without what copying changes: case, URL escapes, Label Studio's prefix, and accents, which
- * macOS stores apart from their letters. */
+/* A file's name without what copying changes: case, spaces, URL escapes, Label Studio's prefix, and accents,
+ * which macOS stores apart from their letters. */
 static cp_path loose_name(const char *path)
 {
     static const char bare[] =
@@ -111,7 +111,9 @@ static cp_path loose_name(const char *path)
     char *to = name.text;
     for (const unsigned char *c = (const unsigned char *)last; *c; c++) {
         bool pair = *c >= 0x80 && cp_utf8_length(c) == 2;
-        if (pair && *c == 0xcc)
+        if (*c == ' ')
+            continue;
+        if (pair && (*c == 0xcc || (*c == 0xc2 && c[1] == 0xa0))) /* an accent, or a no-break space */
             c++;
         else if (pair && *c == 0xc3 && bare[c[1] - 0x80] != '?')
             *to++ = bare[*++c - 0x80];

@@ -155,6 +155,8 @@ class Records(DialectTest):
         self.assertAlmostEqual(
             self.report("eval", "set.json", results, "--crowds-as-instances")["segm"][0], 1
         )
+        self.coco["annotations"] += [self.annotation, {"image_id": 1, "category_id": 1, "bbox": BOX}]
+        self.assertEqual(kinds(self.report("check", self.save())), ["only_crowds"])
 
     def test_warnings_are_grouped_and_json_lists_them_all(self):
         self.coco["annotations"] += [{**self.annotation, "id": i, "category_id": 9} for i in range(2, 22)]
@@ -206,7 +208,7 @@ class Images(DialectTest):
         found_as = {
             "C:\\Users\\me\\day1\\x.png": "day1/x.png",
             "/home/me/day2/x.png": "day2/x.png",
-            "IMG_1.JPEG": "img_1.jpg",
+            "IMG_1.JPEG\u00a0 ": "img_1.jpg",
             "/data/upload/3/36c114a4-left.png": "left.png",
             "https://example.org/two%20words.png?token=a/b": "two words.png",
             "cafe\u0301.png": "caf\u00e9.png",
@@ -302,12 +304,14 @@ class Text(DialectTest):
             self.assertTrue([each["note"] for each in self.fix(path="set.json")[1]["annotations"]] == notes)
 
     def test_other_syntax_is_named(self):
+        self.coco["categories"].append({"id": 2, "name": "c\u00e9ll"})
         for flag, text, words in (
             ("--config", '{"pipeline": [],}', "line 1, column 17.*trailing comma"),
             ("--config", '{\n# crops\n"pipeline": []}', "line 2.*comments"),
             ("--config", "train_pipeline = [dict(type='Pad')]", "Python"),
             ("--config", "{\u201cpipeline\u201d: []}", "straight quotes"),
             ("--classes", "# classes\ncell", "no comments"),
+            ("--classes", "ce\u0301ll", "NFC against NFD"),
             ("--classes", "cell,\n", "no commas"),
             ("--classes", "classes = ('cell',)", "Python"),
         ):

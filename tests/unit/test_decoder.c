@@ -70,6 +70,8 @@ static void compare_windows(const char *path, int reduction, cp_random *random)
         int x = cp_random_int(random, 0, whole.width - 1), y = cp_random_int(random, 0, whole.height - 1);
         request.window = (cp_rect){x, y, cp_random_int(random, x + 1, whole.width),
                                    cp_random_int(random, y + 1, whole.height)};
+        atomic_bool verified = trial % 2;
+        request.verified = &verified;
         cp_decoder_begin(decoder, &request);
         for (; y < request.window.y2; y += cp_random_int(random, 1, 3)) {
             const uint8_t *row = cp_decoder_row(decoder, y);
@@ -77,6 +79,7 @@ static void compare_windows(const char *path, int reduction, cp_random *random)
             assert_memory_equal(row, cp_picture_at(&whole, x, y), 3 * (size_t)cp_rect_width(request.window));
         }
         assert_ok(cp_decoder_end(decoder, &error));
+        assert_true(verified);
     }
     cp_decoder_free(decoder);
     free(whole.pixels);
