@@ -31,7 +31,11 @@ def run(*words: object, cores: int | None = None) -> Figures:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{words} failed: {(WORK / 'log.txt').read_text()}")
-    outside = {"seconds": time.perf_counter() - start, "peak_rss_bytes": usage.ru_maxrss * 1024}
+    outside = {
+        "seconds": time.perf_counter() - start,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_rss_bytes": usage.ru_maxrss * 1024,
+    }
     return outside | json.loads(output or "{}")
 
 

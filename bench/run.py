@@ -4,6 +4,7 @@ import sys
 
 import binding
 import loader
+import scale
 import trainer
 from measure import WORK
 
@@ -12,6 +13,9 @@ BENCHMARKS = {
     "mixing": loader.mixing,
     "budget": loader.budget,
     "opening": loader.opening,
+    "instances": scale.instances,
+    "file-size": scale.file_size,
+    "long-run": scale.long_run,
     "steps": trainer.steps,
     "prediction": trainer.prediction,
     "evaluation": trainer.evaluation,
