@@ -4,8 +4,10 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
+#include "base/sort.h"
 
 typedef struct {
     cp_rect pixels, whole;
@@ -250,6 +252,29 @@ static bool find_unfit(cp_tiling *tiling, const node *part)
     return visit_halves(tiling, part, line, find_unfit);
 }
 
+/* Neighbouring cells can both widen to the same tile. */
+static bool drop_repeats(cp_tiling *tiling)
+{
+    cp_rect *tiles = tiling->tiles;
+    size_t count = tiling->tile_count;
+    cp_keyed *corners = cp_alloc(count + 1, sizeof *corners);
+    if (!corners)
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        corners[i] = (cp_keyed){tiles[i].y1 * 0x1p24 + tiles[i].x1, i};
+    cp_sort_keyed(corners, count);
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = i + 1; k < count && corners[k].key == corners[i].key; k++)
+            if (memcmp(&tiles[corners[i].index], &tiles[corners[k].index], sizeof *tiles) == 0)
+                tiles[corners[k].index] = (cp_rect){0};
+    free(corners);
+    tiling->tile_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (cp_rect_area(tiles[i]))
+            tiles[tiling->tile_count++] = tiles[i];
+    return true;
+}
+
 cp_status cp_tiling_run(cp_tiling *tiling, cp_error *error)
 {
     node all = {tiling->canvas, cp_alloc(tiling->item_count, sizeof(entry)), tiling->item_count};
@@ -258,7 +283,7 @@ cp_status cp_tiling_run(cp_tiling *tiling, cp_error *error)
     bool done = all.entries && find_unfit(tiling, &all);
     for (size_t i = 0; done && i < all.count; i++)
         all.entries[i].owned &= tiling->items[i].fit == CP_FITS;
-    done = done && cover(tiling, &all);
+    done = done && cover(tiling, &all) && drop_repeats(tiling);
     free(all.entries);
     return done ? CP_OK : cp_fail_memory(error, "choosing tiles");
 }
