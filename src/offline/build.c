@@ -5,15 +5,13 @@
 #include "base/memory.h"
 #include "base/staging.h"
 #include "image/encode.h"
-#include "loader/counts.h"
 #include "offline/file_names.h"
+#include "offline/records.h"
 #include "offline/scene.h"
-
-enum { IMAGE_MARK = 'i', ANNOTATION_MARK = 'a' };
 
 /* What one scene adds. Ids are dealt in order, so it waits here until the scenes before it are written. */
 typedef struct {
-    cp_buffer records; /* each is a mark, its members and a NUL */
+    cp_buffer records;
     cp_build_report report;
     cp_buffer warning;
 } outcome;
@@ -27,8 +25,9 @@ typedef struct {
 
     pthread_mutex_t lock;
     outcome **waiting; /* for each scene */
-    size_t scene_count, written;
+    size_t first_scene, scene_count, written;
     cp_coco_writer writer;
+    cp_output shard; /* takes the records instead, in a shard */
     cp_build_report *report;
     cp_buffer warnings; /* each ended by a NUL */
 } builder;
@@ -82,13 +81,13 @@ static cp_status write_tile(const builder *b, cp_scene *scene, size_t number, cp
     CP_TRY(write_pixels(b, scene, number, tile, &name, done, error));
     cp_buffer members = {0};
     cp_status status = cp_scene_put_image(scene, tile, name.text, &members, error);
-    add_record(done, IMAGE_MARK, &members);
+    add_record(done, CP_IMAGE_MARK, &members);
     size_t count = 0;
     for (size_t item = 0; item < scene->tiling.item_count && status == CP_OK; item++) {
         if (!cp_tile_shows(&scene->tiling, item, tile))
             continue;
         status = cp_scene_put_annotation(scene, tile, item, &members, error);
-        add_record(done, ANNOTATION_MARK, &members);
+        add_record(done, CP_ANNOTATION_MARK, &members);
         pieces[item]++;
         count++;
     }
@@ -148,40 +147,15 @@ static cp_status make_scene(const builder *b, cp_scene *scene, size_t number, ou
     return status;
 }
 
-static void add_report(cp_build_report *total, const cp_build_report *more)
-{
-    total->images += more->images;
-    total->copied_images += more->copied_images;
-    total->skipped_images += more->skipped_images;
-    total->instances += more->instances;
-    total->whole_instances += more->whole_instances;
-    total->annotations += more->annotations;
-    total->most_annotations = CP_MAX(total->most_annotations, more->most_annotations);
-    total->source_pixels += more->source_pixels;
-    total->pixels += more->pixels;
-    total->uncovered_pixels += more->uncovered_pixels;
-    cp_counts_add(&total->baked, &more->baked);
-    if (more->unfit.length)
-        cp_put_raw(&total->unfit, NULL, more->unfit.data);
-}
-
 static bool write_outcome(builder *b, const outcome *done)
 {
-    cp_coco_writer *writer = &b->writer;
     cp_buffer members = {0};
-    for (size_t at = 0; at < done->records.length; at += strlen(done->records.data + at) + 1) {
-        const char *record = done->records.data + at;
-        cp_buffer_cut(&members, 0);
-        if (*record == IMAGE_MARK) {
-            cp_buffer_printf(&members, "\"id\":%zu,%s", writer->image_count + 1, record + 1);
-            cp_coco_write_image(writer, &members);
-        } else {
-            cp_buffer_printf(&members, "\"id\":%zu,\"image_id\":%zu,%s", writer->annotation_count + 1,
-                             writer->image_count, record + 1);
-            cp_coco_write_annotation(writer, &members);
-        }
-    }
-    add_report(b->report, &done->report);
+    if (b->options->shards)
+        fwrite(cp_buffer_string(&done->records), 1, done->records.length, b->shard.file);
+    for (size_t at = 0; !b->options->shards && at < done->records.length;
+         at += strlen(done->records.data + at) + 1)
+        cp_write_record(&b->writer, done->records.data + at, &members);
+    cp_add_build_report(b->report, &done->report);
     if (done->warning.length)
         cp_buffer_add(&b->warnings, done->warning.data, done->warning.length + 1);
     bool written = !members.failed && !b->report->unfit.failed && !b->warnings.failed;
@@ -195,7 +169,7 @@ static cp_status run_scene(void *context, size_t number, int thread, cp_error *e
     outcome *done = cp_alloc(1, sizeof *done);
     if (!done)
         return cp_fail_memory(error, "an image's records");
-    cp_status status = make_scene(b, &b->scenes[thread], number, done, error);
+    cp_status status = make_scene(b, &b->scenes[thread], b->first_scene + number, done, error);
     if (status == CP_OK && (done->records.failed || done->report.unfit.failed || done->warning.failed))
         status = cp_fail_memory(error, "an image's records");
     if (status != CP_OK) {
@@ -213,6 +187,46 @@ static cp_status run_scene(void *context, size_t number, int thread, cp_error *e
     return status;
 }
 
+/* Shards belong together if their stamps are the same. */
+static cp_status open_shard(builder *b, const char *folder, const cp_buffer *header, cp_error *error)
+{
+    const cp_build_options *o = b->options;
+    const cp_dataset *dataset = b->dataset;
+    cp_buffer recipe = {0};
+    cp_buffer_printf(&recipe, "%zu %d %d %d %d %llu %d %d %zu", o->max_instances, o->tile.width,
+                     o->tile.height, o->max_side, o->repeat, (unsigned long long)o->seed, o->exact,
+                     o->jpeg_quality, dataset->instance_count);
+    if (o->pipeline)
+        cp_put_tree(&recipe, o->pipeline->list);
+    uint64_t hash =
+        cp_hash_text(cp_hash_text(CP_HASH_START, cp_buffer_string(&recipe)), cp_buffer_string(header));
+    for (size_t i = 0; i < dataset->usable_count; i++)
+        hash = cp_hash_text(hash, cp_dataset_image_id(dataset, dataset->usable[i]));
+    bool failed = recipe.failed || header->failed;
+    cp_buffer_free(&recipe);
+    if (failed)
+        return cp_fail_memory(error, "the shard");
+    CP_TRY(cp_output_open(&b->shard, cp_path_join(folder, CP_SHARD_FILE).text, error));
+    b->shard.durable = true;
+    fprintf(b->shard.file, CP_SHARD_STAMP "%016llx%c%c%s%c", (unsigned long long)hash, 0, CP_HEADER_MARK,
+            cp_buffer_string(header), 0);
+    return CP_OK;
+}
+
+static cp_status finish_shard(builder *b, cp_status status, cp_error *error)
+{
+    cp_build_report totals = *b->report;
+    cp_buffer text = totals.unfit = (cp_buffer){0};
+    cp_put_build_report(&text, &totals);
+    if (status == CP_OK && text.failed)
+        status = cp_fail_memory(error, "the shard");
+    if (status == CP_OK)
+        fprintf(b->shard.file, "%c%s%c%c{%s}%c", CP_UNFIT_MARK, cp_buffer_string(&b->report->unfit), 0,
+                CP_REPORT_MARK, text.data, 0);
+    cp_buffer_free(&text);
+    return cp_output_finish(&b->shard, status, error);
+}
+
 static cp_status prepare(builder *b, int threads, const char *folder, cp_error *error)
 {
     const cp_dataset *dataset = b->dataset;
@@ -227,8 +241,10 @@ static cp_status prepare(builder *b, int threads, const char *folder, cp_error *
     cp_buffer header = {0};
     cp_status status = cp_put_dataset_header(&b->scenes[0].records, &header, error);
     if (status == CP_OK)
-        status =
-            cp_coco_writer_open(&b->writer, cp_path_join(folder, "annotations.json").text, &header, error);
+        status = b->options->shards
+                     ? open_shard(b, folder, &header, error)
+                     : cp_coco_writer_open(&b->writer, cp_path_join(folder, "annotations.json").text, &header,
+                                           error);
     cp_buffer_free(&header);
     return status;
 }
@@ -236,28 +252,33 @@ static cp_status prepare(builder *b, int threads, const char *folder, cp_error *
 static cp_status write_set(const cp_dataset *dataset, const cp_build_options *options, const char *folder,
                            cp_build_report *report, cp_error *error)
 {
-    size_t count = cp_size_mul(dataset->usable_count, (size_t)CP_MAX(options->repeat, 1));
-    int threads = (int)CP_MIN((size_t)cp_thread_count(options->threads), count);
+    size_t all = cp_size_mul(dataset->usable_count, (size_t)CP_MAX(options->repeat, 1)),
+           shards = (size_t)CP_MAX(options->shards, 1), shard = (size_t)options->shard,
+           first = all / shards * shard + CP_MIN(all % shards, shard),
+           count = all / shards + (shard < all % shards);
+    int threads = (int)CP_MIN((size_t)cp_thread_count(options->threads), CP_MAX(count, 1));
     builder b = {.dataset = dataset,
                  .options = options,
                  .image_folder = cp_path_join(folder, "images"),
                  .distinct_names = cp_find_distinct_names(dataset),
                  .scenes = cp_alloc((size_t)threads, sizeof(cp_scene)),
                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                 .waiting = cp_alloc(count, sizeof(outcome *)),
+                 .waiting = cp_alloc(count + 1, sizeof(outcome *)),
+                 .first_scene = first,
                  .scene_count = count,
                  .report = report};
     cp_status status = prepare(&b, threads, folder, error);
-    if (status == CP_OK)
+    if (status == CP_OK && count)
         status =
             cp_tasks_run(&(cp_tasks){run_scene, &b, count, threads, options->progress, "building"}, error);
     for (size_t at = 0; at < b.warnings.length; at += strlen(b.warnings.data + at) + 1)
         cp_warn(options->warn, options->warn_user, "%s", b.warnings.data + at);
-    if (status == CP_OK && !report->images)
+    if (status == CP_OK && !report->images && !options->shards)
         status = cp_fail(error, CP_ERROR_DATA,
                          "%s: no image could be written; check the images and raise --max-instances",
                          dataset->path.text);
-    status = cp_coco_writer_finish(&b.writer, status, error);
+    status =
+        options->shards ? finish_shard(&b, status, error) : cp_coco_writer_finish(&b.writer, status, error);
 
     for (size_t i = b.written; b.waiting && i < count; i++)
         free_outcome(b.waiting[i]);
@@ -267,37 +288,6 @@ static cp_status write_set(const cp_dataset *dataset, const cp_build_options *op
     free(b.waiting);
     free(b.scenes);
     free(b.distinct_names);
-    return status;
-}
-
-void cp_put_build_report(cp_buffer *out, const cp_build_report *report)
-{
-    cp_put_int(out, "source_images", (int64_t)report->source_images);
-    cp_put_int(out, "skipped_images", (int64_t)report->skipped_images);
-    cp_put_int(out, "images", (int64_t)report->images);
-    cp_put_int(out, "copied_images", (int64_t)report->copied_images);
-    cp_put_int(out, "instances", (int64_t)report->instances);
-    cp_put_int(out, "whole_instances", (int64_t)report->whole_instances);
-    cp_put_int(out, "annotations", (int64_t)report->annotations);
-    cp_put_int(out, "most_annotations", (int64_t)report->most_annotations);
-    cp_put_int(out, "source_pixels", report->source_pixels);
-    cp_put_int(out, "pixels", report->pixels);
-    cp_put_int(out, "uncovered_pixels", report->uncovered_pixels);
-    if (report->baked.samples)
-        cp_put_counts(out, "counts", &report->baked);
-    cp_put_open(out, "unfit", '[');
-    cp_buffer_text(out, cp_buffer_string(&report->unfit));
-    cp_put_close(out, ']');
-}
-
-static cp_status write_report(const char *folder, const cp_build_report *report, cp_error *error)
-{
-    cp_buffer text = {0};
-    cp_put_open(&text, NULL, '{');
-    cp_put_build_report(&text, report);
-    cp_buffer_text(&text, "}\n");
-    cp_status status = cp_write_file(cp_path_join(folder, "report.json").text, &text, error);
-    cp_buffer_free(&text);
     return status;
 }
 
@@ -317,7 +307,9 @@ cp_status cp_build(const cp_dataset *dataset, const cp_build_options *options, c
     const char *inputs[] = {dataset->path.text,
                             image_within(dataset, cp_path_join(options->folder, "images").text), NULL};
     cp_staging staging = {.folder = options->folder,
-                          .names = (const char *const[]){"images", "report.json", "annotations.json", NULL},
+                          .names = (const char *const[]){"images", "report.json",
+                                                         options->shards ? CP_SHARD_FILE : "annotations.json",
+                                                         NULL},
                           .inputs = inputs,
                           .force = options->force};
     CP_TRY(cp_staging_open(&staging, error));
@@ -328,6 +320,6 @@ cp_status cp_build(const cp_dataset *dataset, const cp_build_options *options, c
                     "%s: %zu instances fit whole in no tile, such as %.200s; raise --max-instances or --tile",
                     dataset->path.text, report->instances - report->whole_instances, report->unfit.data);
     if (status == CP_OK)
-        status = write_report(staging.work.text, report, error);
+        status = cp_write_build_report(staging.work.text, report, error);
     return cp_staging_finish(&staging, status, error);
 }

@@ -16,6 +16,41 @@ class Build(ToolTest):
     def most_annotations(self, built):
         return max(collections.Counter(each["image_id"] for each in built["annotations"]).values())
 
+    def test_merged_shards_are_the_whole_build(self):
+        path = self.synth(3)
+        baking = (
+            "--config",
+            self.write_json("flip.json", [{"type": "RandomFlip", "prob": 0.5}]),
+            "--repeat",
+            2,
+        )
+        for name, flags, shards in (("tiles", ("--max-instances", 2), 5), ("baked", baking, 4)):
+            whole = self.report("build", path, "-o", f"whole-{name}", *flags)
+            self.assertEqual(len(list((self.dir / f"whole-{name}/images").iterdir())), whole["images"])
+            for shard in range(shards):
+                self.assertEqual(self.call("merge", name, status=1).stdout, "")
+                self.call("build", path, "-o", name, *flags, "--shard", f"{shard}/{shards}")
+            self.assertEqual(self.report("merge", name), whole)
+            merged = {
+                k: v for k, v in files_of(self.dir / name).items() if not k.parts[0].startswith("shard")
+            }
+            self.assertEqual(merged, files_of(self.dir / f"whole-{name}"))
+
+    def test_shards_that_do_not_belong_together_are_refused(self):
+        words = ("build", self.synth(2), "-o", "out", "--force", "--max-instances")
+        self.call(*words, 20, "--shard", "2/2", status=2)
+        self.call(*words, 20, "--shard", "0/2")
+        self.assertIn("run `build --shard 1/2`", self.call("merge", "out", status=1).stderr)
+        self.call(*words, 21, "--shard", "1/2")
+        self.assertIn("other images or options", self.call("merge", "out", status=1).stderr)
+        self.call(*words, 20, "--shard", "1/2")
+        next((self.dir / "out/shard-1-of-2/images").iterdir()).unlink()
+        self.assertIn("images; build that shard again", self.call("merge", "out", status=1).stderr)
+        records = self.dir / "out/shard-0-of-2/records"
+        records.write_bytes(records.read_bytes()[:-9])
+        self.assertIn("cut short", self.call("merge", "out", status=1).stderr)
+        self.assertEqual(len(list((self.dir / "out").iterdir())), 2)
+
     def test_the_bounds_hold_and_other_fields_are_carried(self):
         path = self.synth()
         data = read_json(path)

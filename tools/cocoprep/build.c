@@ -1,13 +1,16 @@
-#include "offline/build.h"
+#include <stdlib.h>
+
 #include "common/inputs.h"
-#include "loader/counts.h"
+#include "offline/build.h"
+#include "offline/records.h"
 
 static void print_report(cli_call *call, const cp_build_report *report, const char *folder)
 {
     cp_put_build_report(&call->json, report);
-    cli_print(call, "%zu images became %zu (%zu copied as they were), with %.2f times the pixels\n",
-              report->source_images, report->images, report->copied_images,
-              (double)report->pixels / (double)report->source_pixels);
+    cli_print(call, "%s%zu images became %zu (%zu copied as they were), with %.2f times the pixels\n",
+              cli_given(call, "--shard") ? "this shard's part of " : "", report->source_images,
+              report->images, report->copied_images,
+              (double)report->pixels / (double)CP_MAX(report->source_pixels, 1));
     cli_print(call,
               "%zu of %zu instances are whole in some image; %zu annotations in all, at most %zu in one\n",
               report->whole_instances, report->instances, report->annotations, report->most_annotations);
@@ -17,11 +20,27 @@ static void print_report(cli_call *call, const cp_build_report *report, const ch
         cli_print(call, "the pipeline made %s\n", cp_buffer_string(&text));
         cp_buffer_free(&text);
     }
-    cli_print(call, "wrote %s\n", cp_path_join(folder, "annotations.json").text);
+    if (cli_given(call, "--shard"))
+        cli_print(call, "wrote %s; when all shards are there, run `cocoprep merge %s`\n", folder,
+                  cli_text(call, "--output"));
+    else
+        cli_print(call, "wrote %s\n", cp_path_join(folder, "annotations.json").text);
     if (report->unfit.length)
         cp_warn(cli_warn, call,
                 "%zu instances fit whole in no tile, and %s lists them; raise --max-instances or --tile",
                 report->instances - report->whole_instances, cp_path_join(folder, "report.json").text);
+}
+
+static bool parse_shard(const char *text, int *shard, int *shards)
+{
+    char *slash, *end;
+    long index = strtol(text, &slash, 10);
+    if (slash == text || *slash != '/')
+        return false;
+    long count = strtol(slash + 1, &end, 10);
+    *shard = (int)index;
+    *shards = (int)count;
+    return !*end && index >= 0 && index < count && count <= 1000000;
 }
 
 static cp_status build(cli_call *call, const cp_dataset *dataset, cp_error *error)
@@ -45,6 +64,14 @@ static cp_status build(cli_call *call, const cp_dataset *dataset, cp_error *erro
                                 .warn = cli_warn,
                                 .warn_user = call};
     cli_size(call, "--tile", &options.tile.width, &options.tile.height);
+    cp_path shard_folder;
+    if (cli_given(call, "--shard") &&
+        parse_shard(cli_text(call, "--shard"), &options.shard, &options.shards)) {
+        char name[48];
+        snprintf(name, sizeof name, CP_SHARD_FOLDER, options.shard, options.shards);
+        shard_folder = cp_path_join(options.folder, name);
+        options.folder = shard_folder.text;
+    }
     cp_build_report report;
     cp_status status = cp_build(dataset, &options, &report, error);
     if (status == CP_OK)
@@ -65,6 +92,9 @@ static cp_status run(cli_call *call, cp_error *error)
     if (bakes && cli_given(call, "--max-side"))
         return cli_wrong_call(call, error,
                               "--max-side does not go with --config; put a Resize in the pipeline");
+    if (cli_given(call, "--shard") && !parse_shard(cli_text(call, "--shard"), &(int){0}, &(int){0}))
+        return cli_wrong_call(call, error, "--shard takes I/N with I from 0 to N-1, such as 0/8, not '%s'",
+                              cli_text(call, "--shard"));
     return with_dataset(call, build, error);
 }
 
@@ -86,6 +116,7 @@ const cli_command build_command = {
                    .help = "write samples of this pipeline instead; those over a bound are still cut"},
                   {"--repeat", FLAG_INT, "N", "samples for each image, with --config", "1", .min = 1,
                    .max = 1e6},
+                  {"--shard", FLAG_TEXT, "I/N", .help = "make only part I, from 0, of N; `merge` joins them"},
                   SEED_FLAG,
                   EXACT_FLAG,
                   {"--quality", FLAG_INT, "Q", "of the JPEGs that are written", "95", .min = 1, .max = 100},
@@ -93,4 +124,24 @@ const cli_command build_command = {
                   {0}},
               dataset_flags},
     .run = run,
+};
+
+static cp_status merge(cli_call *call, cp_error *error)
+{
+    cp_build_report report;
+    cp_status status = cp_merge_shards(call->operands[0], cli_given(call, "--force"), &report, error);
+    if (status == CP_OK)
+        print_report(call, &report, call->operands[0]);
+    cp_buffer_free(&report.unfit);
+    return status;
+}
+
+const cli_command merge_command = {
+    .name = "merge",
+    .operands = "DIR",
+    .summary = "Join the shards of a build",
+    .details = "DIR gets the set that one build would have written. Its shard folders can then be removed.",
+    .example = "bounded",
+    .flags = {(const cli_flag[]){FORCE_FLAG, {0}}},
+    .run = merge,
 };
