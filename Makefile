@@ -52,21 +52,21 @@ KERNEL_OBJECTS := $(call objects,src/model/cpu/kernels)
 AVX2_OBJECTS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),$(KERNEL_OBJECTS:.o=.avx2.o))
 DET_OBJECTS := $(call objects,src/model src/model/cpu src/model/gpu src/model/selftest) $(KERNEL_OBJECTS) $(AVX2_OBJECTS)
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_DNNL),tests/model/test_*.c)))
-C_FILES = $(shell find include src cuda tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
+C_FILES = $(shell find include src cuda mpi tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: all list-python deps demo test test-unit lint format bench install clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include cuda/cuda.mk tests/cuda/host.mk tests/faults/faults.mk tests/fuzz/fuzz.mk bench/gpu/bundle.mk
+include cuda/cuda.mk mpi/mpi.mk tests/cuda/host.mk tests/faults/faults.mk tests/fuzz/fuzz.mk bench/gpu/bundle.mk
 
-all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) $(CUDA_MODULE)
+all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) $(CUDA_MODULE) $(MPI_MODULE)
 	@$(if $(HAVE_DNNL),:,echo 'oneDNN is not found, so cocodet is left out; `make deps` installs it')
 
 # What setup.py builds and packs.
 list-python:
-	@echo libcocoprep.so $(PRODUCTS) $(notdir $(CUDA_MODULE))
+	@echo libcocoprep.so $(PRODUCTS) $(notdir $(CUDA_MODULE) $(MPI_MODULE))
 
 deps:
 	@sh scripts/deps.sh $(if $(filter lint format,$(MAKECMDGOALS)),lint) $(if $(filter fuzz test-fuzz,$(MAKECMDGOALS)),fuzz)
@@ -149,7 +149,7 @@ install: all
 		sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
 			scripts/$$name.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/$$name.pc"; \
 	done
-	$(if $(CUDA_MODULE),install -m 644 $(CUDA_MODULE) "$(DESTDIR)$(LIBDIR)")
+	$(if $(CUDA_MODULE)$(MPI_MODULE),install -m 644 $(CUDA_MODULE) $(MPI_MODULE) "$(DESTDIR)$(LIBDIR)")
 
 clean:
 	rm -rf build

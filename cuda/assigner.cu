@@ -97,7 +97,7 @@ static __global__ void settle_claims(IN_PLACE loss_problem p)
 }
 
 /* One block counts the positives, and lists those that get a mask loss. */
-static __global__ void __launch_bounds__(MOST_THREADS) list_positives(IN_PLACE loss_problem p)
+static __global__ void __launch_bounds__(MOST_THREADS) list_positives(IN_PLACE loss_problem p, double *shared)
 {
     const cp_batch &batch = p.step->batch;
     const cd_loss_options &options = p.step->options;
@@ -129,9 +129,16 @@ static __global__ void __launch_bounds__(MOST_THREADS) list_positives(IN_PLACE l
     unmatched = block_sum(unmatched);
     if (threadIdx.x == 0) {
         p.results->losses = {0, 0, 0, 0, positives, unmatched};
-        p.results->per_iou = (float)(1 / CP_MAX(ious, 1));
         p.results->masks = p.work.first_of[p.images] = masks;
+        shared[0] = ious;
+        shared[1] = masks;
     }
+}
+
+static __global__ void settle_normalizers(cd_gpu_results *results, const double *shared)
+{
+    results->per_iou = (float)(1 / CP_MAX(shared[0], 1));
+    results->all_masks = max((int)shared[1], 1);
 }
 
 void cd_cuda_assign(cd_device *device, const cd_head *head)
@@ -140,5 +147,8 @@ void cd_cuda_assign(cd_device *device, const cd_head *head)
     LAUNCH_FOR_EACH(device, prepare_priors, p.images * p.priors, p);
     LAUNCH_FOR_EACH(device, claim_priors, device->capacity.instances * THREADS, p);
     LAUNCH_FOR_EACH(device, settle_claims, p.images * p.priors, p);
-    LAUNCH(device, list_positives, 1, MOST_THREADS, p);
+    LAUNCH(device, list_positives, 1, MOST_THREADS, p, device->layout.shared);
+    if (cd_has_team(&device->capacity))
+        cd_cuda_sum(device, device->layout.shared, 2, true);
+    LAUNCH(device, settle_normalizers, 1, 1, p.results, device->layout.shared);
 }

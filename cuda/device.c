@@ -71,6 +71,8 @@ bool cd_cuda_fetch(cd_device *device, void *host, const void *from, size_t bytes
 static void close_device(cd_device *device)
 {
     if (device->stream) {
+        cd_cuda_enter(device);
+        cd_cuda_leave(device);
         cd_cuda_unpin_all(device);
         for (int i = 0; i < CD_BINDINGS; i++)
             cd_cuda_unbind(device, &device->bindings[i]);
@@ -120,6 +122,8 @@ static void take_block(cd_device *device, size_t bytes)
 {
     cudaError_t result = cudaMalloc(&device->block, bytes);
     size_t free_bytes, total_bytes;
+    if (result != cudaSuccess)
+        (void)cudaGetLastError(); /* or a smaller try would find it after its first kernel */
     if (result == cudaErrorMemoryAllocation && CD_CUDA(device, cudaMemGetInfo, &free_bytes, &total_bytes))
         cd_cuda_fail(device, CP_ERROR_MEMORY,
                      "out of memory for the model's %s, with %s free of %s; free some, or use --amp or a "
@@ -162,6 +166,7 @@ static cp_status open_device(const cd_capacity *capacity, size_t bytes, cd_devic
         device->host->class_of_label = (int *)(device->host + 1);
         take_block(device, bytes);
     }
+    cd_cuda_join(device);
     *block = device->block;
     return status_of(device, error);
 }
@@ -194,6 +199,11 @@ static void clear(cd_device *device, float *floats, size_t count)
     cd_cuda_zero(device, floats, count * sizeof *floats);
 }
 
+static void sum_over_ranks(cd_device *device, float *floats, size_t count)
+{
+    cd_cuda_sum(device, floats, count, false);
+}
+
 const cd_backend cd_cuda_backend = {
     .channels_last = true,
     .device_runtime_bytes = CD_GPU_RUNTIME_BYTES,
@@ -206,6 +216,7 @@ const cd_backend cd_cuda_backend = {
     .write = write_floats,
     .read = read_floats,
     .clear = clear,
+    .sum_over_ranks = sum_over_ranks,
     .load = cd_cuda_load,
     .pin = cd_cuda_pin,
     .unpin_all = cd_cuda_unpin_all,

@@ -34,6 +34,7 @@ typedef struct {
     cd_gpu_step step;
     cd_gpu_results results;
     cd_run runs[CD_GPU_RUNS];
+    double exchange[1 << 17]; /* for sums through MPI */
     int *class_of_label;
 } cd_host_side;
 
@@ -49,6 +50,11 @@ struct cd_device {
     cd_host_side *host;
     void *pins[CD_MOST_PINS];
     int pin_count;
+    struct {
+        void *library, *ranks; /* the communicator is NULL if sums go through the host */
+        int (*sum)(const void *from, void *to, size_t count, int type, int op, void *ranks,
+                   cudaStream_t stream);
+    } nccl;
 
     int current;            /* which of the layout's batches is in use */
     const cp_batch *staged; /* the host's batch that is going into the other */
@@ -92,6 +98,11 @@ void cd_cuda_bind(cd_device *device, cd_shape shape, bool training);
 void cd_cuda_unbind(cd_device *device, cd_binding *binding);
 void cd_cuda_begin_step(cd_device *device, bool updates);
 void cd_cuda_end_step(cd_device *device);
+
+/* collective.c */
+void cd_cuda_join(cd_device *device);
+void cd_cuda_leave(cd_device *device);
+void cd_cuda_sum(cd_device *device, void *values, size_t count, bool doubles); /* in place, in stream order */
 
 /* upload.c */
 void cd_cuda_pin(cd_device *device, void *buffer, size_t bytes);

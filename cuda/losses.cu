@@ -73,7 +73,7 @@ static __global__ void total_losses(IN_PLACE loss_problem p, int parts)
     if (threadIdx.x == 0) {
         p.results->losses.loss_cls = classes * p.results->per_iou;
         p.results->losses.loss_bbox = boxes * p.results->per_iou;
-        p.results->losses.loss_mask = masks * CD_MASK_LOSS_WEIGHT / max(p.results->masks, 1);
+        p.results->losses.loss_mask = masks * CD_MASK_LOSS_WEIGHT / p.results->all_masks;
     }
 }
 

@@ -195,7 +195,7 @@ static __device__ __forceinline__ void measure_dice(const loss_problem &p, int n
     }
     overlap = block_sum(overlap);
     sizes = block_sum(sizes) + 2 * CD_DICE_EPSILON;
-    float scale = CD_MASK_LOSS_WEIGHT * loss_scale(p) / (float)p.results->masks;
+    float scale = CD_MASK_LOSS_WEIGHT * loss_scale(p) / (float)p.results->all_masks;
     own.by_score = scale * 4 * overlap / (sizes * sizes);
     own.by_target = scale * -2 / sizes;
     if (threadIdx.x == 0) {

@@ -21,11 +21,26 @@ static __global__ void sum_moments(column_sums plan, cd_tensor in)
     });
 }
 
-static __global__ void settle_statistics(column_sums plan, cd_call call, int repeats)
+/* For the ranks, which have origins of their own: plain sums, as doubles, and then the count of pixels. */
+static __global__ void share_moments(column_sums plan, cd_tensor in, double *shared)
 {
-    int c = warps_channel();
+    int c = warps_channel(), channels = plan.blocks * CD_BLOCK;
+    double sum = column_total(plan, 0), squares = column_total(plan, 1);
+    if (!leads_warp())
+        return;
+    double origin = element(in, typical_row(in), c);
+    shared[c] = sum + origin * plan.rows;
+    shared[channels + c] = squares + origin * (2 * sum + origin * plan.rows);
+    if (c == 0)
+        shared[2 * channels] = plan.rows;
+}
+
+/* `shared` is NULL for a lone process. */
+static __global__ void settle_statistics(column_sums plan, cd_call call, int repeats, const double *shared)
+{
+    int c = warps_channel(), channels = plan.blocks * CD_BLOCK;
     float count = (float)plan.rows, shift = 0, squares = 0;
-    if (call.training) {
+    if (call.training && !shared) {
         shift = column_total(plan, 0) / count;
         squares = column_total(plan, 1) / count;
     }
@@ -36,6 +51,12 @@ static __global__ void settle_statistics(column_sums plan, cd_call call, int rep
     if (call.training && real) {
         mean = element(call.in[0], typical_row(call.in[0]), c) + shift;
         variance = squares - shift * shift;
+        if (shared) {
+            double pixels = shared[2 * channels], precise = shared[c] / pixels;
+            count = (float)pixels;
+            mean = (float)precise;
+            variance = (float)(shared[channels + c] / pixels - precise * precise);
+        }
         variance = variance < 0 ? 0 : variance;
         for (int i = 0; i < repeats; i++) {
             call.mean[c] += CD_NORM_MOMENTUM * (mean - call.mean[c]);
@@ -78,13 +99,29 @@ static __global__ void activate(cd_call call)
     }
 }
 
-void cd_cuda_norm_forward(cd_device *device, const cd_call *call)
+static double *shared_by_ranks(const cd_device *device, const cd_call *call)
+{
+    return call->training && cd_has_team(&device->capacity) ? device->layout.shared : NULL;
+}
+
+static void find_statistics(cd_device *device, const cd_call *call)
 {
     column_sums plan = plan_sums(device, call->in[0]);
+    double *shared = shared_by_ranks(device, call);
     if (call->training)
         LAUNCH(device, sum_moments, plan.grid(), THREADS, plan, call->in[0]);
-    LAUNCH(device, settle_statistics, plan.total_grid(), THREADS, plan, for_kernel(call),
-           call->node->repeats);
+    if (shared) {
+        LAUNCH(device, share_moments, plan.total_grid(), THREADS, plan, call->in[0], shared);
+        cd_cuda_sum(device, shared, 2 * plan.blocks * CD_BLOCK + 1, true);
+    }
+    LAUNCH(device, settle_statistics, plan.total_grid(), THREADS, plan, for_kernel(call), call->node->repeats,
+           shared);
+}
+
+void cd_cuda_norm_forward(cd_device *device, const cd_call *call)
+{
+    if (!call->replay)
+        find_statistics(device, call);
     LAUNCH_FOR_EACH(device, activate, octets_of(call->out), for_kernel(call));
 }
 
@@ -111,7 +148,7 @@ static __global__ void sum_gradients(column_sums plan, cd_call call)
     });
 }
 
-static __global__ void settle_gradients(column_sums plan, cd_call call, float *means)
+static __global__ void settle_gradients(column_sums plan, cd_call call, float *means, double *shared)
 {
     int c = warps_channel();
     float by_shift = column_total(plan, 0), by_gain = column_total(plan, 1);
@@ -121,6 +158,18 @@ static __global__ void settle_gradients(column_sums plan, cd_call call, float *m
     call.weight_gradient[c] += by_gain;
     means[c] = by_shift / (float)plan.rows;
     means[plan.blocks * CD_BLOCK + c] = by_gain / (float)plan.rows;
+    if (!shared)
+        return;
+    shared[c] = by_shift;
+    shared[plan.blocks * CD_BLOCK + c] = by_gain;
+    if (c == 0)
+        shared[2 * plan.blocks * CD_BLOCK] = plan.rows;
+}
+
+static __global__ void take_shared_means(const double *shared, int count, float *means)
+{
+    FOR_EACH (i, count)
+        means[i] = (float)(shared[i] / shared[count]);
 }
 
 static __global__ void spread_gradients(cd_call call, const float *means)
@@ -141,8 +190,14 @@ void cd_cuda_norm_backward(cd_device *device, const cd_call *call)
 {
     column_sums plan = plan_sums(device, call->in[0]);
     LAUNCH(device, sum_gradients, plan.grid(), THREADS, plan, for_kernel(call));
+    double *shared = shared_by_ranks(device, call);
     LAUNCH(device, settle_gradients, plan.total_grid(), THREADS, plan, for_kernel(call),
-           device->layout.totals);
+           device->layout.totals, shared);
+    if (shared) {
+        int count = 2 * plan.blocks * CD_BLOCK;
+        cd_cuda_sum(device, shared, count + 1, true);
+        LAUNCH_FOR_EACH(device, take_shared_means, count, shared, count, device->layout.totals);
+    }
     LAUNCH_FOR_EACH(device, spread_gradients, octets_of(call->in[0]), for_kernel(call),
                     device->layout.totals);
 }

@@ -104,6 +104,10 @@ typedef struct cd_train_options {
     bool crowds_as_instances;
     uint8_t bit_depth;
     cp_wrong_size wrong_size;
+
+    bool largest_batch; /* in place of batch_size: the most that fit without micro-batches */
+    bool distributed;   /* under mpirun or srun, the processes make one run; rank 0 writes and reports */
+    char spare[6];
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 
@@ -121,13 +125,14 @@ typedef struct cd_memory_plan {
     /* On a GPU: the weights, the optimiser, the activations, the workspace and an allowance. Else 0. */
     size_t device_bytes, device_runtime_bytes;
     const char *device, *precision; /* as chosen: "cuda:0" and "bfloat16" */
+    const char *rung; /* how it fits: "keep activations", "recompute all, micro-batches of 2", ... */
 } cd_memory_plan;
 
 /* Reads the data, makes the checks and plans the memory. It writes nothing, and takes little. */
 CP_API cp_status cd_trainer_open(const cd_train_options *options, cd_trainer **trainer, cp_error *error);
 CP_API const cd_memory_plan *cd_trainer_plan(const cd_trainer *trainer);
 
-/* Trains to the end; call it once. It refuses a plan that does not fit. If stopped, it saves first. */
+/* Trains to the end; call it once. It refuses if no rung fits. If stopped, it saves first. */
 CP_API cp_status cd_trainer_run(cd_trainer *trainer, cp_error *error);
 CP_API void cd_trainer_close(cd_trainer *trainer);
 

@@ -182,6 +182,11 @@ typedef struct cp_loader_options {
     bool group_by_aspect_ratio; /* batches are all landscape or all portrait, but for one of leftovers */
     int min_size;               /* leave out images with a shorter side */
     double oversample_thr; /* repeat the images of classes that are in a smaller share of them than this */
+
+    /* Deal the samples of each step so that ranks get similar numbers of instances, by those of their images.
+     * Grouping and several views leave it off. */
+    bool balance_ranks;
+    char spare[7];
 } cp_loader_options;
 #define CP_LOADER_OPTIONS_INIT CP_OPTIONS_INIT(cp_loader_options)
 

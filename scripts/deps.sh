@@ -25,6 +25,8 @@ fi
 need g++ compiles c++ cstdio
 need libcmocka-dev pkg-config --exists cmocka
 need libdnnl-dev compiles c dnnl.h
+need libopenmpi-dev pkg-config --exists ompi-c
+need openmpi-bin command -v mpirun
 need python3 command -v python3
 case " $* " in *" lint "*)
     need clang-format command -v clang-format
@@ -44,8 +46,8 @@ if ! command -v apt-get >/dev/null; then
     cat >&2 <<TEXT
 Missing, by their Debian names:$missing
 Without apt, install them with one of these:
-  dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libcmocka-devel onednn-devel python3
-  pacman -S gcc pkgconf libjpeg-turbo libpng cjson cmocka onednn python
+  dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libcmocka-devel onednn-devel openmpi-devel python3
+  pacman -S gcc pkgconf libjpeg-turbo libpng cjson cmocka onednn openmpi python
 TEXT
     exit 1
 fi

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,9 @@ needs_shared = unittest.skipUnless((SHARED / "data").is_dir(), "no real datasets
 without_sanitizers = unittest.skipIf(SANITIZED, "not meaningful under a sanitizer")
 
 needs_cocodet = unittest.skipUnless((BUILD / "cocodet").exists(), "cocodet is not built; it needs oneDNN")
+needs_mpi = unittest.skipUnless(
+    (BUILD / "libcocodet-mpi.so").exists() and shutil.which("mpirun"), "Open MPI is not installed"
+)
 
 # ThreadSanitizer cannot see OpenMP's barriers, so under it only the loaders' threads run beside the trainer.
 TOOL_THREADS = ("--threads", 1 if os.environ.get("SANITIZE") == "thread" else 2)
@@ -36,6 +40,21 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "python"), o
 sys.path.insert(0, str(ROOT / "python"))
 
 
+def mpirun(ranks):
+    """The words that start ranks here, with nothing but loopback and shared memory between them."""
+    settings = {"btl": "self,vader", "pml": "ob1", "oob_tcp_if_include": "lo", "mpi_yield_when_idle": "1"}
+    words = ["mpirun", "-n", str(ranks), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    words += [word for setting in settings.items() for word in ("--mca", *setting)]
+    # Open MPI keeps memory to the end.
+    return [*words, "-x", "ASAN_OPTIONS=exitcode=99:detect_leaks=0"]
+
+
+def read_log(path):
+    """A run's log, without its times."""
+    lines = [json.loads(line) for line in Path(path).read_text().splitlines()]
+    return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]
+
+
 def read_json(path):
     return json.loads(Path(path).read_text())
 
@@ -49,15 +68,26 @@ class ToolTest(unittest.TestCase):
     def command(self, *words, tool="cocoprep"):
         return [str(word) for word in (BUILD / tool, *words)]
 
-    def call(self, *words, status=0, tool="cocoprep", **options):
+    def call(self, *words, status=0, tool="cocoprep", ranks=1, **options):
+        launcher = mpirun(ranks) if ranks > 1 else []
         done = subprocess.run(
-            self.command(*words, tool=tool), capture_output=True, text=True, cwd=self.dir, **options
+            launcher + self.command(*words, tool=tool),
+            capture_output=True,
+            text=True,
+            cwd=self.dir,
+            **options,
         )
-        self.assertEqual(done.returncode, status, done.stderr)
+        self.assertIn(done.returncode, status if isinstance(status, tuple) else (status,), done.stderr)
         return done
 
     def report(self, *words, **options):
         return json.loads(self.call(*words, "--json", **options).stdout)
+
+    def assert_same_steps(self, ours, theirs, tolerance):
+        self.assertEqual(len(ours), len(theirs))
+        for own, other in zip(ours, theirs):
+            for key, value in other.items():
+                self.assertAlmostEqual(own[key], value, delta=tolerance * value, msg=key)
 
     def write_json(self, name, value):
         (self.dir / name).write_text(json.dumps(value))

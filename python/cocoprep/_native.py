@@ -53,6 +53,7 @@ class cp_loader_options(ctypes.Structure):
         (c_bool, "rotated_boxes filter_empty_gt group_by_aspect_ratio"),
         (c_int, "min_size"),
         (c_double, "oversample_thr"),
+        (c_bool, "balance_ranks"),
     )
 
 

@@ -105,15 +105,12 @@ void cp_batch_buffer_free(cp_batch_buffer *batch)
 void cp_batch_begin(cp_batch_buffer *batch, cp_epoch_order *order, cp_position start, int size,
                     bool last_in_epoch)
 {
-    const cp_loader_options *options = &batch->format->options;
-    cp_position at = {start.epoch, start.position + (uint64_t)options->rank};
     batch->start = start;
     batch->view.epoch = start.epoch;
     batch->view.size = size;
     batch->view.last_in_epoch = last_in_epoch;
     for (cp_batch_sample *sample = batch->samples; sample < batch->samples + size; sample++) {
-        sample->turn = cp_epoch_turn(order, at);
-        at.position += (uint64_t)options->world_size;
+        sample->turn = cp_epoch_turn(order, start, size, (int)(sample - batch->samples));
         sample->turn.failed = sample->failed;
         sample->attempt = 0;
         sample->planned = sample->fatal = false;

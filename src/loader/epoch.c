@@ -74,6 +74,13 @@ static size_t grouping_entries(const cp_epoch_list *list, const cp_loader_option
                                           : 0;
 }
 
+static size_t deal_entries(const cp_loader_options *options, int views)
+{
+    bool deals =
+        options->balance_ranks && options->world_size > 1 && !options->group_by_aspect_ratio && views == 1;
+    return deals ? ((size_t)options->batch_size + 1) * (size_t)options->world_size : 0;
+}
+
 static cp_status fill_list(const cp_dataset *dataset, const cp_loader_options *options, int views,
                            class_tally *classes, cp_epoch_list *list, cp_error *error)
 {
@@ -93,7 +100,8 @@ static cp_status fill_list(const cp_dataset *dataset, const cp_loader_options *o
     if (!(list->images = cp_alloc(list->count, sizeof *list->images)))
         return cp_fail_memory(error, "the epoch's list");
     add_images(dataset, options, classes, passed, list);
-    list->bytes = (list->count + grouping_entries(list, options)) * sizeof *list->images;
+    list->bytes = (list->count + grouping_entries(list, options)) * sizeof *list->images +
+                  deal_entries(options, views) * sizeof(cp_keyed);
     return CP_OK;
 }
 
@@ -112,6 +120,9 @@ cp_status cp_epoch_list_make(const cp_dataset *dataset, const cp_loader_options 
 
 bool cp_epoch_order_reserve(cp_epoch_order *order)
 {
+    size_t entries = deal_entries(order->options, order->sampler->pipeline->views);
+    if (entries)
+        return (order->deal = cp_alloc(entries, sizeof *order->deal));
     if (!order->options->group_by_aspect_ratio)
         return true;
     order->grouped = cp_alloc(grouping_entries(order->list, order->options), sizeof *order->grouped);
@@ -152,9 +163,39 @@ static void group(cp_epoch_order *order, uint64_t epoch)
     order->current = true;
 }
 
-/* An image's views all go to one rank, which can then merge its results. */
-cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position at)
+/* Round by round, the most crowded image left goes to the rank that has the fewest instances. Returns this
+ * rank's offset from the step's start. */
+static uint32_t deal_round(cp_epoch_order *order, cp_position start, int size, int round)
 {
+    uint32_t ranks = (uint32_t)order->options->world_size, count = (uint32_t)size * ranks, own = 0;
+    cp_keyed *loads = order->deal, *samples = loads + ranks;
+    if (round == 0) {
+        for (uint32_t i = 0; i < count; i++) {
+            const cp_image *image =
+                &order->sampler->dataset->images[image_at(order, start.epoch, start.position + i)];
+            samples[i] = (cp_keyed){-(double)image->count, i};
+        }
+        cp_sort_keyed(samples, count);
+        for (uint32_t rank = 0; rank < ranks; rank++)
+            loads[rank] = (cp_keyed){0, rank};
+    }
+    cp_sort_keyed(loads, ranks);
+    samples += (size_t)round * ranks;
+    for (uint32_t i = 0; i < ranks; i++) {
+        loads[i].key -= samples[i].key;
+        if (loads[i].index == (uint32_t)order->options->rank)
+            own = samples[i].index;
+    }
+    return own;
+}
+
+/* An image's views all go to one rank, which can then merge its results. */
+cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position start, int size, int number)
+{
+    const cp_loader_options *options = order->options;
+    cp_position at = start;
+    at.position += order->deal ? deal_round(order, start, size, number)
+                               : (uint64_t)number * (uint64_t)options->world_size + (uint64_t)options->rank;
     uint64_t ranks = (uint64_t)order->options->world_size, views = (uint64_t)order->sampler->pipeline->views,
              of_rank = at.position / ranks;
     if (order->grouped && !(order->current && order->epoch == at.epoch))

@@ -2,6 +2,7 @@
 #ifndef CP_LOADER_EPOCH_H
 #define CP_LOADER_EPOCH_H
 
+#include "base/sort.h"
 #include "loader/sampler.h"
 
 /* The images that pass the filters, each as often as it is repeated, in the file's order. */
@@ -25,11 +26,13 @@ typedef struct {
     uint32_t *grouped;
     bool current;
     uint64_t epoch;
+    cp_keyed *deal; /* room for a step's samples and for the ranks, if they are balanced */
 } cp_epoch_order;
 
-/* Takes `grouped`, if it is needed; free that when done. */
+/* Takes `grouped` and `deal`, if they are needed; free those when done. */
 bool cp_epoch_order_reserve(cp_epoch_order *order);
 
-cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position at);
+/* This rank's turn `number` of the `size` that it has in the step at `start`. Ask for them in order. */
+cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position start, int size, int number);
 
 #endif

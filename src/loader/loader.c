@@ -125,6 +125,7 @@ void cp_loader_close(cp_loader *loader)
     free(loader->workers);
     free(loader->health);
     free(loader->order.grouped);
+    free(loader->order.deal);
     free(loader->format.list.images);
     free(loader);
 }

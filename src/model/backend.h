@@ -7,6 +7,7 @@
 #include "model/head.h"
 #include "model/mask_runs.h"
 #include "model/suppression.h"
+#include "model/team.h"
 
 typedef struct cd_device cd_device;
 
@@ -15,14 +16,20 @@ typedef struct {
     const cd_graph *graph;
     cd_shape training, predicting;
     int threads;
-    int candidates; /* for each level, before NMS */
+    int candidates;      /* for each level, before NMS */
+    const cd_team *team; /* norms and losses are normalised over all its ranks; may be NULL */
 
     /* The CPU reads none of the rest. */
     size_t labels, instances, mask_bytes; /* of the dataset, and of a training batch */
     cd_precision precision;               /* of feature maps and their gradients */
     int card;
-    bool no_graph;
+    bool no_graph, shares_card;
 } cd_capacity;
+
+static inline bool cd_has_team(const cd_capacity *capacity)
+{
+    return capacity->team && capacity->team->mpi;
+}
 
 /* One node's tensors. Backward overwrites the gradients of inputs, and adds to those of parameters. A norm's
  * second input simply shares its output's gradient, so is not written. */
@@ -30,6 +37,7 @@ typedef struct {
     const cd_node *node;
     size_t node_number;
     bool training;
+    bool replay; /* a forward pass again: `saved` is filled, and the statistics have moved already */
     cd_tensor in[CD_MAX_INPUTS], out, in_gradient[CD_MAX_INPUTS], out_gradient;
     float *weight, *bias, *mean, *variance, *weight_gradient, *bias_gradient;
     float *saved; /* from forward to backward: two floats for each image and padded channel */
@@ -45,7 +53,7 @@ typedef struct {
     int top_k;     /* the most positives of an instance */
     int max_masks; /* in a batch; 0 for all */
     cp_random random;
-    float loss_scale; /* for float16: the gradients come out times this; 0 for none */
+    float loss_scale; /* the gradients come out times this; 0 for none */
 } cd_loss_options;
 
 enum { CD_MAX_TOP_K = 32 };
@@ -62,7 +70,7 @@ typedef struct {
     float max_norm;                  /* 0 for no clipping */
     float average_momentum;
     int64_t step;     /* from 1 */
-    float loss_scale; /* as the losses had it */
+    float loss_scale; /* for float16: what to divide the gradients by; 0 for none */
 } cd_update;
 
 typedef struct {
@@ -96,6 +104,7 @@ typedef struct {
     void (*write)(cd_device *device, float *to, const float *host, size_t count);
     void (*read)(cd_device *device, float *host, const float *from, size_t count);
     void (*clear)(cd_device *device, float *floats, size_t count);
+    void (*sum_over_ranks)(cd_device *device, float *floats, size_t count);
 
     /* Takes uint8 NCHW images with packed masks at CD_TARGET_STRIDE, which stay valid until `wait`. */
     void (*load)(cd_device *device, const cp_batch *batch, const cd_normalization *normalization,

@@ -60,6 +60,11 @@ cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline
     return status;
 }
 
+static cd_team team_of(const cd_detector *detector)
+{
+    return detector->team ? *detector->team : CD_ALONE;
+}
+
 cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, int threads,
                            bool exact, bool strict, cp_error *error)
 {
@@ -67,6 +72,8 @@ cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const ch
                                  .batch_size = 1,
                                  .threads = cp_divide_up(threads, 4),
                                  .mask_stride = CD_TARGET_STRIDE,
+                                 .rank = team_of(detector).rank,
+                                 .world_size = team_of(detector).size,
                                  .channel_order = detector->card->order,
                                  .no_shuffle = true,
                                  .no_cache = true,
@@ -192,18 +199,26 @@ cp_status cd_detector_run(cd_detector *detector, cd_engine *engine, const cd_sin
                           cp_error *error)
 {
     const pass p = {detector, engine, sinks, sink_count};
+    const cd_team team = team_of(detector);
     size_t images = cp_dataset_image_count(detector->dataset);
     cp_loader_seek(detector->loader, 0, 0);
-    for (size_t i = 0; i < images; i++) {
+    for (size_t first = 0; first < images; first += (size_t)team.size) {
         const cp_batch *batch;
         uint64_t replaced = cp_loader_counts(detector->loader)->replaced;
         CP_TRY(cp_loader_next(detector->loader, &batch, error));
-        /* An image that stands in for an unreadable one has its own turn. */
-        cp_status status =
-            cp_loader_counts(detector->loader)->replaced == replaced ? detect_image(&p, batch, error) : CP_OK;
+        /* An image that stands in for an unreadable one, or fills the last round, has its own turn. */
+        bool own =
+            cp_loader_counts(detector->loader)->replaced == replaced && first + (size_t)team.rank < images;
+        cp_status status = own ? detect_image(&p, batch, error) : CP_OK;
         cp_loader_release(detector->loader, batch);
         CP_TRY(status);
-        CP_TRY(cp_progress_report(&detector->events->progress, "predicting", i + 1, images, error));
+        for (const cd_sink *sink = sinks; sink < sinks + sink_count; sink++)
+            if (sink->end_round)
+                CP_TRY(sink->end_round(sink->context, error));
+        status = cp_progress_report(&detector->events->progress, "predicting",
+                                    CP_MIN(first + (size_t)team.size, images), images, error);
+        if (cd_team_largest(&team, status != CP_OK))
+            return status != CP_OK ? status : cp_fail(error, CP_STOPPED, "stopped by another rank");
     }
     return CP_OK;
 }
@@ -213,7 +228,8 @@ cp_status cd_detector_run(cd_detector *detector, cd_engine *engine, const cd_sin
 typedef struct {
     const cd_detector *detector;
     cp_evaluator evaluator;
-    cp_objects objects; /* of one image */
+    cp_objects objects, received; /* of one image each */
+    uint32_t image;               /* of `objects`, once they are complete; else CP_NO_NAME */
 } scoring;
 
 static cp_status collect(void *context, const cp_image *image, const cd_detection *detection,
@@ -239,17 +255,51 @@ static cp_status collect(void *context, const cp_image *image, const cd_detectio
     return s->objects.shapes.failed ? cp_fail_memory(error, "detections") : CP_OK;
 }
 
-static cp_status match(void *context, const cp_image *image, cp_error *error)
+static cp_status end_image(void *context, const cp_image *image, cp_error *error)
+{
+    (void)error;
+    scoring *s = context;
+    s->image = cp_name_find(&s->evaluator.truth->image_ids, cp_dataset_text(s->detector->dataset, image->id));
+    return CP_OK;
+}
+
+/* Sends one rank's detections to the others, which take them into `objects`. */
+static cp_status pass_round(const cd_team *team, int from, uint32_t *image, cp_objects *objects,
+                            cp_error *error)
+{
+    uint64_t sizes[] = {*image, objects->count, objects->shapes.length};
+    team->mpi->broadcast(from, sizes, sizeof sizes);
+    if (from != team->rank) {
+        cp_buffer_cut(&objects->shapes, 0);
+        if (!CP_GROW(objects->items, objects->capacity, sizes[1] + 1) ||
+            !cp_buffer_reserve(&objects->shapes, sizes[2]))
+            return cp_fail_memory(error, "detections");
+        cp_buffer_cut(&objects->shapes, sizes[2]);
+    }
+    *image = (uint32_t)sizes[0];
+    objects->count = sizes[1];
+    team->mpi->broadcast(from, objects->items, objects->count * sizeof *objects->items);
+    team->mpi->broadcast(from, objects->shapes.data, sizes[2]);
+    return CP_OK;
+}
+
+/* Matching costs little beside predicting, so every rank matches all, and has the same scores. */
+static cp_status match(void *context, cp_error *error)
 {
     scoring *s = context;
-    uint32_t number =
-        cp_name_find(&s->evaluator.truth->image_ids, cp_dataset_text(s->detector->dataset, image->id));
-    size_t count = s->objects.count;
-    cp_status status =
-        number == CP_NO_NAME ? CP_OK : cp_evaluator_add(&s->evaluator, number, &s->objects, 0, count, error);
+    cd_team team = team_of(s->detector);
+    for (int rank = 0; rank < team.size; rank++) {
+        cp_objects *objects = rank == team.rank ? &s->objects : &s->received;
+        uint32_t image = s->image;
+        if (team.mpi)
+            CP_TRY(pass_round(&team, rank, &image, objects, error));
+        if (image != CP_NO_NAME)
+            CP_TRY(cp_evaluator_add(&s->evaluator, image, objects, 0, objects->count, error));
+    }
+    s->image = CP_NO_NAME;
     s->objects.count = 0;
     cp_buffer_cut(&s->objects.shapes, 0);
-    return status;
+    return CP_OK;
 }
 
 size_t cd_scoring_bytes(const cd_detector *detector, const cp_truth *truth)
@@ -257,16 +307,18 @@ size_t cd_scoring_bytes(const cd_detector *detector, const cp_truth *truth)
     size_t detections = (size_t)detector->test.max_detections, widest = 0;
     for (size_t i = 0; i < detector->dataset->usable_count; i++)
         widest = CP_MAX(widest, (size_t)detector->dataset->images[detector->dataset->usable[i]].info.width);
+    size_t held = team_of(detector).mpi ? 2 * detections : detections;
     /* One image's masks, at a run or two in every column, which only an untrained model comes near. */
-    return cp_evaluator_bytes(truth, detections) + (detections + truth->most_instances) * (256 + 16 * widest);
+    return cp_evaluator_bytes(truth, detections) + (held + truth->most_instances) * (256 + 16 * widest);
 }
 
 cp_status cd_detector_score(cd_detector *detector, cd_engine *engine, const cd_sink *sinks, size_t sink_count,
                             const cp_truth *truth, const cp_listener *listener, cd_scores *scores,
                             cp_error *error)
 {
-    scoring s = {.detector = detector};
-    cd_sink all[1 + CD_MAX_SINKS] = {{.detection = collect, .end_image = match, .context = &s}};
+    scoring s = {.detector = detector, .image = CP_NO_NAME};
+    cd_sink all[1 + CD_MAX_SINKS] = {
+        {.detection = collect, .end_image = end_image, .context = &s, .end_round = match}};
     for (size_t i = 0; i < sink_count; i++)
         all[1 + i] = sinks[i];
     cp_scores figures;
@@ -283,5 +335,6 @@ cp_status cd_detector_score(cd_detector *detector, cd_engine *engine, const cd_s
     }
     cp_evaluator_free(&s.evaluator);
     cp_objects_free(&s.objects);
+    cp_objects_free(&s.received);
     return status;
 }

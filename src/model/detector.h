@@ -14,6 +14,7 @@ typedef struct {
     const cd_card *card;
     cd_test_settings test;
     cd_events *events;
+    const cd_team *team; /* whose ranks share out the images; may be NULL */
 
     cp_pipeline *pipeline;
     cp_loader *loader;
@@ -39,6 +40,8 @@ typedef struct {
                            const cp_rle *mask, cp_error *error);
     cp_status (*end_image)(void *context, const cp_image *image, cp_error *error);
     void *context;
+    cp_status (*end_round)(void *context,
+                           cp_error *error); /* each rank has had its turn, with an image or none */
 } cd_sink;
 
 cp_status cd_detector_run(cd_detector *detector, cd_engine *engine, const cd_sink *sinks, size_t sink_count,

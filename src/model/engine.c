@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 
+enum { MPI_ALLOWANCE = 24 << 20, NCCL_ALLOWANCE = 512 << 20 };
+
 cd_shape cd_padded_shape(int batch, int height, int width)
 {
     return (cd_shape){batch, cp_divide_up(height, CD_LARGEST_STRIDE) * CD_LARGEST_STRIDE,
@@ -37,13 +39,14 @@ cp_status cd_engine_plan(cd_engine *engine, cp_error *error)
     const cd_capacity *capacity = &engine->capacity;
     if (capacity->training.batch)
         CP_TRY(cd_program_make(&engine->training, capacity->graph, capacity->training, capacity->precision,
-                               true, error));
+                               true, engine->recompute, error));
     if (capacity->predicting.batch)
         CP_TRY(cd_program_make(&engine->predicting, capacity->graph, capacity->predicting,
-                               capacity->precision, false, error));
+                               capacity->precision, false, CD_RECOMPUTE_NONE, error));
     engine->arena_bytes = CP_MAX(engine->training.arena_bytes, engine->predicting.arena_bytes);
     engine->workspace_bytes = cp_size_align(engine->backend->workspace_bytes(capacity), 256);
-    engine->runtime_bytes = engine->backend->runtime_bytes(capacity);
+    engine->runtime_bytes =
+        engine->backend->runtime_bytes(capacity) + (cd_has_team(capacity) ? MPI_ALLOWANCE : 0);
     carve(engine, NULL);
     return CP_OK;
 }
@@ -59,9 +62,15 @@ size_t cd_engine_host_bytes(const cd_engine *engine)
     return cp_size_add(engine->runtime_bytes, cd_on_gpu(engine) ? 0 : block_bytes(engine));
 }
 
+size_t cd_engine_device_allowance(const cd_engine *engine)
+{
+    bool may_use_nccl = cd_on_gpu(engine) && cd_has_team(&engine->capacity) && !engine->capacity.shares_card;
+    return engine->backend->device_runtime_bytes + (may_use_nccl ? NCCL_ALLOWANCE : 0);
+}
+
 size_t cd_engine_device_bytes(const cd_engine *engine)
 {
-    return cd_on_gpu(engine) ? cp_size_add(block_bytes(engine), engine->backend->device_runtime_bytes) : 0;
+    return cd_on_gpu(engine) ? cp_size_add(block_bytes(engine), cd_engine_device_allowance(engine)) : 0;
 }
 
 cp_status cd_engine_open(cd_engine *engine, cp_error *error)
@@ -88,6 +97,7 @@ typedef struct {
     float *weights;
     const cd_loss_options *options; /* NULL when predicting */
     const cd_update *update;        /* may be NULL */
+    bool adds;
 } run;
 
 static cd_tensor tensor_of(const run *r, int buffer)
@@ -125,6 +135,7 @@ static cd_call call_of(const run *r, const cd_instruction *instruction)
     cd_call call = {.node = node,
                     .node_number = instruction->node,
                     .training = r->options != NULL,
+                    .replay = instruction->action == CD_DO_REPLAY,
                     .out = tensor_of(r, instruction->out),
                     .out_gradient = tensor_of(r, instruction->out_gradient),
                     .weight = parameter_in(r, r->weights, node->weight),
@@ -146,7 +157,7 @@ static void execute(const run *r, const cd_instruction *instruction)
     const cd_backend *backend = r->engine->backend;
     cd_device *device = r->engine->device;
     cd_call call = call_of(r, instruction);
-    if (instruction->action == CD_DO_FORWARD) {
+    if (instruction->action == CD_DO_FORWARD || instruction->action == CD_DO_REPLAY) {
         backend->forward[call.node->op](device, &call);
     } else if (instruction->action == CD_DO_BACKWARD) {
         backend->backward[call.node->op](device, &call);
@@ -170,10 +181,10 @@ static cp_status run_program(run *r, cd_shape largest, const cp_batch *batch,
     const cd_backend *backend = engine->backend;
     backend->bind(engine->device, r->shape, r->options != NULL);
     backend->load(engine->device, batch, normalization, tensor_of(r, 0));
+    if (r->options && !r->adds)
+        backend->clear(engine->device, engine->weights.gradients, cd_trained_floats(engine->capacity.graph));
     if (backend->begin_step)
         backend->begin_step(engine->device, r->update != NULL);
-    if (r->options)
-        backend->clear(engine->device, engine->weights.gradients, cd_trained_floats(engine->capacity.graph));
     for (size_t i = 0; i < r->program->instruction_count; i++)
         execute(r, &r->program->instructions[i]);
     if (r->update)
@@ -187,7 +198,14 @@ cp_status cd_engine_start_step(cd_engine *engine, const cp_batch *batch,
                                const cd_normalization *normalization, const cd_loss_options *options,
                                const cd_update *update, cp_error *error)
 {
-    run r = {engine, &engine->training, .weights = engine->weights.weights, options, update};
+    run r = {engine, &engine->training, .weights = engine->weights.weights, options, update, false};
+    return run_program(&r, engine->capacity.training, batch, normalization, error);
+}
+
+cp_status cd_engine_add_step(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
+                             const cd_loss_options *options, cp_error *error)
+{
+    run r = {engine, &engine->training, .weights = engine->weights.weights, options, .adds = true};
     return run_program(&r, engine->capacity.training, batch, normalization, error);
 }
 

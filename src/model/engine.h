@@ -9,6 +9,7 @@ typedef struct {
     const cd_backend *backend;
     cd_capacity capacity;
     bool averages; /* keep a moving average of the weights */
+    cd_recompute recompute;
 
     cd_program training, predicting;
     size_t weight_bytes, optimizer_bytes, arena_bytes, workspace_bytes, runtime_bytes;
@@ -21,7 +22,7 @@ typedef struct {
 /* The shape that the network runs at: sides go up to a multiple of its largest stride. */
 cd_shape cd_padded_shape(int batch, int height, int width);
 
-/* Set the first three fields and zero the rest. Planning takes no device. Free the engine whatever happens.
+/* Set the first four fields and zero the rest. Planning takes no device. Free the engine whatever happens.
  */
 cp_status cd_engine_plan(cd_engine *engine, cp_error *error);
 cp_status cd_engine_open(cd_engine *engine, cp_error *error);
@@ -30,6 +31,7 @@ void cd_engine_free(cd_engine *engine);
 /* All that the plan comes to. */
 size_t cd_engine_host_bytes(const cd_engine *engine);
 size_t cd_engine_device_bytes(const cd_engine *engine);
+size_t cd_engine_device_allowance(const cd_engine *engine); /* the part of that which libraries take */
 
 static inline bool cd_on_gpu(const cd_engine *engine)
 {
@@ -41,6 +43,10 @@ static inline bool cd_on_gpu(const cd_engine *engine)
 cp_status cd_engine_start_step(cd_engine *engine, const cp_batch *batch,
                                const cd_normalization *normalization, const cd_loss_options *options,
                                const cd_update *update, cp_error *error);
+
+/* The same with no update, and its gradients are added to those that are there. */
+cp_status cd_engine_add_step(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
+                             const cd_loss_options *options, cp_error *error);
 
 /* With the averages if there are any. The head lasts until the engine's next use. */
 cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,

@@ -6,7 +6,7 @@
 
 void cd_emit(cd_events *events, cd_event event)
 {
-    if (events->on_event && !events->on_event(events->user, &event))
+    if (events->on_event && !(events->muted >> event.kind & 1) && !events->on_event(events->user, &event))
         events->stop_asked = true;
 }
 

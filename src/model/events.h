@@ -11,6 +11,7 @@ typedef struct {
     cd_event_fn on_event;
     void *user;
     bool stop_asked;
+    unsigned muted; /* a bit for each kind that is not passed on */
     cp_progress progress;
     cp_listener listener;
 } cd_events;

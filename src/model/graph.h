@@ -5,6 +5,7 @@
 #include "base/name_table.h"
 
 enum { CD_LEVELS = 3, CD_LARGEST_STRIDE = 32, CD_MAX_INPUTS = 4, CD_NONE = -1 };
+enum { CD_WIDEST_NORM = 2048 }; /* in channels */
 
 typedef enum {
     CD_OP_CONV,

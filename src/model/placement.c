@@ -57,12 +57,33 @@ static cp_status find_freest_card(cd_placement *placement, int *count, cp_error 
                : cp_fail(error, CP_ERROR_ARGUMENT, "no card has a compute capability of 7.5 or more");
 }
 
+static int local_ranks(const cd_placement *placement)
+{
+    return placement->request.team ? placement->request.team->local_size : 1;
+}
+
+/* The ranks of a machine take its cards in turn. */
+static cp_status find_own_card(cd_placement *placement, cp_error *error)
+{
+    const cd_gpu_module *module;
+    int count;
+    CP_TRY(cd_find_gpus(&module, &count, error));
+    placement->card = placement->request.team->local_rank % count;
+    placement->sharers = cp_divide_up(local_ranks(placement) - placement->card, count);
+    return find_card(placement, error);
+}
+
 static void choose_automatically(cd_placement *placement, cd_events *events)
 {
     cp_error reason;
-    int count;
-    if (find_freest_card(placement, &count, &reason) != CP_OK)
+    int count = 0;
+    bool several = local_ranks(placement) > 1;
+    if ((several ? find_own_card(placement, &reason) : find_freest_card(placement, &count, &reason)) !=
+        CP_OK) {
+        placement->card = CD_NONE;
         cd_note(events, "device auto: using the cpu, since %s", reason.message);
+    } else if (several)
+        cd_note(events, "device auto: the ranks of a machine take its cards in turn");
     else
         cd_note(events, "device auto: using cuda:%d, since it is %s", placement->card,
                 count == 1                  ? "the only card"
@@ -76,7 +97,9 @@ static cp_status choose_named_card(cd_placement *placement, cd_events *events, c
     if ((placement->card = card_named(device)) == CD_NONE)
         return cp_fail(error, CP_ERROR_ARGUMENT, "unknown device \"%s\"; use auto, cpu or cuda:N", device);
     cp_error reason;
-    if (find_card(placement, &reason) == CP_OK)
+    placement->sharers = local_ranks(placement);
+    bool in_turn = local_ranks(placement) > 1 && strcmp(device, "cuda") == 0;
+    if ((in_turn ? find_own_card(placement, &reason) : find_card(placement, &reason)) == CP_OK)
         return CP_OK;
     if (!placement->request.plan_only)
         return cp_fail(error, CP_ERROR_ARGUMENT, "device %s is not available: %s; or use --device cpu",
@@ -86,11 +109,16 @@ static cp_status choose_named_card(cd_placement *placement, cd_events *events, c
     return CP_OK;
 }
 
+cd_precision cd_half_precision(const cd_placement *placement)
+{
+    return placement->backend == &cd_absent_gpu_backend || cd_gpu_has_bfloat16(&placement->gpu) ? CD_BFLOAT16
+                                                                                                : CD_FLOAT16;
+}
+
 static cp_status choose_precision(cd_placement *placement, cd_events *events, cp_error *error)
 {
     const cd_device_request *request = &placement->request;
-    bool has_bfloat16 = placement->backend == &cd_absent_gpu_backend || cd_gpu_has_bfloat16(&placement->gpu);
-    cd_precision precision = !request->amp ? CD_FLOAT32 : has_bfloat16 ? CD_BFLOAT16 : CD_FLOAT16;
+    cd_precision precision = request->amp ? cd_half_precision(placement) : CD_FLOAT32;
     if (request->precision)
         for (precision = 0; strcmp(request->precision, cd_precision_names[precision]) != 0;)
             if (++precision == CD_PRECISIONS)
@@ -103,7 +131,7 @@ static cp_status choose_precision(cd_placement *placement, cd_events *events, cp
                     request->precision ? "--precision" : "--amp");
         return CP_OK;
     }
-    if (precision == CD_BFLOAT16 && !has_bfloat16)
+    if (precision == CD_BFLOAT16 && cd_half_precision(placement) != CD_BFLOAT16)
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "%s (%s) has no bfloat16; use --amp, which takes float16 there", placement->name,
                        placement->gpu.name);
@@ -114,8 +142,8 @@ static cp_status choose_precision(cd_placement *placement, cd_events *events, cp
 cp_status cd_choose_device(const cd_device_request *request, cd_events *events, cd_placement *placement,
                            cp_error *error)
 {
-    *placement = (cd_placement){*request, &cd_cpu_backend, "cpu", .card = CD_NONE};
-    if (!request->device || strcmp(request->device, "auto") == 0)
+    *placement = cd_on_the_cpu(request);
+    if (cd_is_automatic(request))
         choose_automatically(placement, events);
     else if (strcmp(request->device, "cpu") != 0)
         CP_TRY(choose_named_card(placement, events, error));
@@ -129,21 +157,30 @@ void cd_place_engine(const cd_placement *placement, cd_engine *engine)
     engine->backend = placement->backend;
     engine->capacity.precision = placement->precision;
     engine->capacity.card = placement->card;
-    engine->capacity.no_graph = placement->request.no_graph;
+    engine->capacity.no_graph = placement->request.no_graph || cd_has_team(&engine->capacity);
+    engine->capacity.shares_card = placement->sharers > 1;
+}
+
+size_t cd_device_room(const cd_placement *placement)
+{
+    const cd_device_request *request = &placement->request;
+    size_t free_bytes =
+        placement->gpu.knows_free ? placement->gpu.free_bytes / (size_t)placement->sharers : SIZE_MAX;
+    if (!request->memory)
+        return free_bytes;
+    return request->plan_only ? request->memory : CP_MIN(request->memory, free_bytes);
 }
 
 cp_status cd_check_device_fit(const cd_placement *placement, size_t planned, const char *remedy,
                               cp_error *error)
 {
-    size_t budget = placement->request.memory;
-    bool over_budget = budget && planned > budget;
-    if (!over_budget &&
-        (placement->request.plan_only || !placement->gpu.knows_free || planned <= placement->gpu.free_bytes))
+    size_t room = cd_device_room(placement);
+    if (planned <= room)
         return CP_OK;
     return cp_fail(error, CP_ERROR_MEMORY, "the plan needs %s on %s, and %s is %s; %s",
                    cp_format_size(planned).text, placement->name,
-                   over_budget ? "--device-memory" : "its free memory",
-                   cp_format_size(over_budget ? budget : placement->gpu.free_bytes).text, remedy);
+                   room == placement->request.memory ? "--device-memory" : "its free memory",
+                   cp_format_size(room).text, remedy);
 }
 
 size_t cd_device_bytes_taken(const cd_placement *placement)

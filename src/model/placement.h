@@ -2,6 +2,8 @@
 #ifndef CD_MODEL_PLACEMENT_H
 #define CD_MODEL_PLACEMENT_H
 
+#include <string.h>
+
 #include "model/engine.h"
 #include "model/events.h"
 #include "model/gpu/module.h"
@@ -13,7 +15,8 @@ typedef struct {
     const char *device, *precision;
     bool amp, no_graph;
     size_t memory;
-    bool plan_only; /* then the card need not be there */
+    bool plan_only;      /* then the card need not be there */
+    const cd_team *team; /* may be NULL */
 } cd_device_request;
 
 typedef struct {
@@ -23,7 +26,24 @@ typedef struct {
     int card;      /* CD_NONE for the CPU */
     cd_gpu gpu;    /* zeros unless the card is there */
     cd_precision precision;
+    int sharers; /* the ranks on the card */
 } cd_placement;
+
+static inline cd_placement cd_on_the_cpu(const cd_device_request *request)
+{
+    return (cd_placement){*request, &cd_cpu_backend, "cpu", .card = CD_NONE, .sharers = 1};
+}
+
+static inline bool cd_is_automatic(const cd_device_request *request)
+{
+    return !request->device || strcmp(request->device, "auto") == 0;
+}
+
+/* What --amp takes on a card. */
+cd_precision cd_half_precision(const cd_placement *placement);
+
+/* The budget, or this rank's share of what is free; SIZE_MAX if neither is known. */
+size_t cd_device_room(const cd_placement *placement);
 
 cp_status cd_choose_device(const cd_device_request *request, cd_events *events, cd_placement *placement,
                            cp_error *error);

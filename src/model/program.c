@@ -22,8 +22,12 @@ typedef struct {
     const cd_graph *graph;
     cd_shape shape;
     cd_precision precision;
+    bool *kept;       /* for each value: whether it stays from the forward pass to the backward */
+    int *buffer_of;   /* for each value: where it lies, or CD_NONE if it must be made again */
     int *gradient_of; /* for each value: the buffer that its gradient is gathering in */
     int *saved_by;    /* for each node */
+    size_t instruction_capacity, buffer_capacity;
+    bool failed; /* then the last instruction or buffer is written over */
 } scheduler;
 
 static int *output_at(cd_outputs *outputs, int number)
@@ -32,19 +36,22 @@ static int *output_at(cd_outputs *outputs, int number)
     return &lists[number / CD_LEVELS][number % CD_LEVELS];
 }
 
-static int new_buffer(const scheduler *s, int value, bool saved)
+static int new_buffer(scheduler *s, int value, bool saved)
 {
     cd_tensor tensor = cd_value_tensor(s->graph->values[value], s->shape);
     tensor.precision = s->precision;
     if (saved)
         tensor = (cd_tensor){NULL, tensor.batch, tensor.channels, 1, 2, CD_FLOAT32};
     size_t bytes = cp_size_align(cd_tensor_bytes(tensor), 256);
-    s->program->buffers[s->program->buffer_count] = (cd_buffer){value, bytes, .first = SIZE_MAX};
-    return (int)s->program->buffer_count++;
+    cd_program *program = s->program;
+    s->failed |= !CP_GROW(program->buffers, s->buffer_capacity, program->buffer_count + 1);
+    program->buffer_count += !s->failed;
+    program->buffers[program->buffer_count - 1] = (cd_buffer){value, bytes, .first = SIZE_MAX};
+    return (int)program->buffer_count - 1;
 }
 
 /* Marks the buffer as needed by the last instruction. */
-static int use(const scheduler *s, int buffer)
+static int use(scheduler *s, int buffer)
 {
     if (buffer != CD_NONE) {
         cd_buffer *used = &s->program->buffers[buffer];
@@ -54,16 +61,19 @@ static int use(const scheduler *s, int buffer)
     return buffer;
 }
 
-static cd_instruction *emit(const scheduler *s, cd_action action, size_t node)
+static cd_instruction *emit(scheduler *s, cd_action action, size_t node)
 {
-    cd_instruction *next = &s->program->instructions[s->program->instruction_count++];
+    cd_program *program = s->program;
+    s->failed |= !CP_GROW(program->instructions, s->instruction_capacity, program->instruction_count + 1);
+    program->instruction_count += !s->failed;
+    cd_instruction *next = &program->instructions[program->instruction_count - 1];
     *next = (cd_instruction){action, node, .out = CD_NONE, .out_gradient = CD_NONE, .saved = CD_NONE};
     for (int i = 0; i < CD_MAX_INPUTS; i++)
         next->in[i] = next->in_gradient[i] = CD_NONE;
     return next;
 }
 
-static void emit_forward(const scheduler *s, size_t number)
+static void emit_forward(scheduler *s, size_t number)
 {
     const cd_node *node = &s->graph->nodes[number];
     cd_instruction *forward = emit(s, CD_DO_FORWARD, number);
@@ -74,8 +84,39 @@ static void emit_forward(const scheduler *s, size_t number)
         use(s, keeps[node->op].saved ? new_buffer(s, node->output, true) : CD_NONE);
 }
 
+static size_t maker_of(const cd_graph *graph, int value)
+{
+    size_t number = 0;
+    while (graph->nodes[number].output != value)
+        number++;
+    return number;
+}
+
+/* Makes a value again if it is gone, and first what that needs. It recurses at most once for each node. */
+static int bring_back(scheduler *s, int value) // NOLINT(misc-no-recursion)
+{
+    if (s->buffer_of[value] != CD_NONE)
+        return s->buffer_of[value];
+    size_t number = maker_of(s->graph, value);
+    const cd_node *node = &s->graph->nodes[number];
+    for (int i = 0; i < node->input_count; i++)
+        bring_back(s, node->inputs[i]);
+    cd_instruction *replay = emit(s, CD_DO_REPLAY, number);
+    for (int i = 0; i < node->input_count; i++)
+        replay->in[i] = use(s, s->buffer_of[node->inputs[i]]);
+    replay->saved = use(s, s->saved_by[number]);
+    return s->buffer_of[value] = replay->out = use(s, new_buffer(s, value, false));
+}
+
+static void forget(scheduler *s, bool quick_only)
+{
+    for (const cd_node *node = s->graph->nodes; node < s->graph->nodes + s->graph->node_count; node++)
+        if (!s->kept[node->output] && (cd_is_quick(node->op) || !quick_only))
+            s->buffer_of[node->output] = CD_NONE;
+}
+
 /* A value with several readers gets the sum of their gradients. */
-static void gather_gradient(const scheduler *s, int value, int buffer)
+static void gather_gradient(scheduler *s, int value, int buffer)
 {
     if (s->gradient_of[value] == CD_NONE) {
         s->gradient_of[value] = buffer;
@@ -86,11 +127,13 @@ static void gather_gradient(const scheduler *s, int value, int buffer)
     add->in_gradient[0] = use(s, buffer);
 }
 
-static void emit_backward(const scheduler *s, size_t number)
+static void emit_backward(scheduler *s, size_t number)
 {
     const cd_node *node = &s->graph->nodes[number];
+    int input = keeps[node->op].input ? bring_back(s, node->inputs[0]) : CD_NONE;
+    forget(s, true);
     cd_instruction *backward = emit(s, CD_DO_BACKWARD, number);
-    backward->in[0] = use(s, keeps[node->op].input ? node->inputs[0] : CD_NONE);
+    backward->in[0] = use(s, input);
     backward->saved = use(s, s->saved_by[number]);
     backward->out_gradient = use(s, s->gradient_of[node->output]);
     for (int i = 0; i < node->input_count; i++)
@@ -103,11 +146,11 @@ static void emit_backward(const scheduler *s, size_t number)
             gather_gradient(s, node->inputs[i], backward->in_gradient[i]);
 }
 
-static void schedule(const scheduler *s, bool training)
+static void schedule(scheduler *s, bool training)
 {
     const cd_graph *graph = s->graph;
     for (size_t value = 0; value < graph->value_count; value++) {
-        new_buffer(s, (int)value, false);
+        s->buffer_of[value] = new_buffer(s, (int)value, false);
         s->gradient_of[value] = CD_NONE;
     }
     for (size_t node = 0; node < graph->node_count; node++)
@@ -121,6 +164,7 @@ static void schedule(const scheduler *s, bool training)
             *output_at(&s->program->gradients, i) = s->gradient_of[value] =
                 use(s, new_buffer(s, value, false));
     }
+    forget(s, false);
     for (size_t node = graph->node_count; training && node-- > 0;)
         emit_backward(s, node);
 }
@@ -151,27 +195,38 @@ static void place(cd_program *program, cp_keyed *order, cp_keyed *neighbours)
 }
 
 cp_status cd_program_make(cd_program *program, const cd_graph *graph, cd_shape largest,
-                          cd_precision precision, bool training, cp_error *error)
+                          cd_precision precision, bool training, cd_recompute recompute, cp_error *error)
 {
-    size_t most = graph->value_count + graph->node_count * (2 + CD_MAX_INPUTS) + OUTPUT_COUNT; /* of either */
-    *program = (cd_program){.instructions = cp_alloc(most, sizeof(cd_instruction)),
-                            .buffers = cp_alloc(most, sizeof(cd_buffer))};
+    size_t values = graph->value_count;
+    *program = (cd_program){.instructions = cp_alloc(values, sizeof(cd_instruction)),
+                            .buffers = cp_alloc(values, sizeof(cd_buffer))};
     scheduler s = {program,
                    graph,
                    largest,
                    precision,
-                   cp_alloc(graph->value_count, sizeof(int)),
-                   cp_alloc(graph->node_count, sizeof(int))};
-    cp_keyed *order = cp_alloc(2 * most, sizeof *order);
-    bool allocated = program->instructions && program->buffers && s.gradient_of && s.saved_by && order;
-    if (allocated) {
+                   cp_alloc(values, sizeof(bool)),
+                   cp_alloc(values, sizeof(int)),
+                   cp_alloc(values, sizeof(int)),
+                   cp_alloc(graph->node_count, sizeof(int)),
+                   values,
+                   values,
+                   false};
+    s.failed =
+        !(program->instructions && program->buffers && s.kept && s.buffer_of && s.gradient_of && s.saved_by);
+    if (!s.failed) {
+        cd_choose_kept(graph, recompute, s.kept);
         schedule(&s, training);
-        place(program, order, order + most);
     }
+    cp_keyed *order = s.failed ? NULL : cp_alloc(2 * program->buffer_count, sizeof *order);
+    cp_status status = order ? CP_OK : cp_fail_memory(error, "the model's schedule");
+    if (order)
+        place(program, order, order + program->buffer_count);
+    free(s.kept);
+    free(s.buffer_of);
     free(s.gradient_of);
     free(s.saved_by);
     free(order);
-    return allocated ? CP_OK : cp_fail_memory(error, "the model's schedule");
+    return status;
 }
 
 void cd_program_free(cd_program *program)

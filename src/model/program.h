@@ -2,10 +2,10 @@
 #ifndef CD_MODEL_PROGRAM_H
 #define CD_MODEL_PROGRAM_H
 
-#include "model/graph.h"
+#include "model/replay.h"
 #include "model/tensor.h"
 
-typedef enum { CD_DO_FORWARD, CD_DO_LOSSES, CD_DO_BACKWARD, CD_DO_ADD } cd_action;
+typedef enum { CD_DO_FORWARD, CD_DO_REPLAY, CD_DO_LOSSES, CD_DO_BACKWARD, CD_DO_ADD } cd_action;
 
 /* These name buffers, or are CD_NONE. An addition is out_gradient += in_gradient[0]. */
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 
 /* The offsets serve every shape up to `largest`. Free the program whether or not this succeeds. */
 cp_status cd_program_make(cd_program *program, const cd_graph *graph, cd_shape largest,
-                          cd_precision precision, bool training, cp_error *error);
+                          cd_precision precision, bool training, cd_recompute recompute, cp_error *error);
 void cd_program_free(cd_program *program);
 
 static inline cd_tensor cd_value_tensor(cd_value value, cd_shape shape)

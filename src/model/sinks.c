@@ -116,7 +116,7 @@ cp_status cd_drawings_open(cd_drawings *drawings, const cp_dataset *dataset, con
 {
     *drawings =
         (cd_drawings){dataset, folder, least_score, .distinct_names = cp_find_distinct_names(dataset)};
-    *sink = (cd_sink){begin_picture, draw, write_picture, drawings};
+    *sink = (cd_sink){begin_picture, draw, write_picture, .context = drawings};
     if (!drawings->distinct_names)
         return cp_fail_memory(error, "the list of images");
     for (size_t i = 0; i < dataset->usable_count && cp_is_folder(folder); i++) {

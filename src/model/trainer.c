@@ -2,6 +2,7 @@
 #include "model/trainer.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "loader/loader.h"
@@ -17,7 +18,27 @@ static cp_status check_options(cd_train_options *options, cp_error *error)
         isnan(options->learning_rate))
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "steps, epochs, batch_size and max_masks cannot be negative, nor learning_rate NaN");
-    options->threads = cp_thread_count(options->threads);
+    return CP_OK;
+}
+
+static cp_status join_team(cd_trainer *trainer, cp_error *error)
+{
+    cd_train_options *options = &trainer->options;
+    if (options->distributed)
+        CP_TRY(cd_team_join(&trainer->team, error));
+    int share = (int)CP_MAX(sysconf(_SC_NPROCESSORS_ONLN) / trainer->team.local_size, 1);
+    options->threads =
+        options->threads > 0 ? cp_thread_count(options->threads) : CP_MIN(cp_thread_count(0), share);
+    trainer->events.muted = trainer->team.rank ? ~0U : 0;
+    cd_device_request request = {options->device,        options->precision, options->amp,  options->no_graph,
+                                 options->device_memory, !options->work_dir, &trainer->team};
+    CP_TRY(cd_choose_device(&request, &trainer->events, &trainer->placement, error));
+    trainer->first_choice = trainer->placement;
+    int kind = trainer->placement.card == CD_NONE ? 0 : 1 + (int)cd_half_precision(&trainer->placement);
+    if (cd_team_largest(&trainer->team, kind) != -cd_team_largest(&trainer->team, -kind))
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "the ranks must all have the cpu, or all cards with bfloat16, or all cards without; "
+                       "choose others with --device or CUDA_VISIBLE_DEVICES");
     return CP_OK;
 }
 
@@ -40,17 +61,41 @@ static cp_status settle_model(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
+/* With other ranks, a resumed run keeps the images of a whole step, and so its schedule. */
+static cp_status share_batch_anew(cd_trainer *trainer, cp_error *error)
+{
+    cd_run_state *state = &trainer->state;
+    int64_t whole = (int64_t)state->batch_size * state->ranks, ranks = trainer->team.size;
+    if (ranks == state->ranks)
+        return CP_OK;
+    if (whole % ranks || whole > INT32_MAX)
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "%s: the run had %lld images a step, which %lld ranks cannot share evenly; use a number "
+            "of ranks that divides it, or start anew with --load-from",
+            trainer->start.path, (long long)whole, (long long)ranks);
+    state->batch_size = (int)(whole / ranks);
+    state->ranks = (int)ranks;
+    cd_note(&trainer->events, "the run keeps its %lld images a step, so each rank now takes %d",
+            (long long)whole, state->batch_size);
+    return CP_OK;
+}
+
 /* Options come before the config. A resumed run keeps its own batch size and seed. */
 static cp_status settle_batch(cd_trainer *trainer, cp_error *error)
 {
     cd_run_state *state = &trainer->state;
     int asked = trainer->options.batch_size ? trainer->options.batch_size : trainer->config.batch_size;
     if (!trainer->resuming) {
-        *state = (cd_run_state){
-            .batch_size = asked ? asked : DEFAULT_BATCH, .seed = trainer->options.seed, .best_score = -2};
+        *state = (cd_run_state){.batch_size = asked ? asked : DEFAULT_BATCH,
+                                .ranks = trainer->team.size,
+                                .seed = trainer->options.seed,
+                                .best_score = -2};
         return CP_OK;
     }
-    if (asked && asked != state->batch_size)
+    int saved = state->batch_size;
+    CP_TRY(share_batch_anew(trainer, error));
+    if (asked && asked != saved && asked != state->batch_size && !trainer->options.largest_batch)
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "%s: the run had batches of %d; keep to that, or start anew with --load-from",
                        trainer->start.path, state->batch_size);
@@ -87,7 +132,7 @@ static void settle_schedule(cd_trainer *trainer)
     if (config->average_momentum == 0)
         config->average_momentum = CP_CLAMP(30.0 / (double)state->steps, 0.0002, 1);
 
-    double growth = config->rate_batch ? (double)state->batch_size / config->rate_batch : 1;
+    double growth = config->rate_batch ? (double)state->batch_size * state->ranks / config->rate_batch : 1;
     if (options->learning_rate != 0)
         state->rate = CP_MAX(options->learning_rate, 0);
     else if (!trainer->resuming)
@@ -179,78 +224,52 @@ static cp_status open_validation(cd_trainer *trainer, cp_error *error)
     return cd_test_settings_read(trainer->config.test, trainer->config.name, &trainer->card.test, error);
 }
 
-static cp_status plan_engine(cd_trainer *trainer, cp_error *error)
+static cp_status open_validator(cd_trainer *trainer, cp_error *error)
 {
     const cd_train_options *options = &trainer->options;
     cd_card *card = &trainer->card;
-    if (trainer->val_dataset) {
-        trainer->validator =
-            (cd_detector){trainer->val_dataset, card, card->test, .events = &trainer->events};
-        CP_TRY(cd_detector_open(&trainer->validator, card->test_pipeline.data, trainer->config.name,
-                                options->threads, options->exact, options->strict, error));
-        CP_TRY(cd_detector_require_classes(&trainer->validator, error));
-    }
-    size_t longest_epoch = 0;
+    if (!trainer->val_dataset)
+        return CP_OK;
+    trainer->validator =
+        (cd_detector){trainer->val_dataset, card, card->test, &trainer->events, .team = &trainer->team};
+    CP_TRY(cd_detector_open(&trainer->validator, card->test_pipeline.data, trainer->config.name,
+                            options->threads, options->exact, options->strict, error));
+    return cd_detector_require_classes(&trainer->validator, error);
+}
+
+static cp_status measure_batches(cd_trainer *trainer, cp_error *error)
+{
+    cd_card *card = &trainer->card;
     for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
-        longest_epoch = CP_MAX(longest_epoch, trainer->loaders[stage]->format.list.samples);
         card->input_width = CP_MAX(card->input_width, cp_loader_plan(trainer->loaders[stage])->max_width);
         card->input_height = CP_MAX(card->input_height, cp_loader_plan(trainer->loaders[stage])->max_height);
     }
-    int batch = (int)CP_MIN((size_t)trainer->state.batch_size, longest_epoch);
-    cd_shape largest = cd_padded_shape(batch, card->input_height, card->input_width);
+    int batch = (int)CP_MIN((size_t)trainer->state.batch_size, cd_epoch_share(trainer));
+    cd_shape largest = trainer->largest = cd_padded_shape(batch, card->input_height, card->input_width);
     if ((int64_t)largest.batch * largest.height * largest.width > INT32_MAX)
         return cp_fail(error, CP_ERROR_MEMORY,
                        "a batch of %d at %dx%d has over 2^31 pixels; use a smaller batch, or crop", batch,
                        largest.width, largest.height);
-    cd_capacity *capacity = &trainer->engine.capacity;
-    *capacity = (cd_capacity){&trainer->graph,
-                              largest,
-                              trainer->validator.shape,
-                              options->threads,
-                              trainer->validator.test.candidates,
-                              .labels = cp_dataset_class_count(trainer->dataset)};
-    for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
-        const cp_worst_case *worst = &trainer->loaders[stage]->format.worst;
-        capacity->instances = CP_MAX(capacity->instances, cp_size_mul(worst->instances, (size_t)batch));
-        capacity->mask_bytes = CP_MAX(capacity->mask_bytes, cp_size_mul(worst->packed_bytes, (size_t)batch));
-    }
-    cd_place_engine(&trainer->placement, &trainer->engine);
-    trainer->engine.averages = trainer->config.averages;
-    return cd_engine_plan(&trainer->engine, error);
+    cd_list_rungs(trainer);
+    return CP_OK;
 }
 
-static void add_up(cd_trainer *trainer)
+static cp_status take_largest_batch(cd_trainer *trainer, cp_error *error)
 {
-    const cd_engine *engine = &trainer->engine;
-    cd_memory_plan *plan = &trainer->plan;
-    plan->loader_bytes = trainer->validator.bytes;
-    size_t cache = 0; /* the first stage's is freed before the second's fills */
-    for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
-        const cp_memory_plan *loader = cp_loader_plan(trainer->loaders[stage]);
-        plan->loader_bytes += loader->batch_bytes + loader->worker_bytes;
-        cache = CP_MAX(cache, loader->cache_bytes);
-    }
-    plan->loader_bytes += cache;
-    plan->weight_bytes = engine->weight_bytes;
-    plan->optimizer_bytes = engine->optimizer_bytes;
-    plan->activation_bytes = engine->arena_bytes;
-    plan->workspace_bytes = engine->workspace_bytes;
-    plan->runtime_bytes = engine->runtime_bytes;
-    plan->validation_bytes =
-        trainer->val_dataset ? cd_scoring_bytes(&trainer->validator, &trainer->truth) : 0;
-    plan->planned_bytes = cp_size_add(cd_engine_host_bytes(engine),
-                                      plan->process_bytes + plan->loader_bytes + plan->validation_bytes);
-    plan->device_bytes = cd_engine_device_bytes(engine);
-    plan->device_runtime_bytes = engine->backend->device_runtime_bytes;
-    plan->device = trainer->placement.name;
-    plan->precision = cd_precision_names[trainer->placement.precision];
+    int batch;
+    CP_TRY(cd_largest_batch(trainer, &batch, error));
+    trainer->state.batch_size = CP_MAX(-cd_team_largest(&trainer->team, -batch), 1);
+    if (batch)
+        cd_note(&trainer->events, "the largest batch that fits is %d", trainer->state.batch_size);
+    CP_TRY(cd_open_loaders(trainer, 0, error));
+    return measure_batches(trainer, error);
 }
 
 /* Decoding is a small part of a step, so the cache gets only spare room, and only in a run of many epochs. */
 static size_t room_for_cache(const cd_trainer *trainer)
 {
     const cd_train_options *options = &trainer->options;
-    size_t limit = options->memory_budget ? options->memory_budget : cp_available_bytes() / 2,
+    size_t limit = options->memory_budget ? options->memory_budget : trainer->host_room / 2,
            needed = cp_size_add(trainer->plan.planned_bytes, 8 * CP_MIB);
     if (options->no_cache || trainer->state.steps < 10 * trainer->steps_per_epoch ||
         limit < cp_size_add(needed, 8 * CP_MIB))
@@ -263,9 +282,7 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     cd_train_options *options = &trainer->options;
     CP_TRY(check_options(options, error));
     cd_events_init(&trainer->events, options->on_event, options->user);
-    cd_device_request request = {options->device,   options->precision,     options->amp,
-                                 options->no_graph, options->device_memory, .plan_only = !options->work_dir};
-    CP_TRY(cd_choose_device(&request, &trainer->events, &trainer->placement, error));
+    CP_TRY(join_team(trainer, error));
     CP_TRY(cd_config_read(options->config, &trainer->config, error));
     settle_sampling(options, &trainer->config.data);
     CP_TRY(settle_model(trainer, error));
@@ -278,15 +295,26 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     CP_TRY(open_validation(trainer, error));
     CP_TRY(cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error));
     trainer->plan.process_bytes = cp_size_align(cp_resident_bytes(), 4 * CP_MIB);
+    trainer->host_room = options->memory_budget
+                             ? options->memory_budget
+                             : cp_size_add(trainer->plan.process_bytes,
+                                           cp_available_bytes() / (size_t)trainer->team.local_size);
 
     CP_TRY(cd_open_loaders(trainer, 0, error));
     note_filters(trainer);
-    settle_schedule(trainer);
     CP_TRY(cd_inspect_samples(trainer, error));
-    CP_TRY(plan_engine(trainer, error));
-    add_up(trainer);
+    CP_TRY(open_validator(trainer, error));
+    CP_TRY(measure_batches(trainer, error));
+    if (options->largest_batch && !trainer->resuming)
+        CP_TRY(take_largest_batch(trainer, error));
+    settle_schedule(trainer);
+    CP_TRY(cd_choose_rung(trainer, error));
     CP_TRY(cd_open_loaders(trainer, room_for_cache(trainer), error)); /* also forgets the samples inspected */
-    add_up(trainer);
+    cd_add_up_plan(trainer);
+    if (!(trainer->micro_offsets = cp_alloc((size_t)trainer->largest.batch + 1, sizeof(int32_t))))
+        return cp_fail_memory(error, "the trainer");
+    /* From here on, what a rank warns of is its own. */
+    trainer->events.muted &= ~(1U << CD_EVENT_WARNING);
     return CP_OK;
 }
 
@@ -300,10 +328,12 @@ cp_status cd_trainer_open(const cd_train_options *options, cd_trainer **trainer,
     made->card = cd_default_card();
     made->start_card = cd_default_card();
     made->lock = -1;
+    made->team = CD_ALONE;
     cp_status status = cp_copy_options(&made->options, sizeof made->options, options, error);
     if (status == CP_OK)
         status = prepare(made, error);
     if (status != CP_OK) {
+        made->out_of_step = true;
         cd_trainer_close(made);
         *trainer = NULL;
     }
@@ -321,6 +351,9 @@ void cd_trainer_close(cd_trainer *trainer)
         return;
     cd_work_dir_close(trainer);
     cd_engine_free(&trainer->engine);
+    if (!trainer->out_of_step)
+        cd_team_leave(&trainer->team);
+    free(trainer->micro_offsets);
     cd_graph_free(&trainer->graph);
     cd_detector_free(&trainer->validator);
     cp_truth_free(&trainer->truth);

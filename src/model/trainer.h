@@ -3,6 +3,7 @@
 #define CD_MODEL_TRAINER_H
 
 #include "model/detector.h"
+#include "model/ladder.h"
 #include "model/placement.h"
 
 enum { CD_STAGES = 2 };
@@ -11,7 +12,7 @@ enum { CD_STAGES = 2 };
 typedef struct {
     int64_t step, steps;
     double rate, best_score;
-    int batch_size;
+    int batch_size, ranks; /* of each rank */
     uint64_t seed;
     double loss_scale;   /* for float16; 0 until that has been used */
     int64_t scaled_step; /* when the scale last changed */
@@ -23,7 +24,8 @@ struct cd_trainer {
     cd_config config;
     cd_card card;
     cd_run_state state;
-    bool ran;
+    cd_team team;
+    bool ran, out_of_step; /* with the other ranks, which may be waiting for this one */
 
     cp_safetensors start; /* the file to resume or to load from, if its path is set */
     cd_card start_card;
@@ -43,7 +45,12 @@ struct cd_trainer {
     cd_detector validator;
 
     cd_graph graph;
-    cd_placement placement;
+    cd_shape largest;                     /* of this rank's batches */
+    cd_placement first_choice, placement; /* before and after the ladder */
+    size_t host_room;
+    cd_ladder ladder;
+    bool fits;
+    int32_t *micro_offsets;
     cd_engine engine;
     cd_memory_plan plan;
     size_t peak_device_bytes; /* after the run; 0 if unknown */
@@ -57,6 +64,26 @@ cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error);
 cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error);
 cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error); /* anew each time */
 cp_status cd_inspect_samples(cd_trainer *trainer, cp_error *error); /* also makes the test pipeline */
+
+size_t cd_epoch_share(const cd_trainer *trainer); /* this rank's samples in the longest epoch */
+
+/* ladder.c. A choice leaves the engine planned, on the first rung if none fits. */
+void cd_list_rungs(cd_trainer *trainer);
+cp_status cd_weigh_rung(const cd_trainer *trainer, int number, cd_need *need, cp_error *error);
+cp_status cd_largest_batch(const cd_trainer *trainer, int *batch, cp_error *error); /* 0 if none fits */
+cp_status cd_choose_rung(cd_trainer *trainer, cp_error *error);
+void cd_add_up_plan(cd_trainer *trainer);
+cp_status cd_require_fit(const cd_trainer *trainer, cp_error *error);
+cp_status cd_open_engine(cd_trainer *trainer, cp_error *error); /* goes lower if the memory is gone */
+
+static inline const cd_rung *cd_taken_rung(const cd_trainer *trainer)
+{
+    return &trainer->ladder.rungs[trainer->ladder.taken];
+}
+
+/* accumulate.c: a step whose gradients come from several micro-batches or ranks. It waits for the device. */
+cp_status cd_accumulate_step(cd_trainer *trainer, const cp_batch *batch, const cd_loss_options *options,
+                             const cd_update *update, cd_losses *losses, cp_error *error);
 
 /* trainer_step.c */
 cp_status cd_take_step(cd_trainer *trainer, cp_error *error);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "loader/loader.h"
 #include "model/recipe.h"
 #include "model/trainer.h"
 #include "transforms/pipeline.h"
@@ -89,13 +90,16 @@ cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error)
 cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error)
 {
     const cd_train_options *given = &trainer->options;
-    bool gpu = trainer->placement.card != CD_NONE; /* then the cores are free, and two batches are held */
+    bool gpu = trainer->first_choice.card != CD_NONE; /* then the cores are free, and two batches are held */
     cp_loader_options options = {sizeof options,
                                  .batch_size = trainer->state.batch_size,
                                  .threads =
                                      gpu ? CP_MIN(given->threads, 16) : cp_divide_up(given->threads, 4),
                                  .prefetch = gpu ? 4 : 2,
                                  .mask_stride = CD_TARGET_STRIDE,
+                                 .rank = trainer->team.rank,
+                                 .world_size = trainer->team.size,
+                                 .balance_ranks = true,
                                  .seed = trainer->state.seed,
                                  .channel_order = trainer->card.order,
                                  .cache_limit = cache_bytes,
@@ -114,6 +118,14 @@ cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *err
         CP_TRY(cp_loader_open(trainer->dataset, trainer->pipelines[stage], &options, loader, error));
     }
     return CP_OK;
+}
+
+size_t cd_epoch_share(const cd_trainer *trainer)
+{
+    size_t longest = 0, ranks = (size_t)trainer->team.size;
+    for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++)
+        longest = CP_MAX(longest, trainer->loaders[stage]->format.list.samples);
+    return (longest + ranks - 1) / ranks;
 }
 
 /* ---- What the samples look like ---- */
@@ -226,6 +238,9 @@ cp_status cd_inspect_samples(cd_trainer *trainer, cp_error *error)
                 "the network's strides do not divide sizes such as %dx%d, so batches are padded to a "
                 "multiple of 32; Pad with size_divisor 32 would choose the colour",
                 seen.uneven_width, seen.uneven_height);
+    /* Every rank validates, so all must run images at one scale. */
+    if (trainer->team.mpi)
+        trainer->team.mpi->broadcast(0, &seen.scales[seen.samples / 2].key, sizeof(double));
     int doublings = 0;
     while (doublings < 4 && 4 * seen.below[doublings] > seen.objects)
         doublings++;

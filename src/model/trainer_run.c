@@ -83,11 +83,14 @@ static cp_status run_steps(cd_trainer *trainer, cp_error *error)
         CP_TRY(cd_take_step(trainer, error));
         bool milestone = state->step == state->steps ||
                          state->step % (trainer->config.val_interval * trainer->steps_per_epoch) == 0;
-        if (!milestone && !trainer->events.stop_asked && cp_seconds() - last_saved < SECONDS_BETWEEN_SAVES)
+        bool stop = cd_team_largest(&trainer->team, trainer->events.stop_asked);
+        if (!milestone && !stop && cp_seconds() - last_saved < SECONDS_BETWEEN_SAVES)
             continue;
         CP_TRY(milestone ? reach_milestone(trainer, error) : cd_save_last(trainer, error));
         last_saved = cp_seconds();
-        if (trainer->events.stop_asked && state->step < state->steps)
+        if (milestone)
+            stop = cd_team_largest(&trainer->team, trainer->events.stop_asked);
+        if (stop && state->step < state->steps)
             return CP_STOPPED;
     }
     return CP_OK;
@@ -99,15 +102,10 @@ cp_status cd_trainer_run(cd_trainer *trainer, cp_error *error)
         return cp_fail(error, CP_ERROR_ARGUMENT, "a trainer needs a work_dir, and runs once");
     trainer->ran = true;
     const cd_run_state *state = &trainer->state;
-    cd_shape shape = trainer->engine.capacity.training;
-    CP_TRY(cd_check_fit(
-        trainer->plan.planned_bytes, trainer->plan.process_bytes, trainer->options.memory_budget,
-        "use a smaller --batch-size, a smaller crop or a smaller model; `cocodet plan` shows the parts",
-        error));
-    CP_TRY(cd_check_device_fit(&trainer->placement, trainer->plan.device_bytes,
-                               "use --amp, a smaller --batch-size, a smaller crop or a smaller model",
-                               error));
-    CP_TRY(cd_engine_open(&trainer->engine, error));
+    cd_shape shape = trainer->largest;
+    CP_TRY(cd_require_fit(trainer, error));
+    trainer->out_of_step = true;
+    CP_TRY(cd_open_engine(trainer, error));
     if (trainer->loaders[1])
         cp_loader_seek(trainer->loaders[1], 0, (uint64_t)trainer->stage1_steps);
     CP_TRY(trainer->resuming ? cd_restore(trainer, error) : start_weights(trainer, error));
@@ -121,7 +119,10 @@ cp_status cd_trainer_run(cd_trainer *trainer, cp_error *error)
             trainer->options.threads, (long long)state->steps, (long long)trainer->steps_per_epoch,
             shape.batch, shape.width, shape.height, state->rate,
             cd_describe_memory(trainer->plan.planned_bytes, trainer->plan.device_bytes).text);
+    if (trainer->team.mpi)
+        cd_note(&trainer->events, "that is for each of %d ranks", trainer->team.size);
     cp_status status = run_steps(trainer, error);
+    trainer->out_of_step = status != CP_OK && status != CP_STOPPED;
     trainer->peak_device_bytes = cd_device_bytes_taken(&trainer->placement);
     if (status == CP_STOPPED)
         return cp_fail(error, CP_STOPPED,

@@ -90,6 +90,10 @@ static cp_status train_on(cd_trainer *trainer, const cp_batch *batch, cd_step *r
     do {
         cd_engine *engine = &trainer->engine;
         options.loss_scale = update.loss_scale = next_loss_scale(trainer);
+        if (trainer->team.mpi || cd_taken_rung(trainer)->micro_batch < trainer->largest.batch) {
+            CP_TRY(cd_accumulate_step(trainer, batch, &options, &update, &losses, error));
+            continue;
+        }
         CP_TRY(cd_engine_start_step(engine, batch, &trainer->card.normalization, &options, &update, error));
         look_ahead(trainer);
         CP_TRY(engine->backend->wait(engine->device, &losses, error));

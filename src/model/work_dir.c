@@ -1,4 +1,5 @@
-/* The files of a run. The resume file holds all that a run needs, so no two files have to change together. */
+/* The files of a run. The resume file holds all that a run needs, so no two files have to change together.
+ * Rank 0 alone writes them. */
 #include <errno.h>
 #include <glob.h>
 #include <inttypes.h>
@@ -80,7 +81,9 @@ cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error)
                        "%s: its metadata is damaged; start anew with --load-from " LAST_FILE, file->path);
     state->step = (int64_t)step;
     state->steps = (int64_t)steps;
-    state->batch_size = (int)batch_size;
+    double ranks = saved_number(file, "ranks");
+    state->ranks = ranks >= 1 && ranks <= batch_size && fmod(batch_size, ranks) == 0 ? (int)ranks : 1;
+    state->batch_size = (int)batch_size / state->ranks;
     state->seed = strtoull(seed, NULL, 10);
     double loss_scale = saved_number(file, "loss_scale"), scaled_step = saved_number(file, "scaled_step");
     if (loss_scale > 0 && loss_scale < 1e30 && scaled_step >= 0 && scaled_step <= step) {
@@ -191,6 +194,8 @@ static cp_status remove_all_but_last(const cd_trainer *trainer, const char *patt
 
 cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error)
 {
+    if (trainer->team.rank)
+        return CP_OK;
     CP_TRY(cp_make_folders(trainer->options.work_dir, error));
     CP_TRY(cp_lock_folder(trainer->options.work_dir, &trainer->lock, error));
     CP_TRY(remove_all_but_last(trainer, ".*.safetensors.*.partial", 0, error)); /* of a run that was killed */
@@ -220,8 +225,10 @@ static cp_status save(cd_trainer *trainer, const char *name, const cd_section *s
 {
     cd_card_write(&trainer->card, metadata);
     cd_add_metadata(metadata, "step", "%" PRId64, trainer->state.step);
-    cp_status status = cd_checkpoint_write(path_of(trainer, name).text, &trainer->engine, sections, count,
-                                           metadata, trainer->state.step, error);
+    cp_status status = trainer->team.rank
+                           ? CP_OK
+                           : cd_checkpoint_write(path_of(trainer, name).text, &trainer->engine, sections,
+                                                 count, metadata, trainer->state.step, error);
     cp_buffer_free(metadata);
     return status;
 }
@@ -246,7 +253,9 @@ cp_status cd_save_last(cd_trainer *trainer, cp_error *error)
     const cd_run_state *state = &trainer->state;
     cp_buffer metadata = {0};
     add_number(&metadata, "steps", (double)state->steps);
-    add_number(&metadata, "batch_size", state->batch_size);
+    add_number(&metadata, "batch_size", (double)state->batch_size * state->ranks);
+    add_number(&metadata, "ranks", state->ranks);
+    cd_add_metadata(&metadata, "rung", "%s", cd_taken_rung(trainer)->name);
     add_number(&metadata, "lr", state->rate);
     add_number(&metadata, "best_score", state->best_score);
     cd_add_metadata(&metadata, "seed", "%" PRIu64, state->seed);
@@ -267,7 +276,7 @@ cp_status cd_save_last(cd_trainer *trainer, cp_error *error)
 
 cp_status cd_save_numbered(cd_trainer *trainer, cp_error *error)
 {
-    if (!trainer->config.kept_checkpoints)
+    if (!trainer->config.kept_checkpoints || trainer->team.rank)
         return CP_OK;
     char name[64];
     snprintf(name, sizeof name, "epoch-%06" PRId64 ".safetensors",
@@ -299,6 +308,8 @@ static cp_status end_line(const cd_trainer *trainer, FILE *file, const char *nam
 
 cp_status cd_log_step(cd_trainer *trainer, const cd_step *step, cp_error *error)
 {
+    if (trainer->team.rank)
+        return CP_OK;
     cp_buffer *line = begin_line(trainer);
     cp_put_float(line, "loss_cls", (float)step->loss_cls);
     cp_put_float(line, "loss_bbox", (float)step->loss_bbox);
@@ -313,6 +324,8 @@ cp_status cd_log_step(cd_trainer *trainer, const cd_step *step, cp_error *error)
 
 cp_status cd_log_scores(cd_trainer *trainer, const cd_scores *scores, cp_error *error)
 {
+    if (trainer->team.rank)
+        return CP_OK;
     cp_put_scores(begin_line(trainer), scores->bbox, scores->segm, scores->max_detections);
     FILE *file = fopen(path_of(trainer, SCORE_LOG).text, "ae");
     cp_status status = end_line(trainer, file, SCORE_LOG, error);

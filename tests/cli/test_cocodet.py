@@ -5,7 +5,7 @@ import struct
 import subprocess
 import time
 
-from harness import ROOT, TOOL_THREADS, ToolTest, needs_cocodet, read_json, without_sanitizers
+from harness import ROOT, TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, without_sanitizers
 
 CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
 
@@ -51,8 +51,7 @@ class Cocodet(ToolTest):
         return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
 
     def log(self, folder="run", name="log.jsonl"):
-        lines = [json.loads(line) for line in (self.dir / folder / name).read_text().splitlines()]
-        return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]
+        return read_log(self.dir / folder / name)
 
     def test_a_stopped_or_killed_run_resumes_to_the_same_weights(self):
         config = {
@@ -112,7 +111,7 @@ class Cocodet(ToolTest):
             ((), {"schedul": {}}, 'did you mean "schedule"'),
             ((), {"optimizer": {"type": "Adam"}}, "AdamW or SGD"),
             ((), {"val_pipeline": CROP}, "(RandomCrop) is for training"),
-            (("--memory-budget", "20M"), {}, "smaller --batch-size"),
+            (("--memory-budget", "20M"), {}, "the least of any rung"),
             (("--device", "cuda:6"), {}, "cuda:6"),
             (("--model", "huge"), {}, "unknown model"),
         ]:

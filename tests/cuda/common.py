@@ -1,16 +1,15 @@
 """Runs cocodet on the host stand-in for CUDA. Nothing here has touched a GPU."""
 
-import json
 import os
 
-from harness import BUILD, ToolTest, read_json
+from harness import BUILD, ToolTest, read_json, read_log
 
 STAND_IN = BUILD / "stand-in"
 CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
 
 
 class StandInTest(ToolTest):
-    def cocodet(self, *words, status=0, tool=STAND_IN / "cocodet", **settings):
+    def cocodet(self, *words, status=0, tool=STAND_IN / "cocodet", ranks=1, **settings):
         """`settings` are the stand-in's variables; what it saw is left in `self.seen`."""
         report = self.dir / "seen.json"
         report.unlink(missing_ok=True)
@@ -18,11 +17,11 @@ class StandInTest(ToolTest):
         # Idle OpenMP threads would spin beside the stand-in.
         variables |= {
             "LD_LIBRARY_PATH": str(STAND_IN),
-            "STAND_IN_REPORT": str(report),
+            "STAND_IN_REPORT": str(report) if ranks == 1 else os.devnull,
             "OMP_WAIT_POLICY": "passive",
         }
-        done = self.call(*words, status=status, tool=tool, env=os.environ | variables)
-        self.seen = read_json(report) if report.exists() else None
+        done = self.call(*words, status=status, tool=tool, ranks=ranks, env=os.environ | variables)
+        self.seen = read_json(report) if report.exists() and ranks == 1 else None
         return done
 
     def make_set(self):
@@ -45,5 +44,4 @@ class StandInTest(ToolTest):
         return self.cocodet("train", self.set, *words, "--work-dir", folder, *flags, **settings)
 
     def log(self, folder="run"):
-        lines = [json.loads(line) for line in (self.dir / folder / "log.jsonl").read_text().splitlines()]
-        return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]
+        return read_log(self.dir / folder / "log.jsonl")

@@ -4,7 +4,7 @@ include tests/cuda/stand_in.mk
 
 HOST_FOLDER := $(BUILD)/stand-in
 HOST_OBJECTS := $(CUDA_SOURCES:%=$(BUILD)/obj/stand-in/%.o)
-$(patsubst %.c,build/tidy/%.ok,$(wildcard cuda/*.c)): LANGUAGE += $(STAND_IN_CFLAGS)
+$(patsubst %.c,build/tidy/%.ok,$(wildcard cuda/*.c) tests/cuda/nccl.c): LANGUAGE += $(STAND_IN_CFLAGS)
 
 $(BUILD)/obj/stand-in/%.c.o: %.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
@@ -27,9 +27,15 @@ endif
 $(HOST_FOLDER)/cocodet: $(BUILD)/cocodet
 	@mkdir -p $(@D) && cp $< $@
 
+$(HOST_FOLDER)/libcocodet-mpi.so: $(MPI_MODULE)
+	@mkdir -p $(@D) && cp $< $@
+
+$(HOST_FOLDER)/libnccl.so.2: $(BUILD)/obj/stand-in/tests/cuda/nccl.c.o $(STAND_IN_LIBRARY)
+	$(call say,LD) $(LINK) -shared $< $(STAND_IN_LIBS) -o $@
+
 .PHONY: test-cuda-host cuda-host
 
-cuda-host: $(BUILD)/cocoprep $(HOST_FOLDER)/cocodet $(HOST_FOLDER)/libcocodet-cuda.so
+cuda-host: $(if $(MPI_MODULE),$(HOST_FOLDER)/libcocodet-mpi.so $(HOST_FOLDER)/libnccl.so.2) $(BUILD)/cocoprep $(HOST_FOLDER)/cocodet $(HOST_FOLDER)/libcocodet-cuda.so
 
 ifeq ($(SANITIZE),)
 test-cuda-host: | $(AFTER_DEPS)

@@ -46,7 +46,11 @@ class Devices(StandInTest):
             (("--device", "cuda:0"), VOLTA, "cuda:0 is not available.*7.0"),
             (("--device", "cuda:0"), "old-driver", "cuda:0 is not available.*update the driver"),
             (("--device", "cuda:0"), "8.6:8192:300", "on cuda:0, and its free memory is 300"),
-            (("--device-memory", "200M"), ROOMY, "on cuda:0, and --device-memory is 200"),
+            (
+                ("--device", "cuda:0", "--device-memory", "200M"),
+                ROOMY,
+                "on cuda:0, and --device-memory is 200",
+            ),
             (("--precision", "bfloat16"), TURING, "cuda:0 .* has no bfloat16"),
         ]:
             with self.subTest(expected):
@@ -59,12 +63,20 @@ class Devices(StandInTest):
 
     def test_a_failed_call_ends_in_a_message_and_leaks_nothing(self):
         self.train("--device", "cuda:0", steps=2, folder="whole")
-        calls = self.seen["calls"]
+        calls, recovered = self.seen["calls"], 0
         # Not the pinning or the questions about workspace, whose failures are worked around.
         for number in [*range(1, 16, 2), calls // 7, calls - calls // 7, calls - 5]:
             with self.subTest(number):
-                done = self.train("--device", "cuda:0", steps=2, folder=f"run{number}", fail=number, status=1)
-                self.assertRegex(done.stderr, "error: .*cuda:0")
+                done = self.train(
+                    "--device", "cuda:0", steps=2, folder=f"run{number}", fail=number, status=(0, 1)
+                )
+                if done.returncode:
+                    self.assertRegex(done.stderr, "error: .*cuda:0")
+                    continue
+                self.assertIn("could not be had after all: recompute some", done.stderr)
+                self.assertEqual(self.log(f"run{number}"), self.log("whole"))
+                recovered += 1
+        self.assertEqual(recovered, 1)  # the allocation at the start
 
 
 class Runs(StandInTest):
@@ -78,9 +90,7 @@ class Runs(StandInTest):
     def test_steps_follow_the_cpu_and_replay_from_one_allocation(self):
         self.train("--device", "cpu", "--lr", 0, folder="cpu", steps=4)
         plan = json.loads(self.train("--lr", 0, "--json", steps=4).stdout)
-        for ours, theirs in zip(self.log(), self.log("cpu"), strict=True):
-            for key, value in theirs.items():
-                self.assertAlmostEqual(ours[key], value, delta=1e-3 * value, msg=key)
+        self.assert_same_steps(self.log(), self.log("cpu"), 1e-3)
         seen = self.seen
         self.assertEqual(
             (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]), (1, 1, 3)

@@ -20,7 +20,8 @@ const cli_flag train_flags[] = {
      .help = "rtmdet-ins-nano, -tiny, -s, -m, -l or -x (default: that of the weights loaded)"},
     {"--val", FLAG_TEXT, "ANN", .help = "a COCO file to validate on"},
     {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: beside it, or else in --images)"},
-    {"--batch-size", FLAG_INT, "N", "images in a step (default: 4)", .min = 1, .max = 65536},
+    {"--batch-size", FLAG_INT, "N|auto",
+     "images in a step, for each rank; auto takes the most that fit (default: 4)", .min = 1, .max = 65536},
     {"--epochs", FLAG_INT, "N", "the length of the run (default: about 2,500 steps, and at least 12 epochs)",
      .min = 1},
     {"--steps", FLAG_INT, "N", "its length in steps instead", .min = 1},
@@ -105,6 +106,7 @@ cd_train_options train_options_of(display *shown)
 {
     cli_call *call = shown->call;
     cp_reading reading = reading_of(call);
+    bool largest = cli_given(call, "--batch-size") && strcmp(cli_text(call, "--batch-size"), "auto") == 0;
     return (cd_train_options){.struct_size = sizeof(cd_train_options),
                               .annotations = call->operands[0],
                               .images = cli_text(call, "--images"),
@@ -118,7 +120,8 @@ cd_train_options train_options_of(display *shown)
                               .learning_rate = number_or_negative(call, "--lr"),
                               .steps = cli_int(call, "--steps"),
                               .epochs = cli_int(call, "--epochs"),
-                              .batch_size = cli_int(call, "--batch-size"),
+                              .batch_size = largest ? 0 : cli_int(call, "--batch-size"),
+                              .largest_batch = largest,
                               .threads = cli_int(call, "--threads"),
                               .max_masks = cli_int(call, "--max-masks"),
                               .seed = cli_seed(call),
@@ -194,6 +197,7 @@ void put_plan(cli_call *call, const cd_memory_plan *plan, bool print)
         cp_buffer_printf(&call->json, "%s\"%s_bytes\":%zu", i ? "," : "", parts[i].name, parts[i].bytes);
     cp_put_string(&call->json, "device", plan->device);
     cp_put_string(&call->json, "precision", plan->precision);
+    cp_put_string(&call->json, "rung", plan->rung);
     for (int place = HOST; print && place <= model; place++) {
         if (place == DEVICE)
             cli_print(call, "\non %s, in %s:\n", plan->device, plan->precision);

@@ -9,10 +9,13 @@ static cp_status run(cli_call *call, cp_error *error)
     cd_train_options options = train_options_of(&shown);
     if (!options.model && !options.load_from && !options.resume)
         return cli_wrong_call(call, error, "missing --model NAME");
+    options.distributed = true;
     cd_trainer *trainer;
     CP_TRY(cd_trainer_open(&options, &trainer, error));
-    put_plan(call, cd_trainer_plan(trainer), false);
+    call->silent = trainer->team.rank != 0;
     cp_status status = call->warnings && options.strict ? CP_OK : cd_trainer_run(trainer, error);
+    trainer->out_of_step |= !trainer->ran;
+    put_plan(call, cd_trainer_plan(trainer), false);
     cp_put_int(&call->json, "peak_device_bytes", (int64_t)trainer->peak_device_bytes);
     cd_trainer_close(trainer);
     cp_put_int(&call->json, "peak_rss_bytes", (int64_t)cp_peak_resident_bytes());
@@ -28,7 +31,7 @@ const cli_command train_command = {
     .operands = "ANN",
     .summary = "Train a model",
     .details = "The work folder gets last.safetensors, log.jsonl and, with --val, best.safetensors. Ctrl-C "
-               "saves and stops.",
+               "saves and stops. Under mpirun or srun, the processes share each step.",
     .example = "data/train.json --val data/val.json --model rtmdet-ins-tiny --work-dir run",
     .flags = {(const cli_flag[]){
                   {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},

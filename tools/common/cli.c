@@ -162,7 +162,7 @@ int cli_main(const char *program, const char *summary, const cli_command *const 
     if (call.wrong_call)
         cli_note(&call, "See `%s%s%s --help`.", program, call.command ? " " : "",
                  call.command ? call.command->name : "");
-    if (has_word(argc, argv, "--json") && (call.json.length || call.json.failed))
+    if (has_word(argc, argv, "--json") && (call.json.length || call.json.failed) && !call.silent)
         printf("%s}\n", call.json.failed ? "{\"error\":\"out of memory\"" : call.json.data);
     cp_buffer_free(&call.json);
     if (fflush(stdout) != 0 || ferror(stdout)) {

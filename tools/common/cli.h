@@ -9,7 +9,7 @@ typedef enum {
     FLAG_SWITCH,
     FLAG_TEXT,
     FLAG_CHOICE, /* one of the words in `value`, which '|' separates */
-    FLAG_INT,
+    FLAG_INT,    /* or "auto", if `value` ends with "|auto"; ask for its text first */
     FLAG_NUMBER,
     FLAG_SEED,
     FLAG_BYTES, /* 512M */
@@ -49,6 +49,7 @@ struct cli_call {
     cp_buffer json; /* a command adds its members here, and its text with cli_print; one of them is shown */
     size_t warnings;
     bool wrong_call;
+    bool silent; /* another process writes the JSON */
     cp_progress progress;
     double last_progress;
     bool progress_shown;

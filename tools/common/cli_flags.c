@@ -92,6 +92,8 @@ static cp_status check_value(const cli_flag *flag, const char *text, cp_error *e
 {
     double number = parse_number(text), max = flag->max > 0 ? flag->max : 1e9;
     char wanted[100] = "";
+    if (flag->kind == FLAG_INT && strstr(flag->value, "|auto") && strcmp(text, "auto") == 0)
+        return CP_OK;
     if (flag->kind == FLAG_TEXT && !*text)
         snprintf(wanted, sizeof wanted, "a %s", flag->value);
     if (flag->kind == FLAG_CHOICE && choice_position(flag->value, text) < 0)

@@ -70,7 +70,10 @@ static cp_status open_device(const cd_capacity *capacity, size_t bytes, cd_devic
                         .workspace = *block = cp_pages_alloc(bytes),
                         .workspace_bytes = workspace_bytes(capacity),
                         .block_bytes = bytes};
-    if (!made->workspace)
+    /* oneDNN crashes if it runs out, so its allowance must be there too. */
+    void *allowance = cp_pages_alloc(runtime_bytes(capacity));
+    cp_pages_free(allowance, runtime_bytes(capacity));
+    if (!made->workspace || !allowance)
         return cp_fail(error, CP_ERROR_MEMORY,
                        "out of memory for the model's %s; use a smaller batch, size or model",
                        cp_format_size(bytes).text);
@@ -107,6 +110,11 @@ static void clear(cd_device *device, float *floats, size_t count)
 {
     (void)device;
     memset(floats, 0, count * sizeof *floats);
+}
+
+static void sum_over_ranks(cd_device *device, float *floats, size_t count)
+{
+    device->capacity.team->mpi->sum(floats, count, false);
 }
 
 /* As in MMDetection, padding is zero after normalising. */
@@ -160,6 +168,7 @@ const cd_backend cd_cpu_backend = {
     .write = copy,
     .read = copy,
     .clear = clear,
+    .sum_over_ranks = sum_over_ranks,
     .load = load,
     .forward = {cd_conv_forward, forward, forward, forward, forward, forward, forward},
     .backward = {cd_conv_backward, backward, backward, backward, backward, backward, backward},

@@ -20,7 +20,15 @@ struct cd_device {
     const cp_batch *batch;
     cd_losses losses;
     cp_error failure;
+    double totals[2 * CD_WIDEST_NORM + 1];
 };
+
+/* Over the ranks, if there are several. */
+static inline void cd_cpu_sum(const cd_device *device, double *values, size_t count)
+{
+    if (device->capacity.team)
+        cd_team_sum(device->capacity.team, values, count);
+}
 
 /* One image's pixels in one block of channels. */
 static inline float *cd_plane(cd_tensor tensor, int image, int block)

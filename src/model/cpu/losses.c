@@ -148,10 +148,12 @@ static void mask_loss_of_image(const loss_work *work, int image, int first, int 
     }
 }
 
-static double mask_loss(const loss_work *work, int positives)
+static double mask_loss(const loss_work *work, int positives, float loss_scale)
 {
     int count = choose_masks(work, positives);
-    float scale = CD_MASK_LOSS_WEIGHT / (float)CP_MAX(count, 1);
+    double all = count;
+    cd_cpu_sum(work->device, &all, 1);
+    float scale = CD_MASK_LOSS_WEIGHT * loss_scale / (float)CP_MAX(all, 1);
     for (int first = 0, end = 0; first < count; first = end) {
         int image = (int)work->positives[first].index / work->priors;
         while (end < count && (int)work->positives[end].index / work->priors == image)
@@ -197,8 +199,10 @@ void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradie
     for (int i = 0; i < losses->positives; i++)
         losses->unmatched -= i == 0 || work.positives[i].key != work.positives[i - 1].key;
 
-    float scale = (float)(1 / CP_MAX(total_iou, 1));
-    losses->loss_cls = class_loss(&work, scale);
-    losses->loss_bbox = box_loss(&work, losses->positives, scale);
-    losses->loss_mask = mask_loss(&work, losses->positives);
+    cd_cpu_sum(device, &total_iou, 1);
+    float loss_scale = options->loss_scale > 0 ? options->loss_scale : 1,
+          scale = (float)(loss_scale / CP_MAX(total_iou, 1));
+    losses->loss_cls = class_loss(&work, scale) / loss_scale;
+    losses->loss_bbox = box_loss(&work, losses->positives, scale) / loss_scale;
+    losses->loss_mask = mask_loss(&work, losses->positives, loss_scale) / loss_scale;
 }

@@ -70,6 +70,7 @@ static void carve_for_nodes(cp_carver *carver, cd_gpu_layout *layout, const cd_c
     layout->scratch = cp_carve(carver, layout->scratch_bytes = cp_size_align(scratch, 256), 1);
     CP_CARVE(carver, layout->filters, all_filters);
     layout->filter_gradient = cp_carve(carver, capacity->training.batch ? largest_filters : 0, 1);
+    CP_CARVE(carver, layout->shared, 2 * widest + 2);
     CP_CARVE(carver, layout->totals, 2 * images * widest);
 }
 

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     cd_losses losses;
     float per_iou;                 /* normalises the class and box losses */
+    int all_masks;                 /* of every rank; at least 1 */
     int masks;                     /* the positives that have a mask loss */
     float clip, step_size, unbias; /* for the optimiser */
     int candidates, detections, runs;
@@ -55,8 +56,9 @@ typedef struct {
     cp_batch batches[2]; /* one is uploaded while the other is in use */
     char *filters;       /* of every convolution, as cuDNN takes them */
     float *filter_gradient;
-    float *totals; /* two for each image and channel */
-    void *scratch; /* cuDNN's workspace, and between convolutions that of our own kernels */
+    double *shared; /* what is summed over the ranks: two for each channel, and a count */
+    float *totals;  /* two for each image and channel */
+    void *scratch;  /* cuDNN's workspace, and between convolutions that of our own kernels */
     size_t scratch_bytes;
     cd_gpu_loss_work loss;
     cd_gpu_detect_work detect;

@@ -4,34 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/files.h"
+#include "model/module_path.h"
 
 #define MODULE_FILE "libcocodet-cuda.so"
-
-/* Whether the module lies in the folder of `file`, or in the lib folder next to that. */
-static bool lies_near(const char *file, cp_path *path)
-{
-    char *folder = realpath(file, NULL);
-    if (!folder)
-        return false;
-    *strrchr(folder, '/') = '\0';
-    *path = cp_path_join(folder, MODULE_FILE);
-    if (!cp_is_file(path->text))
-        *path = cp_path_join(folder, "../lib/" MODULE_FILE);
-    free(folder);
-    return cp_is_file(path->text);
-}
 
 /* Libraries stay loaded: CUDA's cannot safely be unloaded. */
 static cp_status load_module(const cd_gpu_module **module, cp_error *error)
 {
     if (!dlopen("libcuda.so.1", RTLD_LAZY))
         return cp_fail(error, CP_ERROR_ARGUMENT, "no NVIDIA driver is installed");
-    /* The address is that of anything in this library. A program's own name may be relative, or a lie. */
-    Dl_info own;
     cp_path path;
-    bool near = (dladdr(MODULE_FILE, &own) && own.dli_fname[0] == '/' && lies_near(own.dli_fname, &path)) ||
-                lies_near("/proc/self/exe", &path);
+    bool near = cd_find_module(MODULE_FILE, &path);
     void *library = dlopen(near ? path.text : MODULE_FILE, RTLD_NOW);
     const char *why = library ? "" : dlerror();
     if (!library && !near && strncmp(why, MODULE_FILE ":", strlen(MODULE_FILE ":")) == 0)

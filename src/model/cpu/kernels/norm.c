@@ -27,32 +27,44 @@ static double population(cd_tensor tensor)
     return (double)tensor.batch * (double)cd_tensor_pixels(tensor);
 }
 
-/* Each chunk holds its mean and its squared deviations from that, which stay accurate whatever the mean. */
-static void combine_moments(cd_tensor in, const pair *moments, int channel, double *mean, double *variance)
+/* Each chunk holds its mean and its squared deviations from that, which stay accurate whatever the mean.
+ * `totals` gets each channel's sum and sum of squares. */
+static void combine_moments(cd_tensor in, const pair *moments, int channel, double totals[2])
 {
     int per_block = in.batch * cd_chunks(in), first = channel / CD_BLOCK * per_block,
         lane = channel % CD_BLOCK;
-    double sum = 0, squares = 0;
+    totals[0] = totals[1] = 0;
     for (int i = first; i < first + per_block; i++) {
         chunk c = chunk_at(in, i);
         double count = (double)(c.end - c.first), own_mean = moments[i].a[lane];
-        sum += count * own_mean;
-        squares += moments[i].b[lane] + count * own_mean * own_mean;
+        totals[0] += count * own_mean;
+        totals[1] += moments[i].b[lane] + count * own_mean * own_mean;
     }
-    *mean = sum / population(in);
-    *variance = squares / population(in) - *mean * *mean;
+}
+
+/* Sums two totals for each channel over the ranks, and returns their pixels. */
+static double share_totals(cd_device *device, cd_tensor tensor)
+{
+    size_t count = 2 * (size_t)tensor.channels;
+    device->totals[count] = population(tensor);
+    cd_cpu_sum(device, device->totals, count + 1);
+    return device->totals[count];
 }
 
 /* `saved` gets each block's mean and inverse deviation. */
-static void settle_statistics(const cd_call *call, const pair *moments)
+static void settle_statistics(cd_device *device, const cd_call *call, const pair *moments)
 {
     cd_tensor in = call->in[0];
     pair *saved = memset(call->saved, 0, (size_t)cd_blocks(in.channels) * sizeof(pair));
+    for (int c = 0; call->training && c < in.channels; c++)
+        combine_moments(in, moments, c, device->totals + 2 * c);
+    double pixels = call->training ? share_totals(device, in) : 0;
     for (int c = 0; c < in.channels; c++) {
         double mean = call->mean[c], variance = call->variance[c];
         if (call->training) {
-            combine_moments(in, moments, c, &mean, &variance);
-            double unbiased = variance * population(in) / CP_MAX(population(in) - 1, 1);
+            mean = device->totals[2 * c] / pixels;
+            variance = device->totals[2 * c + 1] / pixels - mean * mean;
+            double unbiased = variance * pixels / CP_MAX(pixels - 1, 1);
             for (int i = 0; i < call->node->repeats; i++) {
                 call->mean[c] += CD_NORM_MOMENTUM * ((float)mean - call->mean[c]);
                 call->variance[c] += CD_NORM_MOMENTUM * ((float)unbiased - call->variance[c]);
@@ -81,12 +93,13 @@ void KERNEL(norm_forward)(cd_device *device, const cd_call *call)
     lanes *out = (lanes *)call->out.data;
     pair *moments = device->workspace;
     int count = plane_count(tensor) * cd_chunks(tensor);
-    if (call->training) {
+    if (call->training && !call->replay) {
         PARALLEL_FOR(device)
         for (int number = 0; number < count; number++)
             moments[number] = moments_of(in, chunk_at(tensor, number));
     }
-    settle_statistics(call, moments);
+    if (!call->replay)
+        settle_statistics(device, call, moments);
     PARALLEL_FOR(device)
     for (int number = 0; number < count; number++) {
         chunk c = chunk_at(tensor, number);
@@ -99,6 +112,21 @@ void KERNEL(norm_forward)(cd_device *device, const cd_call *call)
             out[i] = active;
         }
     }
+}
+
+/* Each block's sums lie `spacing` apart, and become those of all ranks. Returns their pixels. */
+static float share_sums(cd_device *device, cd_tensor tensor, pair *sums, int spacing)
+{
+    for (int c = 0; c < tensor.channels; c++) {
+        device->totals[2 * c] = sums[c / CD_BLOCK * spacing].a[c % CD_BLOCK];
+        device->totals[2 * c + 1] = sums[c / CD_BLOCK * spacing].b[c % CD_BLOCK];
+    }
+    double pixels = share_totals(device, tensor);
+    for (int c = 0; c < tensor.channels; c++) {
+        sums[c / CD_BLOCK * spacing].a[c % CD_BLOCK] = (float)device->totals[2 * c];
+        sums[c / CD_BLOCK * spacing].b[c % CD_BLOCK] = (float)device->totals[2 * c + 1];
+    }
+    return (float)pixels;
 }
 
 void KERNEL(norm_backward)(cd_device *device, const cd_call *call)
@@ -130,13 +158,13 @@ void KERNEL(norm_backward)(cd_device *device, const cd_call *call)
         ((lanes *)call->bias_gradient)[block] += total->a;
         ((lanes *)call->weight_gradient)[block] += total->b;
     }
+    float pixels = share_sums(device, tensor, sums, per_block);
     PARALLEL_FOR(device)
     for (int number = 0; number < blocks * per_block; number++) {
         chunk c = chunk_at(tensor, number);
         pair saved = ((pair *)call->saved)[c.block], total = sums[c.block * per_block];
         lanes scale = saved.b * ((lanes *)call->weight)[c.block];
-        lanes offset = total.a / (float)population(tensor),
-              slope = total.b * saved.b / (float)population(tensor);
+        lanes offset = total.a / pixels, slope = total.b * saved.b / pixels;
         for (size_t i = c.first; i < c.end; i++)
             in_gradient[i] = scale * (in_gradient[i] - offset - (in[i] - saved.a) * slope);
     }
