@@ -2,9 +2,10 @@
 
 import os
 from functools import partial
+from pathlib import Path
 
 from loader import CONFIG
-from measure import BUILD, MIB, ROOT, crowded_set, medians, ours, peer
+from measure import BUILD, MIB, ROOT, WORK, crowded_set, medians, ours, peer
 
 os.environ.update(PYTHONPATH=str(ROOT / "python"), COCOPREP_BUILD=str(BUILD))
 
@@ -20,6 +21,19 @@ def iteration() -> None:
         )
         c, python = (figures["samples_per_second"] for figures in found.values())
         print(f"{cache} cache: C {c:.0f} samples/s, Python {python:.0f} ({python / c:.0%})")
+
+
+def balance() -> None:
+    """On the real sets, if COCOPREP_SHARED has them."""
+    data = Path(os.environ.get("COCOPREP_SHARED", ROOT.parent / "shared"), "data")
+    (WORK / "config.json").write_text("[]")
+    for path in filter(Path.exists, (data / "coco/val.json", data / "nuclei/train.json")):
+        for batch in (2, 4):
+            found = peer("rank_gap", path, WORK / "config.json", batch)
+            print(
+                f"{path.parent.name:7} batch {batch}: {found['mean']:.0f} instances a rank, "
+                f"gap {found['plain']:.0f}, balanced {found['balanced']:.0f}"
+            )
 
 
 def head() -> None:

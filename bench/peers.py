@@ -136,6 +136,29 @@ def python_loader(annotations: str, config: str, samples: str, cache: str) -> di
     return {"samples_per_second": seen / (time.perf_counter() - start)}
 
 
+def rank_gap(annotations: str, config: str, batch: str) -> dict[str, float]:
+    """Ours, for ten epochs on eight ranks: the mean gap between a step's most and fewest instances."""
+    import numpy as np
+
+    import cocoprep
+
+    gaps: dict[str, float] = {}
+    for name in ("plain", "balanced"):
+        options: dict[str, Any] = {
+            "config": config,
+            "batch_size": int(batch),
+            "mask_stride": 4,
+            "world_size": 8,
+        }
+        loaders = (
+            cocoprep.Loader(annotations, rank=rank, balance_ranks=name == "balanced", **options)
+            for rank in range(8)
+        )
+        counts = [[len(each.labels) for _ in range(10) for each in loader] for loader in loaders]
+        gaps |= {name: float(np.ptp(counts, axis=0).mean()), "mean": float(np.mean(counts))}
+    return gaps
+
+
 def runner(annotations: str, setup: str, steps: str) -> dict[str, float]:
     """RTMDet-Ins-tiny at batch 2 under the Runner: as it is, with our "loop", or with our "head" too."""
     import tempfile

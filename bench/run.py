@@ -17,6 +17,8 @@ BENCHMARKS = {
     "file-size": scale.file_size,
     "long-run": scale.long_run,
     "steps": trainer.steps,
+    "ladder": trainer.ladder,
+    "balance": binding.balance,
     "prediction": trainer.prediction,
     "evaluation": trainer.evaluation,
     "python": binding.iteration,

@@ -9,9 +9,10 @@ from pathlib import Path
 from measure import MIB, WORK, Figures, crowded_set, medians, ours, peer
 
 RUN = WORK / "run"
+FIGURES = ("loss_cls", "loss_bbox", "loss_mask", "grad_norm")
 
 
-def our_steps(path: Path, pipeline: list[dict[str, object]]) -> Figures:
+def our_steps(path: Path, pipeline: list[dict[str, object]], *more: object) -> Figures:
     (WORK / "config.json").write_text(json.dumps(pipeline))
     shutil.rmtree(RUN, ignore_errors=True)
     flags = (
@@ -26,9 +27,10 @@ def our_steps(path: Path, pipeline: list[dict[str, object]]) -> Figures:
         "--work-dir",
         RUN,
     )
-    found = ours("cocodet", "train", path, *flags, cores=2)
+    found = ours("cocodet", "train", path, *flags, *more, cores=2)
     log = [json.loads(line) for line in (RUN / "log.jsonl").read_text().splitlines()]
-    return found | {"seconds": statistics.median(line["seconds"] for line in log[1:])}
+    first = {key: log[0][key] for key in FIGURES}
+    return found | first | {"seconds": statistics.median(line["seconds"] for line in log[1:])}
 
 
 def steps() -> None:
@@ -44,6 +46,17 @@ def steps() -> None:
             ratio = found["theirs"]["seconds"] / seconds
             print(f"{instances:5} {name:7} {seconds:6.2f} s {ratio:5.1f}x {peak:6.0f} MiB")
         print(f"      planned {found['ours']['planned_bytes'] / MIB:22.0f} MiB")
+
+
+def ladder() -> None:
+    step = partial(our_steps, crowded_set(250, 8, "640x640"), [], "--memory-budget")
+    found = medians(3, **{budget: partial(step, budget) for budget in ("2G", "500M", "360M", "300M")})
+    for budget, figures in found.items():
+        gap = max(abs(figures[key] / found["2G"][key] - 1) for key in FIGURES)
+        peak, planned = figures["peak_rss_bytes"] / MIB, figures["planned_bytes"] / MIB
+        seconds = figures["seconds"]
+        ratio = seconds / found["2G"]["seconds"]
+        print(f"{budget:5} {seconds:5.2f} s {ratio:5.2f}x {peak:4.0f} of {planned:.0f} MiB, gap {gap:.1e}")
 
 
 def prediction() -> None:

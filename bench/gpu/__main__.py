@@ -56,6 +56,7 @@ def all_steps(sizes: Sizes, quick: bool) -> list[Step]:
     ]
     for precision in ("float32", "bfloat16", "float16"):
         steps.append(Step(f"demo {precision}", 20, partial(training.demo, sizes=sizes, precision=precision)))
+    steps += [Step("recomputing", 8, training.recomputing), Step("two ranks", 12, training.two_ranks)]
     steps.append(Step("memcheck", 50, partial(checks.sanitizer, tool="memcheck")))
     for instances in sizes.timed_instances[: 1 if quick else None]:
         cases = [Case(instances, batch, amp) for batch in sizes.timed_batches for amp in (False, True)]

@@ -5,9 +5,9 @@ GPU_BUNDLE := $(BUILD)/cocodet-gpu-bundle.tar.gz
 
 .PHONY: gpu-bundle test-gpu-bundle
 
-gpu-bundle: $(BUILD)/cocoprep $(BUILD)/cocodet $(CUDA_MODULE)
+gpu-bundle: $(BUILD)/cocoprep $(BUILD)/cocodet $(CUDA_MODULE) $(MPI_MODULE)
 	@PYTHONPATH=bench $(PYTHON) -m gpu.pack $(GPU_BUNDLE) $(BUILD)/cocoprep $(BUILD)/cocodet \
-		$(if $(CUDA_MODULE),--module $(CUDA_MODULE)) $(if $(NO_PEER),--no-peer)
+		$(if $(CUDA_MODULE),--module $(CUDA_MODULE)) $(if $(MPI_MODULE),--mpi $(MPI_MODULE)) $(if $(NO_PEER),--no-peer)
 
 test-gpu-bundle: gpu-bundle
 	@folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && tar -xzf $(GPU_BUNDLE) -C "$$folder" && cd "$$folder" && \

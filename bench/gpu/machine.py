@@ -50,6 +50,19 @@ class Launcher:
         result = subprocess.run([BUNDLE / "bin/cocodet"], env=tracing, capture_output=True, text=True)
         return result.stdout + result.stderr
 
+    def mpirun(self, ranks: int) -> list[object]:
+        """The archive's own, over loopback and shared memory."""
+        settings = {
+            "mca_base_component_path": BUNDLE / "lib/openmpi",
+            "plm": "isolated",
+            "btl": "self,vader",
+            "oob_tcp_if_include": "lo",
+            "mpi_yield_when_idle": 1,
+        }
+        variables = [f"OMPI_MCA_{name}={value}" for name, value in settings.items()]
+        flags = ["-n", ranks, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+        return ["env", *variables, *self.words("mpirun"), *flags]
+
     def words(self, tool: str) -> list[object]:
         if not self.carries_system:
             return [BUNDLE / "bin" / tool]

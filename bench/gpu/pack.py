@@ -18,6 +18,9 @@ NVIDIA_LIBRARY = re.compile(r"lib(cu[a-z]|nv)")
 SYSTEM_LIBRARY = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|util|stdc\+\+|gcc_s)\.so")
 # The driver and cuDNN link these, and each works only with the libc that it was built with.
 GLIBC_COMPANIONS = ("libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1")
+NEEDLESS_PLUGIN = re.compile(
+    "ucx|ofi|openib|psm|netlink|monitoring|_io_|fcoll|sharedfp|fbtl|_fs_|osc|spml|scoll|sshmem|memheap|atomic"
+)
 NOT_SOURCE = shutil.ignore_patterns("__pycache__", "*.so", ".mim")
 
 
@@ -34,7 +37,21 @@ def needed_libraries(program: Path) -> set[Path]:
     return {path for path in paths if not NVIDIA_LIBRARY.match(path.name)}
 
 
-def add_programs(bundle: Path, programs: list[Path], module: Path | None) -> None:
+def add_mpi(bundle: Path, module: Path) -> set[Path]:
+    """Open MPI's launcher, and those of its plug-ins that one machine needs. Returns their libraries."""
+    listing = output_of("ompi_info", "--path", "pkglibdir", "--parsable")
+    plugins = Path(listing.strip().rpartition(":")[2]).glob("mca_*.so")
+    files = {bundle / "bin/mpirun": Path(shutil.which("mpirun") or ""), bundle / "lib" / module.name: module}
+    files |= {
+        bundle / "lib/openmpi" / path.name: path for path in plugins if not NEEDLESS_PLUGIN.search(path.name)
+    }
+    (bundle / "lib/openmpi").mkdir()
+    for target, path in files.items():
+        shutil.copy(path, target)
+    return set().union(*map(needed_libraries, files.values()))
+
+
+def add_programs(bundle: Path, programs: list[Path], module: Path | None, mpi: Path | None) -> None:
     for folder in ("bin", "lib", "system"):
         (bundle / folder).mkdir(parents=True)
     libraries: set[Path] = set()
@@ -44,6 +61,8 @@ def add_programs(bundle: Path, programs: list[Path], module: Path | None) -> Non
     if module:
         shutil.copy(module, bundle / "lib")
         libraries |= needed_libraries(module)
+    if mpi:
+        libraries |= add_mpi(bundle, mpi)
     libc = next(path for path in libraries if path.name.startswith("libc.so"))
     for path in libraries | {libc.with_name(name) for name in GLIBC_COMPANIONS}:
         shutil.copy(path, bundle / ("system" if SYSTEM_LIBRARY.match(path.name) else "lib"))
@@ -80,13 +99,14 @@ def main() -> None:
     parser.add_argument("archive", type=Path)
     parser.add_argument("programs", type=Path, nargs="+")
     parser.add_argument("--module", type=Path, help="the CUDA module")
+    parser.add_argument("--mpi", type=Path, help="the MPI module")
     parser.add_argument("--no-peer", action="store_true", help="leave out MMDetection")
     options = parser.parse_args()
     if not options.module:
         print("the CUDA module is not built, so this archive runs only with --device cpu", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder) / options.archive.name.removesuffix(".tar.gz")
-        add_programs(bundle, options.programs, options.module)
+        add_programs(bundle, options.programs, options.module, options.mpi)
         add_scripts(bundle)
         if not options.no_peer:
             add_peer(bundle)

@@ -101,6 +101,59 @@ def demo(runner: Runner, row: Row, sizes: Sizes, precision: str) -> None:
         row.notes.append(f"only {sizes.demo_steps} steps, so AP is not judged")
 
 
+def small_run(runner: Runner) -> tuple[object, ...]:
+    folder = synthetic_set(runner, 5, 20, "256x256")
+    (folder / "config.json").write_text('{"pipeline": []}')
+    return (
+        folder / "train.json",
+        "--config",
+        folder / "config.json",
+        "--model",
+        "nano",
+        "--device",
+        runner.device,
+    )
+
+
+def first_step(runner: Runner, *flags: object, ranks: int = 1) -> dict[str, Any]:
+    """The run's report, with the line of its log."""
+    work = runner.scratch / "run"
+    shutil.rmtree(work, ignore_errors=True)
+    words = (*small_run(runner), "--steps", 1, "--work-dir", work, "--json", *flags)
+    found = runner.ours(
+        "cocodet", "train", *words, under=runner.launcher.mpirun(ranks) if ranks > 1 else ()
+    ).json()
+    return found | json.loads((work / "log.jsonl").read_text())
+
+
+def hold_to_the_plain_step(runner: Runner, row: Row, step: dict[str, Any], tolerance: float) -> None:
+    plain = first_step(runner, "--batch-size", 2)
+    gap = max(abs(step[key] / plain[key] - 1) for key in ("loss_cls", "loss_bbox", "loss_mask", "grad_norm"))
+    row.notes.append(f"within {gap:.1e} of the plain step")
+    if not gap <= tolerance:
+        row.fail(f"that is over {tolerance}")
+
+
+def two_ranks(runner: Runner, row: Row) -> None:
+    if not (BUNDLE / "bin/mpirun").exists():
+        raise Skip("the archive was packed without MPI")
+    hold_to_the_plain_step(runner, row, first_step(runner, "--batch-size", 1, ranks=2), 5e-3)
+
+
+def recomputing(runner: Runner, row: Row) -> None:
+    plan = runner.ours("cocodet", "plan", *small_run(runner), "--batch-size", 2, "--json").json()
+    needs = plan["rungs"][2]
+    budget = (
+        ("--device-memory", needs["device_bytes"])
+        if runner.on_gpu
+        else ("--memory-budget", needs["planned_bytes"] + 4 * MIB)
+    )
+    step = first_step(runner, "--batch-size", 2, *budget)
+    if step["rung"] != "recompute all":
+        row.fail(f"took the rung '{step['rung']}'")
+    hold_to_the_plain_step(runner, row, step, 1e-4)
+
+
 def time_ours(runner: Runner, row: Row, sizes: Sizes, case: Case) -> None:
     flags = ["--model", "rtmdet-ins-tiny", "--batch-size", case.batch, "--steps", sizes.timed_steps]
     flags += ["--amp"] * case.amp + ["--no-graph"] * (not case.graph)
