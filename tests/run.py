@@ -27,11 +27,13 @@ def run_folder(name):
 
 def run_with_packages(name):
     """In MMDetection's Python, or in this one if NumPy is enough."""
-    sanitizer = os.environ.get("SANITIZE")
-    if sanitizer and name != "peer":
-        print(f"skipped tests/{name}: Python cannot load a sanitized library")
-    elif sanitizer == "thread":
-        print("skipped tests/peer: they add no threads to those of the other tests")
+    if os.environ.get("SANITIZE"):
+        reason = (
+            "they are slow; `tests/run.py peer` runs them"
+            if name == "peer"
+            else "Python cannot load the library"
+        )
+        print(f"skipped tests/{name} under a sanitizer: {reason}")
     elif subprocess.run([PEER, "--is-installed"]).returncode == 0:
         return subprocess.run([PEER, __file__, name]).returncode == 0
     elif name == "binding" and importlib.util.find_spec("numpy"):
