@@ -27,6 +27,7 @@ class Dataset:
         seg_maps: StrPath | None = None,
         seg_classes: int = 0,
         threads: int = 0,
+        **reading: int,
     ) -> None:
         options = _native.options_of(
             _native.cp_dataset_options,
@@ -34,6 +35,7 @@ class Dataset:
             images=encoded(images),
             seg_maps=encoded(seg_maps),
             seg_classes=seg_classes,
+            **reading,
         )
         if isinstance(classes, (str, os.PathLike)):
             options.class_file = encoded(classes)

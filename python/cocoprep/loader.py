@@ -70,11 +70,16 @@ class Loader:
         min_size: int | None = None,
         group_by_aspect_ratio: bool | None = None,
         oversample_thr: float | None = None,
+        wrong_size: str = "skip",
+        crowds_as_instances: bool = False,
+        bit_depth: int | None = None,
     ) -> None:
         if pipeline is not None and config is not None:
             raise ArgumentError("give either pipeline or config")
         if min(batch_size, mask_stride) < 1:
             raise ArgumentError("batch_size and mask_stride must be at least 1")
+        if bit_depth is not None and not 8 <= bit_depth <= 16:
+            raise ArgumentError(f"bit_depth is {bit_depth}, and must be from 8 to 16")
         steps = Pipeline(config or pipeline or [])
         given = {
             "classes": classes,
@@ -114,7 +119,15 @@ class Loader:
         if isinstance(ann, Dataset):
             self._dataset = ann
         else:
-            self._dataset = Dataset(ann, images, threads=threads or 0, **of_dataset)
+            self._dataset = Dataset(
+                ann,
+                images,
+                threads=threads or 0,
+                wrong_size=choice("wrong_size", wrong_size, "skip", "scale", "keep"),
+                crowds_as_instances=crowds_as_instances,
+                bit_depth=bit_depth or 0,
+                **of_dataset,
+            )
             self._dataset.report_problems(strict)
         self._stream, self._shape = (
             Stream(self._dataset, steps, options),

@@ -46,6 +46,29 @@ class Loading(ToolTest):
             ["cc", "-fsyntax-only", f"-I{ROOT}/include", "-xc", "-"], input=source, text=True, check=True
         )
 
+    def test_crowds_can_be_read_as_instances(self):
+        content = read_json(self.set)
+        for annotation in content["annotations"]:
+            annotation["iscrowd"] = 1
+        self.set.write_text(json.dumps(content))
+        loader = cocoprep.Loader(self.set, crowds_as_instances=True, wrong_size="keep", bit_depth=12)
+        self.assertEqual(sum(len(batch.labels) for batch in loader), len(content["annotations"]))
+
+    def test_balanced_ranks_share_the_same_steps_more_evenly(self):
+        content = read_json(self.synth(16, 16, "64x64", "uneven"))
+        content["annotations"] = [a for a in content["annotations"] if a["id"] % 16 < a["image_id"]]
+        path = self.write_json("uneven/train.json", content)
+        images, gaps = [], []
+        for balance in (False, True):
+            ranks = [
+                list(cocoprep.Loader(path, batch_size=3, rank=rank, world_size=4, balance_ranks=balance))
+                for rank in range(4)
+            ]
+            images.append([sorted(i for batch in step for i in batch.image_index) for step in zip(*ranks)])
+            gaps.append(np.ptp([len(batches[0].labels) for batches in ranks]))
+        self.assertEqual(*images)
+        self.assertLess(gaps[1], gaps[0] / 2)
+
     def test_a_batch_is_what_dump_writes_and_is_not_copied(self):
         pipeline = [{"type": "LoadAnnotations", "with_mask": True, "with_seg": True}, *PIPELINE]
         config = self.write_json(
