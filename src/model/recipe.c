@@ -61,14 +61,19 @@ cp_status cd_plain_pipeline(const cp_dataset *dataset, cp_pipeline **pipeline, c
     return cp_pipeline_parse(text, NULL, pipeline, error);
 }
 
+/* cJSON_AddItemReferenceToObject would leak when it cannot copy the key. This key is not copied. */
+static bool add_copy(cJSON *object, const char *key, const cJSON *value)
+{
+    return object && cJSON_AddItemToObjectCS(object, key, cJSON_Duplicate(value, true));
+}
+
 cp_status cd_read_pipeline(const cd_config *config, const cJSON *list, const char *key,
                            cp_pipeline **pipeline, cp_error *error)
 {
     const cJSON *version = cp_json_get(config->tree, "mmdet_version");
     cJSON *alone = cJSON_CreateObject();
     cp_status status =
-        cJSON_AddItemReferenceToObject(alone, key, (cJSON *)list) &&
-                (!version || cJSON_AddItemReferenceToObject(alone, "mmdet_version", (cJSON *)version))
+        add_copy(alone, key, list) && (!version || add_copy(alone, "mmdet_version", version))
             ? cp_pipeline_from_tree(alone, config->name,
                                     &(cp_pipeline_options){sizeof(cp_pipeline_options), .key = key}, pipeline,
                                     error)
