@@ -57,6 +57,21 @@ class Model(PeerTest):
         folder = tempfile.TemporaryDirectory(prefix="cocoprep-test-")
         cls.addClassCleanup(folder.cleanup)
         cls.home = Path(folder.name)
+        # The default recipe's mosaics need a longer run than this.
+        gentle = [
+            {"type": "LimitSize", "max_side": 1344},
+            {
+                "type": "RandomCrop",
+                "crop_size": [160, 128],
+                "recompute_bbox": True,
+                "allow_negative_crop": True,
+            },
+            {"type": "FilterAnnotations", "keep_empty": False},
+            {"type": "YOLOXHSVRandomAug"},
+            {"type": "RandomFlip", "prob": 0.5},
+            {"type": "Pad", "size": [160, 128], "pad_val": 114},
+        ]
+        (cls.home / "gentle.json").write_text(json.dumps(gentle))
         for words in (
             ["cocoprep", "synth", ".", "--images", "20", "--instances", "14", "--size", "160x128"],
             [
@@ -71,6 +86,8 @@ class Model(PeerTest):
                 "300",
                 "--lr",
                 "0.004",
+                "--config",
+                "gentle.json",
             ],
         ):
             subprocess.run([BUILD / words[0], *words[1:]], cwd=cls.home, check=True, capture_output=True)
