@@ -155,6 +155,10 @@ class Loading(ToolTest):
         self.assertRaisesRegex(cocoprep.DataError, "damaged", second.load_state_dict, {})
 
     def test_waiting_frees_the_gil_and_hears_ctrl_c(self):
+        # A shell starts its background jobs with SIGINT ignored.
+        self.addCleanup(
+            signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
+        )
         loader, ticks = self.loader(SLOW, threads=1, batch_size=1, prefetch=1), []
 
         def interrupt():
