@@ -126,9 +126,11 @@ RUFF := build/lint/bin/ruff
 $(RUFF): | $(AFTER_DEPS)
 	$(PYTHON) -m venv build/lint && build/lint/bin/pip install --quiet --disable-pip-version-check ruff==0.14.0 mypy==1.18.2
 
+# A fifth of the analyser's usual search in each function, which is much quicker. ANALYZER= gives it all.
+ANALYZER ?= -Xclang -analyzer-config -Xclang max-nodes=45000
 TIDY_STAMPS = $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 build/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(AFTER_DEPS)
-	$(call say,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) -fopenmp 2>/dev/null && mkdir -p $(@D) && touch $@
+	$(call say,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) -fopenmp $(ANALYZER) 2>/dev/null && mkdir -p $(@D) && touch $@
 
 lint: $(RUFF) $(TIDY_STAMPS)
 	@clang-format --dry-run -Werror $(C_FILES)

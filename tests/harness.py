@@ -16,6 +16,9 @@ SANITIZED = bool(os.environ.get("SANITIZE"))
 
 needs_shared = unittest.skipUnless((SHARED / "data").is_dir(), "no real datasets; set COCOPREP_SHARED")
 without_sanitizers = unittest.skipIf(SANITIZED, "not meaningful under a sanitizer")
+unless_for_threads = unittest.skipIf(
+    os.environ.get("SANITIZE") == "thread", "it is slow, and has no threads of its own"
+)
 
 needs_cocodet = unittest.skipUnless((BUILD / "cocodet").exists(), "cocodet is not built; it needs oneDNN")
 needs_mpi = unittest.skipUnless(

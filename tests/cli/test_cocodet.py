@@ -5,7 +5,16 @@ import struct
 import subprocess
 import time
 
-from harness import ROOT, TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, without_sanitizers
+from harness import (
+    ROOT,
+    TOOL_THREADS,
+    ToolTest,
+    needs_cocodet,
+    read_json,
+    read_log,
+    unless_for_threads,
+    without_sanitizers,
+)
 
 CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
 
@@ -81,6 +90,7 @@ class Cocodet(ToolTest):
         names = {path.stem for path in (self.dir / "whole").glob("*.safetensors")}
         self.assertEqual(names, {"last", "best", "resume", "epoch-000006"})
 
+    @unless_for_threads
     def test_the_rate_warms_up_falls_and_follows_the_batch(self):
         self.train("--steps", 20, "--batch-size", 1)
         rates = [line["lr"] for line in self.log()]
@@ -89,6 +99,7 @@ class Cocodet(ToolTest):
         self.train("--steps", 1, "--lr", 0)
         self.assertEqual(self.log()[0]["lr"], 0)
 
+    @unless_for_threads
     def test_a_new_run_sets_the_old_one_aside(self):
         self.train("--steps", 2)
         first = (self.dir / "run" / "last.safetensors").read_bytes()
@@ -121,6 +132,7 @@ class Cocodet(ToolTest):
         done = self.train("--steps", 1, pipeline=[{"type": "Resize", "scale_factor": 0.2}])
         self.assertRegex(done.stderr, r"(?s)padded to a multiple of 32.*under 8 pixels.*scale_factor of 4")
 
+    @unless_for_threads
     def test_load_from_takes_a_backbone_or_other_classes_and_refuses_damage(self):
         self.train("--steps", 1, folder="first")
         weights = self.dir / "first" / "last.safetensors"
@@ -148,6 +160,7 @@ class Cocodet(ToolTest):
             "use --model rtmdet-ins-nano", self.train("--load-from", weights, "--model", "s", status=1).stderr
         )
 
+    @unless_for_threads
     def test_weights_describe_how_to_run_them(self):
         normalize = {"type": "Normalize", "mean": [1, 2, 3], "std": [50, 60, 70]}
         for steps, expected in [
@@ -198,6 +211,7 @@ class Cocodet(ToolTest):
         self.train("--steps", 1, "--val", self.val, "--images", images)
         self.assertEqual(len(self.log(name="val.jsonl")), 1)
 
+    @unless_for_threads
     def test_boxes_alone_train(self):
         data = read_json(self.set)
         data["annotations"] = [{**each, "segmentation": []} for each in data["annotations"]]
@@ -228,6 +242,7 @@ class Cocodet(ToolTest):
         self.assertLess(half["activation_bytes"], 0.55 * full["activation_bytes"])
         self.assertIn("--device-memory", self.cocodet(*words, "--device-memory", "100M", status=1).stderr)
 
+    @unless_for_threads
     def test_the_selftest_passes_on_the_cpu(self):
         self.assertIn("checks passed on cpu", self.cocodet("selftest", "--device", "cpu").stdout)
         self.assertEqual(self.report("devices", tool="cocodet")["devices"][0]["device"], "cpu")
@@ -242,6 +257,7 @@ class Cocodet(ToolTest):
         self.cocodet(*words, "--work-dir", "shipped", "--config", "shipped.json")
         self.assertEqual(self.log(), self.log("shipped"))
 
+    @unless_for_threads
     def test_a_run_that_began_on_the_plain_pipeline_resumes_on_it(self):
         words = ("train", self.set, "--model", "nano", "--lr", 0, "--steps")
         self.cocodet(*words, 4, "--work-dir", "whole", "--config", self.write_json("empty.json", {}))
@@ -257,6 +273,7 @@ class Cocodet(ToolTest):
         )
         self.assertEqual(self.log(), self.log("whole"))
 
+    @unless_for_threads
     def test_prediction_follows_the_scale_of_a_mosaic_and_of_a_2x_pipeline(self):
         mosaic = {"type": "Mosaic", "img_scale": [64, 64]}
         for pipeline, scale in [

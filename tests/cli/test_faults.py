@@ -11,7 +11,7 @@ import signal
 import subprocess
 import unittest
 
-from harness import BUILD, SANITIZED, ToolTest, needs_cocodet, without_sanitizers
+from harness import BUILD, SANITIZED, ToolTest, needs_cocodet, unless_for_threads, without_sanitizers
 
 FAULTY = BUILD / "tests" / "faults"
 COMPLAINTS = {
@@ -23,10 +23,6 @@ MIXING = [
     {"type": "RandomFlip", "flip_ratio": 0.5},
     {"type": "Albu", "transforms": [{"type": "MedianBlur", "p": 0.5}]},
 ]
-
-unless_for_threads = unittest.skipIf(
-    os.environ.get("SANITIZE") == "thread", "it is slow, and has no threads of its own"
-)
 
 
 def files_of(folder):

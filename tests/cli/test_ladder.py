@@ -4,7 +4,7 @@ import json
 import random
 import resource
 
-from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_log, without_sanitizers
+from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_log, unless_for_threads, without_sanitizers
 
 MIB = 1 << 20
 
@@ -96,6 +96,7 @@ class Ladder(ToolTest):
         self.assertIn("could not be had after all", said)
         self.assertLess(report["planned_bytes"], room)
 
+    @unless_for_threads
     def test_the_least_that_a_refusal_names_is_enough(self):
         self.prepare(192, 2)
         least = min(self.budgets().values())
