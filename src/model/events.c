@@ -53,12 +53,16 @@ cp_status cd_open_dataset(cd_events *events, const char *path, const char *image
     return cp_dataset_load_and_warn(path, &request, strict, on_warning, events, dataset, error);
 }
 
-cp_status cd_check_fit(size_t planned, size_t resident, size_t budget, const char *remedy, cp_error *error)
+size_t cd_host_room(size_t budget, size_t resident, int sharers)
 {
-    size_t room = budget ? budget : cp_size_add(resident, cp_available_bytes());
+    return budget ? budget : cp_size_add(resident, cp_available_bytes() / (size_t)sharers);
+}
+
+cp_status cd_check_fit(size_t planned, size_t room, bool is_budget, const char *remedy, cp_error *error)
+{
     if (planned <= room)
         return CP_OK;
     return cp_fail(error, CP_ERROR_MEMORY, "the plan needs %s, and %s is %s; %s",
-                   cp_format_size(planned).text, budget ? "the memory budget" : "the free memory",
+                   cp_format_size(planned).text, is_budget ? "the memory budget" : "the free memory",
                    cp_format_size(room).text, remedy);
 }

@@ -25,8 +25,10 @@ void cd_note(cd_events *events, const char *format, ...) CP_PRINTF(2);
 cp_status cd_open_dataset(cd_events *events, const char *path, const char *images, int threads, bool strict,
                           cp_reading reading, cp_dataset **dataset, cp_error *error);
 
-/* Refuses a plan that is over the budget or, without one, over the free memory. `resident` is the part of it
- * that the process has already. */
-cp_status cd_check_fit(size_t planned, size_t resident, size_t budget, const char *remedy, cp_error *error);
+/* The budget or, without one, what the process has already and its share of the free memory. */
+size_t cd_host_room(size_t budget, size_t resident, int sharers);
+
+/* Refuses a plan that is over the room. */
+cp_status cd_check_fit(size_t planned, size_t room, bool is_budget, const char *remedy, cp_error *error);
 
 #endif

@@ -237,13 +237,10 @@ cp_status cd_require_fit(const cd_trainer *trainer, cp_error *error)
                           CP_MIN(least.device_bytes, need.device_bytes), false};
     }
     CP_TRY(cd_check_device_fit(&trainer->first_choice, least.device_bytes, remedy, error));
-    if (least.host_bytes <= trainer->host_room)
-        return cp_fail(error, CP_ERROR_MEMORY,
-                       "no rung fits the memory of every rank; use a smaller crop or model");
-    return cp_fail(error, CP_ERROR_MEMORY, "the plan needs %s, and %s is %s; %s",
-                   cp_format_size(least.host_bytes).text,
-                   trainer->options.memory_budget ? "the memory budget" : "the free memory",
-                   cp_format_size(trainer->host_room).text, remedy);
+    CP_TRY(cd_check_fit(least.host_bytes, trainer->host_room, trainer->options.memory_budget != 0, remedy,
+                        error));
+    return cp_fail(error, CP_ERROR_MEMORY,
+                   "no rung fits the memory of every rank; use a smaller crop or model");
 }
 
 cp_status cd_open_engine(cd_trainer *trainer, cp_error *error)

@@ -105,7 +105,8 @@ static cp_status plan(prediction *p, cp_error *error)
             cd_describe_memory(planned, cd_engine_device_bytes(&p->engine)).text);
     const char *remedy = "run the images smaller, with --scale";
     CP_TRY(cd_check_device_fit(&p->placement, cd_engine_device_bytes(&p->engine), remedy, error));
-    return cd_check_fit(planned, resident, options->memory_budget, remedy, error);
+    return cd_check_fit(planned, cd_host_room(options->memory_budget, resident, 1),
+                        options->memory_budget != 0, remedy, error);
 }
 
 static cp_status emit_detection(void *events, const cp_image *image, const cd_detection *detection,

@@ -295,10 +295,8 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     CP_TRY(open_validation(trainer, error));
     CP_TRY(cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error));
     trainer->plan.process_bytes = cp_size_align(cp_resident_bytes(), 4 * CP_MIB);
-    trainer->host_room = options->memory_budget
-                             ? options->memory_budget
-                             : cp_size_add(trainer->plan.process_bytes,
-                                           cp_available_bytes() / (size_t)trainer->team.local_size);
+    trainer->host_room =
+        cd_host_room(options->memory_budget, trainer->plan.process_bytes, trainer->team.local_size);
 
     CP_TRY(cd_open_loaders(trainer, 0, error));
     note_filters(trainer);
