@@ -28,20 +28,14 @@ class StandInTest(ToolTest):
         self.set = self.synth(6, 8, "96x64")
         self.config = self.write_json("config.json", {"pipeline": CROP})
 
+    def train_words(self, steps):
+        flags = ("--config", self.config, "--batch-size", 2, "--steps", steps)
+        return "train", self.set, "--model", "nano", *flags
+
     def train(self, *flags, folder="run", steps=1, **settings):
-        words = (
-            "--model",
-            "nano",
-            "--config",
-            self.config,
-            "--batch-size",
-            2,
-            "--steps",
-            steps,
-            "--threads",
-            1,
+        return self.cocodet(
+            *self.train_words(steps), "--threads", 1, "--work-dir", folder, *flags, **settings
         )
-        return self.cocodet("train", self.set, *words, "--work-dir", folder, *flags, **settings)
 
     def log(self, folder="run"):
         return read_log(self.dir / folder / "log.jsonl")

@@ -106,21 +106,8 @@ class Runs(StandInTest):
         )
         self.train("--no-graph", "--precision", "float16", folder="whole", steps=5, order="reverse")
         self.assertEqual(self.seen["graph_launches"], 0)
-        words = (
-            "--model",
-            "nano",
-            "--config",
-            self.config,
-            "--batch-size",
-            2,
-            "--steps",
-            5,
-            "--precision",
-            "float16",
-        )
-        command = self.command(
-            "train", self.set, *words, "--work-dir", self.dir / "run", tool=STAND_IN / "cocodet"
-        )
+        words = (*self.train_words(5), "--precision", "float16", "--work-dir", self.dir / "run")
+        command = self.command(*words, tool=STAND_IN / "cocodet")
         log = self.dir / "run" / "log.jsonl"
         with subprocess.Popen(
             command, env=os.environ | {"LD_LIBRARY_PATH": str(STAND_IN)}, stderr=subprocess.DEVNULL
