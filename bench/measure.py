@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
 WORK = BUILD / "bench"
 PEER_PYTHON = ROOT / "scripts" / "peer-python"
+SHARED_DATA = Path(os.environ.get("COCOPREP_SHARED", ROOT.parent / "shared"), "data")
 MIB = 1 << 20
 
 Figures = dict[str, float]

@@ -36,12 +36,12 @@ void cd_cuda_bind(cd_device *device, cd_shape shape, bool training)
 }
 
 /* A shape's first step runs directly: cuDNN loads code and allocates then, which a capture forbids. */
-void cd_cuda_begin_step(cd_device *device, bool updates)
+void cd_cuda_begin_step(cd_device *device, int kind)
 {
     cd_binding *binding = device->bound;
-    if (binding->graph_updates != updates)
+    if (binding->graph_kind != kind)
         drop_graph(device, binding);
-    binding->graph_updates = updates;
+    binding->graph_kind = kind;
     if (binding->graph)
         device->mode = CD_REPLAYING;
     else if (binding->has_run && !device->capacity.no_graph &&

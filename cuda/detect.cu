@@ -84,10 +84,11 @@ static __global__ void __launch_bounds__(THREADS)
     cd_prior prior = cd_prior_at(&head, number);
     share_kernel(head, 0, prior, kernel);
     int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int stride = cd_head_mask_stride(&head);
     mask_activations a;
     if (i < grid.height * grid.width)
-        grid.logits[i] =
-            mask_logit(kernel, prior, i % grid.width, i / grid.width, load(head.mask_features, i), a);
+        grid.logits[i] = mask_logit(kernel, prior, i % grid.width * stride, i / grid.width * stride,
+                                    load(head.mask_features, i), a);
 }
 
 static __global__ void find_spans(cd_logit_grid grid, float threshold)
@@ -130,10 +131,10 @@ void cd_cuda_mask(cd_device *device, const cd_head *head, int prior, const cd_ma
     LAUNCH(device, make_logits, cp_divide_up(grid.width * grid.height, THREADS), THREADS, *head, prior, grid);
     LAUNCH_FOR_EACH(device, find_spans, grid.width, grid, frame->threshold);
     int at_once = CD_GPU_RUNS / cd_most_runs_in_column(grid.height), *count = &host->results.runs;
-    for (int left = 0; left < frame->width; left += at_once) {
+    for (int left = frame->within.x1; left < frame->within.x2; left += at_once) {
         cd_run *runs = layout->detect.runs;
-        LAUNCH(device, list_runs, 1, MOST_THREADS, grid, *frame, left, CP_MIN(at_once, frame->width - left),
-               runs, &layout->results->runs);
+        LAUNCH(device, list_runs, 1, MOST_THREADS, grid, *frame, left,
+               CP_MIN(at_once, frame->within.x2 - left), runs, &layout->results->runs);
         /* Most masks have few runs, which come with their count in one wait. */
         if (CD_CUDA(device, cudaMemcpyAsync, host->runs, runs, CD_FIRST_RUNS * sizeof *runs,
                     cudaMemcpyDeviceToHost, device->stream) &&

@@ -23,7 +23,8 @@ typedef struct {
     bool training;
     uint64_t last_used;           /* 0 if it is empty */
     cd_convolution *convolutions; /* for each node, prepared at its first use */
-    bool has_run, graph_updates;
+    bool has_run;
+    int graph_kind;
     cudaGraphExec_t graph;
 } cd_binding;
 
@@ -96,7 +97,7 @@ extern const cd_backend cd_cuda_backend;
 /* bindings.c */
 void cd_cuda_bind(cd_device *device, cd_shape shape, bool training);
 void cd_cuda_unbind(cd_device *device, cd_binding *binding);
-void cd_cuda_begin_step(cd_device *device, bool updates);
+void cd_cuda_begin_step(cd_device *device, int kind);
 void cd_cuda_end_step(cd_device *device);
 
 /* collective.c */

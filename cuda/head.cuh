@@ -27,14 +27,13 @@ struct loss_problem {
 inline loss_problem loss_problem_of(const cd_device *device, const cd_head *head)
 {
     const cd_gpu_layout *layout = &device->layout;
-    cd_tensor features = head->mask_features;
     return {*head,
             layout->loss,
             layout->step,
             layout->class_of_label,
             layout->results,
-            features.batch,
-            cd_prior_count(features.height * CD_FINEST_STRIDE, features.width * CD_FINEST_STRIDE)};
+            head->mask_features.batch,
+            cd_head_priors(head)};
 }
 
 static inline __device__ float loss_scale(const loss_problem &p)
@@ -71,12 +70,13 @@ __device__ __forceinline__ void dense_relu(const float *weights, const float *bi
     }
 }
 
+/* `x` and `y` are in pixels of the image. */
 __device__ __forceinline__ float mask_logit(const float *kernel, cd_prior prior, int x, int y,
                                             const octet &features, mask_activations &a)
 {
     float per_unit = 1 / (8 * prior.stride), logit = kernel[CD_BIAS_3];
-    a.inputs[0] = (prior.x - (float)(x * CD_FINEST_STRIDE)) * per_unit;
-    a.inputs[1] = (prior.y - (float)(y * CD_FINEST_STRIDE)) * per_unit;
+    a.inputs[0] = (prior.x - (float)x) * per_unit;
+    a.inputs[1] = (prior.y - (float)y) * per_unit;
     FOR_LANES (lane)
         a.inputs[2 + lane] = features.at[lane];
     dense_relu<CD_MASK_INPUTS>(kernel + CD_WEIGHTS_1, kernel + CD_BIASES_1, a.inputs, a.first);

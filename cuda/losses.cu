@@ -8,7 +8,7 @@ static __device__ float class_loss(const loss_problem &p, const cd_head &gradien
     int image = index / p.priors, instance = p.work.instance[index], blocks = cd_blocks(scores.channels),
         first = prior_row(p.head, image, prior) * blocks;
     bool counts = instance != CD_NONE ||
-                  (cd_prior_counts(&batch, image, prior) && !cd_prior_ignored(&batch, image, prior));
+                  (cd_prior_counts(&batch, image, prior) && !cd_prior_ignored(&batch, &p.head, image, prior));
     int own = instance == CD_NONE ? (int)CD_NONE : p.class_of_label[batch.labels[instance]];
     float sum = 0, scale = p.results->per_iou * loss_scale(p);
     for (int block = 0; block < blocks; block++) {

@@ -24,6 +24,7 @@ struct spot {
 struct positive {
     int image;
     cd_prior prior;
+    int stride;          /* of the mask features */
     const int32_t *rect; /* of its target */
     const uint8_t *bits;
     float by_score, by_target;
@@ -61,6 +62,7 @@ static __device__ __forceinline__ positive take_positive(const loss_problem &p, 
     int index = p.work.positives[number], instance = p.work.instance[index];
     positive own = {index / p.priors,
                     cd_prior_at(&p.head, index % p.priors),
+                    cd_head_mask_stride(&p.head),
                     batch.mask_rects + 4 * instance,
                     batch.masks + batch.mask_offsets[instance],
                     0,
@@ -80,7 +82,7 @@ static __device__ bool is_target(const positive &own, int x, int y)
 static __device__ __forceinline__ void share_logits(const positive &own, const spot &s, tile_memory &memory,
                                                     mask_activations &a)
 {
-    float logit = mask_logit(memory.kernel, own.prior, s.x, s.y, s.features, a);
+    float logit = mask_logit(memory.kernel, own.prior, s.x * own.stride, s.y * own.stride, s.features, a);
     __syncthreads();
     memory.logits[s.row][s.column] = s.on_map ? logit : 0;
     __syncthreads();

@@ -40,7 +40,7 @@ static __global__ void settle_statistics(column_sums plan, cd_call call, int rep
 {
     int c = warps_channel(), channels = plan.blocks * CD_BLOCK;
     float count = (float)plan.rows, shift = 0, squares = 0;
-    if (call.training && !shared) {
+    if (cd_uses_batch_statistics(&call) && !shared) {
         shift = column_total(plan, 0) / count;
         squares = column_total(plan, 1) / count;
     }
@@ -48,7 +48,7 @@ static __global__ void settle_statistics(column_sums plan, cd_call call, int rep
         return;
     float mean = call.mean[c], variance = call.variance[c];
     bool real = c < call.in[0].channels;
-    if (call.training && real) {
+    if (cd_uses_batch_statistics(&call) && real) {
         mean = element(call.in[0], typical_row(call.in[0]), c) + shift;
         variance = squares - shift * shift;
         if (shared) {
@@ -101,14 +101,14 @@ static __global__ void activate(cd_call call)
 
 static double *shared_by_ranks(const cd_device *device, const cd_call *call)
 {
-    return call->training && cd_has_team(&device->capacity) ? device->layout.shared : NULL;
+    return cd_uses_batch_statistics(call) && cd_has_team(&device->capacity) ? device->layout.shared : NULL;
 }
 
 static void find_statistics(cd_device *device, const cd_call *call)
 {
     column_sums plan = plan_sums(device, call->in[0]);
     double *shared = shared_by_ranks(device, call);
-    if (call->training)
+    if (cd_uses_batch_statistics(call))
         LAUNCH(device, sum_moments, plan.grid(), THREADS, plan, call->in[0]);
     if (shared) {
         LAUNCH(device, share_moments, plan.total_grid(), THREADS, plan, call->in[0], shared);
@@ -156,8 +156,8 @@ static __global__ void settle_gradients(column_sums plan, cd_call call, float *m
         return;
     call.bias_gradient[c] += by_shift;
     call.weight_gradient[c] += by_gain;
-    means[c] = by_shift / (float)plan.rows;
-    means[plan.blocks * CD_BLOCK + c] = by_gain / (float)plan.rows;
+    means[c] = call.frozen ? 0 : by_shift / (float)plan.rows;
+    means[plan.blocks * CD_BLOCK + c] = call.frozen ? 0 : by_gain / (float)plan.rows;
     if (!shared)
         return;
     shared[c] = by_shift;

@@ -14,7 +14,7 @@ extern "C" {
 /* ---- What the library reports as it works ---- */
 
 typedef struct cd_step {
-    int64_t step, steps; /* from 1, and of the whole run */
+    int64_t step, steps; /* from 1, and of the whole run; a timed run revises the second */
     int64_t epoch;       /* from 1 */
     double loss_cls, loss_bbox, loss_mask;
     double grad_norm; /* before clipping */
@@ -73,7 +73,7 @@ typedef struct cd_train_options {
     const char *annotations, *images;         /* `images` is optional, as in cp_dataset_open */
     const char *val_annotations, *val_images; /* optional */
     const char *model;                        /* "rtmdet-ins-tiny"; default: that of the weights loaded */
-    const char *config;                       /* a file; default: a recipe for about 100 images */
+    const char *config;                       /* a file; default: a recipe from the data */
     const char *work_dir;                     /* needed to run; a plan needs neither it nor the device */
     const char *load_from;                    /* weights to start from: a whole model, or a part */
     const char *device;                       /* "auto" (default), "cpu" or "cuda:N" */
@@ -108,6 +108,9 @@ typedef struct cd_train_options {
     bool largest_batch; /* in place of batch_size: the most that fit without micro-batches */
     bool distributed;   /* under mpirun or srun, the processes make one run; rank 0 writes and reports */
     char spare[6];
+
+    /* Fits the steps to this time, from opening to the last checkpoint. Steps or epochs are then the most. */
+    double minutes;
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 
@@ -165,6 +168,10 @@ typedef struct cd_predict_options {
     bool crowds_as_instances;
     uint8_t bit_depth;
     cp_wrong_size wrong_size;
+
+    /* Larger images are run in tiles. Both are in pixels after scaling, and a negative size means no tiles.
+     */
+    int tile_size, tile_overlap;
 } cd_predict_options;
 #define CD_PREDICT_OPTIONS_INIT CP_OPTIONS_INIT(cd_predict_options)
 

@@ -71,6 +71,60 @@ void cp_rle_from_bitmap(cp_rle *rle, const cp_bitmap *bitmap, cp_rect canvas)
     cp_rle_end(rle, cp_rect_area(canvas));
 }
 
+/* The set pixels from `start` to before `end`. Start from zeros. */
+typedef struct {
+    size_t next;
+    int64_t start, end;
+} run_cursor;
+
+/* After the last, `start` is past every pixel. */
+static bool next_run(const cp_rle *rle, run_cursor *run)
+{
+    bool more = run->next + 1 < rle->count;
+    run->start = more ? run->end + rle->lengths[run->next++] : INT64_MAX;
+    run->end = more ? run->start + rle->lengths[run->next++] : INT64_MAX;
+    return more;
+}
+
+/* Column by column, since a whole run's length may not fit an int. */
+static void add_within(cp_rle *rle, int64_t start, int64_t end, int64_t height, cp_rect within)
+{
+    for (int64_t x = CP_MAX(start / height, within.x1); x < within.x2 && x * height < end; x++) {
+        int64_t from = CP_MAX(start, x * height + within.y1), to = CP_MIN(end, x * height + within.y2);
+        if (from < to)
+            cp_rle_add_run(rle, from, (int)(to - from));
+    }
+}
+
+void cp_rle_clip(cp_rle *clipped, const cp_rle *rle, cp_rect image, cp_rect within)
+{
+    cp_rle_begin(clipped);
+    for (run_cursor run = {0}; next_run(rle, &run);)
+        add_within(clipped, run.start, run.end, image.y2, cp_rect_intersect(within, image));
+    cp_rle_end(clipped, cp_rect_area(image));
+}
+
+void cp_rle_unite(cp_rle *united, const cp_rle *a, const cp_rle *b, cp_rect image)
+{
+    const cp_rle *rles[] = {a, b};
+    run_cursor runs[2] = {{0}};
+    next_run(a, &runs[0]);
+    next_run(b, &runs[1]);
+    cp_rle_begin(united);
+    for (int first; first = runs[1].start < runs[0].start, runs[first].start < INT64_MAX;
+         next_run(rles[first], &runs[first]))
+        add_within(united, CP_MAX(runs[first].start, united->covered), runs[first].end, image.y2, image);
+    cp_rle_end(united, cp_rect_area(image));
+}
+
+int64_t cp_rle_area(const cp_rle *rle)
+{
+    int64_t area = 0;
+    for (size_t i = 1; i < rle->count; i += 2)
+        area += rle->lengths[i];
+    return area;
+}
+
 void cp_put_rle(cp_buffer *out, const cp_rle *rle, int width, int height)
 {
     cp_put_open(out, "segmentation", '{');

@@ -26,6 +26,11 @@ bool cp_rle_from_text(cp_rle *rle, const char *text, size_t length);
 /* The bitmap as a mask of `canvas`, which holds it. */
 void cp_rle_from_bitmap(cp_rle *rle, const cp_bitmap *bitmap, cp_rect canvas);
 
+/* Masks of one `image`, whose corner is the origin. The result is none of the operands. */
+void cp_rle_clip(cp_rle *clipped, const cp_rle *rle, cp_rect image, cp_rect within);
+void cp_rle_unite(cp_rle *united, const cp_rle *a, const cp_rle *b, cp_rect image);
+int64_t cp_rle_area(const cp_rle *rle);
+
 /* Writes the member "segmentation": {"size": ..., "counts": "..."}. */
 void cp_put_rle(cp_buffer *out, const cp_rle *rle, int width, int height);
 

@@ -86,15 +86,21 @@ static bool jpeg_try(jpeg_encoder *encoder, FILE *file, const cp_picture *pictur
     return true;
 }
 
+bool cp_encode_jpeg(FILE *file, const cp_picture *picture, int quality)
+{
+    jpeg_encoder encoder = {0};
+    encoder.jpeg.err = jpeg_std_error(&encoder.errors);
+    encoder.errors.error_exit = jpeg_failed;
+    bool encoded = jpeg_try(&encoder, file, picture, quality);
+    jpeg_destroy_compress(&encoder.jpeg);
+    return encoded;
+}
+
 cp_status cp_write_jpeg(const char *path, const cp_picture *picture, int quality, cp_error *error)
 {
     cp_output output;
     CP_TRY(cp_output_open(&output, path, error));
-    jpeg_encoder encoder = {0};
-    encoder.jpeg.err = jpeg_std_error(&encoder.errors);
-    encoder.errors.error_exit = jpeg_failed;
     cp_status status =
-        jpeg_try(&encoder, output.file, picture, quality) ? CP_OK : cp_fail_errno(error, path, "write it");
-    jpeg_destroy_compress(&encoder.jpeg);
+        cp_encode_jpeg(output.file, picture, quality) ? CP_OK : cp_fail_errno(error, path, "write it");
     return cp_output_finish(&output, status, error);
 }

@@ -286,3 +286,14 @@ cp_status cp_render(cp_renderer *renderer, cp_sample *sample, const cp_render_ta
     cp_target_fill(target, (cp_rect){0, sample->height, target->width, target->height}, zeros);
     return CP_OK;
 }
+
+cp_status cp_render_part(cp_renderer *renderer, cp_sample *sample, const cp_render_target *target,
+                         cp_error *error)
+{
+    sample->workspace = &renderer->workspace;
+    cp_region part;
+    cp_region_set(&part,
+                  (cp_box){target->x, target->y, target->x + target->width, target->y + target->height});
+    return draw_child((cp_canvas){renderer, sample, target, .error = error}, &sample->nodes[sample->root],
+                      CP_IDENTITY, &part);
+}

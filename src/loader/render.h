@@ -51,4 +51,8 @@ typedef struct {
 cp_status cp_render(cp_renderer *renderer, cp_sample *sample, const cp_render_target *target,
                     cp_error *error);
 
+/* Only the part that the target covers, which lies within the sample. Nothing is erased. */
+cp_status cp_render_part(cp_renderer *renderer, cp_sample *sample, const cp_render_target *target,
+                         cp_error *error);
+
 #endif

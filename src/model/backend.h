@@ -37,11 +37,17 @@ typedef struct {
     const cd_node *node;
     size_t node_number;
     bool training;
+    bool frozen; /* norms use their running statistics, as in prediction */
     bool replay; /* a forward pass again: `saved` is filled, and the statistics have moved already */
     cd_tensor in[CD_MAX_INPUTS], out, in_gradient[CD_MAX_INPUTS], out_gradient;
     float *weight, *bias, *mean, *variance, *weight_gradient, *bias_gradient;
     float *saved; /* from forward to backward: two floats for each image and padded channel */
 } cd_call;
+
+CP_ANYWHERE bool cd_uses_batch_statistics(const cd_call *call)
+{
+    return call->training && !call->frozen;
+}
 
 /* For the batch's channels, which are in the order that the network takes. */
 typedef struct {
@@ -54,6 +60,8 @@ typedef struct {
     int max_masks; /* in a batch; 0 for all */
     cp_random random;
     float loss_scale; /* the gradients come out times this; 0 for none */
+    float least_side; /* as in cd_candidate_box */
+    bool frozen_norms;
 } cd_loss_options;
 
 enum { CD_MAX_TOP_K = 32 };
@@ -106,7 +114,7 @@ typedef struct {
     void (*clear)(cd_device *device, float *floats, size_t count);
     void (*sum_over_ranks)(cd_device *device, float *floats, size_t count);
 
-    /* Takes uint8 NCHW images with packed masks at CD_TARGET_STRIDE, which stay valid until `wait`. */
+    /* Takes uint8 NCHW images with packed masks at the target stride, which stay valid until `wait`. */
     void (*load)(cd_device *device, const cp_batch *batch, const cd_normalization *normalization,
                  cd_tensor image);
 
@@ -116,9 +124,9 @@ typedef struct {
     void (*unpin_all)(cd_device *device);
     void (*stage)(cd_device *device, const cp_batch *batch);
 
-    /* So may these. The calls between them are the same whenever the binding and `updates` are, but for the
+    /* So may these. The calls between them are the same whenever the binding and `kind` are, but for the
      * contents of cd_loss_options and cd_update. A back end may therefore replay them. */
-    void (*begin_step)(cd_device *device, bool updates);
+    void (*begin_step)(cd_device *device, int kind);
     void (*end_step)(cd_device *device);
 
     void (*forward[CD_OPS])(cd_device *device, const cd_call *call);

@@ -107,7 +107,8 @@ void cd_card_write(const cd_card *card, cp_buffer *metadata)
     cp_put_bool(&normalization, "to_rgb", card->order == CP_RGB);
     cd_put_test_settings(&test, &card->test);
     cd_add_metadata(metadata, "format", "pt"); /* what PyTorch's loaders look for */
-    cd_add_metadata(metadata, "cocodet_version", "%d", CD_WEIGHTS_VERSION);
+    cd_add_metadata(metadata, "cocodet_version", "%d",
+                    card->fine_masks ? CD_WEIGHTS_VERSION : CD_STOCK_WEIGHTS_VERSION);
     cd_add_metadata(metadata, "model", "%s", card->model->name);
     cd_add_metadata(metadata, "classes", "[%s]", cp_buffer_string(&names));
     cd_add_metadata(metadata, "class_ids", "[%s]", cp_buffer_string(&ids));
@@ -137,14 +138,15 @@ static bool is_id(const char *text)
     return plain && !json.fault_at && !*json.at;
 }
 
-enum { NAMES, IDS, NORMALIZATION, TEST, TREES };
+enum { NAMES, IDS, NORMALIZATION, TEST, INPUT_SIZE, TREES };
 
 /* Fails for want of memory, or else because the metadata is damaged. */
 static cp_status read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_card *card)
 {
-    static const char *const keys[TREES] = {"classes", "class_ids", "normalization", "test"};
+    static const char *const keys[TREES] = {"classes", "class_ids", "normalization", "test", "input_size"};
     for (int i = 0; i < TREES; i++) {
         const char *text = cp_safetensors_metadata(file, keys[i]);
+        text = text || i != INPUT_SIZE ? text : "[]"; /* imported weights have none */
         CP_TRY(text ? cp_json_tree_parse(text, strlen(text), keys[i], &trees[i], NULL) : CP_ERROR_DATA);
     }
     const cJSON *id = trees[IDS]->child;
@@ -153,6 +155,8 @@ static cp_status read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_
             return CP_ERROR_DATA;
         CP_TRY(cd_card_add_class(card, name->valuestring, id->valuestring, NULL));
     }
+    card->input_width = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 0)));
+    card->input_height = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 1)));
     const char *pipeline = cp_safetensors_metadata(file, "test_pipeline");
     cp_buffer_text(&card->test_pipeline, pipeline ? pipeline : "");
     if (card->test_pipeline.failed)
@@ -173,6 +177,7 @@ cp_status cd_card_read(const cp_safetensors *file, cd_card *card, cp_error *erro
         card->model = cd_model_of_width(tensor.shape[0]);
     int64_t classes =
         cp_safetensors_find(file, CD_TENSOR_OF_CLASSES, &tensor) ? CP_MIN(tensor.shape[0], 100000) : 0;
+    card->fine_masks = cp_safetensors_find(file, CD_FINE_HEAD "projection.bias", &tensor);
     const char *version = cp_safetensors_metadata(file, "cocodet_version");
     if (!version) {
         for (int64_t i = 1; i <= classes; i++) {

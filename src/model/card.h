@@ -7,7 +7,8 @@
 #include "model/config.h"
 #include "model/rtmdet.h"
 
-enum { CD_WEIGHTS_VERSION = 1 };
+/* A file takes the lowest version that can hold it. The second adds the tensors of fine masks. */
+enum { CD_STOCK_WEIGHTS_VERSION = 1, CD_WEIGHTS_VERSION = 2 };
 
 typedef struct {
     char *name;
@@ -19,6 +20,7 @@ typedef struct {
     cd_class *classes;
     size_t class_capacity;
     int class_count;
+    bool fine_masks;
     bool named; /* false for weights from elsewhere, whose classes are only numbered */
     cd_normalization normalization;
     cp_channel_order order;

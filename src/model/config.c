@@ -52,7 +52,20 @@ static cp_status read_optimizer(cd_config *config, cp_error *error)
 
 static cp_status read_schedule(cd_config *config, cp_error *error)
 {
-    enum { EPOCHS, STEPS, BATCH, WARM_UP, COSINE_FROM, FINAL, AVERAGES, MOMENTUM, VAL_INTERVAL, KEPT };
+    enum {
+        EPOCHS,
+        STEPS,
+        BATCH,
+        WARM_UP,
+        COSINE_FROM,
+        FINAL,
+        AVERAGES,
+        MOMENTUM,
+        VAL_INTERVAL,
+        KEPT,
+        FREEZE_FROM,
+        MINUTES
+    };
     const cp_arg args[] = {
         [EPOCHS] = {"epochs", COUNT(1e9)},
         [STEPS] = {"steps", COUNT(1e15)},
@@ -64,6 +77,8 @@ static cp_status read_schedule(cd_config *config, cp_error *error)
         [MOMENTUM] = {"ema_momentum", CP_ARG_NUMBER, .min = 1e-9, SHARE},
         [VAL_INTERVAL] = {"val_interval", COUNT(1e9)},
         [KEPT] = {"keep_checkpoints", CP_ARG_NUMBER, "2", .max = 1e6, .whole = true},
+        [FREEZE_FROM] = {"freeze_norms_from", CP_ARG_NUMBER, "1", SHARE},
+        [MINUTES] = {"minutes", CP_ARG_NUMBER, .min = 0.001, .max = 1e7},
         {0},
     };
     cp_value v[CP_MAX_ARGS];
@@ -77,6 +92,8 @@ static cp_status read_schedule(cd_config *config, cp_error *error)
     config->averages = v[AVERAGES].numbers[0] > 0;
     config->average_momentum = v[MOMENTUM].numbers[0];
     config->val_interval = (int)v[VAL_INTERVAL].numbers[0];
+    config->freeze_from = v[FREEZE_FROM].numbers[0];
+    config->minutes = v[MINUTES].numbers[0];
     config->kept_checkpoints = (int)v[KEPT].numbers[0];
     return CP_OK;
 }
@@ -100,9 +117,12 @@ static cp_status read_assigner(cd_config *config, cp_error *error)
         (const cp_arg[]){
             {"assigner", ANY}, {"allowed_border", ANY}, {"pos_weight", ANY}, {"debug", ANY}, {0}},
         v, error));
-    const cp_arg args[] = {{"topk", CP_ARG_NUMBER, "13", 1, CD_MAX_TOP_K, .whole = true}, {0}};
+    const cp_arg args[] = {{"topk", CP_ARG_NUMBER, "13", 1, CD_MAX_TOP_K, .whole = true},
+                           {"min_box_side", CP_ARG_NUMBER, "0", .max = 64, .whole = true},
+                           {0}};
     CP_TRY(read_section(cJSON_IsString(assigner) ? NULL : assigner, "assigner", args, v, error));
     config->top_k = (int)v[0].numbers[0];
+    config->least_side = (int)v[1].numbers[0];
     return CP_OK;
 }
 
@@ -123,6 +143,7 @@ static cp_status read_stage2(cd_config *config, cp_error *error)
 static cp_status read_sections(cd_config *config, cp_error *error)
 {
     const cp_arg args[] = {{"num_classes", COUNT(1e5)},
+                           {"mask_stride", COUNT(8)},
                            {"classes", ANY},
                            {"pipeline", ANY},
                            {"val_pipeline", ANY},
@@ -144,6 +165,9 @@ static cp_status read_sections(cd_config *config, cp_error *error)
     bool bare = cJSON_IsArray(config->tree);
     CP_TRY(read_section(bare ? NULL : config->tree, "the config", args, v, error));
     config->class_count = (int)v[0].numbers[0];
+    config->mask_stride = (int)v[1].numbers[0];
+    if (v[1].count && config->mask_stride != 4 && config->mask_stride != 8)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "mask_stride must be 8, as in the stock model, or 4");
     config->pipeline = bare ? config->tree : cp_json_get(config->tree, "pipeline");
     config->val_pipeline = cp_json_get(config->tree, "val_pipeline");
 
@@ -184,24 +208,41 @@ static cp_status read_data(cd_config *config, cp_error *error)
     return status;
 }
 
-cp_status cd_config_read(const char *path, cd_config *config, cp_error *error)
+static cp_status read_all(cd_config *config, cp_error *error)
 {
-    *config = (cd_config){.name = path ? path : "the default config"};
-    if (path)
-        CP_TRY(cp_json_tree_read(path, &config->tree, error));
     cp_status status = read_sections(config, error);
     if (status != CP_OK)
         cp_error_prefix(error, "%s", config->name);
     return status == CP_OK ? read_data(config, error) : status;
 }
 
+cp_status cd_config_read(const char *path, cd_config *config, cp_error *error)
+{
+    *config = (cd_config){.name = path ? path : "the default config"};
+    if (path)
+        CP_TRY(cp_json_tree_read(path, &config->tree, error));
+    return read_all(config, error);
+}
+
+cp_status cd_config_parse(const char *text, const char *name, cd_config *config, cp_error *error)
+{
+    *config = (cd_config){.name = name};
+    CP_TRY(cp_json_tree_parse(text, strlen(text), name, &config->tree, error));
+    return read_all(config, error);
+}
+
 static cp_status read_test(const cJSON *section, cd_test_settings *settings, cp_error *error)
 {
-    enum { SCORE, MASK, DETECTIONS, CANDIDATES };
+    enum { SCORE, MASK, DETECTIONS, CANDIDATES, CROPS, CENTERS, TILE, OVERLAP, CAP_PIXELS };
     const cp_arg args[] = {[SCORE] = {"score_thr", CP_ARG_NUMBER, SHARE},
                            [MASK] = {"mask_thr_binary", CP_ARG_NUMBER, .min = 0.001, .max = 0.999},
                            [DETECTIONS] = {"max_per_img", COUNT(1e6)},
                            [CANDIDATES] = {"nms_pre", COUNT(1e7)},
+                           [CROPS] = {"crop_masks", .kind = CP_ARG_BOOL},
+                           [CENTERS] = {"center_masks", .kind = CP_ARG_BOOL},
+                           [TILE] = {"tile_size", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .whole = true},
+                           [OVERLAP] = {"tile_overlap", COUNT(CP_MAX_SIDE)},
+                           [CAP_PIXELS] = {"cap_pixels", COUNT(1e10)},
                            {"min_bbox_size", CP_ARG_NUMBER, .max = 0},
                            {"nms", ANY},
                            {0}};
@@ -214,6 +255,12 @@ static cp_status read_test(const cJSON *section, cd_test_settings *settings, cp_
     settings->mask_threshold = number_or(&v[MASK], settings->mask_threshold);
     settings->max_detections = (int)number_or(&v[DETECTIONS], settings->max_detections);
     settings->candidates = (int)number_or(&v[CANDIDATES], settings->candidates);
+    settings->cap_pixels = number_or(&v[CAP_PIXELS], v[DETECTIONS].count ? 0 : settings->cap_pixels);
+    settings->crops_masks = number_or(&v[CROPS], settings->crops_masks) > 0;
+    settings->centers_masks = number_or(&v[CENTERS], settings->centers_masks) > 0;
+    if (v[TILE].count)
+        settings->tile_size = v[TILE].numbers[0] > 0 ? (int)v[TILE].numbers[0] : -1;
+    settings->tile_overlap = (int)number_or(&v[OVERLAP], settings->tile_overlap);
     CP_TRY(read_section(cp_json_get(section, "nms"), "test.nms", nms_args, v, error));
     settings->suppression = (cd_suppression)number_or(&v[0], settings->suppression);
     settings->iou_threshold = number_or(&v[1], settings->iou_threshold);
@@ -237,6 +284,16 @@ void cd_put_test_settings(cp_buffer *out, const cd_test_settings *settings)
     cp_put_int(out, "max_per_img", settings->max_detections);
     if (settings->candidates)
         cp_put_int(out, "nms_pre", settings->candidates);
+    if (settings->cap_pixels > 0)
+        cp_put_int(out, "cap_pixels", (int64_t)settings->cap_pixels);
+    if (settings->crops_masks)
+        cp_put_bool(out, "crop_masks", true);
+    if (settings->centers_masks)
+        cp_put_bool(out, "center_masks", true);
+    if (settings->tile_size)
+        cp_put_int(out, "tile_size", CP_MAX(settings->tile_size, 0));
+    if (settings->tile_overlap)
+        cp_put_int(out, "tile_overlap", settings->tile_overlap);
     cp_put_open(out, "nms", '{');
     cp_put_string(out, "type", settings->suppression == CD_SOFT_NMS ? "soft_nms" : "nms");
     cp_put_double(out, "iou_threshold", settings->iou_threshold);
@@ -247,6 +304,11 @@ int cd_detection_cap_for(size_t most_instances)
 {
     size_t cap = cp_size_align(most_instances + most_instances / 4, 100);
     return (int)CP_CLAMP(cap, 100, 1000000);
+}
+
+double cd_usual_average_momentum(int64_t steps)
+{
+    return CP_CLAMP(30.0 / (double)steps, 0.0002, 1);
 }
 
 double cd_rate_share(const cd_config *config, int64_t step, int64_t steps)

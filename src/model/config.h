@@ -12,6 +12,10 @@ typedef struct {
     double score_threshold, iou_threshold, mask_threshold;
     cd_suppression suppression;
     int max_detections, candidates;
+    double cap_pixels; /* of the images that max_detections is meant for; 0 if unknown */
+    bool crops_masks, centers_masks;
+    int tile_size; /* negative for no tiles */
+    int tile_overlap;
 } cd_test_settings;
 
 typedef struct {
@@ -19,7 +23,8 @@ typedef struct {
     cJSON *tree;
     const cJSON *pipeline, *stage2_pipeline, *val_pipeline, *classes,
         *test; /* lists but for the last; NULL if absent */
-    int stage2_epochs, class_count, top_k;
+    int stage2_epochs, class_count, top_k, least_side;
+    int mask_stride; /* 0 if absent */
     cp_data_config data;
 
     bool sgd;
@@ -28,13 +33,14 @@ typedef struct {
 
     int64_t steps;
     int epochs, batch_size, val_interval, kept_checkpoints;
-    double warm_up, cosine_from, final_ratio;
+    double warm_up, cosine_from, final_ratio, freeze_from, minutes;
     bool averages;
     double average_momentum;
 } cd_config;
 
 /* A NULL path gives the defaults. Delete the tree whatever happens. */
 cp_status cd_config_read(const char *path, cd_config *config, cp_error *error);
+cp_status cd_config_parse(const char *text, const char *name, cd_config *config, cp_error *error);
 
 /* Changes only what `section`, which may be NULL, holds. */
 #define CD_DEFAULT_TEST_SETTINGS ((cd_test_settings){0.05, 0.6, 0.5, .suppression = CD_NMS})
@@ -44,6 +50,8 @@ void cd_put_test_settings(cp_buffer *out, const cd_test_settings *settings);
 
 /* Room for every instance of the most crowded image, and for some mistakes. */
 int cd_detection_cap_for(size_t most_instances);
+
+double cd_usual_average_momentum(int64_t steps);
 
 /* The learning rate of a step (from 1), as a share of the full one. */
 double cd_rate_share(const cd_config *config, int64_t step, int64_t steps);

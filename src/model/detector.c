@@ -3,108 +3,109 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "transforms/pipeline.h"
 
-void cd_end_test_pipeline(cp_buffer *pipeline)
-{
-    cp_put_raw(pipeline, NULL, "{\"type\":\"Pad\",\"size_divisor\":32,\"pad_val\":114}]");
-}
+enum { WINDOWS_ACROSS = 8, FEW_TILES = 9, SMALLEST_TILE = 64, MOST_DETECTIONS = 1000000 };
 
-/* These leave the image whole and upright, and the same each time. */
-static bool suits_prediction(const cp_op *op)
-{
-    static const char *const names[] = {
-        "LoadImageFromFile", "LoadAnnotations", "Resize",      "LimitSize",  "Pad",
-        "Normalize",         "LimitInstances",  "LimitBBoxes", "SegRescale", "Compose",
-        "MultiScaleFlipAug", "PackDetInputs"};
-    for (size_t i = 0; i < CP_COUNT(names); i++)
-        if (strcmp(op->name, names[i]) == 0)
-            return true;
-    return false;
-}
+/* ---- Planning ---- */
 
-static cp_status require_one_fixed_view(const cp_pipeline *pipeline, const char *name, cp_error *error)
+static cp_status settle_tiles(cd_detector *detector, cp_error *error)
 {
-    if (pipeline->views > 1)
+    const cd_card *card = detector->card;
+    cd_test_settings *test = &detector->test;
+    int side = test->tile_size < 0 ? CP_MAX_SIDE
+               : test->tile_size
+                   ? CP_MAX(test->tile_size, SMALLEST_TILE)
+                   : CP_MAX(CD_USUAL_LONGEST_SIDE, CP_MAX(card->input_width, card->input_height));
+    test->tile_size = cp_divide_up(side, CD_LARGEST_STRIDE) * CD_LARGEST_STRIDE;
+    if (!test->tile_overlap)
+        test->tile_overlap = CP_MIN(CP_MAX(test->tile_size / 8, 96), test->tile_size / 3);
+    if (test->tile_overlap > test->tile_size / 3)
         return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "%s: val_pipeline's MultiScaleFlipAug makes %d views of each image, and prediction "
-                       "takes one; give it one scale and no flip",
-                       name, pipeline->views);
-    for (size_t i = 0, position = 0; i < pipeline->step_count;
-         i += 1 + pipeline->steps[i].descendants, position++)
-        for (const cp_step *outer = &pipeline->steps[i], *step = outer; step < cp_step_end(outer); step++)
-            if (!suits_prediction(step->op))
-                return cp_fail(error, CP_ERROR_ARGUMENT,
-                               "%s: val_pipeline[%zu] (%s) is for training; remove it, since prediction only "
-                               "resizes, pads and normalises",
-                               name, position, step->op->name);
+                       "tiles of %d pixels can overlap by %d at most; use larger tiles or less overlap",
+                       test->tile_size, test->tile_size / 3);
     return CP_OK;
 }
 
-cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline **pipeline, cp_error *error)
+static cd_tile_grid grid_of_view(const cd_detector *detector)
 {
-    cJSON *tree;
-    CP_TRY(cp_json_tree_parse(text, strlen(text), name, &tree, error));
-    cp_status status = cp_pipeline_from_tree(
-        tree, name, &(cp_pipeline_options){sizeof(cp_pipeline_options), .key = "val_pipeline"}, pipeline,
-        error);
-    cJSON_Delete(tree);
-    CP_TRY(status);
-    /* Labels play no part in prediction, so they must neither take memory nor reject an image. */
-    (*pipeline)->with_masks = (*pipeline)->with_semantic = false;
-    status = require_one_fixed_view(*pipeline, name, error);
-    if (status != CP_OK) {
-        cp_pipeline_free(*pipeline);
-        *pipeline = NULL;
+    const cd_viewer *viewer = &detector->viewer;
+    int side = detector->test.tile_size, overlap = detector->test.tile_overlap;
+    return (cd_tile_grid){cd_cut_axis(viewer->unpadded.width, viewer->sample.width, side, overlap),
+                          cd_cut_axis(viewer->unpadded.height, viewer->sample.height, side, overlap)};
+}
+
+/* Weights that do not say what size of image their cap is meant for have it for each tile. */
+static int cap_of(const cd_detector *detector, const cp_image *image, const cd_tile_grid *grid)
+{
+    const cd_test_settings *test = &detector->test;
+    double times = !detector->cap_grows ? 1
+                   : test->cap_pixels > 0
+                       ? fmax((double)cp_rect_area(cp_image_canvas(image)) / test->cap_pixels, 1)
+                       : cd_tile_count(grid);
+    return (int)fmin(ceil(test->max_detections * times), MOST_DETECTIONS);
+}
+
+static cp_status survey_images(cd_detector *detector, cp_error *error)
+{
+    const cp_dataset *dataset = detector->dataset;
+    cp_size tile = {0, 0};
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_image *image = &dataset->images[dataset->usable[i]];
+        CP_TRY(cd_viewer_turn_to(&detector->viewer, image, error));
+        cd_tile_grid grid = grid_of_view(detector);
+        double shrinking = detector->viewer.to_image.x.scale;
+        tile = cp_size_larger(tile, (cp_size){grid.x.side, grid.y.side});
+        detector->tiled |= cd_tile_count(&grid) > 1;
+        detector->widest_tile = CP_MAX(detector->widest_tile, (size_t)ceil(grid.x.side * shrinking));
+        detector->all_pixels += (double)cd_tile_count(&grid) * grid.x.side * grid.y.side;
+        detector->most_shrinking = fmax(detector->most_shrinking, shrinking);
+        detector->most_detections = CP_MAX(detector->most_detections, cap_of(detector, image, &grid));
     }
-    return status;
+    detector->shape = cd_padded_shape(1, tile.height, tile.width);
+    return CP_OK;
 }
 
-static cd_team team_of(const cd_detector *detector)
+cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, cp_error *error)
 {
-    return detector->team ? *detector->team : CD_ALONE;
-}
-
-cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, int threads,
-                           bool exact, bool strict, cp_error *error)
-{
-    cp_loader_options options = {sizeof options,
-                                 .batch_size = 1,
-                                 .threads = cp_divide_up(threads, 4),
-                                 .mask_stride = CD_TARGET_STRIDE,
-                                 .rank = team_of(detector).rank,
-                                 .world_size = team_of(detector).size,
-                                 .channel_order = detector->card->order,
-                                 .no_shuffle = true,
-                                 .no_cache = true,
-                                 .exact = exact,
-                                 .skip_normalize = true,
-                                 .strict = strict,
-                                 .warn = detector->events->listener.warn,
-                                 .warn_user = detector->events};
-    CP_TRY(cd_parse_test_pipeline(pipeline, name, &detector->pipeline, error));
-    CP_TRY(cp_loader_open(detector->dataset, detector->pipeline, &options, &detector->loader, error));
-    const cp_memory_plan *plan = cp_loader_plan(detector->loader);
     cd_test_settings *test = &detector->test;
-    if (!test->candidates)
-        test->candidates = CP_MAX(1000, 10 * test->max_detections);
-    detector->shape = cd_padded_shape(1, plan->max_height, plan->max_width);
+    CP_TRY(settle_tiles(detector, error));
+    detector->viewer = (cd_viewer){detector->dataset,
+                                   detector->card->order,
+                                   detector->exact,
+                                   {test->tile_size, test->tile_size},
+                                   .windows_across = WINDOWS_ACROSS};
+    CP_TRY(cd_viewer_open(&detector->viewer, pipeline, name, error));
+    CP_TRY(survey_images(detector, error));
+    cd_shape shape = detector->shape;
+    if ((int64_t)shape.height * shape.width > INT32_MAX)
+        return cp_fail(error, CP_ERROR_MEMORY, "%dx%d is over 2^31 pixels; predict in tiles", shape.width,
+                       shape.height);
+    int64_t scores = (int64_t)(shape.height / CD_FINEST_STRIDE) * (shape.width / CD_FINEST_STRIDE) *
+                     detector->card->class_count;
+    int asked = test->candidates ? test->candidates : CP_MAX(1000, 10 * detector->most_detections);
+    test->candidates = (int)CP_MIN(asked, scores);
+    size_t in_a_tile = (size_t)CP_MIN(detector->most_detections, CD_LEVELS * test->candidates);
     detector->label_of_class = cp_alloc((size_t)detector->card->class_count, sizeof(int));
-    detector->found = cp_alloc((size_t)test->max_detections, sizeof(cd_found));
-    if (!detector->label_of_class || !detector->found)
+    detector->found = cp_alloc(in_a_tile, sizeof(cd_found));
+    detector->unreadable = cp_alloc(detector->dataset->usable_count, sizeof(bool));
+    if (!detector->label_of_class || !detector->found || !detector->unreadable)
         return cp_fail_memory(error, "detections");
     cd_match_classes(detector->card, detector->dataset, detector->label_of_class);
-    detector->bytes = plan->planned_bytes - plan->process_bytes +
-                      (size_t)test->max_detections * sizeof(cd_found) + 4 * CP_MIB;
-    return CP_OK;
+    detector->bytes = detector->viewer.bytes + in_a_tile * sizeof(cd_found) + 4 * CP_MIB;
+    if (!detector->tiled)
+        return CP_OK;
+    detector->bytes += cd_seams_bytes((size_t)detector->most_detections);
+    return cd_seams_open(&detector->seams, (size_t)detector->most_detections, (float)test->iou_threshold,
+                         error);
 }
 
 void cd_detector_free(cd_detector *detector)
 {
-    cp_loader_close(detector->loader);
-    cp_pipeline_free(detector->pipeline);
+    cd_viewer_free(&detector->viewer);
+    cd_seams_free(&detector->seams);
     free(detector->label_of_class);
     free(detector->found);
+    free(detector->unreadable);
     free(detector->rle.lengths);
 }
 
@@ -125,216 +126,151 @@ cp_status cd_detector_require_classes(const cd_detector *detector, cp_error *err
     return CP_OK;
 }
 
+/* ---- One image ---- */
+
 typedef struct {
     cd_detector *detector;
     cd_engine *engine;
     const cd_sink *sinks;
     size_t sink_count;
+    const cp_image *image;
+    cd_tile_grid grid;
+    int cap;
 } pass;
 
-static cp_status deliver(const pass *p, const cp_image *image, const cd_head *head, cp_map to_image,
-                         cd_found found, cp_error *error)
+static cp_box box_in_image(const pass *p, cp_box box)
 {
-    cd_detector *detector = p->detector;
-    int width = image->info.width, height = image->info.height;
-    cp_box box = cp_map_box(to_image, (cp_box){found.box[0], found.box[1], found.box[2], found.box[3]});
-    box = cp_box_clip(box, (cp_box){0, 0, width, height});
-    if (cp_box_empty(box)) /* it lay on the padding */
-        return CP_OK;
-    double level = detector->test.mask_threshold;
-    cp_map cells = cp_map_then((cp_map){{CD_FINEST_STRIDE, 0}, {CD_FINEST_STRIDE, 0}}, to_image);
-    cd_mask_frame frame = {width, height, cells, cp_map_inverse(cells).x, (float)log(level / (1 - level))};
-    cp_rle_begin(&detector->rle);
-    p->engine->backend->mask(p->engine->device, head, found.prior, &frame, &detector->rle);
-    CP_TRY(p->engine->backend->wait(p->engine->device, NULL, error));
-    cp_rle_end(&detector->rle, (int64_t)width * height);
-    if (detector->rle.failed)
-        return cp_fail_memory(error, "a mask");
+    return cp_box_clip(cp_map_box(p->detector->viewer.to_image, box),
+                       cp_box_of_rect(cp_image_canvas(p->image)));
+}
+
+static cp_status deliver(const pass *p, cd_object object, const cp_rle *mask, cp_error *error)
+{
+    const cd_detector *detector = p->detector;
+    const cp_image *image = p->image;
+    cp_box box = box_in_image(p, object.box);
     cd_detection detection = {cp_dataset_text(detector->dataset, image->id),
                               cp_dataset_text(detector->dataset, image->path),
-                              width,
-                              height,
+                              image->info.width,
+                              image->info.height,
                               {(float)box.x1, (float)box.y1, (float)box.x2, (float)box.y2},
-                              found.score,
-                              found.label,
-                              detector->card->classes[found.label].name,
-                              detector->rle.lengths,
-                              detector->rle.count};
+                              object.score,
+                              object.label,
+                              detector->card->classes[object.label].name,
+                              mask->lengths,
+                              mask->count};
     for (const cd_sink *sink = p->sinks; sink < p->sinks + p->sink_count; sink++)
         if (sink->detection)
-            CP_TRY(sink->detection(sink->context, image, &detection, &detector->rle, error));
+            CP_TRY(sink->detection(sink->context, image, &detection, mask, error));
     return CP_OK;
 }
 
-static cp_status detect_image(const pass *p, const cp_batch *batch, cp_error *error)
+/* The viewer is showing it. */
+static cp_status detect_in_tile(const pass *p, int tile, cp_error *error)
 {
     cd_detector *detector = p->detector;
-    const cd_test_settings *test = &detector->test;
-    const cp_image *image = &detector->dataset->images[batch->image_index[0]];
-    cd_head head;
-    CP_TRY(cd_engine_predict(p->engine, batch, &detector->card->normalization, &head, error));
-    cd_detect_options options = {(float)test->score_threshold,
-                                 (float)test->iou_threshold,
-                                 test->suppression,
-                                 test->candidates,
-                                 test->max_detections,
-                                 batch->width,
-                                 batch->height};
-    int count = p->engine->backend->detect(p->engine->device, &head, &options, detector->found);
-    for (const cd_sink *sink = p->sinks; sink < p->sinks + p->sink_count; sink++)
+    cp_rect rect = cd_tile_rect(&p->grid, tile);
+    cp_map to_sample = cp_map_shift(rect.x1, rect.y1);
+    bool alone = cd_tile_count(&p->grid) == 1;
+    cd_sighting seen = {p->engine, &detector->test, .found = detector->found};
+    CP_TRY(cd_look_at(&seen, &detector->viewer.batch, &detector->card->normalization, p->cap, error));
+    for (const cd_found *found = seen.found; found < seen.found + seen.count; found++) {
+        cd_object object = {cp_map_box(to_sample, cd_found_box(found)), found->score, found->label};
+        bool on_padding = cp_box_empty(box_in_image(p, object.box));
+        if (on_padding || (!alone && !cd_seams_needs(&detector->seams, tile, object)))
+            continue;
+        CP_TRY(cd_trace_mask(&seen, found, cp_map_then(to_sample, detector->viewer.to_image),
+                             cp_image_canvas(p->image), &detector->rle, error));
+        CP_TRY(alone ? deliver(p, object, &detector->rle, error)
+                     : cd_seams_add(&detector->seams, tile, object, &detector->rle, error));
+    }
+    return CP_OK;
+}
+
+static cp_status deliver_joined(const pass *p, cp_error *error)
+{
+    for (;;) {
+        cd_object object;
+        const cp_rle *mask;
+        CP_TRY(cd_seams_next(&p->detector->seams, &object, &mask, error));
+        if (!mask)
+            return CP_OK;
+        CP_TRY(deliver(p, object, mask, error));
+    }
+}
+
+/* The viewer is showing the first. */
+static cp_status detect_in_tiles(const pass *p, cp_error *error)
+{
+    cd_detector *detector = p->detector;
+    int tiles = cd_tile_count(&p->grid);
+    if (tiles == 1)
+        return detect_in_tile(p, 0, error);
+    cd_seams_begin(&detector->seams, p->grid, detector->viewer.to_image, cp_image_canvas(p->image),
+                   (size_t)p->cap);
+    for (int tile = 0; tile < tiles; tile++) {
+        CP_TRY(cd_viewer_show(&detector->viewer, cd_tile_rect(&p->grid, tile), error));
+        CP_TRY(detect_in_tile(p, tile, error));
+        /* One image can take minutes. Ranks have to finish their round, so they stop only after it. */
+        if (!cd_detector_team(detector).mpi && tiles > FEW_TILES)
+            CP_TRY(cp_progress_report(&detector->events->progress, "predicting tiles", (size_t)tile + 1,
+                                      (size_t)tiles, error));
+    }
+    return deliver_joined(p, error);
+}
+
+static cp_status pass_over(cd_detector *detector, size_t usable, const cp_error *failure, cp_error *error)
+{
+    size_t images = detector->dataset->usable_count;
+    if (detector->strict)
+        return cp_fail(error, failure->status, "%s; replace the file", failure->message);
+    if (++detector->failures > images / 2)
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s; %zu of the %zu images have failed, so check the image folder", failure->message,
+                       detector->failures, images);
+    if (!detector->unreadable[usable])
+        cd_warning(detector->events, "%s; it has no detections until you replace the file", failure->message);
+    detector->unreadable[usable] = true;
+    return CP_OK;
+}
+
+static cp_status detect_image(pass p, size_t usable, cp_error *error)
+{
+    cd_detector *detector = p.detector;
+    p.image = &detector->dataset->images[detector->dataset->usable[usable]];
+    CP_TRY(cd_viewer_turn_to(&detector->viewer, p.image, error));
+    p.grid = grid_of_view(detector);
+    p.cap = cap_of(detector, p.image, &p.grid);
+    cp_error failure;
+    if (cd_viewer_show(&detector->viewer, cd_tile_rect(&p.grid, 0), &failure) != CP_OK)
+        return pass_over(detector, usable, &failure, error);
+    for (const cd_sink *sink = p.sinks; sink < p.sinks + p.sink_count; sink++)
         if (sink->begin_image)
-            CP_TRY(sink->begin_image(sink->context, image, error));
-    const float *back = batch->to_source;
-    for (int i = 0; i < count; i++)
-        CP_TRY(deliver(p, image, &head, (cp_map){{back[0], back[2]}, {back[4], back[5]}}, detector->found[i],
-                       error));
-    CP_TRY(p->engine->backend->wait(p->engine->device, NULL, error));
-    for (const cd_sink *sink = p->sinks; sink < p->sinks + p->sink_count; sink++)
+            CP_TRY(sink->begin_image(sink->context, p.image, error));
+    CP_TRY(detect_in_tiles(&p, error));
+    for (const cd_sink *sink = p.sinks; sink < p.sinks + p.sink_count; sink++)
         if (sink->end_image)
-            CP_TRY(sink->end_image(sink->context, image, error));
+            CP_TRY(sink->end_image(sink->context, p.image, error));
     return CP_OK;
 }
 
 cp_status cd_detector_run(cd_detector *detector, cd_engine *engine, const cd_sink *sinks, size_t sink_count,
                           cp_error *error)
 {
-    const pass p = {detector, engine, sinks, sink_count};
-    const cd_team team = team_of(detector);
+    const pass p = {detector, engine, sinks, .sink_count = sink_count};
+    const cd_team team = cd_detector_team(detector);
     size_t images = cp_dataset_image_count(detector->dataset);
-    cp_loader_seek(detector->loader, 0, 0);
+    detector->failures = 0;
     for (size_t first = 0; first < images; first += (size_t)team.size) {
-        const cp_batch *batch;
-        uint64_t replaced = cp_loader_counts(detector->loader)->replaced;
-        CP_TRY(cp_loader_next(detector->loader, &batch, error));
-        /* An image that stands in for an unreadable one, or fills the last round, has its own turn. */
-        bool own =
-            cp_loader_counts(detector->loader)->replaced == replaced && first + (size_t)team.rank < images;
-        cp_status status = own ? detect_image(&p, batch, error) : CP_OK;
-        cp_loader_release(detector->loader, batch);
-        CP_TRY(status);
+        if (first + (size_t)team.rank < images)
+            CP_TRY(detect_image(p, first + (size_t)team.rank, error));
         for (const cd_sink *sink = sinks; sink < sinks + sink_count; sink++)
             if (sink->end_round)
                 CP_TRY(sink->end_round(sink->context, error));
-        status = cp_progress_report(&detector->events->progress, "predicting",
-                                    CP_MIN(first + (size_t)team.size, images), images, error);
+        cp_status status = cp_progress_report(&detector->events->progress, "predicting",
+                                              CP_MIN(first + (size_t)team.size, images), images, error);
         if (cd_team_largest(&team, status != CP_OK))
             return status != CP_OK ? status : cp_fail(error, CP_STOPPED, "stopped by another rank");
     }
     return CP_OK;
-}
-
-/* ---- Scoring ---- */
-
-typedef struct {
-    const cd_detector *detector;
-    cp_evaluator evaluator;
-    cp_objects objects, received; /* of one image each */
-    uint32_t image;               /* of `objects`, once they are complete; else CP_NO_NAME */
-} scoring;
-
-static cp_status collect(void *context, const cp_image *image, const cd_detection *detection,
-                         const cp_rle *mask, cp_error *error)
-{
-    (void)image;
-    scoring *s = context;
-    int label = s->detector->label_of_class[detection->label];
-    uint32_t category = label == CD_NONE
-                            ? CP_NO_NAME
-                            : cp_name_find(&s->evaluator.truth->category_ids,
-                                           cp_dataset_class_id(s->detector->dataset, (size_t)label));
-    if (category == CP_NO_NAME)
-        return CP_OK;
-    const float *box = detection->box;
-    cp_objects_add(&s->objects, (cp_object){.category = category,
-                                            .box = {box[0], box[1], box[2] - box[0], box[3] - box[1]},
-                                            .score = detection->score,
-                                            .shape_kind = CP_SHAPE_RUNS,
-                                            .has_box = true});
-    cp_code_write_runs(&s->objects.shapes, (uint32_t)detection->height, (uint32_t)detection->width,
-                       mask->lengths, mask->count);
-    return s->objects.shapes.failed ? cp_fail_memory(error, "detections") : CP_OK;
-}
-
-static cp_status end_image(void *context, const cp_image *image, cp_error *error)
-{
-    (void)error;
-    scoring *s = context;
-    s->image = cp_name_find(&s->evaluator.truth->image_ids, cp_dataset_text(s->detector->dataset, image->id));
-    return CP_OK;
-}
-
-/* Sends one rank's detections to the others, which take them into `objects`. */
-static cp_status pass_round(const cd_team *team, int from, uint32_t *image, cp_objects *objects,
-                            cp_error *error)
-{
-    uint64_t sizes[] = {*image, objects->count, objects->shapes.length};
-    team->mpi->broadcast(from, sizes, sizeof sizes);
-    if (from != team->rank) {
-        cp_buffer_cut(&objects->shapes, 0);
-        if (!CP_GROW(objects->items, objects->capacity, sizes[1] + 1) ||
-            !cp_buffer_reserve(&objects->shapes, sizes[2]))
-            return cp_fail_memory(error, "detections");
-        cp_buffer_cut(&objects->shapes, sizes[2]);
-    }
-    *image = (uint32_t)sizes[0];
-    objects->count = sizes[1];
-    team->mpi->broadcast(from, objects->items, objects->count * sizeof *objects->items);
-    team->mpi->broadcast(from, objects->shapes.data, sizes[2]);
-    return CP_OK;
-}
-
-/* Matching costs little beside predicting, so every rank matches all, and has the same scores. */
-static cp_status match(void *context, cp_error *error)
-{
-    scoring *s = context;
-    cd_team team = team_of(s->detector);
-    for (int rank = 0; rank < team.size; rank++) {
-        cp_objects *objects = rank == team.rank ? &s->objects : &s->received;
-        uint32_t image = s->image;
-        if (team.mpi)
-            CP_TRY(pass_round(&team, rank, &image, objects, error));
-        if (image != CP_NO_NAME)
-            CP_TRY(cp_evaluator_add(&s->evaluator, image, objects, 0, objects->count, error));
-    }
-    s->image = CP_NO_NAME;
-    s->objects.count = 0;
-    cp_buffer_cut(&s->objects.shapes, 0);
-    return CP_OK;
-}
-
-size_t cd_scoring_bytes(const cd_detector *detector, const cp_truth *truth)
-{
-    size_t detections = (size_t)detector->test.max_detections, widest = 0;
-    for (size_t i = 0; i < detector->dataset->usable_count; i++)
-        widest = CP_MAX(widest, (size_t)detector->dataset->images[detector->dataset->usable[i]].info.width);
-    size_t held = team_of(detector).mpi ? 2 * detections : detections;
-    /* One image's masks, at a run or two in every column, which only an untrained model comes near. */
-    return cp_evaluator_bytes(truth, detections) + (held + truth->most_instances) * (256 + 16 * widest);
-}
-
-cp_status cd_detector_score(cd_detector *detector, cd_engine *engine, const cd_sink *sinks, size_t sink_count,
-                            const cp_truth *truth, const cp_listener *listener, cd_scores *scores,
-                            cp_error *error)
-{
-    scoring s = {.detector = detector, .image = CP_NO_NAME};
-    cd_sink all[1 + CD_MAX_SINKS] = {
-        {.detection = collect, .end_image = end_image, .context = &s, .end_round = match}};
-    for (size_t i = 0; i < sink_count; i++)
-        all[1 + i] = sinks[i];
-    cp_scores figures;
-    cp_status status =
-        cp_evaluator_init(&s.evaluator, truth, (size_t)detector->test.max_detections, listener, error);
-    if (status == CP_OK)
-        status = cd_detector_run(detector, engine, all, 1 + sink_count, error);
-    if (status == CP_OK)
-        status = cp_evaluator_finish(&s.evaluator, engine->capacity.threads, &figures, error);
-    if (status == CP_OK) {
-        memcpy(scores->bbox, figures.figures[CP_BOXES], sizeof scores->bbox);
-        memcpy(scores->segm, figures.figures[CP_MASKS], sizeof scores->segm);
-        scores->max_detections = detector->test.max_detections;
-    }
-    cp_evaluator_free(&s.evaluator);
-    cp_objects_free(&s.objects);
-    cp_objects_free(&s.received);
-    return status;
 }

@@ -1,12 +1,14 @@
-/* Runs a model over the images of a dataset, and hands on one detection at a time. */
+/* Runs a model over the images of a dataset, in tiles where they are large, and hands on one detection at a
+ * time. */
 #ifndef CD_MODEL_DETECTOR_H
 #define CD_MODEL_DETECTOR_H
 
 #include "coco/evaluate.h"
 #include "coco/rle.h"
-#include "model/card.h"
-#include "model/engine.h"
 #include "model/events.h"
+#include "model/seams.h"
+#include "model/sighting.h"
+#include "model/viewer.h"
 
 typedef struct {
     /* The caller sets these, and zeroes the rest. */
@@ -15,20 +17,33 @@ typedef struct {
     cd_test_settings test;
     cd_events *events;
     const cd_team *team; /* whose ranks share out the images; may be NULL */
+    bool exact, strict;
+    bool cap_grows; /* with the size of an image */
 
-    cp_pipeline *pipeline;
-    cp_loader *loader;
-    cd_shape shape;
+    cd_viewer viewer;
+    cd_shape shape;     /* of the largest tile */
+    bool tiled;         /* some image has several */
+    size_t widest_tile; /* in pixels of its image */
+    double most_shrinking;
+    double all_pixels;   /* of all tiles */
+    int most_detections; /* of an image */
     int *label_of_class; /* the dataset's, or CD_NONE */
     size_t bytes;        /* all that it takes besides the engine and the dataset */
 
     cd_found *found;
     cp_rle rle;
+    cd_seams seams;
+    bool *unreadable; /* for each usable image, once it has been warned of */
+    size_t failures;  /* in this run */
 } cd_detector;
 
+static inline cd_team cd_detector_team(const cd_detector *detector)
+{
+    return detector->team ? *detector->team : CD_ALONE;
+}
+
 /* `pipeline` is a JSON list, whose faults are reported under `name`. Free the detector whatever happens. */
-cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, int threads,
-                           bool exact, bool strict, cp_error *error);
+cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, cp_error *error);
 void cd_detector_free(cd_detector *detector);
 
 enum { CD_MAX_SINKS = 3 };
@@ -58,13 +73,7 @@ size_t cd_scoring_bytes(const cd_detector *detector, const cp_truth *truth);
 /* Refuses a dataset whose instances are of classes that the model does not have. */
 cp_status cd_detector_require_classes(const cd_detector *detector, cp_error *error);
 
-/* Refuses steps that are random or depend on labels. */
-cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline **pipeline, cp_error *error);
-
-/* Appends the steps that end every test pipeline that we make, and the closing bracket. */
-void cd_end_test_pipeline(cp_buffer *pipeline);
-
-/* Larger images are shrunk to this when nothing else says how they should be run. */
+/* The side of a tile, unless training had larger samples. */
 enum { CD_USUAL_LONGEST_SIDE = 1344 };
 
 #endif

@@ -135,6 +135,7 @@ static cd_call call_of(const run *r, const cd_instruction *instruction)
     cd_call call = {.node = node,
                     .node_number = instruction->node,
                     .training = r->options != NULL,
+                    .frozen = r->options && r->options->frozen_norms,
                     .replay = instruction->action == CD_DO_REPLAY,
                     .out = tensor_of(r, instruction->out),
                     .out_gradient = tensor_of(r, instruction->out_gradient),
@@ -184,7 +185,8 @@ static cp_status run_program(run *r, cd_shape largest, const cp_batch *batch,
     if (r->options && !r->adds)
         backend->clear(engine->device, engine->weights.gradients, cd_trained_floats(engine->capacity.graph));
     if (backend->begin_step)
-        backend->begin_step(engine->device, r->update != NULL);
+        backend->begin_step(engine->device,
+                            (r->update != NULL) + 2 * (r->options && r->options->frozen_norms));
     for (size_t i = 0; i < r->program->instruction_count; i++)
         execute(r, &r->program->instructions[i]);
     if (r->update)

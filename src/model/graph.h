@@ -64,6 +64,7 @@ typedef struct {
     cp_name_table names;
     cd_outputs outputs;
     size_t group_ends[CD_GROUPS]; /* in floats */
+    bool fine_masks;              /* its mask features are at half the finest stride */
     bool failed;
 } cd_graph;
 

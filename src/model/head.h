@@ -6,7 +6,18 @@
 #include "model/graph.h"
 #include "model/tensor.h"
 
-enum { CD_FINEST_STRIDE = 8, CD_TARGET_STRIDE = 4 };
+enum { CD_FINEST_STRIDE = 8 };
+
+/* Of the mask features. The loss compares masks at half of it, which is the target stride. */
+static inline int cd_mask_stride(const cd_graph *graph)
+{
+    return graph->fine_masks ? CD_FINEST_STRIDE / 2 : CD_FINEST_STRIDE;
+}
+
+static inline int cd_target_stride(const cd_graph *graph)
+{
+    return cd_mask_stride(graph) / 2;
+}
 
 /* Each prior predicts a small network that turns the mask features, and their position relative to it, into
  * its mask. Its parameters lie in this order. */
@@ -31,6 +42,11 @@ typedef struct {
     cd_tensor mask_features;
 } cd_head;
 
+CP_ANYWHERE int cd_head_mask_stride(const cd_head *head)
+{
+    return head->mask_features.width > head->scores[0].width ? CD_FINEST_STRIDE / 2 : CD_FINEST_STRIDE;
+}
+
 /* A place that predicts. An image's priors are numbered level by level, row by row. */
 typedef struct {
     int level, pixel;
@@ -41,6 +57,12 @@ CP_ANYWHERE int cd_prior_count(int height, int width)
 {
     int finest = height / CD_FINEST_STRIDE * (width / CD_FINEST_STRIDE);
     return finest + finest / 4 + finest / 16;
+}
+
+CP_ANYWHERE int cd_head_priors(const cd_head *head)
+{
+    return cd_prior_count(head->scores[0].height * CD_FINEST_STRIDE,
+                          head->scores[0].width * CD_FINEST_STRIDE);
 }
 
 CP_ANYWHERE cd_prior cd_prior_at(const cd_head *head, int number)
@@ -59,12 +81,23 @@ CP_ANYWHERE bool cd_prior_counts(const cp_batch *batch, int image, cd_prior prio
     return prior.y < (float)batch->sizes[2 * image] && prior.x < (float)batch->sizes[2 * image + 1];
 }
 
-CP_ANYWHERE bool cd_prior_ignored(const cp_batch *batch, int image, cd_prior prior)
+CP_ANYWHERE bool cd_prior_ignored(const cp_batch *batch, const cd_head *head, int image, cd_prior prior)
 {
-    int x = CP_MIN((int)prior.x / CD_TARGET_STRIDE, batch->mask_width - 1),
-        y = CP_MIN((int)prior.y / CD_TARGET_STRIDE, batch->mask_height - 1);
+    int stride = cd_head_mask_stride(head) / 2;
+    int x = CP_MIN((int)prior.x / stride, batch->mask_width - 1),
+        y = CP_MIN((int)prior.y / stride, batch->mask_height - 1);
     size_t row = (size_t)image * (size_t)batch->mask_height + (size_t)y;
     return x >= 0 && y >= 0 && batch->ignore[row * (size_t)batch->mask_width + (size_t)x];
+}
+
+/* The priors strictly inside this are an instance's candidates: its box, with each side at least `least`. */
+CP_ANYWHERE void cd_candidate_box(const float box[4], float least, float grown[4])
+{
+    for (int axis = 0; axis < 2; axis++) {
+        float more = CP_MAX(least - (box[axis + 2] - box[axis]), 0) / 2;
+        grown[axis] = box[axis] - more;
+        grown[axis + 2] = box[axis + 2] + more;
+    }
 }
 
 CP_ANYWHERE void cd_box_of_sides(const float sides[4], cd_prior prior, float box[4])

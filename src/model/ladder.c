@@ -58,10 +58,15 @@ static cd_placement placement_of(const cd_trainer *trainer, const cd_rung *rung)
 static cp_status plan_engine(const cd_trainer *trainer, const cd_rung *rung, int batch, cd_engine *engine,
                              cp_error *error)
 {
+    cd_shape tile = trainer->validator.shape, glimpse = trainer->glimpse.shape;
     *engine =
-        (cd_engine){.capacity = {&trainer->graph, trainer->largest, trainer->validator.shape,
-                                 trainer->options.threads, trainer->validator.test.candidates,
-                                 .team = &trainer->team, .labels = cp_dataset_class_count(trainer->dataset)},
+        (cd_engine){.capacity = {&trainer->graph,
+                                 trainer->largest,
+                                 {1, CP_MAX(tile.height, glimpse.height), CP_MAX(tile.width, glimpse.width)},
+                                 trainer->options.threads,
+                                 CP_MAX(trainer->validator.test.candidates, CD_GLIMPSE_CANDIDATES),
+                                 .team = &trainer->team,
+                                 .labels = cp_dataset_class_count(trainer->dataset)},
                     .averages = trainer->config.averages,
                     .recompute = rung->recompute};
     cd_capacity *capacity = &engine->capacity;
@@ -80,7 +85,7 @@ static cp_status plan_engine(const cd_trainer *trainer, const cd_rung *rung, int
 static cd_memory_plan add_up(const cd_trainer *trainer, const cd_engine *engine, int batch)
 {
     cd_memory_plan plan = {.process_bytes = trainer->plan.process_bytes,
-                           .loader_bytes = trainer->validator.bytes,
+                           .loader_bytes = trainer->validator.bytes + trainer->glimpse.bytes,
                            .weight_bytes = engine->weight_bytes,
                            .optimizer_bytes = engine->optimizer_bytes,
                            .activation_bytes = engine->arena_bytes,

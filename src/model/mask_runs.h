@@ -11,6 +11,7 @@ typedef struct {
     cp_map to_image;   /* from the cells of the logits, without a mirror */
     cp_axis to_cells;  /* back, for columns */
     float threshold;
+    cp_rect within; /* the pixels of the image that the mask may have */
 } cd_mask_frame;
 
 typedef struct {
@@ -31,7 +32,7 @@ CP_ANYWHERE int cd_most_runs_in_column(int grid_height)
 CP_ANYWHERE int cd_first_pixel_past(const cd_mask_frame *frame, double row)
 {
     double y = cp_axis_apply(frame->to_image.y, row + 0.5) - 0.5;
-    return y > 0 ? cp_ceil(CP_MIN(y, frame->height)) : 0;
+    return y > frame->within.y1 ? cp_ceil(CP_MIN(y, frame->within.y2)) : frame->within.y1;
 }
 
 /* Returns their number. `runs` may be NULL. */

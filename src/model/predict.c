@@ -1,7 +1,7 @@
 #include "base/memory.h"
 #include "model/checkpoint.h"
+#include "model/pipelines.h"
 #include "model/placement.h"
-#include "model/recipe.h"
 #include "model/sinks.h"
 
 typedef struct {
@@ -36,6 +36,7 @@ static cp_status read_model(prediction *p, cp_error *error)
     if (asked != p->card.model)
         return cp_fail(error, CP_ERROR_DATA, "%s holds %s, not %s; leave out --model", path,
                        p->card.model->name, asked->name);
+    p->graph.fine_masks = p->card.fine_masks;
     return cd_build_rtmdet(&p->graph, p->card.model, p->card.class_count, error);
 }
 
@@ -73,9 +74,29 @@ static cp_status choose_settings(prediction *p, cd_test_settings *test, cp_error
         test->max_detections = options->max_detections;
     if (options->score_threshold != 0)
         test->score_threshold = CP_MAX(options->score_threshold, 0);
+    p->detector.cap_grows = !p->scores && !options->max_detections &&
+                            (test->cap_pixels > 0 || !cp_json_get(p->config.test, "max_per_img"));
+    if (options->tile_size > CP_MAX_SIDE || options->tile_overlap < 0)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "tile_size runs up to %d, and tile_overlap cannot be negative", CP_MAX_SIDE);
+    if (options->tile_size) {
+        test->tile_size = options->tile_size;
+        test->tile_overlap = 0;
+    }
+    if (options->tile_overlap)
+        test->tile_overlap = options->tile_overlap;
     if (options->soft_nms)
         test->suppression = CD_SOFT_NMS;
     return CP_OK;
+}
+
+static void note_sizes(prediction *p)
+{
+    if (p->detector.most_shrinking > 3 && p->options.scale <= 0 && !p->config.val_pipeline)
+        cd_note(&p->events,
+                "these weights fit images to a size, which shrinks some %.0f times; --scale 1 would run them "
+                "as they are, in tiles",
+                p->detector.most_shrinking);
 }
 
 static cp_status plan(prediction *p, cp_error *error)
@@ -83,12 +104,13 @@ static cp_status plan(prediction *p, cp_error *error)
     const cd_predict_options *options = &p->options;
     int threads = cp_thread_count(options->threads);
     size_t resident = cp_resident_bytes();
-    p->detector = (cd_detector){p->dataset, &p->card, .events = &p->events};
+    p->detector = (cd_detector){p->dataset, &p->card, .events = &p->events, .exact = options->exact,
+                                .strict = options->strict};
     CP_TRY(choose_settings(p, &p->detector.test, error));
     CP_TRY(choose_pipeline(p, error));
     CP_TRY(cd_detector_open(&p->detector, p->card.test_pipeline.data,
-                            options->config ? options->config : options->weights, threads, options->exact,
-                            options->strict, error));
+                            options->config ? options->config : options->weights, error));
+    note_sizes(p);
     if (p->scores)
         CP_TRY(cd_detector_require_classes(&p->detector, error));
     p->engine.capacity =
@@ -99,11 +121,11 @@ static cp_status plan(prediction *p, cp_error *error)
         cp_size_add(cd_engine_host_bytes(&p->engine),
                     resident + p->detector.bytes + (options->draw ? cd_drawings_bytes(p->dataset) : 0) +
                         (p->scores ? cd_scoring_bytes(&p->detector, &p->truth) : 0));
-    cd_note(&p->events, "%s on %s, at up to %dx%d with %d detections, in at most %s", p->card.model->name,
-            cd_describe_placement(&p->placement).text, p->detector.shape.width, p->detector.shape.height,
-            p->detector.test.max_detections,
+    cd_note(&p->events, "%s on %s, %s up to %dx%d with %d detections, in at most %s", p->card.model->name,
+            cd_describe_placement(&p->placement).text, p->detector.tiled ? "in tiles of" : "at",
+            p->detector.shape.width, p->detector.shape.height, p->detector.most_detections,
             cd_describe_memory(planned, cd_engine_device_bytes(&p->engine)).text);
-    const char *remedy = "run the images smaller, with --scale";
+    const char *remedy = "use smaller tiles, with --tile";
     CP_TRY(cd_check_device_fit(&p->placement, cd_engine_device_bytes(&p->engine), remedy, error));
     return cd_check_fit(planned, cd_host_room(options->memory_budget, resident, 1),
                         options->memory_budget != 0, remedy, error);

@@ -1,92 +1,182 @@
 #include "model/recipe.h"
 
-#include "model/detector.h"
-#include "offline/survey.h"
-#include "transforms/pipeline.h"
+#include "base/json_write.h"
+#include "model/config.h"
+#include "model/engine.h"
+#include "model/traits.h"
 
-/* In whole strides of the network. */
-static cp_status find_typical_size(const cp_dataset *dataset, int most, cd_shape *size, cp_error *error)
-{
-    cp_survey survey;
-    cp_status status = cp_survey_take(dataset, &survey, error);
-    *size =
-        cd_padded_shape(1, (int)CP_MIN(survey.heights.median, most), (int)CP_MIN(survey.widths.median, most));
-    cp_survey_free(&survey);
-    return status;
-}
+/* Sizes of objects, in pixels as the network sees them. */
+enum { GOOD_SMALL = 16, LEAST_TYPICAL = 24, GOOD_TYPICAL = 44, AMPLE_TYPICAL = 72, MOST_LARGE = 320 };
+enum { SMALLEST_CROP = 256, LARGEST_CROP = 640, OBJECTS_IN_A_CROP = 5, MOST_SCALE = 4 };
+enum { PASSES = 10, FEWEST_STEPS = 2500, MOST_STEPS = 200000 };
 
-/* Its %1$d is the side that an image is fitted to, %2$d twice that, and %3$d the side of a sample. */
-#define RESIZE_AND_CROP(side)                                                                                \
-    "{\"type\":\"RandomResize\",\"scale\":[" side "," side "],\"ratio_range\":[0.5,2],\"keep_ratio\":true}," \
-    "{\"type\":\"RandomCrop\",\"crop_size\":[%3$d,%3$d],\"recompute_bbox\":true,\"allow_negative_crop\":"    \
-    "true},"
-#define FILTER "{\"type\":\"FilterAnnotations\",\"min_gt_bbox_wh\":[1,1]}"
-#define COLOR_FLIP_AND_PAD                                                     \
-    "{\"type\":\"YOLOXHSVRandomAug\"},{\"type\":\"RandomFlip\",\"prob\":0.5}," \
-    "{\"type\":\"Pad\",\"size\":[%3$d,%3$d],\"pad_val\":114}"
-#define RECIPE                                                                                               \
-    "{\"pipeline\":[{\"type\":\"CachedMosaic\",\"img_scale\":[%1$d,%1$d],\"pad_val\":114}," RESIZE_AND_CROP( \
-        "%2$d") COLOR_FLIP_AND_PAD ",{\"type\":\"CachedMixUp\",\"img_scale\":[%3$d,%3$d],\"ratio_range\":["  \
-                                   "1,1],\"pad_val\":114,\"prob\":0.5}," FILTER                              \
-                                   "],\"stage2\":{\"pipeline\":[" RESIZE_AND_CROP("%1$d") FILTER             \
-        "," COLOR_FLIP_AND_PAD "]}}"
+static const double jitters[] = {0.75, 0.87, 1, 1.15, 1.33};
 
-/* RTMDet fits every image into 640 pixels, which would shrink the small objects of large images out of reach.
- */
-cp_status cd_take_default_recipe(const cp_dataset *dataset, cd_config *config, cp_error *error)
-{
-    cd_shape typical;
-    CP_TRY(find_typical_size(dataset, CD_USUAL_LONGEST_SIDE, &typical, error));
-    int side = CP_MAX(typical.width, typical.height);
-    char text[sizeof RECIPE + 64];
-    snprintf(text, sizeof text, RECIPE, side, 2 * side, CP_MIN(side, 640));
-    CP_TRY(cp_json_tree_parse(text, strlen(text), config->name, &config->tree, error));
-    config->pipeline = cp_json_get(config->tree, "pipeline");
-    config->stage2_pipeline = cp_json_get(cp_json_get(config->tree, "stage2"), "pipeline");
-    return CP_OK;
-}
-
-cp_status cd_plain_pipeline(const cp_dataset *dataset, cp_pipeline **pipeline, cp_error *error)
-{
+typedef struct {
+    cd_traits traits;
+    double scale;
     cd_shape crop;
-    CP_TRY(find_typical_size(dataset, 512, &crop, error));
-    char text[600];
-    snprintf(text, sizeof text,
-             "[{\"type\":\"LimitSize\",\"max_side\":%d},"
-             "{\"type\":\"RandomCrop\",\"crop_size\":[%d,%d],\"recompute_bbox\":true,\"allow_negative_crop\":"
-             "true},"
-             "{\"type\":\"FilterAnnotations\",\"keep_empty\":false},{\"type\":\"YOLOXHSVRandomAug\"},"
-             "{\"type\":\"RandomFlip\",\"prob\":0.5},{\"type\":\"Pad\",\"size\":[%d,%d],\"pad_val\":114}]",
-             CD_USUAL_LONGEST_SIDE, crop.width, crop.height, crop.width, crop.height);
-    return cp_pipeline_parse(text, NULL, pipeline, error);
+    int tile_side, tile_overlap;
+    int64_t steps; /* 0 if the run is timed, or counts epochs */
+} choices;
+
+/* ---- The rules ---- */
+
+/* Enlarges until masks have enough cells, and shrinks objects whose further pixels would only cost time. */
+static double choose_scale(const cd_traits *traits)
+{
+    double needed = fmax(GOOD_TYPICAL / traits->typical, GOOD_SMALL / traits->small),
+           scale = fmax(needed, fmin(AMPLE_TYPICAL / traits->typical, 1));
+    scale = fmin(scale, fmax(MOST_LARGE / traits->large, LEAST_TYPICAL / traits->typical));
+    /* Round figures, about half an octave apart: 1, 1.5, 2, 3, 4. */
+    double octave = exp2(floor(log2(scale))), within = scale / octave;
+    scale = octave * (within < 1.25 ? 1 : within < 1.75 ? 1.5 : 2);
+    double room = (CP_MAX_SIDE - CD_LARGEST_STRIDE) / (jitters[CP_COUNT(jitters) - 1] * traits->longest_side);
+    return CP_CLAMP(scale, 1.0 / 128, fmin(MOST_SCALE, floor(room * 8) / 8));
 }
 
-/* cJSON_AddItemReferenceToObject would leak when it cannot copy the key. This key is not copied. */
-static bool add_copy(cJSON *object, const char *key, const cJSON *value)
+/* Small crops make more steps of the time. They must still hold a large object, and a few typical ones. */
+static cd_shape choose_crop(const cd_traits *traits, double scale)
 {
-    return object && cJSON_AddItemToObjectCS(object, key, cJSON_Duplicate(value, true));
+    double wanted = scale * fmax(3 * traits->large, sqrt(OBJECTS_IN_A_CROP * traits->room)),
+           side = CP_CLAMP(wanted, SMALLEST_CROP, LARGEST_CROP);
+    return cd_padded_shape(1, cp_ceil(fmin(side, scale * traits->height)),
+                           cp_ceil(fmin(side, scale * traits->width)));
 }
 
-cp_status cd_read_pipeline(const cd_config *config, const cJSON *list, const char *key,
-                           cp_pipeline **pipeline, cp_error *error)
+static int64_t choose_steps(const choices *c, cd_recipe_terms terms)
 {
-    const cJSON *version = cp_json_get(config->tree, "mmdet_version");
-    cJSON *alone = cJSON_CreateObject();
-    cp_status status =
-        add_copy(alone, key, list) && (!version || add_copy(alone, "mmdet_version", version))
-            ? cp_pipeline_from_tree(alone, config->name,
-                                    &(cp_pipeline_options){sizeof(cp_pipeline_options), .key = key}, pipeline,
-                                    error)
-            : cp_fail_memory(error, config->name);
-    cJSON_Delete(alone);
-    return status;
+    const cd_train_options *options = terms.options;
+    if (options->steps || options->epochs || options->minutes > 0)
+        return options->steps;
+    double in_a_step = (double)terms.batch_size * terms.ranks * c->crop.height * c->crop.width,
+           steps = PASSES * c->traits.pixels * c->scale * c->scale / in_a_step;
+    return 100 * (int64_t)ceil(CP_CLAMP(steps, FEWEST_STEPS, MOST_STEPS) / 100);
 }
 
-cp_status cd_put_val_pipeline(const cd_config *config, cp_buffer *out, cp_error *error)
+static void choose(choices *c, cd_recipe_terms terms)
 {
-    cp_pipeline *pipeline;
-    CP_TRY(cd_read_pipeline(config, config->val_pipeline, "val_pipeline", &pipeline, error));
-    cp_put_tree(out, pipeline->list);
-    cp_pipeline_free(pipeline);
-    return CP_OK;
+    c->scale = choose_scale(&c->traits);
+    c->crop = choose_crop(&c->traits, c->scale);
+    /* Far from any edge, a network that has only seen crops is on strange ground. */
+    c->tile_side = 2 * CP_MAX(CP_MAX(c->crop.width, c->crop.height), SMALLEST_CROP);
+    c->tile_overlap = cp_ceil(CP_CLAMP(1.5 * c->scale * c->traits.large, 64, c->tile_side / 4.0));
+    c->steps = choose_steps(c, terms);
+}
+
+int64_t cd_most_image_pixels(const cp_dataset *dataset)
+{
+    int64_t most = 0;
+    for (size_t i = 0; i < dataset->usable_count; i++)
+        most = CP_MAX(most, cp_rect_area(cp_image_canvas(&dataset->images[dataset->usable[i]])));
+    return most;
+}
+
+/* ---- The text ---- */
+
+/* Through the JSON writer, since printf follows the locale. */
+static void put_decimal(cp_buffer *out, const char *before, double value, const char *after)
+{
+    cp_buffer number = {0};
+    cp_put_double(&number, NULL, value);
+    cp_buffer_printf(out, "%s%s%s", before, cp_buffer_string(&number), after);
+    out->failed |= number.failed;
+    cp_buffer_free(&number);
+}
+
+static void put_resize(cp_buffer *out, const choices *c, double jitter)
+{
+    int side = cp_ceil(jitter * c->scale * c->traits.fitted_side);
+    if (side)
+        cp_buffer_printf(out, "{\"type\": \"Resize\", \"scale\": [%d, %d], \"keep_ratio\": true}", side,
+                         side);
+    else
+        put_decimal(out, "{\"type\": \"Resize\", \"scale_factor\": ", round(1e4 * jitter * c->scale) / 1e4,
+                    "}");
+}
+
+static void put_pipelines(cp_buffer *out, const choices *c)
+{
+    cp_buffer_text(out, "  \"pipeline\": [\n    {\"type\": \"RandomChoice\", \"transforms\": [");
+    for (size_t i = 0; i < CP_COUNT(jitters); i++) {
+        cp_buffer_text(out, i ? ",\n      " : "\n      ");
+        put_resize(out, c, jitters[i]);
+    }
+    /* Most empty crops are drawn again, so that sparse images teach as much as dense ones. */
+    cp_buffer_text(out, "]},\n    {\"type\": \"RandomChoice\", \"prob\": [0.75, 0.25], \"transforms\": [");
+    for (int empty = 0; empty < 2; empty++)
+        cp_buffer_printf(out,
+                         "\n      {\"type\": \"RandomCrop\", \"crop_size\": [%d, %d], \"recompute_bbox\": "
+                         "true, \"allow_negative_crop\": %s",
+                         c->crop.width, c->crop.height, empty ? "true}]}," : "false},");
+    cp_buffer_printf(
+        out,
+        "\n    {\"type\": \"FilterAnnotations\", \"min_gt_bbox_wh\": [2, 2], \"keep_empty\": false},\n"
+        "    {\"type\": \"RandomFlip\", %s},\n"
+        "    {\"type\": \"Pad\", \"size\": [%d, %d], \"pad_val\": 114}\n  ],\n  \"val_pipeline\": [",
+        c->traits.any_way_up ? "\"prob\": 0.75, \"direction\": [\"horizontal\", \"vertical\", \"diagonal\"]"
+                             : "\"prob\": 0.5",
+        c->crop.width, c->crop.height);
+    put_resize(out, c, 1);
+    cp_buffer_text(out, ", {\"type\": \"ResizeToMultiple\", \"size_divisor\": 32}],\n");
+}
+
+static void put_schedule(cp_buffer *out, const choices *c, cd_recipe_terms terms)
+{
+    const cd_train_options *options = terms.options;
+    if (options->learning_rate == 0)
+        cp_buffer_text(out,
+                       "  \"optimizer\": {\"type\": \"AdamW\", \"lr\": 0.001, \"base_batch_size\": 4},\n");
+    else
+        put_decimal(out, "  \"optimizer\": {\"type\": \"AdamW\", \"lr\": ", fmax(options->learning_rate, 0),
+                    "},\n");
+    cp_buffer_text(out, "  \"schedule\": {");
+    if (options->minutes > 0)
+        put_decimal(out, "\"minutes\": ", options->minutes, ", ");
+    if (c->steps)
+        cp_buffer_printf(out, "\"steps\": %lld, ", (long long)c->steps);
+    else if (options->epochs)
+        cp_buffer_printf(out, "\"epochs\": %d, ", options->epochs);
+    cp_buffer_printf(out, "\"batch_size\": %d, \"ema\": true, ", terms.batch_size);
+    if (c->steps && options->minutes <= 0)
+        put_decimal(out, "\"ema_momentum\": ", cd_usual_average_momentum(c->steps), ", ");
+    cp_buffer_text(out, "\"freeze_norms_from\": 0.6},\n");
+}
+
+static void note_choices(cd_events *events, const choices *c, cd_recipe_terms terms)
+{
+    const cd_traits *traits = &c->traits;
+    cd_note(events, "recipe: objects are %.0f to %.0f pixels, typically %.0f%s, so the scale is %g",
+            traits->small, traits->large, traits->typical,
+            traits->fitted_side ? " once images are fitted to one size" : "", c->scale);
+    cd_note(events, "recipe: crops of %dx%d, which hold about %.0f objects, flipped %s", c->crop.width,
+            c->crop.height, fmax(c->crop.width * c->crop.height / (traits->room * c->scale * c->scale), 1),
+            traits->any_way_up ? "every way" : "sideways");
+    if (c->steps && terms.options->minutes <= 0)
+        cd_note(events, "recipe: a schedule of %lld steps, with an EMA momentum of %.2g", (long long)c->steps,
+                cd_usual_average_momentum(c->steps));
+    else
+        cd_note(events, "recipe: a schedule that follows the %s, with an EMA momentum of 30 over its steps",
+                terms.options->minutes > 0 ? "clock" : "epochs");
+    cd_note(events, "recipe: a cap of %d detections, and prediction in tiles of %d", terms.max_detections,
+            c->tile_side);
+}
+
+cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_events *events,
+                          cp_buffer *text, cp_error *error)
+{
+    choices c = {0};
+    CP_TRY(cd_find_traits(dataset, &c.traits, error));
+    choose(&c, terms);
+    cp_buffer_text(text, "{\n");
+    put_pipelines(text, &c);
+    put_schedule(text, &c, terms);
+    cp_buffer_printf(
+        text,
+        "  \"assigner\": {\"min_box_side\": 9},\n"
+        "  \"test\": {\"max_per_img\": %d, \"cap_pixels\": %lld, \"tile_size\": %d, \"tile_overlap\": %d,\n"
+        "           \"crop_masks\": true, \"center_masks\": true}\n}\n",
+        terms.max_detections, (long long)cd_most_image_pixels(dataset), c.tile_side, c.tile_overlap);
+    note_choices(events, &c, terms);
+    return text->failed ? cp_fail_memory(error, "the recipe") : CP_OK;
 }

@@ -1,22 +1,20 @@
-/* A run's pipelines: those of its config, or defaults that are sized for its dataset. */
+/* The config of a run that was given none, chosen from its dataset. docs/trainer.md has the rules. */
 #ifndef CD_MODEL_RECIPE_H
 #define CD_MODEL_RECIPE_H
 
-#include "coco/dataset.h"
-#include "model/config.h"
+#include "model/events.h"
 
-/* Makes configs/rtmdet-ins.json, at the size of a typical image, the tree and pipelines of an empty config.
- */
-cp_status cd_take_default_recipe(const cp_dataset *dataset, cd_config *config, cp_error *error);
+/* What is settled already. Zeros are for the recipe to choose. */
+typedef struct {
+    const cd_train_options *options;
+    int batch_size, ranks;
+    int max_detections;
+} cd_recipe_terms;
 
-/* Crops at the images' own scale, for a config that has no pipeline. */
-cp_status cd_plain_pipeline(const cp_dataset *dataset, cp_pipeline **pipeline, cp_error *error);
+/* Writes it as JSON that is laid out for editing, and notes the choices. */
+cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_events *events,
+                          cp_buffer *text, cp_error *error);
 
-/* Reads one of a config's lists, in the version of MMDetection that the config names. */
-cp_status cd_read_pipeline(const cd_config *config, const cJSON *list, const char *key,
-                           cp_pipeline **pipeline, cp_error *error);
-
-/* Appends its val_pipeline in 3.x's spelling, which needs no config to be read. */
-cp_status cd_put_val_pipeline(const cd_config *config, cp_buffer *out, cp_error *error);
+int64_t cd_most_image_pixels(const cp_dataset *dataset);
 
 #endif

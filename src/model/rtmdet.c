@@ -217,7 +217,8 @@ static int pyramid_pooling(const builder *b, name path, int input)
     return conv_module(b, below(path, "conv2"), concat(b, pooled, 4), in.channels, 1, 1);
 }
 
-static void backbone(const builder *b, int image, int levels[CD_LEVELS])
+/* `details` is the stage before the first level. */
+static void backbone(const builder *b, int image, int *details, int levels[CD_LEVELS])
 {
     static const int blocks[] = {3, 6, 6, 3};
     int x = conv_module(b, named("backbone.stem.0"), image, widen(b->model, 32), 3, 2);
@@ -231,8 +232,7 @@ static void backbone(const builder *b, int image, int levels[CD_LEVELS])
             x = pyramid_pooling(b, named("backbone.stage4.1"), x);
         x = csp_layer(b, named("backbone.stage%d.%d", stage, 1 + last), x, channels, blocks[stage - 1], !last,
                       true);
-        if (stage > 1)
-            levels[stage - 2] = x;
+        *(stage > 1 ? &levels[stage - 2] : details) = x;
     }
 }
 
@@ -270,6 +270,14 @@ static int mask_features(const builder *b, const int levels[CD_LEVELS])
     return projection(b, named("bbox_head.mask_head.projection"), x, CD_PROTOTYPES, 0);
 }
 
+/* Ours: the stock mask features, enlarged and sharpened by what the backbone saw at that stride. */
+static int refine(const builder *b, int features, int details)
+{
+    int enlarged = enlarge(b, CD_OP_BILINEAR, features, value_of(b, details).stride);
+    int x = conv_module(b, named(CD_FINE_HEAD "conv"), concat(b, (int[]){enlarged, details}, 2), 32, 3, 1);
+    return projection(b, named(CD_FINE_HEAD "projection"), x, CD_PROTOTYPES, 0);
+}
+
 /* In MMDetection the box tower is the class tower under a second name, and its filters serve all levels. */
 static void head(const builder *b, const int levels[CD_LEVELS], int classes, cd_outputs *outputs)
 {
@@ -299,11 +307,13 @@ static void head(const builder *b, const int levels[CD_LEVELS], int classes, cd_
 cp_status cd_build_rtmdet(cd_graph *graph, const cd_model *model, int classes, cp_error *error)
 {
     builder b = {graph, model, false};
-    int levels[CD_LEVELS];
-    backbone(&b, cd_graph_add_value(graph, 3, 1), levels);
+    int details, levels[CD_LEVELS];
+    backbone(&b, cd_graph_add_value(graph, 3, 1), &details, levels);
     neck(&b, levels);
     b.in_head = true;
     head(&b, levels, classes, &graph->outputs);
+    if (graph->fine_masks)
+        graph->outputs.mask_features = refine(&b, graph->outputs.mask_features, details);
     return cd_graph_finish(graph, error);
 }
 

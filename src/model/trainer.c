@@ -4,20 +4,23 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/cpu.h"
 #include "base/memory.h"
 #include "loader/loader.h"
+#include "model/pipelines.h"
 #include "model/recipe.h"
 
-enum { DEFAULT_BATCH = 4, DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
+enum { DEFAULT_BATCH = 4 };
 
 static cp_status check_options(cd_train_options *options, cp_error *error)
 {
     if (!options->annotations)
         return cp_fail(error, CP_ERROR_ARGUMENT, "training needs annotations");
     if (options->steps < 0 || options->epochs < 0 || options->batch_size < 0 || options->max_masks < 0 ||
-        isnan(options->learning_rate))
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "steps, epochs, batch_size and max_masks cannot be negative, nor learning_rate NaN");
+        isnan(options->learning_rate) || !(options->minutes >= 0 && options->minutes <= 1e7))
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "steps, epochs, minutes, batch_size and max_masks cannot be negative, nor learning_rate NaN");
     return CP_OK;
 }
 
@@ -106,39 +109,6 @@ static cp_status settle_batch(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
-static void settle_schedule(cd_trainer *trainer)
-{
-    const cd_train_options *options = &trainer->options;
-    cd_config *config = &trainer->config;
-    cd_run_state *state = &trainer->state;
-    int64_t per_epoch = trainer->steps_per_epoch = (int64_t)cp_loader_batches_per_epoch(trainer->loaders[0]);
-    /* The first that is set wins; `state->steps` is a resumed run's. */
-    const int64_t choices[] = {options->steps,
-                               options->epochs * per_epoch,
-                               state->steps,
-                               config->steps,
-                               config->epochs * per_epoch,
-                               CP_MAX((DEFAULT_STEPS + per_epoch - 1) / per_epoch, FEWEST_EPOCHS) *
-                                   per_epoch};
-    for (size_t i = CP_COUNT(choices); i-- > 0;)
-        state->steps = choices[i] ? choices[i] : state->steps;
-    int64_t epochs = (state->steps + per_epoch - 1) / per_epoch;
-    int64_t late_epochs =
-        config->stage2_epochs ? config->stage2_epochs : (epochs + 14) / 15; /* RTMDet's 20 of 300 */
-    trainer->stage1_steps = CP_MAX(epochs - late_epochs, 0) * per_epoch;
-    if (!config->val_interval)
-        config->val_interval =
-            (int)CP_MIN(CP_MAX((epochs + 9) / 10, (100 + per_epoch - 1) / per_epoch), INT32_MAX);
-    if (config->average_momentum == 0)
-        config->average_momentum = CP_CLAMP(30.0 / (double)state->steps, 0.0002, 1);
-
-    double growth = config->rate_batch ? (double)state->batch_size * state->ranks / config->rate_batch : 1;
-    if (options->learning_rate != 0)
-        state->rate = CP_MAX(options->learning_rate, 0);
-    else if (!trainer->resuming)
-        state->rate = config->rate * (config->sgd ? growth : sqrt(growth));
-}
-
 /* Options come before the config. */
 static void settle_sampling(const cd_train_options *options, cp_data_config *data)
 {
@@ -221,19 +191,57 @@ static cp_status open_validation(cd_trainer *trainer, cp_error *error)
     }
     trainer->card.test.max_detections =
         cd_detection_cap_for(CP_MAX(most_instances, trainer->truth.most_instances));
-    return cd_test_settings_read(trainer->config.test, trainer->config.name, &trainer->card.test, error);
+    trainer->card.test.cap_pixels = (double)cd_most_image_pixels(trainer->dataset);
+    return CP_OK;
+}
+
+/* A resumed run has its own, since the rules may have changed. */
+static cp_status take_recipe(cd_trainer *trainer, cp_error *error)
+{
+    const cd_run_state *state = &trainer->state;
+    cd_config *config = &trainer->config;
+    const char *saved = trainer->resuming ? cp_safetensors_metadata(&trainer->start, "recipe") : NULL;
+    if (trainer->resuming && !saved)
+        return cd_resumes_without_config(trainer) ? CP_OK
+                                                  : cd_take_mosaic_recipe(trainer->dataset, config, error);
+    if (saved)
+        cp_buffer_text(&trainer->recipe, saved);
+    else
+        CP_TRY(cd_write_recipe(trainer->dataset,
+                               (cd_recipe_terms){&trainer->options, state->batch_size, state->ranks,
+                                                 trainer->card.test.max_detections},
+                               &trainer->events, &trainer->recipe, error));
+    if (trainer->recipe.failed)
+        return cp_fail_memory(error, "the recipe");
+    CP_TRY(cd_config_parse(trainer->recipe.data, "the recipe", config, error));
+    config->average_momentum = 0; /* the same, unless the run is made longer */
+    return CP_OK;
+}
+
+static cp_status build_network(cd_trainer *trainer, cp_error *error)
+{
+    int stride = trainer->config.mask_stride;
+    bool theirs = trainer->start_card.fine_masks, fine = stride ? stride == 4 : theirs;
+    if (trainer->resuming && fine != theirs)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s: the run had a mask_stride of %d; keep to that, or start anew with --load-from",
+                       trainer->start.path, theirs ? 4 : 8);
+    trainer->graph.fine_masks = trainer->card.fine_masks = fine;
+    return cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error);
 }
 
 static cp_status open_validator(cd_trainer *trainer, cp_error *error)
 {
     const cd_train_options *options = &trainer->options;
     cd_card *card = &trainer->card;
+    CP_TRY(cd_glimpse_open(&trainer->glimpse, trainer->val_dataset ? trainer->val_dataset : trainer->dataset,
+                           card, error));
     if (!trainer->val_dataset)
         return CP_OK;
-    trainer->validator =
-        (cd_detector){trainer->val_dataset, card, card->test, &trainer->events, .team = &trainer->team};
-    CP_TRY(cd_detector_open(&trainer->validator, card->test_pipeline.data, trainer->config.name,
-                            options->threads, options->exact, options->strict, error));
+    trainer->validator = (cd_detector){trainer->val_dataset,     card,           card->test,
+                                       &trainer->events,         &trainer->team, options->exact,
+                                       .strict = options->strict};
+    CP_TRY(cd_detector_open(&trainer->validator, card->test_pipeline.data, trainer->config.name, error));
     return cd_detector_require_classes(&trainer->validator, error);
 }
 
@@ -284,16 +292,19 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     cd_events_init(&trainer->events, options->on_event, options->user);
     CP_TRY(join_team(trainer, error));
     CP_TRY(cd_config_read(options->config, &trainer->config, error));
-    settle_sampling(options, &trainer->config.data);
     CP_TRY(settle_model(trainer, error));
     CP_TRY(cd_open_dataset(&trainer->events, options->annotations, options->images, options->threads,
                            options->strict, CP_READING_OF(options), &trainer->dataset, error));
     CP_TRY(cd_settle_classes(trainer, error));
     CP_TRY(settle_batch(trainer, error));
+    CP_TRY(open_validation(trainer, error));
+    if (!options->config)
+        CP_TRY(take_recipe(trainer, error));
+    settle_sampling(options, &trainer->config.data);
+    CP_TRY(cd_test_settings_read(trainer->config.test, trainer->config.name, &trainer->card.test, error));
     CP_TRY(cd_open_pipelines(trainer, error));
     CP_TRY(review_pipelines(trainer, error));
-    CP_TRY(open_validation(trainer, error));
-    CP_TRY(cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error));
+    CP_TRY(build_network(trainer, error));
     trainer->plan.process_bytes = cp_size_align(cp_resident_bytes(), 4 * CP_MIB);
     trainer->host_room =
         cd_host_room(options->memory_budget, trainer->plan.process_bytes, trainer->team.local_size);
@@ -301,11 +312,11 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     CP_TRY(cd_open_loaders(trainer, 0, error));
     note_filters(trainer);
     CP_TRY(cd_inspect_samples(trainer, error));
-    CP_TRY(open_validator(trainer, error));
     CP_TRY(measure_batches(trainer, error));
+    CP_TRY(open_validator(trainer, error));
     if (options->largest_batch && !trainer->resuming)
         CP_TRY(take_largest_batch(trainer, error));
-    settle_schedule(trainer);
+    cd_settle_schedule(trainer);
     CP_TRY(cd_choose_rung(trainer, error));
     CP_TRY(cd_open_loaders(trainer, room_for_cache(trainer), error)); /* also forgets the samples inspected */
     cd_add_up_plan(trainer);
@@ -326,6 +337,7 @@ cp_status cd_trainer_open(const cd_train_options *options, cd_trainer **trainer,
     made->card = cd_default_card();
     made->start_card = cd_default_card();
     made->lock = -1;
+    made->pace.start = cp_seconds();
     made->team = CD_ALONE;
     cp_status status = cp_copy_options(&made->options, sizeof made->options, options, error);
     if (status == CP_OK)
@@ -354,6 +366,8 @@ void cd_trainer_close(cd_trainer *trainer)
     free(trainer->micro_offsets);
     cd_graph_free(&trainer->graph);
     cd_detector_free(&trainer->validator);
+    cd_glimpse_free(&trainer->glimpse);
+    cp_buffer_free(&trainer->recipe);
     cp_truth_free(&trainer->truth);
     cp_dataset_close(trainer->val_dataset);
     for (int stage = 0; stage < CD_STAGES; stage++) {

@@ -3,27 +3,47 @@
 #define CD_MODEL_TRAINER_H
 
 #include "model/detector.h"
+#include "model/glimpse.h"
 #include "model/ladder.h"
 #include "model/placement.h"
 
 enum { CD_STAGES = 2 };
 
+#define CD_STEP_LOG "log.jsonl"
+#define CD_SCORE_LOG "val.jsonl"
+#define CD_MEMORY_LOG "memory.jsonl"
+#define CD_RECIPE_FILE "recipe.json"
+#define CD_REPORT_FILE "report.html"
+
 /* What a resumed run takes over. */
 typedef struct {
-    int64_t step, steps;
+    int64_t step, steps, stage1_steps;
     double rate, best_score;
     int batch_size, ranks; /* of each rank */
     uint64_t seed;
     double loss_scale;   /* for float16; 0 until that has been used */
     int64_t scaled_step; /* when the scale last changed */
+
+    double minutes;         /* 0 unless the run is timed */
+    int64_t most_steps;     /* 0 for no limit */
+    double earlier_seconds; /* before this process */
 } cd_run_state;
+
+/* Times are those of cp_seconds. */
+typedef struct {
+    double start, last_milestone;
+    double step_seconds, milestone_seconds; /* 0 until measured */
+    int steps;                              /* that the mean is of */
+} cd_pace;
 
 struct cd_trainer {
     cd_train_options options;
     cd_events events;
     cd_config config;
+    cp_buffer recipe; /* the config's text, if we chose it */
     cd_card card;
     cd_run_state state;
+    cd_pace pace;
     cd_team team;
     bool ran, out_of_step; /* with the other ranks, which may be waiting for this one */
 
@@ -36,13 +56,14 @@ struct cd_trainer {
     int *class_of_label;
     cp_pipeline *pipelines[CD_STAGES];
     cp_loader *loaders[CD_STAGES];
-    int64_t steps_per_epoch, stage1_steps;
+    int64_t steps_per_epoch;
     const cp_batch *ahead; /* the next step's batch, if it is on its way to a GPU */
     cp_buffer position;    /* the loader's state before it gave that batch */
 
     cp_dataset *val_dataset;
     cp_truth truth;
     cd_detector validator;
+    cd_glimpse glimpse;
 
     cd_graph graph;
     cd_shape largest;                     /* of this rank's batches */
@@ -56,6 +77,7 @@ struct cd_trainer {
     size_t peak_device_bytes; /* after the run; 0 if unknown */
     int lock;                 /* on the work folder */
     FILE *log;
+    size_t logged_bytes; /* in the memory log's last line */
     cp_buffer line;
 };
 
@@ -85,6 +107,15 @@ static inline const cd_rung *cd_taken_rung(const cd_trainer *trainer)
 cp_status cd_accumulate_step(cd_trainer *trainer, const cp_batch *batch, const cd_loss_options *options,
                              const cd_update *update, cd_losses *losses, cp_error *error);
 
+/* schedule.c */
+void cd_settle_schedule(cd_trainer *trainer);
+double cd_seconds_spent(const cd_trainer *trainer);
+void cd_keep_pace(cd_trainer *trainer, double step_seconds); /* after each step */
+bool cd_at_milestone(const cd_trainer *trainer);             /* where the run validates and saves */
+
+/* report.c. A failure is only warned of. */
+void cd_write_report(cd_trainer *trainer);
+
 /* trainer_step.c */
 cp_status cd_take_step(cd_trainer *trainer, cp_error *error);
 void cd_pin_current_loader(cd_trainer *trainer);
@@ -102,10 +133,12 @@ cp_status cd_save_numbered(cd_trainer *trainer, cp_error *error);
 cp_status cd_log_step(cd_trainer *trainer, const cd_step *step, cp_error *error);
 cp_status cd_log_scores(cd_trainer *trainer, const cd_scores *scores, cp_error *error);
 
+cp_status cd_log_memory(cd_trainer *trainer, bool even_if_steady, cp_error *error);
+
 /* The loader of the next step. */
 static inline cp_loader *cd_current_loader(const cd_trainer *trainer)
 {
-    return trainer->loaders[trainer->loaders[1] && trainer->state.step >= trainer->stage1_steps];
+    return trainer->loaders[trainer->loaders[1] && trainer->state.step >= trainer->state.stage1_steps];
 }
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "loader/loader.h"
-#include "model/recipe.h"
+#include "model/pipelines.h"
 #include "model/trainer.h"
 #include "transforms/pipeline.h"
 
@@ -64,8 +64,6 @@ cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error)
 cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error)
 {
     cd_config *config = &trainer->config;
-    if (!config->tree && !cd_resumes_without_config(trainer))
-        CP_TRY(cd_take_default_recipe(trainer->dataset, config, error));
     if (config->pipeline)
         CP_TRY(cd_read_pipeline(config, config->pipeline, "pipeline", &trainer->pipelines[0], error));
     else
@@ -96,7 +94,7 @@ cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *err
                                  .threads =
                                      gpu ? CP_MIN(given->threads, 16) : cp_divide_up(given->threads, 4),
                                  .prefetch = gpu ? 4 : 2,
-                                 .mask_stride = CD_TARGET_STRIDE,
+                                 .mask_stride = cd_target_stride(&trainer->graph),
                                  .rank = trainer->team.rank,
                                  .world_size = trainer->team.size,
                                  .balance_ranks = true,
@@ -201,7 +199,7 @@ static void make_test_pipeline(cd_trainer *trainer, double typical_scale)
                             : NULL,
                 *fitting = NULL;
     cp_buffer *out = &trainer->card.test_pipeline;
-    int resizes = 0, longest = CD_USUAL_LONGEST_SIDE;
+    int resizes = 0;
     bool cropped = false;
     double share = 1;
     for (const cJSON *step = list ? list->child : NULL; step; step = step->next) {
@@ -215,13 +213,10 @@ static void make_test_pipeline(cd_trainer *trainer, double typical_scale)
     if (fitting && cp_json_get(fitting, "max_side")) {
         cp_put_tree(out, fitting);
     } else if (!fitting || !put_typical_resize(out, fitting, share)) {
-        for (size_t i = 0; list && i < trainer->dataset->usable_count; i++) {
-            const cp_image_info *info = &trainer->dataset->images[trainer->dataset->usable[i]].info;
-            longest = CP_MAX(longest, CP_MAX(info->width, info->height));
-        }
-        cp_buffer_printf(out, "{\"type\":\"LimitSize\",\"max_side\":%d}", longest);
+        if (!list) /* as the plain pipeline does */
+            cp_buffer_printf(out, "{\"type\":\"LimitSize\",\"max_side\":%d}", CD_USUAL_LONGEST_SIDE);
         if (resizes || (list && fabs(typical_scale - 1) > 0.01)) {
-            cp_buffer_text(out, ",{\"type\":\"Resize\"");
+            cp_buffer_text(out, "{\"type\":\"Resize\"");
             cp_put_fixed(out, "scale_factor", typical_scale);
             cp_put_close(out, '}');
         }

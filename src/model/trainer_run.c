@@ -66,23 +66,28 @@ static cp_status validate(cd_trainer *trainer, cp_error *error)
  * not come back for the other files. */
 static cp_status reach_milestone(cd_trainer *trainer, cp_error *error)
 {
+    double start = cp_seconds();
     cp_status status = trainer->val_dataset ? validate(trainer, error) : CP_OK;
+    if (status == CP_OK)
+        status = cd_log_memory(trainer, true, error);
     cp_status numbered =
         trainer->state.step < trainer->state.steps ? cd_save_numbered(trainer, error) : CP_OK;
     CP_TRY(cd_save_last(trainer, error));
+    cd_write_report(trainer);
+    trainer->pace.last_milestone = cp_seconds();
+    trainer->pace.milestone_seconds = trainer->pace.last_milestone - start;
     return numbered == CP_OK ? status : numbered;
 }
 
 static cp_status run_steps(cd_trainer *trainer, cp_error *error)
 {
     const cd_run_state *state = &trainer->state;
-    double last_saved = cp_seconds();
+    double last_saved = trainer->pace.last_milestone = cp_seconds();
     if (state->step >= state->steps) /* it may have been stopped in its last validation */
         return reach_milestone(trainer, error);
     while (state->step < state->steps) {
         CP_TRY(cd_take_step(trainer, error));
-        bool milestone = state->step == state->steps ||
-                         state->step % (trainer->config.val_interval * trainer->steps_per_epoch) == 0;
+        bool milestone = cd_at_milestone(trainer);
         bool stop = cd_team_largest(&trainer->team, trainer->events.stop_asked);
         if (!milestone && !stop && cp_seconds() - last_saved < SECONDS_BETWEEN_SAVES)
             continue;
@@ -90,6 +95,8 @@ static cp_status run_steps(cd_trainer *trainer, cp_error *error)
         last_saved = cp_seconds();
         if (milestone)
             stop = cd_team_largest(&trainer->team, trainer->events.stop_asked);
+        else
+            cd_write_report(trainer);
         if (stop && state->step < state->steps)
             return CP_STOPPED;
     }
@@ -107,17 +114,22 @@ cp_status cd_trainer_run(cd_trainer *trainer, cp_error *error)
     trainer->out_of_step = true;
     CP_TRY(cd_open_engine(trainer, error));
     if (trainer->loaders[1])
-        cp_loader_seek(trainer->loaders[1], 0, (uint64_t)trainer->stage1_steps);
+        cp_loader_seek(trainer->loaders[1], 0, (uint64_t)trainer->state.stage1_steps);
     CP_TRY(trainer->resuming ? cd_restore(trainer, error) : start_weights(trainer, error));
     CP_TRY(cd_work_dir_open(trainer, error));
     cp_safetensors_close(&trainer->start);
     cd_pin_current_loader(trainer);
+    char length[48];
+    if (state->minutes > 0)
+        snprintf(length, sizeof length, "%g minutes of", state->minutes);
+    else
+        snprintf(length, sizeof length, "%lld", (long long)state->steps);
     cd_note(&trainer->events,
-            "%s on %s with %d threads: %lld steps (%lld an epoch) of %d images at up to %dx%d, learning "
+            "%s on %s with %d threads: %s steps (%lld an epoch) of %d images at up to %dx%d, learning "
             "rate %.3g, in at most %s",
             trainer->card.model->name, cd_describe_placement(&trainer->placement).text,
-            trainer->options.threads, (long long)state->steps, (long long)trainer->steps_per_epoch,
-            shape.batch, shape.width, shape.height, state->rate,
+            trainer->options.threads, length, (long long)trainer->steps_per_epoch, shape.batch, shape.width,
+            shape.height, state->rate,
             cd_describe_memory(trainer->plan.planned_bytes, trainer->plan.device_bytes).text);
     if (trainer->team.mpi)
         cd_note(&trainer->events, "that is for each of %d ranks", trainer->team.size);

@@ -6,13 +6,24 @@
 
 /* PyTorch's loss scaling starts at the same value, and tries twice the scale after as many steps. */
 enum { FIRST_LOSS_SCALE = 65536, STEPS_BEFORE_DOUBLING = 2000 };
+enum { STEPS_BEFORE_FREEZING = 100 };
 
 /* As in MMDetection, the average follows closely at first, and it starts as the first step's weights. */
 static float average_momentum(const cd_trainer *trainer, int64_t step)
 {
-    double final = trainer->config.average_momentum,
+    double given = trainer->config.average_momentum,
+           final = given > 0 ? given : cd_usual_average_momentum(trainer->state.steps),
            settling = CP_MIN((double)trainer->state.steps / 12, 2000);
     return (float)(final + (1 - final) * exp((double)(1 - step) / settling));
+}
+
+/* From scratch, the running statistics are worth nothing until they have seen some batches. */
+static bool freezes_norms(const cd_trainer *trainer)
+{
+    const cd_run_state *state = &trainer->state;
+    double from = trainer->config.freeze_from;
+    return (double)state->step >= from * (double)state->steps &&
+           (from == 0 || state->step >= STEPS_BEFORE_FREEZING);
 }
 
 static cp_status refuse_batch(const cd_trainer *trainer, const cp_batch *batch, int64_t step, cp_error *error)
@@ -37,7 +48,7 @@ static void look_ahead(cd_trainer *trainer)
     const cd_engine *engine = &trainer->engine;
     int64_t step = trainer->state.step + 1;
     if (!engine->backend->stage || trainer->ahead || step == trainer->state.steps ||
-        (trainer->loaders[1] && step == trainer->stage1_steps))
+        (trainer->loaders[1] && step == trainer->state.stage1_steps))
         return;
     cp_loader *loader = cd_current_loader(trainer);
     cp_buffer_cut(&trainer->position, 0);
@@ -76,8 +87,12 @@ static cp_status train_on(cd_trainer *trainer, const cp_batch *batch, cd_step *r
     const cd_run_state *state = &trainer->state;
     int64_t step = state->step + 1;
     double rate = state->rate * cd_rate_share(config, step, state->steps);
-    cd_loss_options options = {trainer->class_of_label, config->top_k, trainer->options.max_masks,
-                               .random = cp_random_fork((cp_random){state->seed + 1}, (uint64_t)step)};
+    cd_loss_options options = {trainer->class_of_label,
+                               config->top_k,
+                               trainer->options.max_masks,
+                               .random = cp_random_fork((cp_random){state->seed + 1}, (uint64_t)step),
+                               .least_side = (float)config->least_side,
+                               .frozen_norms = freezes_norms(trainer)};
     cd_update update = {config->sgd,
                         (float)rate,
                         (float)config->decay,
@@ -165,7 +180,10 @@ cp_status cd_take_step(cd_trainer *trainer, cp_error *error)
     CP_TRY(status);
     trainer->state.step++;
     report.seconds = cp_seconds() - start;
+    cd_keep_pace(trainer, report.seconds);
+    report.steps = trainer->state.steps;
     CP_TRY(cd_log_step(trainer, &report, error));
+    CP_TRY(cd_log_memory(trainer, false, error));
     cd_emit(&trainer->events, (cd_event){CD_EVENT_STEP, .step = &report});
     return CP_OK;
 }

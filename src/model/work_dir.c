@@ -6,13 +6,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "model/checkpoint.h"
 #include "model/trainer.h"
 
 #define RESUME_FILE "resume.safetensors"
 #define LAST_FILE "last.safetensors"
-#define STEP_LOG "log.jsonl"
-#define SCORE_LOG "val.jsonl"
 
 static cp_path path_of(const cd_trainer *trainer, const char *name)
 {
@@ -85,6 +84,15 @@ cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error)
     state->ranks = ranks >= 1 && ranks <= batch_size && fmod(batch_size, ranks) == 0 ? (int)ranks : 1;
     state->batch_size = (int)batch_size / state->ranks;
     state->seed = strtoull(seed, NULL, 10);
+    double minutes = saved_number(file, "minutes"), seconds = saved_number(file, "seconds"),
+           most_steps = saved_number(file, "most_steps"), stage1_steps = saved_number(file, "stage1_steps");
+    if (minutes > 0 && minutes <= 1e7 && seconds >= 0 && seconds < 1e15 && most_steps >= 0 &&
+        most_steps < 1e15 && stage1_steps >= 0 && stage1_steps < 1e15) {
+        state->minutes = minutes;
+        state->earlier_seconds = seconds;
+        state->most_steps = (int64_t)most_steps;
+        state->stage1_steps = (int64_t)stage1_steps;
+    }
     double loss_scale = saved_number(file, "loss_scale"), scaled_step = saved_number(file, "scaled_step");
     if (loss_scale > 0 && loss_scale < 1e30 && scaled_step >= 0 && scaled_step <= step) {
         state->loss_scale = loss_scale;
@@ -154,8 +162,9 @@ static cp_status trim_log(const char *path, int64_t last_step, cp_error *error)
  */
 static cp_status set_aside_earlier_run(cd_trainer *trainer, cp_error *error)
 {
-    static const char *const patterns[] = {"best.safetensors", "epoch-*.safetensors", STEP_LOG,
-                                           SCORE_LOG,          RESUME_FILE,           LAST_FILE};
+    static const char *const patterns[] = {CD_RECIPE_FILE, "best.safetensors", "epoch-*.safetensors",
+                                           CD_REPORT_FILE, CD_MEMORY_LOG,      CD_STEP_LOG,
+                                           CD_SCORE_LOG,   RESUME_FILE,        LAST_FILE};
     if (!cp_path_exists(path_of(trainer, RESUME_FILE).text) &&
         !cp_path_exists(path_of(trainer, LAST_FILE).text))
         return CP_OK;
@@ -166,7 +175,8 @@ static cp_status set_aside_earlier_run(cd_trainer *trainer, cp_error *error)
     while (cp_path_exists(path_of(trainer, name).text));
     cp_path folder = path_of(trainer, name);
     cp_status status = cp_make_folders(folder.text, error);
-    for (size_t p = 0; p < CP_COUNT(patterns) && status == CP_OK; p++) {
+    /* With a config, the recipe stays, since it may be that config. */
+    for (size_t p = !trainer->recipe.length; p < CP_COUNT(patterns) && status == CP_OK; p++) {
         glob_t found;
         status = find_files(trainer, patterns[p], &found, error);
         for (size_t i = 0; i < found.gl_pathc && status == CP_OK; i++)
@@ -199,12 +209,20 @@ cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error)
     CP_TRY(cp_make_folders(trainer->options.work_dir, error));
     CP_TRY(cp_lock_folder(trainer->options.work_dir, &trainer->lock, error));
     CP_TRY(remove_all_but_last(trainer, ".*.safetensors.*.partial", 0, error)); /* of a run that was killed */
+    CP_TRY(remove_all_but_last(trainer, "." CD_REPORT_FILE ".*.partial", 0, error));
     if (!trainer->resuming)
         CP_TRY(set_aside_earlier_run(trainer, error));
-    cp_path log = path_of(trainer, STEP_LOG);
+    cp_path log = path_of(trainer, CD_STEP_LOG);
     CP_TRY(trim_log(log.text, trainer->state.step, error));
-    CP_TRY(trim_log(path_of(trainer, SCORE_LOG).text,
+    CP_TRY(trim_log(path_of(trainer, CD_SCORE_LOG).text,
                     trainer->state.step - (trainer->state.step >= trainer->state.steps), error));
+    CP_TRY(trim_log(path_of(trainer, CD_MEMORY_LOG).text, trainer->state.step, error));
+    if (trainer->recipe.length && !trainer->resuming) {
+        cp_path recipe = path_of(trainer, CD_RECIPE_FILE);
+        CP_TRY(cp_write_file(recipe.text, &trainer->recipe, error));
+        cd_note(&trainer->events, "the recipe is saved as %s; to change it, edit it and pass it as --config",
+                recipe.text);
+    }
     trainer->log = fopen(log.text, "ae");
     return trainer->log ? CP_OK : cp_fail_errno(error, log.text, "write it");
 }
@@ -265,6 +283,14 @@ cp_status cd_save_last(cd_trainer *trainer, cp_error *error)
     cd_add_metadata(&metadata, "loader", "%s",
                     trainer->ahead ? cp_buffer_string(&trainer->position)
                                    : cp_loader_state(cd_current_loader(trainer)));
+    if (trainer->recipe.length)
+        cd_add_metadata(&metadata, "recipe", "%s", trainer->recipe.data);
+    if (state->minutes > 0) {
+        add_number(&metadata, "minutes", state->minutes);
+        add_number(&metadata, "seconds", cd_seconds_spent(trainer));
+        add_number(&metadata, "most_steps", (double)state->most_steps);
+        add_number(&metadata, "stage1_steps", (double)state->stage1_steps);
+    }
     if (state->loss_scale > 0) {
         add_number(&metadata, "loss_scale", state->loss_scale);
         add_number(&metadata, "scaled_step", (double)state->scaled_step);
@@ -319,7 +345,16 @@ cp_status cd_log_step(cd_trainer *trainer, const cd_step *step, cp_error *error)
     cp_put_int(line, "unmatched", step->unmatched);
     cp_put_float(line, "lr", (float)step->learning_rate);
     cp_put_float(line, "seconds", (float)step->seconds);
-    return end_line(trainer, trainer->log, STEP_LOG, error);
+    return end_line(trainer, trainer->log, CD_STEP_LOG, error);
+}
+
+static cp_status append_line(const cd_trainer *trainer, const char *name, cp_error *error)
+{
+    FILE *file = fopen(path_of(trainer, name).text, "ae");
+    cp_status status = end_line(trainer, file, name, error);
+    if (file)
+        fclose(file);
+    return status;
 }
 
 cp_status cd_log_scores(cd_trainer *trainer, const cd_scores *scores, cp_error *error)
@@ -327,9 +362,20 @@ cp_status cd_log_scores(cd_trainer *trainer, const cd_scores *scores, cp_error *
     if (trainer->team.rank)
         return CP_OK;
     cp_put_scores(begin_line(trainer), scores->bbox, scores->segm, scores->max_detections);
-    FILE *file = fopen(path_of(trainer, SCORE_LOG).text, "ae");
-    cp_status status = end_line(trainer, file, SCORE_LOG, error);
-    if (file)
-        fclose(file);
-    return status;
+    return append_line(trainer, CD_SCORE_LOG, error);
+}
+
+/* Apart from the step log, which is the same in every run but for its times. */
+cp_status cd_log_memory(cd_trainer *trainer, bool even_if_steady, cp_error *error)
+{
+    size_t resident = cp_resident_bytes();
+    bool steady = resident / CP_MIB == trainer->logged_bytes / CP_MIB && trainer->state.step % 100;
+    if (trainer->team.rank || (steady && !even_if_steady))
+        return CP_OK;
+    cp_buffer *line = begin_line(trainer);
+    cp_put_int(line, "rss_bytes", (int64_t)(trainer->logged_bytes = resident));
+    cp_put_int(line, "peak_rss_bytes", (int64_t)CP_MAX(cp_peak_resident_bytes(), resident));
+    if (trainer->plan.device_bytes)
+        cp_put_int(line, "device_bytes", (int64_t)cd_device_bytes_taken(&trainer->placement));
+    return append_line(trainer, CD_MEMORY_LOG, error);
 }

@@ -145,7 +145,7 @@ class Cocodet(ToolTest):
         )
         self.assertIn("126 of the head's 132; its classes are others", done.stderr)
 
-        newer = {**header, "__metadata__": {**header["__metadata__"], "cocodet_version": "2"}}
+        newer = {**header, "__metadata__": {**header["__metadata__"], "cocodet_version": "3"}}
         for content, expected in [
             ((header, data[:-9]), "cut short"),
             ((newer, data), "newer cocodet"),

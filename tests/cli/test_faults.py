@@ -26,8 +26,10 @@ MIXING = [
 
 
 def files_of(folder):
-    """Without the times in the log of a run."""
+    """Without the times and memory of a run."""
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    for measured in ("memory.jsonl", "report.html"):
+        files.pop(measured, None)
     if "log.jsonl" in files:
         files["log.jsonl"] = b"\n".join(
             line.split(b'"seconds"')[0] for line in files["log.jsonl"].splitlines()

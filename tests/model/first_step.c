@@ -9,8 +9,7 @@
 static void print_assignment(cd_device *device, const cd_head *head, const cd_head *gradients,
                              const cd_loss_options *options)
 {
-    int priors = cd_prior_count(head->mask_features.height * CD_FINEST_STRIDE,
-                                head->mask_features.width * CD_FINEST_STRIDE);
+    int priors = cd_head_priors(head);
     cp_carver carver = {device->workspace, .shared = true};
     cd_assigner assigner;
     cd_match *matches;

@@ -31,7 +31,7 @@ static void set_up(bench *b, void **state, int instances, const char *pipeline, 
 {
     *b = (bench){.options = {same_classes, .top_k = 13}, .memory = {.base = must_alloc(8, CP_MIB)}};
     cp_path path = make_synthetic(*state, "set", 2, instances, WIDTH - 10, HEIGHT - 20);
-    b->data = open_rig(path.text, pipeline, (cp_loader_options){.mask_stride = CD_TARGET_STRIDE}, NULL);
+    b->data = open_rig(path.text, pipeline, (cp_loader_options){.mask_stride = 4}, NULL);
     assert_ok(cd_build_rtmdet(&b->graph, cd_models, CLASSES, &error));
     cd_capacity capacity = {&b->graph, shape, .threads = test_threads()};
     void *block;

@@ -22,10 +22,12 @@ const cli_flag train_flags[] = {
     {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: beside it, or else in --images)"},
     {"--batch-size", FLAG_INT, "N|auto",
      "images in a step, for each rank; auto takes the most that fit (default: 4)", .min = 1, .max = 65536},
-    {"--epochs", FLAG_INT, "N", "the length of the run (default: about 2,500 steps, and at least 12 epochs)",
-     .min = 1},
+    {"--epochs", FLAG_INT, "N", "the length of the run (default: from the data)", .min = 1},
     {"--steps", FLAG_INT, "N", "its length in steps instead", .min = 1},
-    {"--lr", FLAG_NUMBER, "RATE", "the learning rate (default: 0.002, scaled to the batch)", .max = 1e38},
+    {"--minutes", FLAG_NUMBER, "N", "or in time: the schedule is fitted to end by then", .min = 0.001,
+     .max = 1e7},
+    {"--lr", FLAG_NUMBER, "RATE",
+     "the learning rate (default: 0.001, or 0.002 with a config, scaled to the batch)", .max = 1e38},
     {"--load-from", FLAG_TEXT, "WEIGHTS", .help = "start from a model, with any classes, or from a backbone"},
     {"--max-masks", FLAG_INT, "N", "the most positives in a batch's mask loss (default: all)", .min = 1},
     {0},
@@ -39,6 +41,11 @@ const cli_flag predict_flags[] = {
     {"--soft-nms", FLAG_SWITCH, .help = "lower the scores of overlapping boxes, instead of dropping them"},
     {"--scale", FLAG_NUMBER, "F", "run images at this factor of their size (default: as in training)",
      .min = 0.001, .max = 1000},
+    {"--tile", FLAG_INT, "N",
+     "run larger images in tiles of this side, after scaling; 0 for none (default: 1344)",
+     .max = CP_MAX_SIDE},
+    {"--tile-overlap", FLAG_INT, "N", "what neighbouring tiles share (default: an eighth)", .min = 1,
+     .max = CP_MAX_SIDE},
     {"--config", FLAG_TEXT, "FILE", .help = "its val_pipeline and test replace those of the weights"},
     {"--draw", FLAG_TEXT, "DIR", .help = "also write each image with its detections"},
     {"--memory-budget", FLAG_BYTES, "SIZE", .help = "refuse to take more"},
@@ -143,7 +150,8 @@ cd_train_options train_options_of(display *shown)
                               .oversample_thr = number_or_negative(call, "--oversample-thr"),
                               .crowds_as_instances = reading.crowds_as_instances,
                               .bit_depth = reading.bit_depth,
-                              .wrong_size = reading.wrong_size};
+                              .wrong_size = reading.wrong_size,
+                              .minutes = cli_number(call, "--minutes")};
 }
 
 cd_predict_options predict_options_of(display *shown)
@@ -175,7 +183,9 @@ cd_predict_options predict_options_of(display *shown)
                                 .device_memory = cli_bytes(call, "--device-memory"),
                                 .crowds_as_instances = reading.crowds_as_instances,
                                 .bit_depth = reading.bit_depth,
-                                .wrong_size = reading.wrong_size};
+                                .wrong_size = reading.wrong_size,
+                                .tile_size = (int)number_or_negative(call, "--tile"),
+                                .tile_overlap = cli_int(call, "--tile-overlap")};
 }
 
 void put_plan(cli_call *call, const cd_memory_plan *plan, bool print)

@@ -22,7 +22,8 @@ static cp_status run(cli_call *call, cp_error *error)
     if (shown.has_scores)
         report_scores(call, shown.scores.bbox, shown.scores.segm, shown.scores.max_detections);
     if (status == CP_OK && shown.step.step)
-        cli_print(call, "wrote %s\n", cp_path_join(options.work_dir, "last.safetensors").text);
+        cli_print(call, "wrote %s and %s\n", cp_path_join(options.work_dir, "last.safetensors").text,
+                  cp_path_join(options.work_dir, CD_REPORT_FILE).text);
     return status;
 }
 
@@ -30,8 +31,10 @@ const cli_command train_command = {
     .name = "train",
     .operands = "ANN",
     .summary = "Train a model",
-    .details = "The work folder gets last.safetensors, log.jsonl and, with --val, best.safetensors. Ctrl-C "
-               "saves and stops. Under mpirun or srun, the processes share each step.",
+    .details =
+        "The work folder gets last.safetensors, log.jsonl, report.html and, with --val, best.safetensors. "
+        "Without --config, a recipe is chosen from the data and saved there as recipe.json. Ctrl-C "
+        "saves and stops. Under mpirun or srun, the processes share each step.",
     .example = "data/train.json --val data/val.json --model rtmdet-ins-tiny --work-dir run",
     .flags = {(const cli_flag[]){
                   {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},

@@ -23,6 +23,8 @@ STOCK_TEST_PIPELINE: list[dict[str, Any]] = [
     {"type": "Resize", "scale": [640, 640], "keep_ratio": True},
     {"type": "Pad", "size": [640, 640], "pad_val": {"img": [114, 114, 114]}},
 ]
+UNEXPORTED_STEPS = ("LimitSize", "ResizeToMultiple", "LoadImageFromFile", "LoadAnnotations", "Normalize", "PackDetInputs")
+OWN_TEST_KEYS = ("crop_masks", "center_masks", "tile_size", "tile_overlap")
 BASES = {
     "nano": "tiny_8xb32",
     "tiny": "tiny_8xb32",
@@ -124,12 +126,9 @@ def config_text(size: str, classes: list[str], metadata: dict[str, str], notes: 
         for s in steps
         if s["type"] == "LimitSize"
     ]
-    steps = [
-        s
-        for s in steps
-        if s["type"]
-        not in ("LimitSize", "LoadImageFromFile", "LoadAnnotations", "Normalize", "PackDetInputs")
-    ]
+    if any(s["type"] == "ResizeToMultiple" for s in steps):
+        notes.append("MMDetection has no ResizeToMultiple, so it will pad images instead")
+    steps = [s for s in steps if s["type"] not in UNEXPORTED_STEPS]
     if not any("Resize" in step["type"] for step in steps):  # its head needs a scale_factor
         steps.insert(0, {"type": "Resize", "scale_factor": 1.0})
     for step in steps:
@@ -146,6 +145,9 @@ def config_text(size: str, classes: list[str], metadata: dict[str, str], notes: 
     )
 
     test = json.loads(metadata.get("test", "{}"))
+    test.pop("cap_pixels", None)
+    if own := [key for key in OWN_TEST_KEYS if test.pop(key, None)]:
+        notes.append(f"MMDetection has no {', '.join(own)}, so its predictions will differ from cocodet's")
     model: dict[str, Any] = {
         "data_preprocessor": {
             "mean": normalization["mean"],
@@ -195,6 +197,8 @@ def export_weights(source: Path, output: Path) -> list[str]:
         raise DataError(
             f"{source}: it is not a whole RTMDet-Ins; name the last.safetensors or best.safetensors of a run"
         )
+    if any(name.startswith("bbox_head.fine_mask_head.") for name in weights):
+        raise DataError(f"{source}: MMDetection has no layers for its mask_stride of 4; train with the stock 8 to export")
     classes = json.loads(metadata.get("classes", "null")) or [
         str(number + 1) for number in range(len(weights[OF_CLASSES]))
     ]

@@ -70,8 +70,11 @@ static void find_candidates(const problem *p, cd_assigner *assigner, int priors)
 {
     const cp_batch *batch = p->device->batch;
     memset(assigner->inside, false, (size_t)priors);
-    for (int i = batch->offsets[p->image]; i < batch->offsets[p->image + 1]; i++)
-        mark_inside(p->head, instance_at(p, i).box, assigner->inside);
+    for (int i = batch->offsets[p->image]; i < batch->offsets[p->image + 1]; i++) {
+        float box[4];
+        cd_candidate_box(instance_at(p, i).box, p->options->least_side, box);
+        mark_inside(p->head, box, assigner->inside);
+    }
     int count = 0;
     for (int number = 0; number < priors; number++)
         if (assigner->inside[number] && cd_prior_counts(batch, p->image, cd_prior_at(p->head, number)))
@@ -179,8 +182,7 @@ void cd_assign(const cd_device *device, cd_assigner *assigner, const cd_head *he
                const cd_loss_options *options, cd_match *matches)
 {
     const problem p = {device, assigner, head, options, image};
-    int priors = cd_prior_count(head->mask_features.height * CD_FINEST_STRIDE,
-                                head->mask_features.width * CD_FINEST_STRIDE);
+    int priors = cd_head_priors(head);
     for (int number = 0; number < priors; number++)
         matches[number] = (cd_match){CD_NONE, 0};
     find_candidates(&p, assigner, priors);

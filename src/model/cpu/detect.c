@@ -12,16 +12,15 @@ typedef struct {
 static size_t take(detect_work *work, void *workspace, const cd_capacity *capacity)
 {
     cp_carver carver = {workspace, .shared = true};
-    size_t pixels = (size_t)(capacity->predicting.height / CD_FINEST_STRIDE) *
-                    (size_t)(capacity->predicting.width / CD_FINEST_STRIDE);
+    int stride = cd_mask_stride(capacity->graph), rows = capacity->predicting.height / stride;
+    size_t columns = (size_t)(capacity->predicting.width / stride), pixels = (size_t)rows * columns;
     CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * pixels);
     CP_CARVE(&carver, work->order, 2 * (size_t)capacity->candidates);
     CP_CARVE(&carver, work->pool, CD_LEVELS * (size_t)capacity->candidates);
     CP_CARVE(&carver, work->grid.logits, pixels);
-    CP_CARVE(&carver, work->grid.firsts, (size_t)capacity->predicting.width / CD_FINEST_STRIDE);
-    CP_CARVE(&carver, work->grid.lasts, (size_t)capacity->predicting.width / CD_FINEST_STRIDE);
-    CP_CARVE(&carver, work->runs,
-             (size_t)cd_most_runs_in_column(capacity->predicting.height / CD_FINEST_STRIDE));
+    CP_CARVE(&carver, work->grid.firsts, columns);
+    CP_CARVE(&carver, work->grid.lasts, columns);
+    CP_CARVE(&carver, work->runs, (size_t)cd_most_runs_in_column(rows));
     return carver.used;
 }
 
@@ -85,7 +84,7 @@ static size_t gather_candidates(const detect_work *work, const cd_head *head,
 int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found)
 {
     detect_work work = work_for(device, head);
-    cd_gather_mask_inputs(&work.mask_inputs, head->mask_features, 0);
+    cd_gather_mask_inputs(&work.mask_inputs, head, 0);
     size_t left = gather_candidates(&work, head, options);
     int count = 0;
     for (; left && count < options->max_detections; count++) {
@@ -103,15 +102,21 @@ int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_option
     return count;
 }
 
-static void find_spans(const cd_logit_grid *grid, float threshold)
+/* The rows next to these are given a level below the threshold, and the rest are never read. */
+static void find_spans(const cd_logit_grid *grid, int first, int end, float threshold)
 {
-    for (int x = 0; x < grid->width; x++) {
+    size_t width = (size_t)grid->width;
+    for (size_t x = 0; x < width; x++) {
         grid->firsts[x] = grid->height;
         grid->lasts[x] = -1;
+        if (first > 0)
+            grid->logits[(size_t)(first - 1) * width + x] = threshold - 1;
+        if (end < grid->height)
+            grid->logits[(size_t)end * width + x] = threshold - 1;
     }
-    const float *logit = grid->logits;
-    for (int y = 0; y < grid->height; y++) {
-        for (int x = 0; x < grid->width; x++) {
+    const float *logit = grid->logits + (size_t)first * width;
+    for (int y = first; y < end; y++) {
+        for (size_t x = 0; x < width; x++) {
             if (*logit++ > threshold) {
                 grid->firsts[x] = CP_MIN(grid->firsts[x], y);
                 grid->lasts[x] = y;
@@ -123,10 +128,14 @@ static void find_spans(const cd_logit_grid *grid, float threshold)
 void cd_cpu_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle)
 {
     detect_work work = work_for(device, head);
+    cp_box cells = cp_map_box(cp_map_inverse(frame->to_image), cp_box_of_rect(frame->within));
+    int first = CP_CLAMP(cp_floor(cells.y1) - 1, 0, work.grid.height),
+        end = CP_CLAMP(cp_ceil(cells.y2) + 1, first, work.grid.height);
     float kernel[CD_KERNEL_FLOATS];
     cd_gather_kernel(head, 0, cd_prior_at(head, prior), kernel);
-    device->kernels->mask_logits(&work.mask_inputs, kernel, cd_prior_at(head, prior), work.grid.logits);
-    find_spans(&work.grid, frame->threshold);
-    for (int x = 0; x < frame->width; x++)
+    device->kernels->mask_logits(&work.mask_inputs, kernel, cd_prior_at(head, prior), first, end,
+                                 work.grid.logits);
+    find_spans(&work.grid, first, end, frame->threshold);
+    for (int x = frame->within.x1; x < frame->within.x2; x++)
         cd_add_runs(rle, frame, work.runs, cd_column_runs(&work.grid, frame, x, work.runs));
 }

@@ -16,13 +16,15 @@ const cd_cpu_kernels *cd_cpu_kernels_for(unsigned cpu)
     return &cd_kernels_portable;
 }
 
-void cd_gather_mask_inputs(const cd_mask_inputs *inputs, cd_tensor features, int image)
+void cd_gather_mask_inputs(const cd_mask_inputs *inputs, const cd_head *head, int image)
 {
-    size_t pixels = cd_tensor_pixels(features), width = (size_t)features.width;
+    cd_tensor features = head->mask_features;
+    size_t stride = (size_t)cd_head_mask_stride(head), pixels = cd_tensor_pixels(features),
+           width = (size_t)features.width;
     for (size_t pixel = 0; pixel < pixels; pixel++) {
         size_t row = pixel / width;
-        inputs->planes[pixel] = (float)(pixel % width * CD_FINEST_STRIDE);
-        inputs->planes[pixels + pixel] = (float)(row * CD_FINEST_STRIDE);
+        inputs->planes[pixel] = (float)(pixel % width * stride);
+        inputs->planes[pixels + pixel] = (float)(row * stride);
         for (int k = 0; k < CD_PROTOTYPES; k++)
             inputs->planes[(size_t)(2 + k) * pixels + pixel] = *cd_element(features, image, (int)pixel, k);
     }

@@ -48,7 +48,9 @@ struct cd_cpu_kernels {
     /* The first candidate from `start` on within so many strides of a point, or else their count. */
     int (*next_near)(const cd_candidates *candidates, int start, const float center[2], float reach);
 
-    void (*mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, float *logits);
+    /* At least those of the rows from `first` to before `end`. */
+    void (*mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, int first, int end,
+                        float *logits);
 
     /* The dice loss of one positive. Its gradients, times `scale`, overwrite `kernel_gradient` and add to
      * the planes of `feature_gradients`. */
@@ -63,7 +65,7 @@ extern const cd_cpu_kernels cd_kernels_portable, cd_kernels_avx2;
 const cd_cpu_kernels *cd_cpu_kernels_for(unsigned cpu);
 
 /* Fills the coordinate planes, and copies the image's features into the rest. */
-void cd_gather_mask_inputs(const cd_mask_inputs *inputs, cd_tensor features, int image);
+void cd_gather_mask_inputs(const cd_mask_inputs *inputs, const cd_head *head, int image);
 void cd_gather_kernel(const cd_head *head, int image, cd_prior prior, float kernel[CD_KERNEL_FLOATS]);
 
 #endif

@@ -19,29 +19,26 @@ typedef struct {
     float *thread_floats; /* each thread's feature gradients, and then its scratch */
 } loss_work;
 
-static size_t feature_pixels(cd_shape shape)
-{
-    return (size_t)(shape.height / CD_FINEST_STRIDE) * (size_t)(shape.width / CD_FINEST_STRIDE);
-}
-
-static size_t take(loss_work *work, void *workspace, cd_shape shape, int threads)
+static size_t take(loss_work *work, void *workspace, cd_shape shape, const cd_capacity *capacity)
 {
     cp_carver carver = {workspace, .shared = true};
+    int stride = cd_mask_stride(capacity->graph);
+    size_t cells = (size_t)(shape.height / stride) * (size_t)(shape.width / stride);
     work->priors = cd_prior_count(shape.height, shape.width);
     size_t all = (size_t)shape.batch * (size_t)work->priors;
     cd_assigner_take(&work->assigner, &carver, (size_t)work->priors);
     CP_CARVE(&carver, work->matches, all);
     CP_CARVE(&carver, work->positives, all);
     CP_CARVE(&carver, work->partial, all);
-    CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * feature_pixels(shape));
+    CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * cells);
     CP_CARVE(&carver, work->thread_floats,
-             (size_t)threads * (CD_PROTOTYPES + CD_MASK_SCRATCH) * feature_pixels(shape));
+             (size_t)capacity->threads * (CD_PROTOTYPES + CD_MASK_SCRATCH) * cells);
     return carver.used;
 }
 
 size_t cd_losses_workspace(const cd_capacity *capacity)
 {
-    return take(&(loss_work){0}, NULL, capacity->training, capacity->threads);
+    return take(&(loss_work){0}, NULL, capacity->training, capacity);
 }
 
 static double sum_partial(const loss_work *work, int count)
@@ -62,7 +59,7 @@ static double class_loss(const loss_work *work, float scale)
         cd_match match = work->matches[i];
         work->partial[i] = 0;
         if (match.instance == CD_NONE &&
-            (!cd_prior_counts(batch, image, prior) || cd_prior_ignored(batch, image, prior)))
+            (!cd_prior_counts(batch, image, prior) || cd_prior_ignored(batch, work->head, image, prior)))
             continue;
         int own = match.instance == CD_NONE ? CD_NONE
                                             : work->options->class_of_label[batch->labels[match.instance]];
@@ -119,7 +116,7 @@ static void mask_loss_of_image(const loss_work *work, int image, int first, int 
     const cp_batch *batch = device->batch;
     size_t pixels = cd_tensor_pixels(work->head->mask_features),
            per_thread = (CD_PROTOTYPES + CD_MASK_SCRATCH) * pixels;
-    cd_gather_mask_inputs(&work->mask_inputs, work->head->mask_features, image);
+    cd_gather_mask_inputs(&work->mask_inputs, work->head, image);
 #pragma omp parallel num_threads(device->capacity.threads)
     {
         float *own = memset(work->thread_floats + (size_t)omp_get_thread_num() * per_thread, 0,
@@ -174,9 +171,9 @@ void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradie
     cd_tensor features = head->mask_features;
     loss_work work = {device, head, gradients, options,
                       .mask_inputs = {.height = features.height, .width = features.width}};
+    int stride = cd_head_mask_stride(head);
     take(&work, device->workspace,
-         (cd_shape){features.batch, features.height * CD_FINEST_STRIDE, features.width * CD_FINEST_STRIDE},
-         device->capacity.threads);
+         (cd_shape){features.batch, features.height * stride, features.width * stride}, &device->capacity);
     clear(gradients->mask_features);
     for (int level = 0; level < CD_LEVELS; level++) {
         clear(gradients->scores[level]);

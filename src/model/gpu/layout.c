@@ -14,7 +14,7 @@ static void carve_batch(cp_carver *carver, cp_batch *batch, const cd_capacity *c
     batch->images =
         cp_carve(carver, CP_MAX(pixels_of(capacity->training, 1), pixels_of(capacity->predicting, 1)), 3);
     CP_CARVE(carver, batch->sizes, 2 * images);
-    CP_CARVE(carver, batch->ignore, pixels_of(capacity->training, CD_TARGET_STRIDE));
+    CP_CARVE(carver, batch->ignore, pixels_of(capacity->training, cd_target_stride(capacity->graph)));
     CP_CARVE(carver, batch->offsets, images + 1);
     CP_CARVE(carver, batch->boxes, 4 * capacity->instances);
     CP_CARVE(carver, batch->labels, capacity->instances);
@@ -92,15 +92,16 @@ static void carve_losses(cp_carver *carver, cd_gpu_loss_work *work, const cd_cap
     CP_CARVE(carver, work->dice, 3 * priors);
     CP_CARVE(carver, work->partial, 2 * CD_GPU_PARTS);
     shape.batch = 1;
-    CP_CARVE(carver, work->by_features, planes * pixels_of(shape, CD_FINEST_STRIDE) * CD_PROTOTYPES);
+    CP_CARVE(carver, work->by_features,
+             planes * pixels_of(shape, cd_mask_stride(capacity->graph)) * CD_PROTOTYPES);
 }
 
 static void carve_detection(cp_carver *carver, cd_gpu_detect_work *work, const cd_capacity *capacity)
 {
-    size_t columns = (size_t)capacity->predicting.width / CD_FINEST_STRIDE;
+    size_t columns = (size_t)(capacity->predicting.width / cd_mask_stride(capacity->graph));
     CP_CARVE(carver, work->pool, CD_LEVELS * (size_t)capacity->candidates);
     CP_CARVE(carver, work->found, CD_LEVELS * (size_t)capacity->candidates);
-    CP_CARVE(carver, work->grid.logits, pixels_of(capacity->predicting, CD_FINEST_STRIDE));
+    CP_CARVE(carver, work->grid.logits, pixels_of(capacity->predicting, cd_mask_stride(capacity->graph)));
     CP_CARVE(carver, work->grid.firsts, columns);
     CP_CARVE(carver, work->grid.lasts, columns);
     CP_CARVE(carver, work->runs, columns ? CD_GPU_RUNS : 0);

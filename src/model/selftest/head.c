@@ -17,7 +17,8 @@ static twin_head make_head(cd_rig *rig, cd_shape shape, bool filled)
     twin_head head;
     for (int t = 0; t < TENSORS; t++) {
         int kind = t / CD_LEVELS, level = t % CD_LEVELS;
-        head.tensors[t] = cd_twin_tensor(rig, (cd_value){channels[kind], CD_FINEST_STRIDE << level}, shape);
+        int stride = t == TENSORS - 1 ? cd_mask_stride(&rig->graph) : CD_FINEST_STRIDE << level;
+        head.tensors[t] = cd_twin_tensor(rig, (cd_value){channels[kind], stride}, shape);
         if (filled)
             cd_twin_fill(rig, head.tensors[t], middles[kind], spreads[kind]);
         for (int side = 0; side < CD_SIDES; side++) {
@@ -33,6 +34,8 @@ typedef struct {
     const char *name;
     cd_shape shape;
     int instances, top_k, max_masks;
+    bool fine_masks;
+    float least_side;
 } loss_case;
 
 static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batch)
@@ -42,7 +45,7 @@ static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batc
     static const int classes[CD_MADE_UP_LABELS] = {9, 0, 4};
     twin_head head = make_head(rig, c->shape, true), gradients = make_head(rig, c->shape, false);
     cd_twin image = cd_twin_tensor(rig, (cd_value){3, 1}, c->shape);
-    cd_loss_options options = {classes, c->top_k, c->max_masks, .random = {7}};
+    cd_loss_options options = {classes, c->top_k, c->max_masks, .random = {7}, .least_side = c->least_side};
     for (int side = 0; side < CD_SIDES; side++) {
         const cd_engine *engine = &rig->engines[side];
         engine->backend->bind(engine->device, c->shape, true);
@@ -62,16 +65,27 @@ static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batc
 void cd_test_losses(const cd_selftest *test, cd_precision precision)
 {
     static const loss_case cases[] = {
-        {"losses", {3, 128, 160}, 30, 13, 0},
-        {"losses of a crowd, with few masks", {2, 96, 96}, CD_MADE_UP_INSTANCES, CD_MAX_TOP_K, 9},
-        {"losses on whole tiles", {1, 224, 32}, 5, 13, 0},
-        {"losses of no instances", {1, 32, 64}, 0, 13, 0},
+        {"losses", {3, 128, 160}, 30, .top_k = 13},
+        {"losses of a crowd, with few masks",
+         {2, 96, 96},
+         CD_MADE_UP_INSTANCES,
+         CD_MAX_TOP_K,
+         .max_masks = 9},
+        {"losses on whole tiles", {1, 224, 32}, 5, .top_k = 13},
+        {"losses of no instances", {1, 32, 64}, 0, .top_k = 13},
+        {"losses of fine masks, with more candidates",
+         {2, 64, 96},
+         6,
+         13,
+         .fine_masks = true,
+         .least_side = 40},
     };
     for (const loss_case *c = cases; c < cases + CP_COUNT(cases); c++) {
         cd_rig rig;
         cd_made_up_batch batch = {0};
         if (!cd_rig_begin(&rig, test, c->name, precision))
             continue;
+        rig.graph.fine_masks = c->fine_masks;
         if (cd_rig_open(&rig, cd_made_up_capacity(c->shape, (cd_shape){0}), 2 * ROOM) &&
             cd_make_up_batch(&rig, c->shape, c->instances, &batch))
             compare_losses(&rig, c, &batch.view);
@@ -122,7 +136,10 @@ static void compare_masks(cd_rig *rig, const twin_head *head, const cd_found *fo
     double differing = 0, area = 0;
     for (int i = 0; i < count; i++) {
         cp_map cells = {{i == count - 1 ? 500 : 11.3, -7.5}, {9.1, 3}};
-        cd_mask_frame frame = {(int)(cells.x.scale * 19), 140, cells, cp_map_inverse(cells).x, 0.1F};
+        cd_mask_frame frame = {(int)(cells.x.scale * 19), 140,  cells,
+                               cp_map_inverse(cells).x,   0.1F, .within = {9, 33, 120, 71}};
+        if (i % 2 || i == count - 1)
+            frame.within = (cp_rect){0, 0, frame.width, frame.height};
         for (int side = 0; side < CD_SIDES; side++) {
             const cd_engine *engine = &rig->engines[side];
             cp_rle_begin(&rles[side]);
@@ -164,10 +181,13 @@ static void compare_prediction(cd_rig *rig, cd_shape shape)
 void cd_test_prediction(const cd_selftest *test, cd_precision precision)
 {
     const cd_shape shape = {1, 128, 160};
-    cd_rig rig;
-    if (!cd_rig_begin(&rig, test, "prediction", precision))
-        return;
-    if (cd_rig_open(&rig, cd_made_up_capacity((cd_shape){0}, shape), ROOM))
-        compare_prediction(&rig, shape);
-    cd_rig_end(&rig);
+    for (int fine = 0; fine < 2; fine++) {
+        cd_rig rig;
+        if (!cd_rig_begin(&rig, test, fine ? "prediction of fine masks" : "prediction", precision))
+            continue;
+        rig.graph.fine_masks = fine;
+        if (cd_rig_open(&rig, cd_made_up_capacity((cd_shape){0}, shape), ROOM))
+            compare_prediction(&rig, shape);
+        cd_rig_end(&rig);
+    }
 }

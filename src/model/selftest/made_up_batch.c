@@ -19,13 +19,13 @@ cd_capacity cd_made_up_capacity(cd_shape training, cd_shape predicting)
                          .mask_bytes = CD_MADE_UP_MASK_BYTES};
 }
 
-static size_t carve(arrays *a, void *block, cd_shape shape)
+static size_t carve(arrays *a, void *block, cd_shape shape, int stride)
 {
     cp_carver carver = {.base = block};
     size_t images = (size_t)shape.batch, pixels = images * (size_t)(shape.height * shape.width),
            instances = CD_MADE_UP_INSTANCES;
     CP_CARVE(&carver, a->images, 3 * pixels);
-    CP_CARVE(&carver, a->ignore, pixels / CD_TARGET_STRIDE / CD_TARGET_STRIDE);
+    CP_CARVE(&carver, a->ignore, pixels / (size_t)(stride * stride));
     CP_CARVE(&carver, a->sizes, 2 * images);
     CP_CARVE(&carver, a->offsets, images + 1);
     CP_CARVE(&carver, a->boxes, 4 * instances);
@@ -39,7 +39,7 @@ static size_t carve(arrays *a, void *block, cd_shape shape)
 }
 
 /* Some reach the sample's edges. */
-static void add_ellipse(const arrays *a, int number, const int32_t size[2], cp_random *random)
+static void add_ellipse(const arrays *a, int number, const int32_t size[2], int stride, cp_random *random)
 {
     float *box = a->boxes + 4 * number, *center = a->centers + 2 * number;
     int32_t *rect = a->mask_rects + 4 * number;
@@ -49,8 +49,8 @@ static void add_ellipse(const arrays *a, int number, const int32_t size[2], cp_r
         box[axis] = (float)CP_MAX(middle - radius, 0);
         box[axis + 2] = (float)CP_MIN(middle + radius, side);
         center[axis] = (box[axis] + box[axis + 2]) / 2;
-        rect[axis] = (int)box[axis] / CD_TARGET_STRIDE;
-        rect[axis + 2] = cp_divide_up(cp_ceil(box[axis + 2]), CD_TARGET_STRIDE) - rect[axis];
+        rect[axis] = (int)box[axis] / stride;
+        rect[axis + 2] = cp_divide_up(cp_ceil(box[axis + 2]), stride) - rect[axis];
     }
     a->labels[number] = cp_random_int(random, 0, CD_MADE_UP_LABELS - 1);
     a->has_mask[number] = number % 7 != 3;
@@ -68,14 +68,15 @@ static void add_ellipse(const arrays *a, int number, const int32_t size[2], cp_r
 bool cd_make_up_batch(cd_rig *rig, cd_shape shape, int instances, cd_made_up_batch *batch)
 {
     /* The engine pads a batch to the network's strides, so leave it something to pad. */
-    shape.width -= CD_TARGET_STRIDE;
+    shape.width -= 4;
+    int stride = cd_target_stride(&rig->graph);
     arrays a;
-    if (!(batch->block = cp_alloc(carve(&a, NULL, shape), 1))) {
+    if (!(batch->block = cp_alloc(carve(&a, NULL, shape, stride), 1))) {
         cp_error_set(&rig->failure, CP_ERROR_MEMORY, "the host is out of memory");
         return false;
     }
-    carve(&a, batch->block, shape);
-    int mask_height = shape.height / CD_TARGET_STRIDE, mask_width = shape.width / CD_TARGET_STRIDE;
+    carve(&a, batch->block, shape, stride);
+    int mask_height = shape.height / stride, mask_width = shape.width / stride;
     for (int i = 0; i < shape.batch * 3 * shape.height * shape.width; i++)
         a.images[i] = (uint8_t)cp_random_bits(&rig->random);
     for (int i = 0; i < shape.batch * mask_height * mask_width; i++)
@@ -85,7 +86,7 @@ bool cd_make_up_batch(cd_rig *rig, cd_shape shape, int instances, cd_made_up_bat
         a.sizes[2 * image + 1] = shape.width - (image == 1 ? 14 : 0);
         a.offsets[image + 1] = image == 0 && shape.batch > 1 ? instances * 2 / 3 : instances;
         for (int number = a.offsets[image]; number < a.offsets[image + 1]; number++)
-            add_ellipse(&a, number, a.sizes + 2 * image, &rig->random);
+            add_ellipse(&a, number, a.sizes + 2 * image, stride, &rig->random);
     }
     batch->view = (cp_batch){.size = shape.batch,
                              shape.height,

@@ -60,7 +60,7 @@ void cd_rig_compare(cd_rig *rig, const char *name, cd_twin twin);
 void cd_rig_compare_losses(const cd_rig *rig, const cd_losses losses[CD_SIDES], double tolerance);
 
 /* made_up_batch.c */
-enum { CD_MADE_UP_LABELS = 3, CD_MADE_UP_INSTANCES = 96, CD_MADE_UP_MASK_BYTES = 8192 };
+enum { CD_MADE_UP_LABELS = 3, CD_MADE_UP_INSTANCES = 96, CD_MADE_UP_MASK_BYTES = 16384 };
 
 typedef struct {
     cp_batch view;

@@ -110,7 +110,8 @@ void KERNEL(add)(cd_device *device, cd_tensor to, cd_tensor from);
 void KERNEL(update)(cd_device *device, const cd_weights *weights, const cd_update *update);
 float KERNEL(best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);
 int KERNEL(next_near)(const cd_candidates *candidates, int start, const float center[2], float reach);
-void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, float *logits);
+void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, int first,
+                         int end, float *logits);
 float KERNEL(mask_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior,
                         cd_mask_target target, float scale, float *scratch, float *kernel_gradient,
                         float *feature_gradients);

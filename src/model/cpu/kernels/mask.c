@@ -47,10 +47,12 @@ static inline lanes forward(const cd_mask_inputs *inputs, const float *kernel, c
     return logit;
 }
 
-void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, float *logits)
+void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, int first,
+                         int end, float *logits)
 {
     activations a;
-    for (size_t vector = 0; vector < vectors_of(inputs); vector++)
+    size_t width = (size_t)inputs->width;
+    for (size_t vector = (size_t)first * width / CD_BLOCK; vector * CD_BLOCK < (size_t)end * width; vector++)
         ((lanes *)logits)[vector] = forward(inputs, kernel, prior, vector, &a);
 }
 
@@ -165,7 +167,7 @@ float KERNEL(mask_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_pr
 {
     size_t height = (size_t)inputs->height, width = (size_t)inputs->width, row = 2 * width / CD_BLOCK;
     float *logits = scratch, *wide = logits + height * width, *scores = wide + 2 * height * width;
-    KERNEL(mask_logits)(inputs, kernel, prior, logits);
+    KERNEL(mask_logits)(inputs, kernel, prior, 0, inputs->height, logits);
     for (size_t y = 0; y < height; y++)
         double_row(logits + y * width, wide + 2 * y * width, width);
     double overlap = 0,

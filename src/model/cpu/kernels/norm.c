@@ -56,12 +56,12 @@ static void settle_statistics(cd_device *device, const cd_call *call, const pair
 {
     cd_tensor in = call->in[0];
     pair *saved = memset(call->saved, 0, (size_t)cd_blocks(in.channels) * sizeof(pair));
-    for (int c = 0; call->training && c < in.channels; c++)
+    for (int c = 0; cd_uses_batch_statistics(call) && c < in.channels; c++)
         combine_moments(in, moments, c, device->totals + 2 * c);
-    double pixels = call->training ? share_totals(device, in) : 0;
+    double pixels = cd_uses_batch_statistics(call) ? share_totals(device, in) : 0;
     for (int c = 0; c < in.channels; c++) {
         double mean = call->mean[c], variance = call->variance[c];
-        if (call->training) {
+        if (cd_uses_batch_statistics(call)) {
             mean = device->totals[2 * c] / pixels;
             variance = device->totals[2 * c + 1] / pixels - mean * mean;
             double unbiased = variance * pixels / CP_MAX(pixels - 1, 1);
@@ -93,7 +93,7 @@ void KERNEL(norm_forward)(cd_device *device, const cd_call *call)
     lanes *out = (lanes *)call->out.data;
     pair *moments = device->workspace;
     int count = plane_count(tensor) * cd_chunks(tensor);
-    if (call->training && !call->replay) {
+    if (cd_uses_batch_statistics(call) && !call->replay) {
         PARALLEL_FOR(device)
         for (int number = 0; number < count; number++)
             moments[number] = moments_of(in, chunk_at(tensor, number));
@@ -158,7 +158,9 @@ void KERNEL(norm_backward)(cd_device *device, const cd_call *call)
         ((lanes *)call->bias_gradient)[block] += total->a;
         ((lanes *)call->weight_gradient)[block] += total->b;
     }
-    float pixels = share_sums(device, tensor, sums, per_block);
+    float pixels = call->frozen
+                       ? INFINITY
+                       : share_sums(device, tensor, sums, per_block); /* fixed statistics take no share */
     PARALLEL_FOR(device)
     for (int number = 0; number < blocks * per_block; number++) {
         chunk c = chunk_at(tensor, number);

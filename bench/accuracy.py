@@ -1,0 +1,102 @@
+"""Mask AP on the nuclei. Choices are scored on a fifth of train.json, and only finished recipes on val.json."""
+
+import json
+import shutil
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from measure import SHARED_DATA, WORK, ours
+
+NUCLEI = SHARED_DATA / "nuclei"
+RUNS = WORK / "accuracy"
+SEEDS = (0, 1)
+
+Config = dict[str, Any]
+CROP = [
+    {"type": "RandomCrop", "crop_size": [256, 256], "recompute_bbox": True, "allow_negative_crop": True},
+    {"type": "FilterAnnotations", "min_gt_bbox_wh": [1, 1]},
+]
+FLIP_AND_PAD = [
+    {"type": "RandomFlip", "prob": 0.75, "direction": ["horizontal", "vertical", "diagonal"]},
+    {"type": "Pad", "size": [256, 256], "pad_val": 114},
+]
+SHORT_RUN: Config = {
+    "pipeline": CROP + FLIP_AND_PAD,
+    "val_pipeline": [{"type": "ResizeToMultiple"}],
+    "schedule": {"steps": 400, "val_interval": 400, "freeze_norms_from": 0.6},
+    "test": {"max_per_img": 500, "tile_size": 512},
+}
+
+
+def split() -> Path:
+    folder = RUNS / "split"
+    if not folder.exists():
+        ours("cocoprep", "split", NUCLEI / "train.json", "-o", folder, "--val", 0.2)
+    return folder
+
+
+def config_file(name: str, config: Config) -> Path:
+    RUNS.mkdir(parents=True, exist_ok=True)
+    (RUNS / f"{name}.json").write_text(json.dumps(config))
+    return RUNS / f"{name}.json"
+
+
+def train(name: str, data: Path, *flags: object) -> Path:
+    shutil.rmtree(RUNS / name, ignore_errors=True)
+    ours("cocodet", "train", data, "--work-dir", RUNS / name, *flags)
+    return RUNS / name / "last.safetensors"
+
+
+def mask_ap(weights: Path, data: Path, *flags: object) -> float:
+    scores: Any = ours("cocodet", "eval", weights, data, "--max-dets", 500, *flags)
+    return float(scores["segm"][0])
+
+
+def short_runs(name: str, data: Path, config: Config) -> list[Path]:
+    flags = ("--config", config_file(name, config), "--model", "nano", "--threads", 1, "--seed")
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda seed: train(f"{name}-{seed}", data, *flags, seed), SEEDS))
+
+
+def print_scores(name: str, runs: list[Path], *flags: object) -> None:
+    scores = [mask_ap(weights, split() / "val.json", *flags) for weights in runs]
+    print(
+        f"{name:14}", *(f"{score:.3f}" for score in scores), f"mean {statistics.mean(scores):.3f}", flush=True
+    )
+
+
+def limits() -> None:
+    whole, tiles = split() / "train.json", RUNS / "bounded"
+    print_scores("no limit", short_runs("stock", whole, SHORT_RUN))
+    for dropped in ("background", "ignore", "box", "erase"):
+        limit = {"type": "LimitInstances", "max_instances": 10, "dropped": dropped}
+        print_scores(
+            dropped, short_runs(dropped, whole, SHORT_RUN | {"pipeline": [*CROP, limit, *FLIP_AND_PAD]})
+        )
+    ours("cocoprep", "build", whole, "-o", tiles, "--max-instances", 10, "--force")
+    print_scores("tiles", short_runs("tiles", tiles / "annotations.json", SHORT_RUN))
+
+
+def mask_options() -> None:
+    """Each alone. The stock runs are those of `limits`, if it has run."""
+    whole, stock = split() / "train.json", [RUNS / f"stock-{seed}" / "last.safetensors" for seed in SEEDS]
+    if not all(weights.exists() for weights in stock):
+        short_runs("stock", whole, SHORT_RUN)
+    print_scores("stock", stock)
+    for option in ("center_masks", "crop_masks"):
+        print_scores(option, stock, "--config", config_file(option, {"test": {option: True}}))
+    print_scores("min_box_side", short_runs("side", whole, SHORT_RUN | {"assigner": {"min_box_side": 9}}))
+    print_scores("mask_stride", short_runs("fine", whole, SHORT_RUN | {"mask_stride": 4}))
+
+
+def recipes() -> None:
+    plain = {
+        "pipeline": CROP + FLIP_AND_PAD,
+        "schedule": {"steps": 1000, "ema": False},
+        "optimizer": {"max_norm": 0},
+    }
+    for name, flags in (("plain", ("--config", config_file("plain", plain))), ("timed", ("--minutes", 20))):
+        weights = train(name, NUCLEI / "train.json", "--model", "tiny", *flags)
+        print(f"{name:14} {mask_ap(weights, NUCLEI / 'val.json'):.3f}", flush=True)

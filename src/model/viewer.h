@@ -1,0 +1,51 @@
+/* Shows the network any window of an image, as a test pipeline makes it. The whole is never held, so memory
+ * follows the window and not the image. */
+#ifndef CD_MODEL_VIEWER_H
+#define CD_MODEL_VIEWER_H
+
+#include "loader/render.h"
+#include "model/card.h"
+
+typedef struct {
+    /* The caller sets these, and zeroes the rest. */
+    const cp_dataset *dataset;
+    cp_channel_order order;
+    bool exact;
+    cp_size window;     /* opening cuts it to the largest image */
+    int windows_across; /* that are decoded together */
+
+    cp_pipeline *pipeline;
+    cp_worst_case worst;
+    size_t bytes;
+    cp_renderer renderer;
+    void *block;
+    size_t block_bytes;
+
+    cp_sample sample; /* the image that is being viewed, with its padding */
+    cp_map to_image;
+    cp_size unpadded;
+    uint8_t *band_pixels, *window_pixels;
+    cp_rect band;
+    int32_t sizes[2];
+    uint64_t no_masks;
+    cp_batch batch;
+} cd_viewer;
+
+/* `pipeline` is a JSON list, whose faults are reported under `name`. Free the viewer whatever happens. */
+cp_status cd_viewer_open(cd_viewer *viewer, const char *pipeline, const char *name, cp_error *error);
+void cd_viewer_free(cd_viewer *viewer);
+
+/* Reads no pixels. */
+cp_status cd_viewer_turn_to(cd_viewer *viewer, const cp_image *image, cp_error *error);
+
+/* Makes `batch` of a part of the sample. It fails if the image cannot be decoded. Going row by row is
+ * quickest. */
+cp_status cd_viewer_show(cd_viewer *viewer, cp_rect part, cp_error *error);
+
+/* Refuses steps that are random or depend on labels. */
+cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline **pipeline, cp_error *error);
+
+/* Appends the steps that end every test pipeline that we make, and the closing bracket. */
+void cd_end_test_pipeline(cp_buffer *pipeline);
+
+#endif
