@@ -5,7 +5,7 @@
 # make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
 # make fuzz      fuzzes each parser for FUZZ_SECONDS; `make test-fuzz` is a short seeded run
 # make lint      formatting and static analysis; `make format` applies the formatting
-# make bench     speed and memory beside MMDetection and pycocotools
+# make bench     speed and memory beside MMDetection and other peers; ONLY='NAME...' picks some
 # make install   honours PREFIX and DESTDIR
 
 VERSION := $(shell sed -n 's/^.define CP_VERSION "\(.*\)"/\1/p' include/cocoprep.h)
@@ -119,8 +119,14 @@ test-unit: $(C_TESTS)
 test: all test-unit $(if $(HAVE_DNNL),$(BUILD)/tests/model/first_step)
 	@BUILD=$(abspath $(BUILD)) SANITIZE=$(SANITIZE) $(PYTHON) tests/run.py
 
-bench: all
-	@BUILD=$(abspath $(BUILD)) $(PYTHON) bench/run.py
+$(BUILD)/bench-decode: $(BUILD)/obj/bench/decode.o $(BUILD)/libcocoprep.a
+	$(call say,LD) $(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/bench-lock-time.so: $(BUILD)/obj/bench/lock_time.o
+	$(call say,LD) $(LINK) -shared $^ -ldl -o $@
+
+bench: all $(BUILD)/bench-decode $(BUILD)/bench-lock-time.so
+	@BUILD=$(abspath $(BUILD)) $(PYTHON) bench/run.py $(ONLY)
 
 RUFF := build/lint/bin/ruff
 $(RUFF): | $(AFTER_DEPS)

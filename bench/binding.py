@@ -1,13 +1,9 @@
 """The Python package beside the C loader, and MMDetection with and without it."""
 
-import os
 from functools import partial
-from pathlib import Path
 
 from loader import CONFIG
-from measure import BUILD, MIB, ROOT, WORK, crowded_set, medians, ours, peer
-
-os.environ.update(PYTHONPATH=str(ROOT / "python"), COCOPREP_BUILD=str(BUILD))
+from measure import MIB, SHARED_DATA, WORK, crowded_set, medians, ours, peer
 
 
 def iteration() -> None:
@@ -24,10 +20,8 @@ def iteration() -> None:
 
 
 def balance() -> None:
-    """On the real sets, if COCOPREP_SHARED has them."""
-    data = Path(os.environ.get("COCOPREP_SHARED", ROOT.parent / "shared"), "data")
     (WORK / "config.json").write_text("[]")
-    for path in filter(Path.exists, (data / "coco/val.json", data / "nuclei/train.json")):
+    for path in (SHARED_DATA / "coco/val.json", SHARED_DATA / "nuclei/train.json"):
         for batch in (2, 4):
             found = peer("rank_gap", path, WORK / "config.json", batch)
             print(

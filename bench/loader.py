@@ -1,10 +1,25 @@
-"""The loader beside MMDetection's, and opening a large file beside pycocotools."""
+"""The loader beside others, and opening a large file beside pycocotools."""
 
 import json
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
-from measure import MIB, ROOT, WORK, Figures, crowded_set, medians, ours, peer
+from measure import (
+    BUILD,
+    MIB,
+    ROOT,
+    SHARED_DATA,
+    WORK,
+    Figures,
+    crowded_set,
+    keep,
+    medians,
+    other_peer,
+    ours,
+    peer,
+    run,
+)
 
 CONFIG = ROOT / "configs" / "crop.json"
 MIXING_CONFIG = ROOT / "configs" / "mosaic-mixup.json"
@@ -17,19 +32,62 @@ def print_rates(found: dict[str, Figures]) -> None:
         print(f"{name:20} {rate:6.1f} samples/s {ratio:6.1f}x {figures['peak_rss_bytes'] / MIB:6.0f} MiB")
 
 
-def speed() -> None:
-    path = crowded_set()
-    bench = partial(ours, "cocoprep", "bench", path, "--config", CONFIG, "--samples", 800)
+def compare_loaders(path: Path, slow_samples: int, **more: "partial[Figures]") -> dict[str, Figures]:
+    """The peers that transform full-size bitmaps are far behind, so they get one short run."""
+    bench = partial(ours, "cocoprep", "bench", path, "--config", CONFIG, "--samples", 600, "--mask-stride", 4)
     found = medians(
         3,
-        mmdetection=partial(peer, "load", path, CONFIG, 60, cores=1),
-        packed=partial(bench, "--no-cache", "--mask-stride", 4, cores=1),
+        mmdetection=partial(peer, "load", path, CONFIG, 40, 2, cores=1),
+        dali=partial(other_peer, "dali", path, 120, cores=1),
+        dali_fused=partial(other_peer, "dali", path, 200, "fused", cores=1),
+        packed=partial(bench, "--no-cache", cores=1),
+        **more,
+    )
+    for name in ("albumentations", "torchvision"):
+        found[name] = other_peer(name, path, slow_samples, cores=1)
+    print_rates(found)
+    return found
+
+
+def speed() -> None:
+    path = crowded_set()
+    bench = partial(ours, "cocoprep", "bench", path, "--config", CONFIG, "--samples", 600)
+    found = compare_loaders(
+        path,
+        4,
+        libjpeg=partial(run, BUILD / "bench-decode", 3, *(path.parent / "images").iterdir(), cores=1),
         packed_two_threads=partial(bench, "--no-cache", "--mask-stride", 4, cores=2),
         dense=partial(bench, "--no-cache", "--mask-format", "dense", cores=1),
-        dense_two_threads=partial(bench, "--no-cache", "--mask-format", "dense", cores=2),
-        packed_warm_cache=partial(bench, "--warm-up", 100, "--mask-stride", 4, cores=1),
+        packed_warm_cache=partial(bench, "--warm-up", 200, "--mask-stride", 4, cores=1),
     )
-    print_rates(found)
+    keep("speed", found)
+
+
+def real_sets() -> None:
+    for path, slow_samples in ((SHARED_DATA / "coco/val.json", 40), (SHARED_DATA / "nuclei/train.json", 8)):
+        print(path.parent.name)
+        compare_loaders(path, slow_samples)
+
+
+def threads() -> None:
+    """What would cap a larger machine: work that grows with the threads, and time under a lock."""
+    held = WORK / "held.txt"
+    timed = (
+        "env",
+        f"LD_PRELOAD={BUILD / 'bench-lock-time.so'}",
+        f"LOCK_TIME={held}",
+        BUILD / "cocoprep",
+        "bench",
+    )
+    for cache in (["--no-cache"], []):
+        for count in (1, 32):
+            flags = ("--config", CONFIG, "--mask-stride", 4, "--samples", 1500, "--threads", count, *cache)
+            found = run(*timed, crowded_set(), *flags, "--json")
+            share = float(held.read_text()) / found["cpu_seconds"]
+            print(
+                f"{count:2} threads, {'no cache' if cache else 'cached':8}: {found['cpu_seconds']:.2f} CPU s, "
+                f"{share:.2%} of it under a lock, {found['prefetch']} batches in flight"
+            )
 
 
 def mixing() -> None:

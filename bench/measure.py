@@ -13,9 +13,12 @@ BUILD = Path(os.environ.get("BUILD", ROOT / "build"))
 WORK = BUILD / "bench"
 PEER_PYTHON = ROOT / "scripts" / "peer-python"
 SHARED_DATA = Path(os.environ.get("COCOPREP_SHARED", ROOT.parent / "shared"), "data")
+SAHI = ("sahi==0.11.36", "requests", "urllib3", "idna", "certifi", "charset-normalizer", "pybboxes==0.1.6")
 MIB = 1 << 20
 
 Figures = dict[str, float]
+
+os.environ.update(PYTHONPATH=str(ROOT / "python"), COCOPREP_BUILD=str(BUILD))
 
 
 def run(*words: object, cores: int | None = None) -> Figures:
@@ -46,6 +49,31 @@ def ours(tool: str, *words: object, cores: int | None = None) -> Figures:
 
 def peer(*words: object, cores: int | None = None) -> Figures:
     return run(PEER_PYTHON, ROOT / "bench" / "peers.py", *words, cores=cores)
+
+
+def other_peer(function: str, *words: object, cores: int | None = None) -> Figures:
+    """Installs DALI or SAHI at its first use, apart from MMDetection."""
+    home = Path.home() / ".cache" / f"cocoprep-{function}"
+    python: tuple[object, ...] = (PEER_PYTHON,)
+    if function == "dali":
+        if not home.exists():
+            packages = ("python=3.11", "nvidia-dali-python=1.53", "numpy")
+            subprocess.run(
+                ["micromamba", "create", "-y", "-q", "-p", home, "-c", "conda-forge", *packages], check=True
+            )
+        python = (home / "bin" / "python",)
+    if function == "sahi":
+        if not home.exists():
+            subprocess.run(
+                [PEER_PYTHON, "-m", "pip", "install", "-q", "--no-deps", "--target", home, *SAHI], check=True
+            )
+        python = ("env", f"PYTHONPATH={home}", PEER_PYTHON)
+    return run(*python, ROOT / "bench" / "other_peers.py", function, *words, cores=cores)
+
+
+def keep(name: str, figures: object) -> None:
+    """For the plots."""
+    (WORK / f"{name}.json").write_text(json.dumps(figures))
 
 
 def medians(rounds: int, **programs: Callable[[], Figures]) -> dict[str, Figures]:

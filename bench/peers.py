@@ -121,6 +121,32 @@ def train(annotations: str, steps: str, bounded: str = "") -> dict[str, float]:
     return {"seconds": min(times[1:])}
 
 
+def predict(annotations: str, weights: str, images: str) -> dict[str, float]:
+    """Tiny's mean time for an image after the first, on two threads, from the file to 100 RLE masks."""
+    import torch
+    from mmdet.structures.mask import encode_mask_results
+    from mmengine.dataset import pseudo_collate
+    from safetensors.torch import load_file
+
+    use_threads(2)
+    steps: list[dict[str, Any]] = [
+        {"type": "LoadImageFromFile"},
+        {"type": "Resize", "scale_factor": 1.0},
+        {"type": "Pad", "size_divisor": 32},
+        {"type": "PackDetInputs"},
+    ]
+    data, model = mmdet_dataset(Path(annotations), steps), mmdet_network("tiny", 5).eval()
+    model.load_state_dict(load_file(weights))
+    times = []
+    for index in range(1 + int(images)):
+        start = time.perf_counter()
+        with torch.no_grad():
+            masks = model.test_step(pseudo_collate([data[index]]))[0].pred_instances.masks
+        encode_mask_results(masks.numpy())
+        times.append(time.perf_counter() - start)
+    return {"seconds": sum(times[1:]) / int(images), "detections": len(masks)}
+
+
 def python_loader(annotations: str, config: str, samples: str, cache: str) -> dict[str, float]:
     """Ours, reading the arrays that a trainer would. With the cache, one epoch fills it first."""
     import cocoprep

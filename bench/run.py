@@ -1,33 +1,53 @@
 """Runs the benchmarks named as arguments, or all of them. docs/benchmarks.md explains each."""
 
+import subprocess
 import sys
 
+import accuracy
 import binding
 import loader
 import scale
 import trainer
-from measure import WORK
+from measure import PEER_PYTHON, ROOT, SHARED_DATA, WORK
+
+
+def plots() -> None:
+    subprocess.run([PEER_PYTHON, ROOT / "bench" / "plots.py", WORK, ROOT / "docs"], check=True)
+
 
 BENCHMARKS = {
     "speed": loader.speed,
     "mixing": loader.mixing,
     "budget": loader.budget,
     "opening": loader.opening,
-    "instances": scale.instances,
+    "threads": loader.threads,
+    "build": scale.build,
+    "growth": scale.growth,
     "file-size": scale.file_size,
     "long-run": scale.long_run,
     "steps": trainer.steps,
     "ladder": trainer.ladder,
-    "balance": binding.balance,
+    "tiles": trainer.tiles,
     "prediction": trainer.prediction,
     "evaluation": trainer.evaluation,
     "python": binding.iteration,
     "head": binding.head,
     "runner": binding.runner,
+    "plots": plots,
+}
+ON_REAL_DATA = {
+    "real-sets": loader.real_sets,
+    "balance": binding.balance,
+    "limits": accuracy.limits,
+    "mask-options": accuracy.mask_options,
+    "recipes": accuracy.recipes,
 }
 
 if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[1:] or BENCHMARKS:
+    for name in sys.argv[1:] or BENCHMARKS | ON_REAL_DATA:
         print(f"\n== {name}", flush=True)
-        BENCHMARKS[name]()
+        if name in ON_REAL_DATA and not SHARED_DATA.is_dir():
+            print("skipped: no real datasets; set COCOPREP_SHARED")
+        else:
+            (BENCHMARKS | ON_REAL_DATA)[name]()

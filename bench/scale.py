@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from measure import MIB, ROOT, WORK, Figures, medians, ours
+from measure import MIB, ROOT, WORK, Figures, crowded_set, medians, other_peer, ours
 
 cocoprep = partial(ours, "cocoprep", cores=1)
 
@@ -27,17 +27,41 @@ def compare(name: str, rounds: int, command: Callable[[Path], Figures], small: P
     )
 
 
-def instances() -> None:
-    """The larger images have ten times the area, so that both sets are equally crowded."""
+def growth() -> None:
+    """The more crowded images have ten times the area, so that they are no denser."""
     loading = ("--config", ROOT / "configs" / "crop.json", "--mask-stride", 4, "--no-cache", "--samples", 200)
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         folder = Path(name)
-        sets = synth(folder / "usual", 20, 250, "1280x720"), synth(folder / "large", 20, 2500, "4048x2277")
-        building = ("-o", folder / "built", "--force", "--max-instances", 100)
-        print("250 -> 2,500 instances an image")
-        compare("check", 3, lambda path: cocoprep("check", path), *sets)
-        compare("bench", 3, lambda path: cocoprep("bench", path, *loading), *sets)
-        compare("build", 3, lambda path: cocoprep("build", path, *building), *sets)
+        usual, building = synth(folder / "usual", 20, 250, "1280x720"), ("-o", folder / "built", "--force")
+        for title, large in (
+            ("20 -> 200 images", synth(folder / "many", 200, 250, "1280x720")),
+            ("250 -> 2,500 instances an image", synth(folder / "large", 20, 2500, "4048x2277")),
+        ):
+            print(title)
+            compare("check", 3, lambda path: cocoprep("check", path), usual, large)
+            compare("bench", 3, lambda path: cocoprep("bench", path, *loading), usual, large)
+            compare(
+                "build",
+                3,
+                lambda path: cocoprep("build", path, *building, "--max-instances", 100),
+                usual,
+                large,
+            )
+
+
+def build() -> None:
+    path = crowded_set(250, 12)
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        flags = ("-o", Path(folder, "ours"), "--force", "--tile", "512x512", "--max-instances", 250)
+        found = medians(
+            1,
+            sahi=partial(other_peer, "sahi", path, folder, 512, cores=1),
+            ours=partial(cocoprep, "build", path, *flags),
+        )
+    for name, figures in found.items():
+        seconds, peak = figures["seconds"], figures["peak_rss_bytes"] / MIB
+        ratio = found["sahi"]["seconds"] / seconds
+        print(f"{name:5} {figures['images']:.0f} tiles {seconds:5.2f} s {ratio:5.1f}x {peak:4.0f} MiB")
 
 
 def write_copies(source: Path, path: Path, size: int) -> Path:

@@ -5,8 +5,9 @@ import shutil
 import statistics
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from measure import MIB, WORK, Figures, crowded_set, medians, ours, peer
+from measure import MIB, WORK, Figures, crowded_set, keep, medians, ours, peer
 
 RUN = WORK / "run"
 FIGURES = ("loss_cls", "loss_bbox", "loss_mask", "grad_norm")
@@ -34,9 +35,10 @@ def our_steps(path: Path, pipeline: list[dict[str, object]], *more: object) -> F
 
 
 def steps() -> None:
+    by_instances = {}
     for instances in (10, 250, 1000):
         path = crowded_set(instances, 8, "640x640")
-        found = medians(
+        found = by_instances[instances] = medians(
             1 if instances == 1000 else 3,
             theirs=partial(peer, "train", path, 3, cores=2),
             ours=partial(our_steps, path, []),
@@ -46,6 +48,7 @@ def steps() -> None:
             ratio = found["theirs"]["seconds"] / seconds
             print(f"{instances:5} {name:7} {seconds:6.2f} s {ratio:5.1f}x {peak:6.0f} MiB")
         print(f"      planned {found['ours']['planned_bytes'] / MIB:22.0f} MiB")
+    keep("steps", by_instances)
 
 
 def ladder() -> None:
@@ -59,14 +62,42 @@ def ladder() -> None:
         print(f"{budget:5} {seconds:5.2f} s {ratio:5.2f}x {peak:4.0f} of {planned:.0f} MiB, gap {gap:.1e}")
 
 
+def crowded_weights() -> Path:
+    """Briefly trained, so that scores and masks are those of a working model."""
+    folder = WORK / "crowded-run"
+    if not (folder / "last.safetensors").exists():
+        ours("cocodet", "train", crowded_set(), "--model", "tiny", "--steps", 300, "--work-dir", folder)
+    return folder / "last.safetensors"
+
+
 def prediction() -> None:
-    our_steps(crowded_set(10, 8, "640x640"), [{"type": "Resize", "scale": [640, 640], "keep_ratio": True}])
-    flags = ("-o", WORK / "results.json", "--max-dets", 300, "--score-thr", 0)
-    found = ours(
-        "cocodet", "predict", RUN / "last.safetensors", crowded_set(250, 1, "4000x3000"), *flags, cores=2
+    """Both take images whole, and leave masks uncropped."""
+    weights, path, images = crowded_weights(), crowded_set(250, 12), 12
+    test = {"tile_size": 0, "max_per_img": 100, "crop_masks": False, "center_masks": False}
+    (WORK / "config.json").write_text(json.dumps({"val_pipeline": [], "test": test}))
+    flags = ("-o", WORK / "results.json", "--config", WORK / "config.json")
+    found = medians(
+        3,
+        theirs=partial(peer, "predict", path, weights, 3, cores=2),
+        ours=partial(ours, "cocodet", "predict", weights, path, *flags, cores=2),
     )
+    found["ours"]["seconds"] /= images
+    found["ours"]["detections"] /= images
+    for name, figures in found.items():
+        seconds, peak = figures["seconds"], figures["peak_rss_bytes"] / MIB
+        ratio = found["theirs"]["seconds"] / seconds
+        print(f"{name:7} {figures['detections']:.0f} masks {seconds:5.2f} s {ratio:4.1f}x {peak:5.0f} MiB")
+
+
+def tiles() -> None:
+    weights, large = crowded_weights(), crowded_set(5000, 1, "6240x4160")
+    found = ours("cocodet", "predict", weights, large, "-o", WORK / "results.json")
+    scores: Any = ours("cocoprep", "eval", large, WORK / "results.json", "--max-dets", 6300)
     peak = found["peak_rss_bytes"] / MIB
-    print(f"{found['detections']} masks at 4000x3000: {found['seconds']:.2f} s, {peak:.0f} MiB")
+    print(f"6240x4160: {found['seconds']:.0f} s, {peak:.0f} MiB, mask AP {scores['segm'][0]:.3f}")
+    for name, flags in (("whole", ("--tile", 0)), ("tiled", ())):
+        scores = ours("cocodet", "eval", weights, crowded_set(250, 12), *flags)
+        print(f"{name}: box AP {scores['bbox'][0]:.3f}, mask AP {scores['segm'][0]:.3f}")
 
 
 def evaluation() -> None:

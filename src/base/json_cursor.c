@@ -13,7 +13,7 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-void cp_json_fault(cp_json *json, const char *expected)
+static void note_fault(cp_json *json, const char *expected)
 {
     if (!json->fault_at) {
         json->fault_at = json->at;
@@ -25,7 +25,7 @@ void cp_json_fault(cp_json *json, const char *expected)
 static bool take(cp_json *json, char wanted, const char *expected)
 {
     if (cp_json_peek(json) != wanted) {
-        cp_json_fault(json, expected);
+        note_fault(json, expected);
         return false;
     }
     json->at++;
@@ -72,7 +72,7 @@ static cp_span skip_string(cp_json *json, const char *expected)
     }
     json->at = c + (*c == '\\');
     if (*json->at != '"') {
-        cp_json_fault(json, "the closing '\"'");
+        note_fault(json, "the closing '\"'");
         return (cp_span){"", 0};
     }
     json->at++;
@@ -126,7 +126,7 @@ static long read_exponent(cp_json *json)
     bool negative = *json->at == '-';
     json->at += negative || *json->at == '+';
     if (!is_digit(*json->at))
-        cp_json_fault(json, "the digits of an exponent");
+        note_fault(json, "the digits of an exponent");
     long exponent = 0;
     for (; is_digit(*json->at); json->at++)
         exponent = CP_MIN(exponent * 10 + (*json->at - '0'), 100000);
@@ -141,7 +141,7 @@ double cp_json_number(cp_json *json)
         if (take_word(json, "Infinity"))
             return negative ? -INFINITY : INFINITY;
         if (!take_word(json, "NaN"))
-            cp_json_fault(json, "a number");
+            note_fault(json, "a number");
         return NAN;
     }
     uint64_t mantissa = 0;
@@ -204,7 +204,7 @@ static void skip_value(cp_json *json, int depth)
     char c = cp_json_peek(json);
     cp_span key;
     if (depth > CP_JSON_MAX_DEPTH)
-        cp_json_fault(json, "at most 200 levels of nesting");
+        note_fault(json, "at most 200 levels of nesting");
     else if (c == '"')
         skip_string(json, "a string");
     else if (c == '[')
@@ -216,7 +216,7 @@ static void skip_value(cp_json *json, int depth)
     else if (cp_json_at_number(json))
         cp_json_number(json);
     else if (!take_word(json, "null") && !take_word(json, "true") && !take_word(json, "false"))
-        cp_json_fault(json, "a value");
+        note_fault(json, "a value");
 }
 
 cp_span cp_json_skip(cp_json *json)
@@ -231,7 +231,7 @@ void cp_json_finish(cp_json *json, const char *end)
 {
     cp_json_peek(json);
     if (json->at != end)
-        cp_json_fault(json, "the end of the file");
+        note_fault(json, "the end of the file");
 }
 
 void cp_text_advance(cp_text_position *position, const char *from, const char *to)

@@ -40,8 +40,6 @@ static inline bool cp_json_at_number(cp_json *json)
     return (c >= '0' && c <= '9') || c == '-' || c == 'I' || (c == 'N' && json->at[1] == 'a');
 }
 
-void cp_json_fault(cp_json *json, const char *expected);
-
 /* for (size_t i = 0; cp_json_item(json, i); i++) { read one value } */
 bool cp_json_item(cp_json *json, size_t index);
 

@@ -23,7 +23,6 @@ size_t cp_draft_keep_text(cp_draft *draft, const char *text);
 typedef struct {
     char text[100];
 } cp_record_name;
-cp_record_name cp_name_record(const cp_dataset *dataset, const char *kind, size_t id, size_t index);
 cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation *annotation);
 
 void cp_annotation_set_box(cp_annotation *annotation, cp_box box);

@@ -16,7 +16,7 @@ size_t cp_draft_keep_text(cp_draft *draft, const char *text)
     return kept->failed ? 0 : offset;
 }
 
-cp_record_name cp_name_record(const cp_dataset *dataset, const char *kind, size_t id, size_t index)
+static cp_record_name name_record(const cp_dataset *dataset, const char *kind, size_t id, size_t index)
 {
     cp_record_name name;
     if (*cp_dataset_text(dataset, id))
@@ -28,7 +28,7 @@ cp_record_name cp_name_record(const cp_dataset *dataset, const char *kind, size_
 
 cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation *annotation)
 {
-    return cp_name_record(dataset, "annotation", annotation->id, (size_t)(annotation - dataset->annotations));
+    return name_record(dataset, "annotation", annotation->id, (size_t)(annotation - dataset->annotations));
 }
 
 static size_t keep(cp_draft *draft, const cp_buffer *text)
@@ -72,7 +72,7 @@ static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
     image->source_id = record->source_image_id.length ? keep(draft, &record->source_image_id) : image->id;
     if (!image->usable)
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_RECORD, "%s has no %s, so it is skipped",
-                         cp_name_record(dataset, "image", image->id, dataset->image_count - 1).text,
+                         name_record(dataset, "image", image->id, dataset->image_count - 1).text,
                          record->id.length ? "file_name" : "id");
     return cp_name_add(&draft->image_ids, cp_buffer_string(&record->id)) != CP_NO_NAME;
 }
@@ -157,7 +157,7 @@ static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t of
     else
         CP_DRAFT_PROBLEM(
             draft, CP_PROBLEM_BAD_RECORD, "%s has no %s, so it is skipped",
-            cp_name_record(dataset, "annotation", annotation->id, dataset->annotation_count - 1).text,
+            name_record(dataset, "annotation", annotation->id, dataset->annotation_count - 1).text,
             record->image_id.length ? "category_id" : "image_id");
     return annotation->image != CP_NO_NAME && annotation->label != CP_NO_NAME;
 }

@@ -73,7 +73,8 @@ cp_status cp_copy_members(cp_record_source *source, cp_file_span record, const c
     return out->failed ? cp_fail_memory(error, path) : CP_OK;
 }
 
-cp_span cp_source_member(const cp_record_source *source, const char *name)
+/* Of the record that was copied last; of no length if it has none. */
+static cp_span source_member(const cp_record_source *source, const char *name)
 {
     cp_json json = {.at = cp_buffer_string(&source->text)};
     cp_span key;
@@ -87,7 +88,7 @@ cp_span cp_source_member(const cp_record_source *source, const char *name)
 
 double cp_source_area(const cp_record_source *source)
 {
-    double area = cp_json_number(&(cp_json){.at = cp_source_member(source, "area").start});
+    double area = cp_json_number(&(cp_json){.at = source_member(source, "area").start});
     return isfinite(area) && area > 0 ? area : 0;
 }
 
@@ -95,7 +96,7 @@ void cp_put_keypoints(const cp_record_source *source, cp_affine map, cp_box show
 {
     if (!strstr(cp_buffer_string(&source->text), "\"keypoints\""))
         return;
-    cp_json json = {.at = cp_source_member(source, "keypoints").start};
+    cp_json json = {.at = source_member(source, "keypoints").start};
     if (*json.at != '[')
         return;
     double point[3];

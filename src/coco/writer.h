@@ -26,10 +26,7 @@ void cp_record_source_close(cp_record_source *source);
 cp_status cp_copy_members(cp_record_source *source, cp_file_span record, const char *const *except,
                           cp_buffer *out, cp_error *error);
 
-/* A member of the record that was copied last; of no length if it has none. */
-cp_span cp_source_member(const cp_record_source *source, const char *name);
-
-/* Its area; 0 unless it states one. */
+/* The area of the record that was copied last; 0 unless it states one. */
 double cp_source_area(const cp_record_source *source);
 
 /* Its keypoints, if it has any, moved by `map`. Those outside `shown` become unlabelled. */

@@ -1,4 +1,4 @@
-/* The keys of a config that choose the data and its sampling. docs/sampling.md describes them. */
+/* The keys of a config that choose the data and its sampling. docs/configs.md describes them. */
 #ifndef CP_LOADER_DATA_CONFIG_H
 #define CP_LOADER_DATA_CONFIG_H
 

@@ -23,7 +23,7 @@ void cd_card_free(cd_card *card)
     cp_buffer_free(&card->test_pipeline);
 }
 
-cp_status cd_card_add_class(cd_card *card, const char *name, const char *id, cp_error *error)
+static cp_status add_class(cd_card *card, const char *name, const char *id, cp_error *error)
 {
     if (!CP_GROW(card->classes, card->class_capacity, (size_t)card->class_count + 1))
         return cp_fail_memory(error, "the classes");
@@ -36,9 +36,8 @@ cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t lab
 {
     cp_buffer id = {0};
     cp_put_id(&id, NULL, dataset, dataset->categories[label].id, dataset->categories[label].id_quoted);
-    cp_status status = id.failed
-                           ? cp_fail_memory(error, "the classes")
-                           : cd_card_add_class(card, cp_dataset_class_name(dataset, label), id.data, error);
+    cp_status status = id.failed ? cp_fail_memory(error, "the classes")
+                                 : add_class(card, cp_dataset_class_name(dataset, label), id.data, error);
     cp_buffer_free(&id);
     return status;
 }
@@ -153,7 +152,7 @@ static cp_status read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_
     for (const cJSON *name = trees[NAMES]->child; name; name = name->next, id = id->next) {
         if (!id || !cJSON_IsString(name) || !cJSON_IsString(id) || !is_id(id->valuestring))
             return CP_ERROR_DATA;
-        CP_TRY(cd_card_add_class(card, name->valuestring, id->valuestring, NULL));
+        CP_TRY(add_class(card, name->valuestring, id->valuestring, NULL));
     }
     card->input_width = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 0)));
     card->input_height = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 1)));
@@ -183,7 +182,7 @@ cp_status cd_card_read(const cp_safetensors *file, cd_card *card, cp_error *erro
         for (int64_t i = 1; i <= classes; i++) {
             char number[24];
             snprintf(number, sizeof number, "%d", (int)i);
-            CP_TRY(cd_card_add_class(card, number, number, error));
+            CP_TRY(add_class(card, number, number, error));
         }
         return CP_OK;
     }

@@ -33,9 +33,7 @@ typedef struct {
 cd_card cd_default_card(void);
 void cd_card_free(cd_card *card);
 
-cp_status cd_card_add_class(cd_card *card, const char *name, const char *id, cp_error *error);
-
-/* With the name and id of a label of the dataset. */
+/* Adds a class with the name and id of a label of the dataset. */
 cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t label, cp_error *error);
 
 /* CD_NONE if it has none of that name. */

@@ -44,12 +44,16 @@ static cp_status choose_pipeline(prediction *p, cp_error *error)
 {
     cp_buffer *pipeline = &p->card.test_pipeline;
     if (p->options.scale > 0 || (!p->config.val_pipeline && !pipeline->length)) {
+        bool stretches =
+            strstr(cp_buffer_string(pipeline), "ResizeToMultiple"); /* it may never have seen padding */
         cp_buffer_cut(pipeline, 0);
         cp_buffer_text(pipeline, "[{");
         cp_put_string(pipeline, "type", p->options.scale > 0 ? "Resize" : "LimitSize");
         cp_put_double(pipeline, p->options.scale > 0 ? "scale_factor" : "max_side",
                       p->options.scale > 0 ? p->options.scale : CD_USUAL_LONGEST_SIDE);
         cp_put_close(pipeline, '}');
+        if (stretches)
+            cp_put_raw(pipeline, NULL, "{\"type\":\"ResizeToMultiple\"}");
         cd_end_test_pipeline(pipeline);
     } else if (p->config.val_pipeline) {
         cp_buffer_cut(pipeline, 0);

@@ -137,7 +137,9 @@ static void put_schedule(cp_buffer *out, const choices *c, cd_recipe_terms terms
         cp_buffer_printf(out, "\"steps\": %lld, ", (long long)c->steps);
     else if (options->epochs)
         cp_buffer_printf(out, "\"epochs\": %d, ", options->epochs);
-    cp_buffer_printf(out, "\"batch_size\": %d, \"ema\": true, ", terms.batch_size);
+    if (!options->largest_batch)
+        cp_buffer_printf(out, "\"batch_size\": %d, ", terms.batch_size);
+    cp_buffer_text(out, "\"ema\": true, ");
     if (c->steps && options->minutes <= 0)
         put_decimal(out, "\"ema_momentum\": ", cd_usual_average_momentum(c->steps), ", ");
     cp_buffer_text(out, "\"freeze_norms_from\": 0.6},\n");

@@ -116,7 +116,8 @@ void cd_keep_pace(cd_trainer *trainer, double step_seconds)
     state->steps = state->step - cd_team_largest(&trainer->team, -(int)CP_CLAMP(steps, least, INT32_MAX));
     if (state->most_steps)
         state->steps = CP_MAX(CP_MIN(state->steps, state->most_steps), state->step);
-    move_switch(trainer);
+    if (pace->steps > 1)
+        move_switch(trainer);
 }
 
 bool cd_at_milestone(const cd_trainer *trainer)

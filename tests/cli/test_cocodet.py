@@ -1,12 +1,12 @@
 import json
 import os
+import re
 import signal
 import struct
 import subprocess
 import time
 
 from harness import (
-    ROOT,
     TOOL_THREADS,
     ToolTest,
     needs_cocodet,
@@ -178,7 +178,7 @@ class Cocodet(ToolTest):
         ]:
             self.train("--steps", 1, pipeline=[*steps, normalize])
             card = read_weights(self.dir / "run" / "last.safetensors")[0]["__metadata__"]
-            self.assertLessEqual(expected.items(), json.loads(card["test_pipeline"])[-2].items())
+            self.assertLessEqual(expected.items(), json.loads(card["test_pipeline"])[0].items())
         self.assertEqual(
             (card["model"], card["input_size"], card["cocodet_version"]), ("rtmdet-ins-nano", "[64,64]", "1")
         )
@@ -247,31 +247,70 @@ class Cocodet(ToolTest):
         self.assertIn("checks passed on cpu", self.cocodet("selftest", "--device", "cpu").stdout)
         self.assertEqual(self.report("devices", tool="cocodet")["devices"][0]["device"], "cpu")
 
-    def test_the_default_recipe_is_the_shipped_one_at_the_size_of_the_images(self):
-        shipped = (
-            (ROOT / "configs" / "rtmdet-ins.json").read_text().replace("1280", "192").replace("640", "96")
+    @unless_for_threads
+    def test_large_images_are_tiled_under_a_cap_that_grows_with_them(self):
+        self.train("--steps", 1)
+        large = self.synth(1, 8, "300x200", "large")
+
+        def predict(*flags, status=0):
+            words = ("predict", "run/last.safetensors", large, "-o", "out.json", "--score-thr", 0, *flags)
+            return self.cocodet(*words, status=status).stderr
+
+        self.assertIn("at up to 320x224 with 977 detections", predict())
+        self.assertIn(
+            "in tiles of up to 128x128 with 30 detections", predict("--tile", 128, "--max-dets", 30)
         )
-        (self.dir / "shipped.json").write_text(shipped)
-        words = ("train", self.set, "--model", "nano", "--epochs", 2)
-        self.assertIn("switching to the stage2", self.cocodet(*words, "--work-dir", "run").stderr)
-        self.cocodet(*words, "--work-dir", "shipped", "--config", "shipped.json")
-        self.assertEqual(self.log(), self.log("shipped"))
+        scores = [each["score"] for each in read_json(self.dir / "out.json")]
+        self.assertEqual((len(scores), scores), (30, sorted(scores, reverse=True)))
+        self.assertIn("overlap by 42 at most", predict("--tile", 128, "--tile-overlap", 43, status=1))
+
+    @without_sanitizers
+    def test_the_plan_of_prediction_is_kept_and_does_not_follow_the_image(self):
+        self.train("--steps", 1)
+        plans = []
+        for size in ("1100x300", "2200x900"):
+            path = self.synth(1, 8, size, size)
+            flags = ("--tile", 128, "--max-dets", 50, "--score-thr", 0, "--json")
+            done = self.cocodet("predict", "run/last.safetensors", path, "-o", "out.json", *flags)
+            plans.append(float(re.search(r"at most ([\d.]+) MiB", done.stderr)[1]))
+            self.assertLess(json.loads(done.stdout)["peak_rss_bytes"], plans[-1] * 2**20)
+        self.assertAlmostEqual(*plans, delta=2)
 
     @unless_for_threads
-    def test_a_run_that_began_on_the_plain_pipeline_resumes_on_it(self):
-        words = ("train", self.set, "--model", "nano", "--lr", 0, "--steps")
-        self.cocodet(*words, 4, "--work-dir", "whole", "--config", self.write_json("empty.json", {}))
-        self.cocodet(*words, 2, "--work-dir", "run", "--config", "empty.json")
-        header, data = read_weights(self.dir / "run" / "resume.safetensors")
-        header["__metadata__"]["config_hash"] = (
-            "12638153115695167455"  # as the first release wrote it without a config
+    def test_prediction_passes_over_a_damaged_image(self):
+        self.train("--steps", 1)
+        image = self.dir / "set" / "images" / "000002.jpg"
+        content = image.read_bytes()
+        image.write_bytes(content[:800] + b"\xff\xd9" * 20 + content[840:])
+        words = ("predict", "run/last.safetensors", self.set, "-o", "out.json", "--score-thr", 0)
+        self.assertRegex(self.cocodet(*words).stderr, r"000002.jpg.*has no detections")
+        self.assertEqual({each["image_id"] for each in read_json(self.dir / "out.json")}, {1, 3, 4, 5, 6})
+        self.assertIn("replace the file", self.cocodet(*words, "--strict", status=1).stderr)
+
+    @unless_for_threads
+    def test_fine_masks_add_to_the_stock_weights_and_stay_with_them(self):
+        self.train("--steps", 1, folder="stock")
+        flags = ("--steps", 2, "--val", self.val, "--load-from")
+        self.assertIn(
+            "132 of the head's 139", self.train(*flags, "stock/last.safetensors", mask_stride=4).stderr
         )
-        write_weights(self.dir / "run" / "resume.safetensors", header, data)
-        self.assertNotIn(
-            "warning: the default config is not",
-            self.cocodet(*words, 4, "--work-dir", "run", "--resume").stderr,
-        )
-        self.assertEqual(self.log(), self.log("whole"))
+        self.assertIn("139 of the head's 139", self.train(*flags, "run/last.safetensors").stderr)
+        header = read_weights(self.dir / "run" / "last.safetensors")[0]
+        self.assertEqual(header["__metadata__"]["cocodet_version"], "2")
+        self.cocodet("eval", "run/last.safetensors", self.val)
+        self.assertIn("had a mask_stride of 4", self.train("--resume", mask_stride=8, status=1).stderr)
+
+    @unless_for_threads
+    def test_objects_between_priors_get_candidates_if_asked(self):
+        data = read_json(self.set)
+        boxes = [[9 + 16 * i, 17, 5, 5] for i in range(4)]
+        data["annotations"] = [
+            {"id": i, "image_id": 1, "category_id": 1, "bbox": box} for i, box in enumerate(boxes)
+        ]
+        self.set.write_text(json.dumps(data))
+        for side, unmatched in ((0, 4), (9, 0)):
+            self.train("--steps", 1, "--no-shuffle", pipeline=[], assigner={"min_box_side": side})
+            self.assertEqual(self.log()[0]["unmatched"], unmatched)
 
     @unless_for_threads
     def test_prediction_follows_the_scale_of_a_mosaic_and_of_a_2x_pipeline(self):

@@ -6,7 +6,7 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from harness import SHARED, ToolTest, read_json
+from harness import SHARED, ToolTest, doc_blocks, doc_pages, read_json
 
 CONFIGS = Path(mmdet.__file__).parent / ".mim" / "configs"
 TINY = CONFIGS / "rtmdet" / "rtmdet-ins_tiny_8xb32-300e_coco.py"
@@ -27,6 +27,14 @@ class Witness(Hook):
 
     def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
         self.losses.append({name: float(value) for name, value in outputs.items()})
+
+
+def documented_lines():
+    """What the manual adds to a config; all its pages must agree."""
+    blocks = {block for page in doc_pages() for block in doc_blocks(page, "python")}
+    (lines,) = [block for block in blocks if "custom_imports" in block]
+    exec(lines, names := {})
+    return names
 
 
 def rescale(steps, changes):
@@ -61,8 +69,8 @@ class RunnerTest(ToolTest):
     def config(self, stock, path, sizes):
         """A stock config, pointed at a dataset, with the lines that docs/python.md adds."""
         config = Config.fromfile(stock)
-        config.custom_imports = {"imports": ["cocoprep.mmdet"]}
-        config.train_cfg = {"type": "CocoprepEpochLoop", "max_epochs": 1}
+        config.custom_imports = documented_lines()["custom_imports"]
+        config.train_cfg = {**documented_lines()["train_cfg"], "max_epochs": 1}
         names = tuple(category["name"] for category in read_json(path)["categories"])
         adapt(config.model, len(names))
         for loader in (config.train_dataloader, config.val_dataloader):

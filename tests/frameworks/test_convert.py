@@ -185,7 +185,12 @@ class Converting(RunnerTest):
     @needs_cocodet
     def test_weights_predict_the_same_on_either_side(self):
         path = self.synth(8, 6, "96x96")
-        self.call("train", path, "--model", "nano", "--steps", 60, "--work-dir", "run", tool="cocodet")
+        words = ("train", path, "--model", "nano", "--work-dir")
+        self.call(*words, "chosen", "--steps", 1, tool="cocodet")
+        notes = self.convert("export-weights", "chosen/last.safetensors", "-o", "out.pth").stderr
+        self.assertRegex(notes, "(?s)no ResizeToMultiple.*no crop_masks")
+        self.assertNotIn("ResizeToMultiple", (self.dir / "out.py").read_text())
+        self.call(*words, "run", "--steps", 60, "--config", self.write_json("c.json", []), tool="cocodet")
         self.convert("export-weights", "run/last.safetensors", "-o", "out.pth")
         self.assert_same_predictions(
             self.dir / "out.py",

@@ -9,7 +9,7 @@ from mmdet.datasets import CocoDataset
 from mmengine.runner import Runner
 
 from cocoprep.mmdet import LimitInstances
-from frameworks.common import CONFIGS, NUCLEI, TINY, RunnerTest, rescale
+from frameworks.common import CONFIGS, NUCLEI, TINY, RunnerTest, documented_lines, rescale
 from harness import needs_shared, read_json
 from peers import mmdet_dataset
 
@@ -55,7 +55,7 @@ class Training(RunnerTest):
 
     def test_the_bounded_head_trains_and_validates_and_an_iter_loop_resumes(self):
         config = self.rtmdet()
-        config.model.bbox_head.type = "BoundedRTMDetInsHead"
+        config.merge_from_dict({"model": documented_lines()["model"]})
         config.model.test_cfg.update(score_thr=0, max_per_img=5)
         config.train_dataloader.dataset.pipeline.insert(-1, {"type": "LimitInstances", "max_instances": 9})
         config.train_cfg = {"type": "CocoprepIterLoop", "max_iters": 5, "val_interval": 5}

@@ -57,7 +57,6 @@ class Model(PeerTest):
         folder = tempfile.TemporaryDirectory(prefix="cocoprep-test-")
         cls.addClassCleanup(folder.cleanup)
         cls.home = Path(folder.name)
-        # The default recipe's mosaics need a longer run than this.
         gentle = [
             {"type": "LimitSize", "max_side": 1344},
             {
@@ -177,6 +176,17 @@ class Model(PeerTest):
                     if "running" in name:
                         torch.testing.assert_close(state[name], buffer, rtol=1e-3, atol=1e-5)
 
+    def test_frozen_norms_give_the_gradients_of_eval_mode(self):
+        path, model = self.home / "val.json", self.network(weights=self.trained).eval()
+        losses_of(model, path)[0].backward()
+        optimizer = {"type": "SGD", "weight_decay": 0, "max_norm": 0}
+        _, state = self.train(path, self.trained, 1, optimizer, {**FLAT, "freeze_norms_from": 0})
+        for name, parameter in model.named_parameters():
+            wrong = (state[f"first_moment.{name}"] - parameter.grad).norm()
+            self.assertLessEqual(wrong, 5e-3 * parameter.grad.norm() + 1e-7, name)
+        for name, buffer in model.named_buffers():
+            self.assertTrue("running" not in name or torch.equal(state[name], buffer), name)
+
     def test_the_larger_models_are_built_alike(self):
         for size in ("s", "m", "l", "x"):
             with self.subTest(size), torch.no_grad():
@@ -283,3 +293,37 @@ class Model(PeerTest):
             "eval", self.trained, self.write_json("large.json", data), "--config", config, tool="cocodet"
         )
         self.assert_close(large["segm"][:2], scores["segm"][:2], 0.1)
+
+    def masks_with(self, **test):
+        config = self.write_json(
+            "config.json", {"val_pipeline": [{"type": "Resize", "scale_factor": 0.5}], "test": test}
+        )
+        image = cv2.resize(cv2.imread(str(next((self.home / "images").iterdir()))), None, fx=2, fy=2)
+        cv2.imwrite(str(self.dir / "large.png"), image)
+        self.call("predict", self.trained, "large.png", "-o", "out.json", "--config", config, tool="cocodet")
+        found = read_json(self.dir / "out.json")
+        return [each["bbox"] for each in found], np.stack(
+            [rle.decode(each["segmentation"]) for each in found]
+        )
+
+    def test_masks_can_be_centred_and_cropped(self):
+        """Half a pixel of the network's is one of this image's."""
+        boxes, stock = self.masks_with()
+        moved = self.masks_with(center_masks=True)[1]
+        self.assertLess((moved[:, 1:, 1:] != stock[:, :-1, :-1]).sum(), 1e-3 * stock.sum())
+        rows, columns = np.ogrid[: stock.shape[1], : stock.shape[2]]
+        inside = [
+            (abs(columns + 0.5 - x - w / 2) < w / 2 + 4) & (abs(rows + 0.5 - y - h / 2) < h / 2 + 4)
+            for x, y, w, h in boxes
+        ]
+        expected = stock & np.stack(inside)
+        self.assertLess(expected.sum(), stock.sum())
+        np.testing.assert_array_equal(self.masks_with(crop_masks=True)[1], expected)
+
+    def test_tiles_score_as_the_whole_image_does(self):
+        path = self.synth(2, 150, "700x500", "large")
+        whole, tiled = (
+            self.report("eval", self.trained, path, "--tile", side, tool="cocodet") for side in (0, 256)
+        )
+        self.assertGreater(whole["segm"][1], 0.3)
+        self.assertGreater(tiled["segm"][0], whole["segm"][0] - 0.02)

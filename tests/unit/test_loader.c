@@ -39,6 +39,7 @@ static void batches_depend_on_the_seed_alone(void **state)
         {.batch_size = 3, .threads = 8, .no_cache = true},
         {.batch_size = 3, .threads = 1},
         {.batch_size = 3, .threads = 8},
+        {.batch_size = 3, .threads = 32},
         {.batch_size = 3, .threads = 32, .prefetch = 1},
     };
     for (size_t i = 0; i < CP_COUNT(others); i++) {

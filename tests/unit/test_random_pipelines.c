@@ -28,7 +28,7 @@ static const char *flag(recipe *r)
 
 static void add_plain(recipe *r)
 {
-    int kind = draw(r, 0, 7), a = draw(r, 90, 200), b = draw(r, 90, 200), side = draw(r, 1, 2) * 2 - 1;
+    int kind = draw(r, 0, 8), a = draw(r, 90, 200), b = draw(r, 90, 200), side = draw(r, 1, 2) * 2 - 1;
     const char *on = flag(r);
     if (kind == 0)
         ADD(r, "RandomResize", "\"scale\":[%d,%d],\"ratio_range\":[0.8,1.4],\"keep_ratio\":%s", a, b, on);
@@ -45,6 +45,8 @@ static void add_plain(recipe *r)
         ADD(r, "MedianBlur", "\"p\":0.8,\"blur_limit\":[%d,3]", side);
     else if (kind == 6)
         ADD(r, "CutOut", "\"n_holes\":[0,3],\"cutout_shape\":[[9,14],[20,8]],\"fill_in\":" BLUE);
+    else if (kind == 7)
+        ADD(r, "ResizeToMultiple", "\"size_divisor\":%d", a / 6);
     else
         ADD(r, "LimitInstances", "\"max_instances\":%d,\"strategy\":\"nearest\"", a / 6);
 }

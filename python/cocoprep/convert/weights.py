@@ -23,7 +23,14 @@ STOCK_TEST_PIPELINE: list[dict[str, Any]] = [
     {"type": "Resize", "scale": [640, 640], "keep_ratio": True},
     {"type": "Pad", "size": [640, 640], "pad_val": {"img": [114, 114, 114]}},
 ]
-UNEXPORTED_STEPS = ("LimitSize", "ResizeToMultiple", "LoadImageFromFile", "LoadAnnotations", "Normalize", "PackDetInputs")
+UNEXPORTED_STEPS = (
+    "LimitSize",
+    "ResizeToMultiple",
+    "LoadImageFromFile",
+    "LoadAnnotations",
+    "Normalize",
+    "PackDetInputs",
+)
 OWN_TEST_KEYS = ("crop_masks", "center_masks", "tile_size", "tile_overlap")
 BASES = {
     "nano": "tiny_8xb32",
@@ -198,7 +205,9 @@ def export_weights(source: Path, output: Path) -> list[str]:
             f"{source}: it is not a whole RTMDet-Ins; name the last.safetensors or best.safetensors of a run"
         )
     if any(name.startswith("bbox_head.fine_mask_head.") for name in weights):
-        raise DataError(f"{source}: MMDetection has no layers for its mask_stride of 4; train with the stock 8 to export")
+        raise DataError(
+            f"{source}: MMDetection has no layers for its mask_stride of 4; train with the stock 8 to export"
+        )
     classes = json.loads(metadata.get("classes", "null")) or [
         str(number + 1) for number in range(len(weights[OF_CLASSES]))
     ]

@@ -207,7 +207,7 @@ static double deviation_of(cd_rig *rig, cd_twin twin, bool worst)
     return !(squared_gaps > 0) ? squared_gaps : worst ? largest_gap / largest : sqrt(squared_gaps / squares);
 }
 
-double cd_twin_worst(cd_rig *rig, cd_twin twin)
+static double worst_difference(cd_rig *rig, cd_twin twin)
 {
     return deviation_of(rig, twin, true);
 }
@@ -232,7 +232,7 @@ void cd_rig_report(const cd_rig *rig, const char *name, double deviation, double
 
 void cd_rig_compare(cd_rig *rig, const char *name, cd_twin twin)
 {
-    cd_rig_report(rig, name, cd_twin_worst(rig, twin), cd_rig_tolerance(rig));
+    cd_rig_report(rig, name, worst_difference(rig, twin), cd_rig_tolerance(rig));
 }
 
 static double relative(double wanted, double got)

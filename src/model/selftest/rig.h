@@ -49,8 +49,7 @@ cd_twin cd_twin_of(float *reference, float *tested, size_t count);
 void cd_twin_fill(cd_rig *rig, cd_twin twin, double middle, double spread);
 void cd_twin_copy_reference(cd_rig *rig, cd_twin twin);
 
-/* The largest difference over the largest value, or the norm of the differences over that of the values. */
-double cd_twin_worst(cd_rig *rig, cd_twin twin);
+/* The norm of the differences over that of the values. */
 double cd_twin_overall(cd_rig *rig, cd_twin twin);
 
 /* A few roundings in the rig's precision. */

@@ -5,7 +5,7 @@
 #include "model/rtmdet.h"
 #include "model/selftest/rig.h"
 
-enum { STEPS = 4 };
+enum { FREEZE_AFTER = 4, STEPS = 5 };
 
 static const cd_shape usual = {2, 96, 128}, smaller = {2, 64, 96}, predicted = {1, 64, 96};
 
@@ -41,7 +41,8 @@ static void compare_step(cd_rig *rig, int step, const cp_batch *batch, const cp_
     cd_twin_copy_reference(rig, weights_between(rig, 0, all));
     for (cd_engine *side = rig->engines; side < rig->engines + CD_SIDES; side++) {
         float scale = side->capacity.precision == CD_FLOAT16 ? (float)(4 << step) : 0;
-        cd_loss_options options = {classes, 13 - step, .loss_scale = scale};
+        cd_loss_options options = {classes, 13 - step, .loss_scale = scale,
+                                   .frozen_norms = step > FREEZE_AFTER};
         cd_update update = {true, 1e-3F * (float)step, .average_momentum = 1, step, scale};
         cd_engine_start_step(side, batch, &cd_made_up_normalization, &options, &update, &rig->failure);
         if (next && side->backend->stage)
