@@ -1,4 +1,4 @@
-"""Mask AP on the nuclei. Choices are scored on a fifth of train.json, and only finished recipes on val.json."""
+"""Mask AP on the nuclei. Choices are scored on a fifth of train.json, and recipes on val.json."""
 
 import json
 import shutil

@@ -85,7 +85,7 @@ def threads() -> None:
             found = run(*timed, crowded_set(), *flags, "--json")
             share = float(held.read_text()) / found["cpu_seconds"]
             print(
-                f"{count:2} threads, {'no cache' if cache else 'cached':8}: {found['cpu_seconds']:.2f} CPU s, "
+                f"{count:2} threads {' '.join(cache):10}: {found['cpu_seconds']:.2f} CPU s, "
                 f"{share:.2%} of it under a lock, {found['prefetch']} batches in flight"
             )
 

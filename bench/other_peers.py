@@ -27,7 +27,7 @@ def rate(make: Callable[[int], object], calls: int, samples_a_call: int = 1) -> 
 
 
 def dali(annotations: str, samples: str, fused: str = "") -> dict[str, float]:
-    """Vertices are moved, but neither clipped nor drawn, and RLE is left out. Fused, only the crop is decoded."""
+    """Vertices are moved but not drawn, and RLE is left out. Fused, it decodes only the crop."""
     from nvidia.dali import fn, math, pipeline_def, types
 
     path = Path(annotations)

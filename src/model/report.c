@@ -186,9 +186,10 @@ static cp_status write_page(cd_trainer *trainer, cp_error *error)
     return cp_output_finish(&output, status, error);
 }
 
-void cd_write_report(cd_trainer *trainer)
+cp_status cd_write_report(cd_trainer *trainer, cp_error *error)
 {
     cp_error failure;
     if (!trainer->team.rank && write_page(trainer, &failure) != CP_OK)
         cd_warning(&trainer->events, "%s; the run goes on without its report", failure.message);
+    return trainer->engine.backend->wait(trainer->engine.device, NULL, error);
 }

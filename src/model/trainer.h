@@ -113,8 +113,8 @@ double cd_seconds_spent(const cd_trainer *trainer);
 void cd_keep_pace(cd_trainer *trainer, double step_seconds); /* after each step */
 bool cd_at_milestone(const cd_trainer *trainer);             /* where the run validates and saves */
 
-/* report.c. A failure is only warned of. */
-void cd_write_report(cd_trainer *trainer);
+/* report.c. It fails only if the device does, and warns of the rest. */
+cp_status cd_write_report(cd_trainer *trainer, cp_error *error);
 
 /* trainer_step.c */
 cp_status cd_take_step(cd_trainer *trainer, cp_error *error);

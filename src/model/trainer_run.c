@@ -73,7 +73,7 @@ static cp_status reach_milestone(cd_trainer *trainer, cp_error *error)
     cp_status numbered =
         trainer->state.step < trainer->state.steps ? cd_save_numbered(trainer, error) : CP_OK;
     CP_TRY(cd_save_last(trainer, error));
-    cd_write_report(trainer);
+    CP_TRY(cd_write_report(trainer, error));
     trainer->pace.last_milestone = cp_seconds();
     trainer->pace.milestone_seconds = trainer->pace.last_milestone - start;
     return numbered == CP_OK ? status : numbered;
@@ -96,7 +96,7 @@ static cp_status run_steps(cd_trainer *trainer, cp_error *error)
         if (milestone)
             stop = cd_team_largest(&trainer->team, trainer->events.stop_asked);
         else
-            cd_write_report(trainer);
+            CP_TRY(cd_write_report(trainer, error));
         if (stop && state->step < state->steps)
             return CP_STOPPED;
     }

@@ -33,7 +33,7 @@ class Ladder(StandInTest):
     def test_recomputed_micro_batches_follow_the_cpu(self):
         name, flags = "recompute all, micro-batches of 1", ("--precision", "float32", "--lr", 0)
         self.assertIn(name, self.train(*flags, "--device-memory", self.needs(*flags)[name], steps=2).stderr)
-        self.assertEqual(self.seen["graphs_instantiated"], 1)
+        self.assertEqual(self.seen["graphs_instantiated"], 2)  # one is the report's
         self.train(
             "--device", "cpu", "--lr", 0, "--memory-budget", self.budget_for(name), folder="cpu", steps=2
         )

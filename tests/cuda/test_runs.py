@@ -92,8 +92,9 @@ class Runs(StandInTest):
         plan = json.loads(self.train("--lr", 0, "--json", steps=4).stdout)
         self.assert_same_steps(self.log(), self.log("cpu"), 1e-3)
         seen = self.seen
+        # Four steps and the report's four pictures: of each, the first runs directly and the rest replay.
         self.assertEqual(
-            (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]), (1, 1, 3)
+            (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]), (1, 2, 6)
         )
         self.assertAlmostEqual(
             seen["device_bytes"], plan["device_bytes"] - plan["device_runtime_bytes"], delta=4096
