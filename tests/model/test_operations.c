@@ -189,6 +189,25 @@ static void avx2_kernels_match_the_portable_ones(void **state)
     }
 }
 
+/* The maps have sides that its patches do not divide, and odd numbers of blocks. */
+static void winograd_matches_onednn(void **state)
+{
+    (void)state;
+    const cd_value sizes[][2] = {{{12, 8}, {20, 8}}, {{24, 2}, {8, 2}}, {{40, 16}, {32, 16}}};
+    for (size_t i = 0; i < 2 * CP_COUNT(sizes); i++) {
+        bench b;
+        set_up(&b, &(operation){"3x3", operations[0].node, sizes[i / 2][0], sizes[i / 2][1], false},
+               cd_cpu_kernels_for(i % 2 ? cp_cpu_features() : 0));
+        cd_call call = b.call;
+        call.out = tensor(&b, sizes[i / 2][1], true);
+        cd_winograd_room room = cd_winograd_room_for(call.in[0].channels, call.out.channels);
+        b.device->kernels->winograd(b.device, &call,
+                                    floats(&b, room.filters + (size_t)test_threads() * room.per_thread, 1));
+        assert_floats_near(b.call.out.data, call.out.data, cd_tensor_elements(call.out), 1e-5);
+        tear_down(&b);
+    }
+}
+
 static void updates_match_and_skip_a_gradient_that_is_not_finite(void **state)
 {
     (void)state;
@@ -222,6 +241,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_match_finite_differences),
         cmocka_unit_test(avx2_kernels_match_the_portable_ones),
+        cmocka_unit_test(winograd_matches_onednn),
         cmocka_unit_test(updates_match_and_skip_a_gradient_that_is_not_finite),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,17 +56,33 @@ static size_t scratch_offset(const cd_conv_shape *shape)
     return cp_size_align((packed_floats(shape) + (size_t)shape->outputs) * sizeof(float), 4096);
 }
 
+/* For prediction, where the map is large enough to pay for transforming the filters, and those stay in cache.
+ */
+static bool suits_winograd(const cd_conv_shape *shape)
+{
+    return shape->kernel == 3 && shape->stride == 1 && !shape->depthwise && !shape->biased &&
+           CP_MAX(shape->inputs, shape->outputs) <= 320 && shape->height * shape->width >= 1024;
+}
+
+static size_t winograd_bytes(const cd_conv_shape *shape, int threads)
+{
+    cd_winograd_room room = cd_winograd_room_for(shape->inputs, shape->outputs);
+    return suits_winograd(shape) ? (room.filters + (size_t)threads * room.per_thread) * sizeof(float) : 0;
+}
+
 /* The weights pass may keep a copy of the gradient for each thread. */
 size_t cd_convolution_workspace(const cd_capacity *capacity)
 {
-    size_t largest = 0, copies = capacity->training.batch ? 1 + (size_t)capacity->threads : 1;
+    size_t largest = 0, winograd = 0, copies = capacity->training.batch ? 1 + (size_t)capacity->threads : 1;
     for (size_t i = 0; i < capacity->graph->node_count; i++) {
         if (capacity->graph->nodes[i].op == CD_OP_CONV) {
             cd_conv_shape shape = shape_of(capacity->graph, &capacity->graph->nodes[i], capacity->training);
             largest = CP_MAX(largest, scratch_offset(&shape));
+            shape = shape_of(capacity->graph, &capacity->graph->nodes[i], capacity->predicting);
+            winograd = CP_MAX(winograd, winograd_bytes(&shape, capacity->threads));
         }
     }
-    return copies * (largest + 256 * CP_KIB);
+    return CP_MAX(copies * (largest + 256 * CP_KIB), winograd);
 }
 
 static void unbind(cd_convolutions *convolutions)
@@ -228,7 +244,11 @@ static void run_pass(cd_device *device, const cd_call *call, cd_pass pass, float
 
 void cd_conv_forward(cd_device *device, const cd_call *call)
 {
-    run_pass(device, call, CD_PASS_FORWARD, call->in[0].data, call->out.data);
+    cd_conv_shape conv = shape_of(device->capacity.graph, call->node, device->convolutions->shape);
+    if (!call->training && suits_winograd(&conv))
+        device->kernels->winograd(device, call, device->workspace);
+    else
+        run_pass(device, call, CD_PASS_FORWARD, call->in[0].data, call->out.data);
 }
 
 void cd_conv_backward(cd_device *device, const cd_call *call)

@@ -33,6 +33,25 @@ typedef struct {
 /* In floats, for each pixel of the mask features. */
 enum { CD_MASK_SCRATCH = 1 + 2 + 4 };
 
+/* The side of a patch's outputs, and the patches that a thread takes together. */
+enum { CD_WINOGRAD_SIDE = 4, CD_WINOGRAD_GROUP = 18 };
+
+static inline int cd_winograd_patches(cd_tensor in)
+{
+    return cp_divide_up(in.height, CD_WINOGRAD_SIDE) * cp_divide_up(in.width, CD_WINOGRAD_SIDE);
+}
+
+typedef struct {
+    size_t filters, per_thread; /* floats */
+} cd_winograd_room;
+
+static inline cd_winograd_room cd_winograd_room_for(int inputs, int outputs)
+{
+    size_t positions = (CD_WINOGRAD_SIDE + 2) * (CD_WINOGRAD_SIDE + 2),
+           in = cp_size_align((size_t)inputs, CD_BLOCK), out = cp_size_align((size_t)outputs, 2 * CD_BLOCK);
+    return (cd_winograd_room){positions * in * out, positions * CD_WINOGRAD_GROUP * (in + out)};
+}
+
 struct cd_cpu_kernels {
     void (*forward[CD_OPS])(cd_device *device, const cd_call *call); /* but for convolutions */
     void (*backward[CD_OPS])(cd_device *device, const cd_call *call);
@@ -41,6 +60,9 @@ struct cd_cpu_kernels {
 
     /* At a stride of 1, as [channels / 8, kernel, kernel, 8]. */
     void (*depthwise_gradient)(cd_device *device, const cd_call *call, float *packed);
+
+    /* The forward pass of a 3x3 convolution, at a stride of 1 and without a bias. */
+    void (*winograd)(const cd_device *device, const cd_call *call, float *scratch);
 
     /* The sum of the `top_k` largest IoUs with a box. */
     float (*best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);

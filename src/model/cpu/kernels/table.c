@@ -14,6 +14,7 @@ const cd_cpu_kernels KERNEL(kernels) = {
                  [CD_OP_BILINEAR] = KERNEL(enlarge_backward),
                  [CD_OP_ATTENTION] = KERNEL(attention_backward)},
     .depthwise_gradient = KERNEL(depthwise_gradient),
+    .winograd = KERNEL(winograd),
     .add = KERNEL(add),
     .update = KERNEL(update),
     .best_overlaps = KERNEL(best_overlaps),
