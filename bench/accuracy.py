@@ -87,7 +87,6 @@ def mask_options() -> None:
     print_scores("stock", stock)
     for option in ("center_masks", "crop_masks"):
         print_scores(option, stock, "--config", config_file(option, {"test": {option: True}}))
-    print_scores("min_box_side", short_runs("side", whole, SHORT_RUN | {"assigner": {"min_box_side": 9}}))
     print_scores("mask_stride", short_runs("fine", whole, SHORT_RUN | {"mask_stride": 4}))
 
 

@@ -12,8 +12,7 @@ static __global__ void prepare_priors(IN_PLACE loss_problem p)
         cd_prior prior = cd_prior_at(&p.head, index % p.priors);
         bool inside = false;
         for (int i = batch.offsets[image]; i < batch.offsets[image + 1] && !inside; i++) {
-            float box[4];
-            cd_candidate_box(batch.boxes + 4 * i, p.step->options.least_side, box);
+            const float *box = batch.boxes + 4 * i;
             inside = prior.x > box[0] && prior.y > box[1] && prior.x < box[2] && prior.y < box[3];
         }
         p.work.candidate[index] = inside && cd_prior_counts(&batch, image, prior);

@@ -60,7 +60,6 @@ typedef struct {
     int max_masks; /* in a batch; 0 for all */
     cp_random random;
     float loss_scale; /* the gradients come out times this; 0 for none */
-    float least_side; /* as in cd_candidate_box */
     bool frozen_norms;
 } cd_loss_options;
 

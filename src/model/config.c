@@ -117,12 +117,9 @@ static cp_status read_assigner(cd_config *config, cp_error *error)
         (const cp_arg[]){
             {"assigner", ANY}, {"allowed_border", ANY}, {"pos_weight", ANY}, {"debug", ANY}, {0}},
         v, error));
-    const cp_arg args[] = {{"topk", CP_ARG_NUMBER, "13", 1, CD_MAX_TOP_K, .whole = true},
-                           {"min_box_side", CP_ARG_NUMBER, "0", .max = 64, .whole = true},
-                           {0}};
+    const cp_arg args[] = {{"topk", CP_ARG_NUMBER, "13", 1, CD_MAX_TOP_K, .whole = true}, {0}};
     CP_TRY(read_section(cJSON_IsString(assigner) ? NULL : assigner, "assigner", args, v, error));
     config->top_k = (int)v[0].numbers[0];
-    config->least_side = (int)v[1].numbers[0];
     return CP_OK;
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     cJSON *tree;
     const cJSON *pipeline, *stage2_pipeline, *val_pipeline, *classes,
         *test; /* lists but for the last; NULL if absent */
-    int stage2_epochs, class_count, top_k, least_side;
+    int stage2_epochs, class_count, top_k;
     int mask_stride; /* 0 if absent */
     cp_data_config data;
 

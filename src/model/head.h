@@ -90,16 +90,6 @@ CP_ANYWHERE bool cd_prior_ignored(const cp_batch *batch, const cd_head *head, in
     return x >= 0 && y >= 0 && batch->ignore[row * (size_t)batch->mask_width + (size_t)x];
 }
 
-/* The priors strictly inside this are an instance's candidates: its box, with each side at least `least`. */
-CP_ANYWHERE void cd_candidate_box(const float box[4], float least, float grown[4])
-{
-    for (int axis = 0; axis < 2; axis++) {
-        float more = CP_MAX(least - (box[axis + 2] - box[axis]), 0) / 2;
-        grown[axis] = box[axis] - more;
-        grown[axis + 2] = box[axis + 2] + more;
-    }
-}
-
 CP_ANYWHERE void cd_box_of_sides(const float sides[4], cd_prior prior, float box[4])
 {
     for (int side = 0; side < 4; side++) {

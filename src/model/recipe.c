@@ -175,7 +175,6 @@ cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_e
     put_schedule(text, &c, terms);
     cp_buffer_printf(
         text,
-        "  \"assigner\": {\"min_box_side\": 9},\n"
         "  \"test\": {\"max_per_img\": %d, \"cap_pixels\": %lld, \"tile_size\": %d, \"tile_overlap\": %d,\n"
         "           \"crop_masks\": true, \"center_masks\": true}\n}\n",
         terms.max_detections, (long long)cd_most_image_pixels(dataset), c.tile_side, c.tile_overlap);

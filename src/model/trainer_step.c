@@ -91,7 +91,6 @@ static cp_status train_on(cd_trainer *trainer, const cp_batch *batch, cd_step *r
                                config->top_k,
                                trainer->options.max_masks,
                                .random = cp_random_fork((cp_random){state->seed + 1}, (uint64_t)step),
-                               .least_side = (float)config->least_side,
                                .frozen_norms = freezes_norms(trainer)};
     cd_update update = {config->sgd,
                         (float)rate,

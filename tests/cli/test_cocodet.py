@@ -301,18 +301,6 @@ class Cocodet(ToolTest):
         self.assertIn("had a mask_stride of 4", self.train("--resume", mask_stride=8, status=1).stderr)
 
     @unless_for_threads
-    def test_objects_between_priors_get_candidates_if_asked(self):
-        data = read_json(self.set)
-        boxes = [[9 + 16 * i, 17, 5, 5] for i in range(4)]
-        data["annotations"] = [
-            {"id": i, "image_id": 1, "category_id": 1, "bbox": box} for i, box in enumerate(boxes)
-        ]
-        self.set.write_text(json.dumps(data))
-        for side, unmatched in ((0, 4), (9, 0)):
-            self.train("--steps", 1, "--no-shuffle", pipeline=[], assigner={"min_box_side": side})
-            self.assertEqual(self.log()[0]["unmatched"], unmatched)
-
-    @unless_for_threads
     def test_prediction_follows_the_scale_of_a_mosaic_and_of_a_2x_pipeline(self):
         mosaic = {"type": "Mosaic", "img_scale": [64, 64]}
         for pipeline, scale in [

@@ -70,11 +70,8 @@ static void find_candidates(const problem *p, cd_assigner *assigner, int priors)
 {
     const cp_batch *batch = p->device->batch;
     memset(assigner->inside, false, (size_t)priors);
-    for (int i = batch->offsets[p->image]; i < batch->offsets[p->image + 1]; i++) {
-        float box[4];
-        cd_candidate_box(instance_at(p, i).box, p->options->least_side, box);
-        mark_inside(p->head, box, assigner->inside);
-    }
+    for (int i = batch->offsets[p->image]; i < batch->offsets[p->image + 1]; i++)
+        mark_inside(p->head, instance_at(p, i).box, assigner->inside);
     int count = 0;
     for (int number = 0; number < priors; number++)
         if (assigner->inside[number] && cd_prior_counts(batch, p->image, cd_prior_at(p->head, number)))

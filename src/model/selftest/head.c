@@ -35,7 +35,6 @@ typedef struct {
     cd_shape shape;
     int instances, top_k, max_masks;
     bool fine_masks;
-    float least_side;
 } loss_case;
 
 static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batch)
@@ -45,7 +44,7 @@ static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batc
     static const int classes[CD_MADE_UP_LABELS] = {9, 0, 4};
     twin_head head = make_head(rig, c->shape, true), gradients = make_head(rig, c->shape, false);
     cd_twin image = cd_twin_tensor(rig, (cd_value){3, 1}, c->shape);
-    cd_loss_options options = {classes, c->top_k, c->max_masks, .random = {7}, .least_side = c->least_side};
+    cd_loss_options options = {classes, c->top_k, c->max_masks, .random = {7}};
     for (int side = 0; side < CD_SIDES; side++) {
         const cd_engine *engine = &rig->engines[side];
         engine->backend->bind(engine->device, c->shape, true);
@@ -73,12 +72,7 @@ void cd_test_losses(const cd_selftest *test, cd_precision precision)
          .max_masks = 9},
         {"losses on whole tiles", {1, 224, 32}, 5, .top_k = 13},
         {"losses of no instances", {1, 32, 64}, 0, .top_k = 13},
-        {"losses of fine masks, with more candidates",
-         {2, 64, 96},
-         6,
-         13,
-         .fine_masks = true,
-         .least_side = 40},
+        {"losses of fine masks", {2, 64, 96}, 6, 13, .fine_masks = true},
     };
     for (const loss_case *c = cases; c < cases + CP_COUNT(cases); c++) {
         cd_rig rig;
