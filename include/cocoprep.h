@@ -186,7 +186,8 @@ typedef struct cp_loader_options {
     /* Deal the samples of each step so that ranks get similar numbers of instances, by those of their images.
      * Grouping and several views leave it off. */
     bool balance_ranks;
-    char spare[7];
+    char spare[3];
+    int repeat; /* how often an epoch takes its list of images; default: 1 */
 } cp_loader_options;
 #define CP_LOADER_OPTIONS_INIT CP_OPTIONS_INIT(cp_loader_options)
 

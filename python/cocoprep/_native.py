@@ -54,6 +54,7 @@ class cp_loader_options(ctypes.Structure):
         (c_int, "min_size"),
         (c_double, "oversample_thr"),
         (c_bool, "balance_ranks"),
+        (c_int, "repeat"),
     )
 
 

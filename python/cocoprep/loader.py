@@ -70,6 +70,7 @@ class Loader:
         min_size: int | None = None,
         group_by_aspect_ratio: bool | None = None,
         oversample_thr: float | None = None,
+        repeat: int | None = None,
         wrong_size: str = "skip",
         crowds_as_instances: bool = False,
         bit_depth: int | None = None,
@@ -89,6 +90,7 @@ class Loader:
             "min_size": min_size,
             "group_by_aspect_ratio": group_by_aspect_ratio,
             "oversample_thr": oversample_thr,
+            "repeat": repeat,
         }
         options = steps.data_options() | {name: value for name, value in given.items() if value is not None}
         of_dataset = {

@@ -59,6 +59,7 @@ class Pipeline:
             "min_size",
             "group_by_aspect_ratio",
             "oversample_thr",
+            "repeat",
         )
         options = {key: config[key] for key in keys if config.get(key) is not None}
         if isinstance(options.get("classes"), str):

@@ -11,7 +11,7 @@ typedef struct {
     cp_path class_file, seg_maps;
     int seg_classes;
     bool filter_empty_gt, group_by_aspect_ratio;
-    int min_size;
+    int min_size, repeat;
     double oversample_thr;
 } cp_data_config;
 

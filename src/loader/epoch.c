@@ -54,10 +54,11 @@ static void add_images(const cp_dataset *dataset, const cp_loader_options *optio
         const cp_image *image = &dataset->images[dataset->usable[i]];
         if (!passes_filters(image, options))
             continue;
-        for (size_t n = repeats_of(dataset, image, classes, passed, options->oversample_thr); n--;
-             list->count++)
-            if (list->images)
-                list->images[list->count] = dataset->usable[i];
+        size_t copies =
+            repeats_of(dataset, image, classes, passed, options->oversample_thr) * (size_t)options->repeat;
+        for (size_t n = 0; list->images && n < copies; n++)
+            list->images[list->count + n] = dataset->usable[i];
+        list->count += copies;
     }
 }
 
@@ -94,9 +95,10 @@ static cp_status fill_list(const cp_dataset *dataset, const cp_loader_options *o
     list->samples = views == 1 ? list->count
                                : share_of_a_rank(list, options) * (size_t)options->world_size * (size_t)views;
     if (list->samples > INT32_MAX)
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "%s: an epoch would have over 2^31 samples; lower oversample_thr, or use fewer views",
-                       dataset->path.text);
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "%s: an epoch would have over 2^31 samples; lower repeat or oversample_thr, or use fewer views",
+            dataset->path.text);
     if (!(list->images = cp_alloc(list->count, sizeof *list->images)))
         return cp_fail_memory(error, "the epoch's list");
     add_images(dataset, options, classes, passed, list);

@@ -5,6 +5,8 @@
 #include "base/sort.h"
 #include "loader/sampler.h"
 
+enum { CP_MOST_REPEATS = 1 << 16 };
+
 /* The images that pass the filters, each as often as it is repeated, in the file's order. */
 typedef struct {
     uint32_t *images;

@@ -32,6 +32,7 @@ static cp_status settle_options(cp_loader_options *options, cp_error *error)
     CP_TRY(settle_option(&options->world_size, 1, 1 << 20, "world_size", error));
     CP_TRY(settle_option(&options->rank, 0, options->world_size - 1, "rank", error));
     CP_TRY(settle_option(&options->min_size, 0, CP_MAX_SIDE, "min_size", error));
+    CP_TRY(settle_option(&options->repeat, 1, CP_MOST_REPEATS, "repeat", error));
     if ((unsigned)options->mask_format > CP_MASKS_DENSE || (unsigned)options->layout > CP_NHWC ||
         (unsigned)options->channel_order > CP_BGR)
         return cp_fail(error, CP_ERROR_ARGUMENT,

@@ -39,6 +39,8 @@ static description describe_sampling(const cp_batch_format *format)
         ADD_SETTING(all, "min_size %d", options->min_size);
     if (options->oversample_thr > 0)
         ADD_SETTING(all, "oversample_thr %g", options->oversample_thr);
+    if (options->repeat > 1)
+        ADD_SETTING(all, "repeat %d", options->repeat);
     if (options->group_by_aspect_ratio)
         ADD_SETTING(all, "group_by_aspect_ratio at batch size %d", options->batch_size);
     if (views > 1)

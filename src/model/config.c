@@ -155,6 +155,7 @@ static cp_status read_sections(cd_config *config, cp_error *error)
                            {"filter_cfg", ANY},
                            {"group_by_aspect_ratio", ANY},
                            {"oversample_thr", ANY},
+                           {"repeat", ANY},
                            {"seg_prefix", ANY},
                            {"seg_classes", ANY},
                            {0}};

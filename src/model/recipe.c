@@ -1,6 +1,7 @@
 #include "model/recipe.h"
 
 #include "base/json_write.h"
+#include "loader/epoch.h"
 #include "model/config.h"
 #include "model/engine.h"
 #include "model/traits.h"
@@ -8,7 +9,7 @@
 /* Sizes of objects, in pixels as the network sees them. */
 enum { GOOD_SMALL = 16, LEAST_TYPICAL = 24, GOOD_TYPICAL = 44, AMPLE_TYPICAL = 72, MOST_LARGE = 320 };
 enum { SMALLEST_CROP = 256, LARGEST_CROP = 640, OBJECTS_IN_A_CROP = 5, MOST_SCALE = 4 };
-enum { PASSES = 10, FEWEST_STEPS = 2500, MOST_STEPS = 200000 };
+enum { PASSES = 10, FEWEST_STEPS = 2500, MOST_STEPS = 200000, AMPLE_EPOCH = 16 };
 
 static const double jitters[] = {0.75, 0.87, 1, 1.15, 1.33};
 
@@ -16,7 +17,7 @@ typedef struct {
     cd_traits traits;
     double scale;
     cd_shape crop;
-    int tile_side, tile_overlap;
+    int tile_side, tile_overlap, repeat;
     int64_t steps; /* 0 if the run is timed, or counts epochs */
 } choices;
 
@@ -54,8 +55,18 @@ static int64_t choose_steps(const choices *c, cd_recipe_terms terms)
     return 100 * (int64_t)ceil(CP_CLAMP(steps, FEWEST_STEPS, MOST_STEPS) / 100);
 }
 
-static void choose(choices *c, cd_recipe_terms terms)
+/* An epoch's last batch may be short. With a few large images that would be every other batch, or all. */
+static int choose_repeat(size_t images, cd_recipe_terms terms)
 {
+    size_t in_a_step = (size_t)terms.batch_size * (size_t)terms.ranks, repeat = 1;
+    while (!terms.options->epochs && images * repeat % in_a_step && images * repeat < AMPLE_EPOCH * in_a_step)
+        repeat++;
+    return (int)CP_MIN(repeat, CP_MOST_REPEATS);
+}
+
+static void choose(choices *c, size_t images, cd_recipe_terms terms)
+{
+    c->repeat = choose_repeat(images, terms);
     c->scale = choose_scale(&c->traits);
     c->crop = choose_crop(&c->traits, c->scale);
     /* Far from any edge, a network that has only seen crops is on strange ground. */
@@ -154,6 +165,8 @@ static void note_choices(cd_events *events, const choices *c, cd_recipe_terms te
     cd_note(events, "recipe: crops of %dx%d, which hold about %.0f objects, flipped %s", c->crop.width,
             c->crop.height, fmax(c->crop.width * c->crop.height / (traits->room * c->scale * c->scale), 1),
             traits->any_way_up ? "every way" : "sideways");
+    if (c->repeat > 1)
+        cd_note(events, "recipe: an epoch takes each image %d times, to fill its batches", c->repeat);
     if (c->steps && terms.options->minutes <= 0)
         cd_note(events, "recipe: a schedule of %lld steps, with an EMA momentum of %.2g", (long long)c->steps,
                 cd_usual_average_momentum(c->steps));
@@ -169,9 +182,11 @@ cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_e
 {
     choices c = {0};
     CP_TRY(cd_find_traits(dataset, &c.traits, error));
-    choose(&c, terms);
+    choose(&c, dataset->usable_count, terms);
     cp_buffer_text(text, "{\n");
     put_pipelines(text, &c);
+    if (c.repeat > 1)
+        cp_buffer_printf(text, "  \"repeat\": %d,\n", c.repeat);
     put_schedule(text, &c, terms);
     cp_buffer_printf(
         text,

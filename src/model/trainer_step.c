@@ -87,9 +87,7 @@ static cp_status train_on(cd_trainer *trainer, const cp_batch *batch, cd_step *r
     const cd_run_state *state = &trainer->state;
     int64_t step = state->step + 1;
     double rate = state->rate * cd_rate_share(config, step, state->steps);
-    cd_loss_options options = {trainer->class_of_label,
-                               config->top_k,
-                               trainer->options.max_masks,
+    cd_loss_options options = {trainer->class_of_label, config->top_k, trainer->options.max_masks,
                                .random = cp_random_fork((cp_random){state->seed + 1}, (uint64_t)step),
                                .frozen_norms = freezes_norms(trainer)};
     cd_update update = {config->sgd,

@@ -54,6 +54,11 @@ class Loading(ToolTest):
         loader = cocoprep.Loader(self.set, crowds_as_instances=True, wrong_size="keep", bit_depth=12)
         self.assertEqual(sum(len(batch.labels) for batch in loader), len(content["annotations"]))
 
+    def test_an_epoch_can_repeat_its_images(self):
+        for options in ({"repeat": 3}, {"config": {"pipeline": [], "repeat": 3}}):
+            seen = [i for batch in cocoprep.Loader(self.set, **options) for i in batch.image_index]
+            self.assertEqual(sorted(seen), sorted([*range(10)] * 3))
+
     def test_balanced_ranks_share_the_same_steps_more_evenly(self):
         content = read_json(self.synth(16, 16, "64x64", "uneven"))
         content["annotations"] = [a for a in content["annotations"] if a["id"] % 16 < a["image_id"]]

@@ -79,6 +79,7 @@ class Classes(DataTest):
         for keys, expected in [
             ({"classes": [1]}, "a list of names"),
             ({"oversample_thr": 2}, "from 0 to 1"),
+            ({"repeat": 0}, "from 1 to"),
             ({"filter_cfg": {"minsize": 3}}, 'did you mean "min_size"'),
             ({"filter_cfg": {"filter_empty_gt": True}, "filter_empty_gt": False}, "contradicts"),
         ]:
@@ -100,6 +101,8 @@ class Sampling(DataTest):
             self.assertEqual(self.tensor("image_index"), [0, 2])
         self.dump("--oversample-thr", 1)
         self.assertEqual(self.tensor("image_index"), [0, 0, 1, 2, 2])
+        self.dump(filter_empty_gt=True, repeat=2)
+        self.assertEqual(self.tensor("image_index"), [0, 0, 2, 2])
         self.assertIn("leave none", self.dump("--min-size", HEIGHT + 1, status=1))
 
     def test_what_was_assumed_is_a_note(self):

@@ -66,6 +66,21 @@ class Recipe(ToolTest):
             with self.subTest(expected):
                 self.assertRegex(self.choices(sizes, box, count), f"(?s){expected}")
 
+    def test_a_few_images_are_repeated_to_fill_batches(self):
+        for images, repeat, steps in [
+            (1, 4, 1),
+            (5, 4, 5),
+            (6, 2, 3),
+            (8, None, 2),
+            (33, 2, 17),
+            (65, None, 17),
+        ]:
+            with self.subTest(images=images):
+                self.set, folder = self.synth(images, 6, "64x64", f"set-{images}"), f"run-{images}"
+                said = self.train("--steps", 1, folder=folder).stderr
+                self.assertEqual(read_json(self.dir / folder / "recipe.json").get("repeat"), repeat)
+                self.assertRegex(said, rf"\({steps} an epoch\) of 4 images")
+
     def test_the_saved_recipe_gives_the_same_run_and_is_never_overwritten(self):
         self.train("--steps", 3, "--batch-size", 2)
         first, recipe = self.log(), self.dir / "run" / "recipe.json"

@@ -237,10 +237,11 @@ static void threads_seeks_and_resumes_change_nothing(void **state)
 
 static void a_state_of_other_sampling_is_refused(void **state)
 {
-    cp_loader_options others[] = {{0}, everything, everything, everything};
+    cp_loader_options others[] = {{0}, everything, everything, everything, everything};
     others[1].batch_size = 2;
     others[2].oversample_thr = 0.51;
     others[3].world_size = 2;
+    others[4].repeat = 2;
     rig saving = open_plain(state, "[]", everything);
     for (size_t i = 0; i < CP_COUNT(others); i++) {
         rig other = open_plain(state, "[]", others[i]);
