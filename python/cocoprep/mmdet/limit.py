@@ -14,8 +14,8 @@ from cocoprep.mmdet.masks import Patch, patches_of
 
 IGNORE_MEANS_BACKGROUND = (
     'LimitInstances has dropped="ignore", and stock RTMDet never reads ignored instances, nor do most '
-    "assigners, so they "
-    'would be trained as background. Use bbox_head.type="BoundedRTMDetInsHead", or dropped="erase".'
+    'assigners, so they would be trained as background. Use bbox_head.type="BoundedRTMDetInsHead", '
+    "or train on tiles from `cocoprep build`."
 )
 PER_INSTANCE = ("gt_bboxes", "gt_bboxes_labels", "gt_masks", "gt_ignore_flags", "gt_instances_ids")
 
