@@ -5,6 +5,8 @@
 
 #include <immintrin.h>
 
+#include "base/numbers.h"
+
 CP_AVX2 static __m256i load_bytes(const uint8_t *bytes)
 {
     return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)bytes));
@@ -74,13 +76,11 @@ CP_AVX2 static void blend_columns(const int16_t *row, cp_column_taps taps, uint8
     cp_image_kernels_portable.blend_columns(row, rest, red + i, green + i, blue + i, count - i);
 }
 
-/* Every product here is a whole number below 2^24, so floats hold it exactly. */
 CP_AVX2 static __m256i divide_half(__m256i dividend, float unit, __m256i divisor)
 {
-    __m256 inverse = _mm256_div_ps(_mm256_set1_ps(unit), _mm256_cvtepi32_ps(divisor));
-    inverse = _mm256_round_ps(inverse, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-    __m256 product = _mm256_fmadd_ps(_mm256_cvtepi32_ps(dividend), inverse, _mm256_set1_ps(1 << 11));
-    return _mm256_srai_epi32(_mm256_cvttps_epi32(product), 12);
+    __m256i inverse = _mm256_cvtps_epi32(_mm256_div_ps(_mm256_set1_ps(unit), _mm256_cvtepi32_ps(divisor)));
+    __m256i product = _mm256_mullo_epi32(dividend, inverse);
+    return _mm256_srai_epi32(_mm256_add_epi32(product, _mm256_set1_epi32(1 << 11)), 12);
 }
 
 /* Where the divisor is zero, so is the dividend. */
@@ -115,29 +115,50 @@ CP_AVX2 static __m256i channel_of(int own_hue, __m256i hue, __m256i saturation_t
     return _mm256_sub_epi16(value, _mm256_mulhrs_epi16(value, fraction));
 }
 
+enum { HSV_GROUPS = 16 };
+
+/* Sixteen pixels on their way through HSV. */
+typedef struct {
+    __m256i hue, saturation, value;
+} hsv_group;
+
+/* Leaves the hue times the range, and the range, for the division. */
+CP_AVX2 static inline hsv_group split_colors(__m256i r, __m256i g, __m256i b)
+{
+    __m256i value = _mm256_max_epi16(r, _mm256_max_epi16(g, b));
+    __m256i range = _mm256_sub_epi16(value, _mm256_min_epi16(r, _mm256_min_epi16(g, b)));
+    __m256i sector = _mm256_add_epi16(_mm256_sub_epi16(r, g), _mm256_slli_epi16(range, 2));
+    sector =
+        _mm256_blendv_epi8(sector, _mm256_add_epi16(_mm256_sub_epi16(b, r), _mm256_add_epi16(range, range)),
+                           _mm256_cmpeq_epi16(value, g));
+    sector = _mm256_blendv_epi8(sector, _mm256_sub_epi16(g, b), _mm256_cmpeq_epi16(value, r));
+    return (hsv_group){sector, range, value};
+}
+
+/* In three passes: as one, its chain of dependent instructions is too long to overlap with the next. */
 CP_AVX2 static void shift_hsv(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *shifts)
 {
     __m256i hue_shift = words_of(((int)shifts[0] + 180) % 180 + 180);
     __m256i saturation_shift = words_of((int)shifts[1]), value_shift = words_of((int)shifts[2]);
+    hsv_group groups[HSV_GROUPS];
     int i = 0;
-    for (; i + 16 <= count; i += 16) {
-        __m256i r = load_bytes(red + i), g = load_bytes(green + i), b = load_bytes(blue + i);
-        __m256i value = _mm256_max_epi16(r, _mm256_max_epi16(g, b));
-        __m256i range = _mm256_sub_epi16(value, _mm256_min_epi16(r, _mm256_min_epi16(g, b)));
-        __m256i sector = _mm256_add_epi16(_mm256_sub_epi16(r, g), _mm256_slli_epi16(range, 2));
-        sector = _mm256_blendv_epi8(sector,
-                                    _mm256_add_epi16(_mm256_sub_epi16(b, r), _mm256_add_epi16(range, range)),
-                                    _mm256_cmpeq_epi16(value, g));
-        sector = _mm256_blendv_epi8(sector, _mm256_sub_epi16(g, b), _mm256_cmpeq_epi16(value, r));
-        __m256i hue =
-            wrap_hue(wrap_hue(_mm256_add_epi16(divide_like_opencv(sector, CP_HUE_UNIT, range), hue_shift)));
-        __m256i saturation =
-            add_clamped(divide_like_opencv(range, CP_SATURATION_UNIT, value), saturation_shift);
-        saturation = _mm256_slli_epi16(saturation, 3);
-        value = add_clamped(value, value_shift);
-        store_bytes(red + i, channel_of(0, hue, saturation, value));
-        store_bytes(green + i, channel_of(60, hue, saturation, value));
-        store_bytes(blue + i, channel_of(120, hue, saturation, value));
+    while (i + 16 <= count) {
+        hsv_group *end = groups + CP_MIN((count - i) / 16, HSV_GROUPS);
+        int from = i;
+        for (hsv_group *each = groups; each < end; each++, from += 16)
+            *each = split_colors(load_bytes(red + from), load_bytes(green + from), load_bytes(blue + from));
+        for (hsv_group *each = groups; each < end; each++) {
+            each->hue = divide_like_opencv(each->hue, CP_HUE_UNIT, each->saturation);
+            each->saturation = divide_like_opencv(each->saturation, CP_SATURATION_UNIT, each->value);
+        }
+        for (hsv_group *each = groups; each < end; each++, i += 16) {
+            __m256i hue = wrap_hue(wrap_hue(_mm256_add_epi16(each->hue, hue_shift)));
+            __m256i saturation = _mm256_slli_epi16(add_clamped(each->saturation, saturation_shift), 3);
+            __m256i value = add_clamped(each->value, value_shift);
+            store_bytes(red + i, channel_of(0, hue, saturation, value));
+            store_bytes(green + i, channel_of(60, hue, saturation, value));
+            store_bytes(blue + i, channel_of(120, hue, saturation, value));
+        }
     }
     cp_image_kernels_portable.shift_hsv(red + i, green + i, blue + i, count - i, shifts);
 }
