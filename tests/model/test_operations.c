@@ -189,21 +189,37 @@ static void avx2_kernels_match_the_portable_ones(void **state)
     }
 }
 
-/* The maps have sides that its patches do not divide, and odd numbers of blocks. */
+/* The maps are too small for the back end to choose it. They have sides that its patches do not divide, and
+ * odd numbers of blocks; the last has more groups of patches than there are threads. */
 static void winograd_matches_onednn(void **state)
 {
     (void)state;
-    const cd_value sizes[][2] = {{{12, 8}, {20, 8}}, {{24, 2}, {8, 2}}, {{40, 16}, {32, 16}}};
+    const cd_value sizes[][2] = {
+        {{12, 8}, {20, 8}}, {{40, 16}, {32, 16}}, {{24, 4}, {8, 4}}, {{16, 3}, {12, 3}}};
     for (size_t i = 0; i < 2 * CP_COUNT(sizes); i++) {
         bench b;
-        set_up(&b, &(operation){"3x3", operations[0].node, sizes[i / 2][0], sizes[i / 2][1], false},
-               cd_cpu_kernels_for(i % 2 ? cp_cpu_features() : 0));
+        cd_value in = sizes[i / 2][0], out = sizes[i / 2][1];
+        const cd_cpu_kernels *kernels = cd_cpu_kernels_for(i % 2 ? cp_cpu_features() : 0);
+        set_up(&b, &(operation){"3x3", operations[0].node, in, out, false}, kernels);
+        cd_winograd_room room = cd_winograd_room_for(40, 40);
+        float *scratch = floats(&b, room.filters + (size_t)test_threads() * room.per_thread, 1);
+
+        cd_winograd_pass forward = {b.call.in[0], tensor(&b, out, true), b.call.weight, false};
+        kernels->winograd(b.device, &forward, scratch);
+        assert_floats_near(b.call.out.data, forward.out.data, cd_tensor_elements(forward.out), 1e-5);
+
+        cd_winograd_pass backward = {b.call.out_gradient, tensor(&b, in, true), b.call.weight, true};
+        kernels->winograd(b.device, &backward, scratch);
+        assert_floats_near(b.call.in_gradient[0].data, backward.out.data, cd_tensor_elements(backward.out),
+                           1e-5);
+
+        /* Gradients add up, as over micro-batches. */
         cd_call call = b.call;
-        call.out = tensor(&b, sizes[i / 2][1], true);
-        cd_winograd_room room = cd_winograd_room_for(call.in[0].channels, call.out.channels);
-        b.device->kernels->winograd(b.device, &call,
-                                    floats(&b, room.filters + (size_t)test_threads() * room.per_thread, 1));
-        assert_floats_near(b.call.out.data, call.out.data, cd_tensor_elements(call.out), 1e-5);
+        call.weight_gradient = floats(&b, b.graph.parameters[0].count, 0);
+        cd_cpu_backend.backward[CD_OP_CONV](b.device, &b.call);
+        for (int pass = 0; pass < 2; pass++)
+            kernels->winograd_gradient(b.device, &call, scratch);
+        assert_floats_near(b.call.weight_gradient, call.weight_gradient, b.graph.parameters[0].count, 1e-5);
         tear_down(&b);
     }
 }

@@ -1,5 +1,6 @@
-/* Convolutions through oneDNN. Weights stay in PyTorch's layout, and are packed into the workspace for each
- * use. Primitives are made again when the shape changes, from oneDNN's own bounded cache. */
+/* Convolutions, through oneDNN unless Winograd's method suits. Weights stay in PyTorch's layout, and are
+ * packed into the workspace for each use. Primitives are made again when the shape changes, from oneDNN's own
+ * bounded cache. */
 #include <dnnl_debug.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,18 +57,21 @@ static size_t scratch_offset(const cd_conv_shape *shape)
     return cp_size_align((packed_floats(shape) + (size_t)shape->outputs) * sizeof(float), 4096);
 }
 
-/* For prediction, where the map is large enough to pay for transforming the filters, and those stay in cache.
- */
+/* Where the batch is large enough to pay for transforming the filters, and those stay in cache. */
 static bool suits_winograd(const cd_conv_shape *shape)
 {
     return shape->kernel == 3 && shape->stride == 1 && !shape->depthwise && !shape->biased &&
-           CP_MAX(shape->inputs, shape->outputs) <= 320 && shape->height * shape->width >= 1024;
+           CP_MAX(shape->inputs, shape->outputs) <= 320 &&
+           (int64_t)shape->batch * shape->height * shape->width >= 1024;
 }
 
 static size_t winograd_bytes(const cd_conv_shape *shape, int threads)
 {
-    cd_winograd_room room = cd_winograd_room_for(shape->inputs, shape->outputs);
-    return suits_winograd(shape) ? (room.filters + (size_t)threads * room.per_thread) * sizeof(float) : 0;
+    cd_winograd_room forward = cd_winograd_room_for(shape->inputs, shape->outputs),
+                     backward = cd_winograd_room_for(shape->outputs, shape->inputs);
+    size_t floats = CP_MAX(forward.filters, backward.filters) +
+                    (size_t)threads * CP_MAX(forward.per_thread, backward.per_thread);
+    return suits_winograd(shape) ? floats * sizeof(float) : 0;
 }
 
 /* The weights pass may keep a copy of the gradient for each thread. */
@@ -78,6 +82,7 @@ size_t cd_convolution_workspace(const cd_capacity *capacity)
         if (capacity->graph->nodes[i].op == CD_OP_CONV) {
             cd_conv_shape shape = shape_of(capacity->graph, &capacity->graph->nodes[i], capacity->training);
             largest = CP_MAX(largest, scratch_offset(&shape));
+            winograd = CP_MAX(winograd, winograd_bytes(&shape, capacity->threads));
             shape = shape_of(capacity->graph, &capacity->graph->nodes[i], capacity->predicting);
             winograd = CP_MAX(winograd, winograd_bytes(&shape, capacity->threads));
         }
@@ -167,6 +172,8 @@ void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training)
         if (graph->nodes[node].op != CD_OP_CONV)
             continue;
         cd_conv_shape conv = shape_of(graph, &graph->nodes[node], shape);
+        if (suits_winograd(&conv))
+            continue;
         dnnl_primitive_desc_t descriptions[CD_PASSES] = {0};
         for (cd_pass pass = 0; pass < (!training        ? CD_PASS_DATA
                                        : conv.depthwise ? CD_PASS_WEIGHTS
@@ -245,15 +252,25 @@ static void run_pass(cd_device *device, const cd_call *call, cd_pass pass, float
 void cd_conv_forward(cd_device *device, const cd_call *call)
 {
     cd_conv_shape conv = shape_of(device->capacity.graph, call->node, device->convolutions->shape);
-    if (!call->training && suits_winograd(&conv))
-        device->kernels->winograd(device, call, device->workspace);
+    if (suits_winograd(&conv))
+        device->kernels->winograd(device, &(cd_winograd_pass){call->in[0], call->out, call->weight, false},
+                                  device->workspace);
     else
         run_pass(device, call, CD_PASS_FORWARD, call->in[0].data, call->out.data);
 }
 
 void cd_conv_backward(cd_device *device, const cd_call *call)
 {
-    run_pass(device, call, CD_PASS_WEIGHTS, call->in[0].data, call->out_gradient.data);
-    if (call->in_gradient[0].data)
-        run_pass(device, call, CD_PASS_DATA, call->in_gradient[0].data, call->out_gradient.data);
+    cd_conv_shape conv = shape_of(device->capacity.graph, call->node, device->convolutions->shape);
+    cd_tensor from = call->out_gradient, to = call->in_gradient[0];
+    if (suits_winograd(&conv)) {
+        device->kernels->winograd_gradient(device, call, device->workspace);
+        if (to.data)
+            device->kernels->winograd(device, &(cd_winograd_pass){from, to, call->weight, true},
+                                      device->workspace);
+    } else {
+        run_pass(device, call, CD_PASS_WEIGHTS, call->in[0].data, from.data);
+        if (to.data)
+            run_pass(device, call, CD_PASS_DATA, to.data, from.data);
+    }
 }

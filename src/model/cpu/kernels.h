@@ -36,10 +36,12 @@ enum { CD_MASK_SCRATCH = 1 + 2 + 4 };
 /* The side of a patch's outputs, and the patches that a thread takes together. */
 enum { CD_WINOGRAD_SIDE = 4, CD_WINOGRAD_GROUP = 18 };
 
-static inline int cd_winograd_patches(cd_tensor in)
-{
-    return cp_divide_up(in.height, CD_WINOGRAD_SIDE) * cp_divide_up(in.width, CD_WINOGRAD_SIDE);
-}
+/* A 3x3 convolution at a stride of 1, without a bias. Backward, it takes gradients from outputs to inputs. */
+typedef struct {
+    cd_tensor in, out;
+    const float *weight;
+    bool backward;
+} cd_winograd_pass;
 
 typedef struct {
     size_t filters, per_thread; /* floats */
@@ -61,8 +63,10 @@ struct cd_cpu_kernels {
     /* At a stride of 1, as [channels / 8, kernel, kernel, 8]. */
     void (*depthwise_gradient)(cd_device *device, const cd_call *call, float *packed);
 
-    /* The forward pass of a 3x3 convolution, at a stride of 1 and without a bias. */
-    void (*winograd)(const cd_device *device, const cd_call *call, float *scratch);
+    void (*winograd)(const cd_device *device, const cd_winograd_pass *pass, float *scratch);
+
+    /* Adds to the gradient of such a convolution's filters. */
+    void (*winograd_gradient)(const cd_device *device, const cd_call *call, float *scratch);
 
     /* The sum of the `top_k` largest IoUs with a box. */
     float (*best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);

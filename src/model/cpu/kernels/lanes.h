@@ -106,7 +106,8 @@ operation KERNEL(norm_forward), KERNEL(norm_backward), KERNEL(attention_forward)
     KERNEL(concat_forward), KERNEL(concat_backward), KERNEL(max_pool_forward), KERNEL(max_pool_backward),
     KERNEL(enlarge_forward), KERNEL(enlarge_backward);
 void KERNEL(depthwise_gradient)(cd_device *device, const cd_call *call, float *packed);
-void KERNEL(winograd)(const cd_device *device, const cd_call *call, float *scratch);
+void KERNEL(winograd)(const cd_device *device, const cd_winograd_pass *pass, float *scratch);
+void KERNEL(winograd_gradient)(const cd_device *device, const cd_call *call, float *scratch);
 void KERNEL(add)(cd_device *device, cd_tensor to, cd_tensor from);
 void KERNEL(update)(cd_device *device, const cd_weights *weights, const cd_update *update);
 float KERNEL(best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);

@@ -15,6 +15,7 @@ const cd_cpu_kernels KERNEL(kernels) = {
                  [CD_OP_ATTENTION] = KERNEL(attention_backward)},
     .depthwise_gradient = KERNEL(depthwise_gradient),
     .winograd = KERNEL(winograd),
+    .winograd_gradient = KERNEL(winograd_gradient),
     .add = KERNEL(add),
     .update = KERNEL(update),
     .best_overlaps = KERNEL(best_overlaps),

@@ -47,17 +47,20 @@ static inline void transform_products(const lanes *m, ptrdiff_t in, lanes *y, pt
 }
 
 /* As [position, pair of output blocks, input channel, 2]. */
-static void transform_filters(const cd_call *call, int block, ptrdiff_t inputs, ptrdiff_t pairs,
+static void transform_filters(const cd_winograd_pass *pass, int block, ptrdiff_t inputs, ptrdiff_t pairs,
                               lanes *filters)
 {
     for (ptrdiff_t i = 0; i < inputs; i++) {
         lanes taps[9] = {{0}}, rows[3 * PATCH];
         for (int lane = 0;
-             i < call->in[0].channels && lane < CP_MIN(call->out.channels - block * CD_BLOCK, CD_BLOCK);
-             lane++)
+             i < pass->in.channels && lane < CP_MIN(pass->out.channels - block * CD_BLOCK, CD_BLOCK);
+             lane++) {
+            ptrdiff_t o = block * CD_BLOCK + lane;
+            const float *filter =
+                pass->weight + 9 * (pass->backward ? i * pass->out.channels + o : o * pass->in.channels + i);
             for (int tap = 0; tap < 9; tap++)
-                taps[tap][lane] =
-                    call->weight[((ptrdiff_t)(block * CD_BLOCK + lane) * call->in[0].channels + i) * 9 + tap];
+                taps[pass->backward ? 8 - tap : tap][lane] = filter[tap];
+        }
         for (ptrdiff_t y = 0; y < 3; y++)
             transform_taps(taps + 3 * y, 1, rows + PATCH * y, 1);
         ptrdiff_t position = pairs * inputs * 2;
@@ -67,23 +70,31 @@ static void transform_filters(const cd_call *call, int block, ptrdiff_t inputs, 
     }
 }
 
+typedef struct {
+    const lanes *corner;
+    ptrdiff_t width;
+} square;
+
+/* In place, or copied to `padded` with zeros where it leaves the map. */
+static inline square square_at(cd_tensor map, int plane, int left, int top, int side, lanes *padded)
+{
+    const lanes *from = plane_of(map, plane);
+    ptrdiff_t width = map.width;
+    if (left >= 0 && top >= 0 && left + side <= map.width && top + side <= map.height)
+        return (square){from + top * width + left, width};
+    for (int i = 0; i < side * side; i++) {
+        int x = left + i % side, y = top + i / side;
+        padded[i] = x >= 0 && y >= 0 && x < map.width && y < map.height ? from[y * width + x] : (lanes){0};
+    }
+    return (square){padded, side};
+}
+
 static void transform_patch(cd_tensor in, int plane, int left, int top, lanes *to, ptrdiff_t position)
 {
-    const lanes *from = plane_of(in, plane);
     lanes padded[POSITIONS], rows[POSITIONS];
-    ptrdiff_t width = in.width;
-    if (left >= 0 && top >= 0 && left + PATCH <= in.width && top + PATCH <= in.height) {
-        from += top * width + left;
-    } else {
-        for (int i = 0; i < POSITIONS; i++) {
-            int x = left + i % PATCH, y = top + i / PATCH;
-            padded[i] = x >= 0 && y >= 0 && x < in.width && y < in.height ? from[y * width + x] : (lanes){0};
-        }
-        from = padded;
-        width = PATCH;
-    }
+    square from = square_at(in, plane, left, top, PATCH, padded);
     for (ptrdiff_t y = 0; y < PATCH; y++)
-        transform_inputs(from + y * width, 1, rows + y * PATCH, 1);
+        transform_inputs(from.corner + y * from.width, 1, rows + y * PATCH, 1);
     for (ptrdiff_t x = 0; x < PATCH; x++)
         transform_inputs(rows + x, PATCH, to + x * position, PATCH * position);
 }
@@ -122,43 +133,188 @@ static void multiply(const lanes *filters, const float *patches, ptrdiff_t block
     }
 }
 
-/* `patches` is [position, block, GROUP], and the products follow it in the same layout. */
-static void convolve_group(const cd_call *call, int image, int first, const lanes *filters, lanes *patches)
+/* Patches are numbered through the batch. */
+typedef struct {
+    int image, left, top;
+} patch_place;
+
+static int patch_count(cd_tensor map)
 {
-    cd_tensor in = call->in[0], out = call->out;
-    int across = cp_divide_up(in.width, SIDE), last = cd_winograd_patches(in) - 1,
-        in_blocks = cd_blocks(in.channels), out_blocks = cd_blocks(out.channels);
-    ptrdiff_t pairs = cp_divide_up(out_blocks, 2), in_position = in_blocks * GROUP,
-              out_position = 2 * pairs * GROUP;
+    return map.batch * cp_divide_up(map.height, SIDE) * cp_divide_up(map.width, SIDE);
+}
+
+static patch_place place_of(cd_tensor map, int number)
+{
+    int across = cp_divide_up(map.width, SIDE), down = cp_divide_up(map.height, SIDE), row = number / across;
+    return (patch_place){row / down, number % across * SIDE, row % down * SIDE};
+}
+
+/* As [position, block, GROUP]. The last patch fills a short group. */
+static void transform_group(cd_tensor in, int first, lanes *patches)
+{
+    int blocks = cd_blocks(in.channels), last = patch_count(in) - 1;
+    patch_place places[GROUP];
+    for (int t = 0; t < GROUP; t++)
+        places[t] = place_of(in, CP_MIN(first + t, last));
+    for (int block = 0; block < blocks; block++)
+        for (int t = 0; t < GROUP; t++)
+            transform_patch(in, places[t].image * blocks + block, places[t].left - 1, places[t].top - 1,
+                            patches++, (ptrdiff_t)blocks * GROUP);
+}
+
+static ptrdiff_t pairs_of(cd_tensor out)
+{
+    return cp_divide_up(cd_blocks(out.channels), 2);
+}
+
+/* The products follow the patches, in the same layout. */
+static void convolve_group(cd_tensor in, cd_tensor out, int first, const lanes *filters, lanes *patches)
+{
+    ptrdiff_t in_blocks = cd_blocks(in.channels), pairs = pairs_of(out), in_position = in_blocks * GROUP;
     lanes *products = patches + POSITIONS * in_position;
-    for (int block = 0; block < in_blocks; block++) {
-        for (int t = 0; t < GROUP; t++) {
-            int number = CP_MIN(first + t, last);
-            transform_patch(in, image * in_blocks + block, number % across * SIDE - 1,
-                            number / across * SIDE - 1, patches + block * GROUP + t, in_position);
-        }
-    }
+    transform_group(in, first, patches);
     for (ptrdiff_t pair = 0; pair < POSITIONS * pairs; pair++)
         for (int t = 0; t < GROUP; t += AT_ONCE)
             multiply(filters + pair * in_blocks * CD_BLOCK * 2,
                      (const float *)(patches + pair / pairs * in_position + t), in_blocks,
                      products + pair * 2 * GROUP + t);
-    for (int block = 0; block < out_blocks; block++)
-        for (int number = first; number < first + GROUP && number <= last; number++)
-            store_patch(products + block * GROUP + number - first, out_position, out,
-                        image * out_blocks + block, number % across * SIDE, number / across * SIDE);
+    for (int block = 0, blocks = cd_blocks(out.channels); block < blocks; block++, products += GROUP) {
+        for (int t = 0; t < CP_MIN(GROUP, patch_count(out) - first); t++) {
+            patch_place place = place_of(out, first + t);
+            store_patch(products + t, 2 * pairs * GROUP, out, place.image * blocks + block, place.left,
+                        place.top);
+        }
+    }
 }
 
-void KERNEL(winograd)(const cd_device *device, const cd_call *call, float *scratch)
+void KERNEL(winograd)(const cd_device *device, const cd_winograd_pass *pass, float *scratch)
 {
-    cd_winograd_room room = cd_winograd_room_for(call->in[0].channels, call->out.channels);
-    int pairs = cp_divide_up(cd_blocks(call->out.channels), 2),
-        groups = cp_divide_up(cd_winograd_patches(call->in[0]), GROUP);
+    cd_winograd_room room = cd_winograd_room_for(pass->in.channels, pass->out.channels);
+    ptrdiff_t pairs = pairs_of(pass->out);
     PARALLEL_FOR(device)
     for (int block = 0; block < 2 * pairs; block++)
-        transform_filters(call, block, cd_blocks(call->in[0].channels) * CD_BLOCK, pairs, (lanes *)scratch);
+        transform_filters(pass, block, cd_blocks(pass->in.channels) * CD_BLOCK, pairs, (lanes *)scratch);
     PARALLEL_FOR(device)
-    for (int group = 0; group < call->out.batch * groups; group++)
-        convolve_group(call, group / groups, group % groups * GROUP, (lanes *)scratch,
+    for (int first = 0; first < patch_count(pass->in); first += GROUP)
+        convolve_group(pass->in, pass->out, first, (lanes *)scratch,
                        (lanes *)(scratch + room.filters + (size_t)omp_get_thread_num() * room.per_thread));
+}
+
+/* ---- The filters' gradient. Its transforms are the transposes of those above. ---- */
+
+static inline void spread_outputs(const lanes *y, ptrdiff_t in, lanes *m, ptrdiff_t out)
+{
+    lanes even = y[0] + y[2 * in], odd = y[in] + y[3 * in], far_even = y[0] + 4 * y[2 * in],
+          far_odd = 2 * y[in] + 8 * y[3 * in];
+    m[0] = y[0];
+    m[out] = even + odd;
+    m[2 * out] = even - odd;
+    m[3 * out] = far_even + far_odd;
+    m[4 * out] = far_even - far_odd;
+    m[5 * out] = y[3 * in];
+}
+
+static inline void gather_taps(const lanes *u, ptrdiff_t in, lanes *g, ptrdiff_t out)
+{
+    lanes sum = (u[in] + u[2 * in]) * (-1.0F / 6), far_sum = u[3 * in] + u[4 * in];
+    g[0] = u[0] * 0.25F + sum + far_sum * (1.0F / 24);
+    g[out] = (u[2 * in] - u[in]) * (1.0F / 6) + (u[3 * in] - u[4 * in]) * (1.0F / 12);
+    g[2 * out] = sum + far_sum * (1.0F / 6) + u[5 * in];
+}
+
+static void spread_patch(cd_tensor gradient, int plane, int left, int top, lanes *to, ptrdiff_t position)
+{
+    lanes padded[SIDE * SIDE], rows[SIDE * PATCH];
+    square from = square_at(gradient, plane, left, top, SIDE, padded);
+    for (ptrdiff_t y = 0; y < SIDE; y++)
+        spread_outputs(from.corner + y * from.width, 1, rows + y * PATCH, 1);
+    for (ptrdiff_t x = 0; x < PATCH; x++)
+        spread_outputs(rows + x, PATCH, to + x * position, PATCH * position);
+}
+
+/* Into the products' layout. Zeros fill a short group, and the odd block of the last pair. */
+static void spread_group(cd_tensor gradient, int first, lanes *products)
+{
+    int blocks = cd_blocks(gradient.channels);
+    ptrdiff_t pairs = pairs_of(gradient), position = 2 * pairs * GROUP;
+    for (int block = 0; block < 2 * pairs; block++) {
+        for (int number = first; number < first + GROUP; number++, products++) {
+            patch_place place = place_of(gradient, number);
+            if (block < blocks && place.image < gradient.batch)
+                spread_patch(gradient, place.image * blocks + block, place.left, place.top, products,
+                             position);
+            else
+                for (ptrdiff_t i = 0; i < POSITIONS; i++)
+                    products[i * position] = (lanes){0};
+        }
+    }
+}
+
+/* Half a block of inputs by two blocks of outputs, over `groups` that lie `apart` floats from each other. */
+static void accumulate(const float *patches, const lanes *products, int groups, size_t apart, lanes *sums)
+{
+    lanes held[CD_BLOCK];
+#pragma GCC unroll 8
+    for (int i = 0; i < CD_BLOCK; i++)
+        held[i] = sums[i];
+    for (int group = 0; group < groups; group++, patches += apart, products += apart / CD_BLOCK) {
+        for (int t = 0; t < GROUP; t++) {
+#pragma GCC unroll 8
+            for (int i = 0; i < CD_BLOCK; i++)
+                held[i] += patches[t * CD_BLOCK + i / 2] * products[i % 2 * GROUP + t];
+        }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < CD_BLOCK; i++)
+        sums[i] = held[i];
+}
+
+static void add_filter_gradients(const cd_call *call, int block, const lanes *sums)
+{
+    ptrdiff_t channels = call->in[0].channels, inputs = cd_blocks(call->in[0].channels) * CD_BLOCK,
+              position = pairs_of(call->out_gradient) * inputs * 2;
+    for (ptrdiff_t i = 0; i < channels; i++) {
+        lanes rows[3 * PATCH], taps[9];
+        for (ptrdiff_t x = 0; x < PATCH; x++)
+            gather_taps(sums + x * position + (block / 2 * inputs + i) * 2 + block % 2, PATCH * position,
+                        rows + x, PATCH);
+        for (ptrdiff_t y = 0; y < 3; y++)
+            gather_taps(rows + PATCH * y, 1, taps + 3 * y, 1);
+        for (int lane = 0; lane < CP_MIN(call->out_gradient.channels - block * CD_BLOCK, CD_BLOCK); lane++)
+            for (int tap = 0; tap < 9; tap++)
+                call->weight_gradient[((block * CD_BLOCK + lane) * channels + i) * 9 + tap] +=
+                    taps[tap][lane];
+    }
+}
+
+/* Threads transform a group each, and then share the positions, so they need only one copy of the sums. */
+void KERNEL(winograd_gradient)(const cd_device *device, const cd_call *call, float *scratch)
+{
+    cd_tensor in = call->in[0], gradient = call->out_gradient;
+    cd_winograd_room room = cd_winograd_room_for(in.channels, gradient.channels);
+    ptrdiff_t inputs = cd_blocks(in.channels) * CD_BLOCK, pairs = pairs_of(gradient);
+    lanes *sums = (lanes *)scratch;
+    float *patches = scratch + room.filters, *products = patches + POSITIONS * inputs * GROUP;
+    for (int first = 0, threads = device->capacity.threads; first < patch_count(in);
+         first += threads * GROUP) {
+        int groups = CP_MIN(threads, cp_divide_up(patch_count(in) - first, GROUP));
+        PARALLEL_FOR(device)
+        for (int group = 0; group < groups; group++) {
+            size_t own = (size_t)group * room.per_thread;
+            transform_group(in, first + group * GROUP, (lanes *)(patches + own));
+            spread_group(gradient, first + group * GROUP, (lanes *)(products + own));
+        }
+        PARALLEL_FOR(device)
+        for (ptrdiff_t pair = 0; pair < POSITIONS * pairs; pair++) {
+            if (!first)
+                memset(sums + pair * inputs * 2, 0, (size_t)inputs * 2 * sizeof *sums);
+            for (ptrdiff_t i = 0; i < inputs; i += CD_BLOCK / 2)
+                accumulate(patches + (pair / pairs * inputs + i - i % CD_BLOCK) * GROUP + i % CD_BLOCK,
+                           (lanes *)products + pair * 2 * GROUP, groups, room.per_thread,
+                           sums + (pair * inputs + i) * 2);
+        }
+    }
+    PARALLEL_FOR(device)
+    for (int block = 0; block < cd_blocks(gradient.channels); block++)
+        add_filter_gradients(call, block, sums);
 }
