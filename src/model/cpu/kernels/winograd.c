@@ -13,27 +13,37 @@ enum {
     AT_ONCE = 6
 };
 
+/* The polynomials are evaluated at 0, ±NEAR, ±FAR and infinity. These round half as much as the usual ±1
+ * and ±2, which the deep models show in their losses, and their powers are exact. */
+#define NEAR 0.625F
+#define FAR 1.5F
+#define NEAR2 (NEAR * NEAR)
+#define FAR2 (FAR * FAR)
+#define ZERO_WEIGHT (1 / (NEAR2 * FAR2))
+#define NEAR_WEIGHT (1 / (2 * NEAR2 * (NEAR2 - FAR2)))
+#define FAR_WEIGHT (1 / (2 * FAR2 * (FAR2 - NEAR2)))
+
 static inline void transform_taps(const lanes *g, ptrdiff_t in, lanes *u, ptrdiff_t out)
 {
-    lanes ends = g[0] + g[2 * in], weighted = g[0] * (1.0F / 24) + g[2 * in] * (1.0F / 6);
-    u[0] = g[0] * 0.25F;
-    u[out] = (ends + g[in]) * (-1.0F / 6);
-    u[2 * out] = (ends - g[in]) * (-1.0F / 6);
-    u[3 * out] = weighted + g[in] * (1.0F / 12);
-    u[4 * out] = weighted - g[in] * (1.0F / 12);
+    lanes even = NEAR_WEIGHT * (g[0] + NEAR2 * g[2 * in]), far_even = FAR_WEIGHT * (g[0] + FAR2 * g[2 * in]);
+    u[0] = ZERO_WEIGHT * g[0];
+    u[out] = even + NEAR_WEIGHT * NEAR * g[in];
+    u[2 * out] = even - NEAR_WEIGHT * NEAR * g[in];
+    u[3 * out] = far_even + FAR_WEIGHT * FAR * g[in];
+    u[4 * out] = far_even - FAR_WEIGHT * FAR * g[in];
     u[5 * out] = g[2 * in];
 }
 
 static inline void transform_inputs(const lanes *d, ptrdiff_t in, lanes *v, ptrdiff_t out)
 {
-    lanes even = d[4 * in] - 4 * d[2 * in], odd = d[3 * in] - 4 * d[in], far_even = d[4 * in] - d[2 * in],
-          far_odd = 2 * (d[3 * in] - d[in]);
-    v[0] = 4 * d[0] - 5 * d[2 * in] + d[4 * in];
-    v[out] = even + odd;
-    v[2 * out] = even - odd;
-    v[3 * out] = far_even + far_odd;
-    v[4 * out] = far_even - far_odd;
-    v[5 * out] = 4 * d[in] - 5 * d[3 * in] + d[5 * in];
+    lanes even = d[4 * in] - FAR2 * d[2 * in], odd = d[3 * in] - FAR2 * d[in],
+          far_even = d[4 * in] - NEAR2 * d[2 * in], far_odd = d[3 * in] - NEAR2 * d[in];
+    v[0] = even - NEAR2 * (d[2 * in] - FAR2 * d[0]);
+    v[out] = even + NEAR * odd;
+    v[2 * out] = even - NEAR * odd;
+    v[3 * out] = far_even + FAR * far_odd;
+    v[4 * out] = far_even - FAR * far_odd;
+    v[5 * out] = d[5 * in] - FAR2 * d[3 * in] - NEAR2 * odd;
 }
 
 static inline void transform_products(const lanes *m, ptrdiff_t in, lanes *y, ptrdiff_t out)
@@ -41,9 +51,9 @@ static inline void transform_products(const lanes *m, ptrdiff_t in, lanes *y, pt
     lanes sum = m[in] + m[2 * in], difference = m[in] - m[2 * in], far_sum = m[3 * in] + m[4 * in],
           far_difference = m[3 * in] - m[4 * in];
     y[0] = m[0] + sum + far_sum;
-    y[out] = difference + 2 * far_difference;
-    y[2 * out] = sum + 4 * far_sum;
-    y[3 * out] = difference + 8 * far_difference + m[5 * in];
+    y[out] = NEAR * difference + FAR * far_difference;
+    y[2 * out] = NEAR2 * sum + FAR2 * far_sum;
+    y[3 * out] = m[5 * in] + NEAR2 * NEAR * difference + FAR2 * FAR * far_difference;
 }
 
 /* As [position, pair of output blocks, input channel, 2]. */
@@ -204,22 +214,22 @@ void KERNEL(winograd)(const cd_device *device, const cd_winograd_pass *pass, flo
 
 static inline void spread_outputs(const lanes *y, ptrdiff_t in, lanes *m, ptrdiff_t out)
 {
-    lanes even = y[0] + y[2 * in], odd = y[in] + y[3 * in], far_even = y[0] + 4 * y[2 * in],
-          far_odd = 2 * y[in] + 8 * y[3 * in];
+    lanes even = y[0] + NEAR2 * y[2 * in], odd = y[in] + NEAR2 * y[3 * in],
+          far_even = y[0] + FAR2 * y[2 * in], far_odd = y[in] + FAR2 * y[3 * in];
     m[0] = y[0];
-    m[out] = even + odd;
-    m[2 * out] = even - odd;
-    m[3 * out] = far_even + far_odd;
-    m[4 * out] = far_even - far_odd;
+    m[out] = even + NEAR * odd;
+    m[2 * out] = even - NEAR * odd;
+    m[3 * out] = far_even + FAR * far_odd;
+    m[4 * out] = far_even - FAR * far_odd;
     m[5 * out] = y[3 * in];
 }
 
 static inline void gather_taps(const lanes *u, ptrdiff_t in, lanes *g, ptrdiff_t out)
 {
-    lanes sum = (u[in] + u[2 * in]) * (-1.0F / 6), far_sum = u[3 * in] + u[4 * in];
-    g[0] = u[0] * 0.25F + sum + far_sum * (1.0F / 24);
-    g[out] = (u[2 * in] - u[in]) * (1.0F / 6) + (u[3 * in] - u[4 * in]) * (1.0F / 12);
-    g[2 * out] = sum + far_sum * (1.0F / 6) + u[5 * in];
+    lanes sum = NEAR_WEIGHT * (u[in] + u[2 * in]), far_sum = FAR_WEIGHT * (u[3 * in] + u[4 * in]);
+    g[0] = ZERO_WEIGHT * u[0] + sum + far_sum;
+    g[out] = NEAR_WEIGHT * NEAR * (u[in] - u[2 * in]) + FAR_WEIGHT * FAR * (u[3 * in] - u[4 * in]);
+    g[2 * out] = u[5 * in] + NEAR2 * sum + FAR2 * far_sum;
 }
 
 static void spread_patch(cd_tensor gradient, int plane, int left, int top, lanes *to, ptrdiff_t position)
