@@ -65,6 +65,7 @@ typedef struct {
     cd_outputs outputs;
     size_t group_ends[CD_GROUPS]; /* in floats */
     bool fine_masks;              /* its mask features are at half the finest stride */
+    bool deep;                    /* batch statistics magnify its rounding errors many times */
     bool failed;
 } cd_graph;
 

@@ -308,6 +308,7 @@ cp_status cd_build_rtmdet(cd_graph *graph, const cd_model *model, int classes, c
 {
     builder b = {graph, model, false};
     int details, levels[CD_LEVELS];
+    graph->deep = model->depth >= 1;
     backbone(&b, cd_graph_add_value(graph, 3, 1), &details, levels);
     neck(&b, levels);
     b.in_head = true;

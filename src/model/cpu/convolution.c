@@ -65,6 +65,12 @@ static bool suits_winograd(const cd_conv_shape *shape)
            (int64_t)shape->batch * shape->height * shape->width >= 1024;
 }
 
+/* The method rounds more than oneDNN's does, which would show in a deep model's losses. */
+static bool forward_by_winograd(const cd_graph *graph, const cd_conv_shape *shape, bool training)
+{
+    return suits_winograd(shape) && !(training && graph->deep);
+}
+
 static size_t winograd_bytes(const cd_conv_shape *shape, int threads)
 {
     cd_winograd_room forward = cd_winograd_room_for(shape->inputs, shape->outputs),
@@ -172,13 +178,13 @@ void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training)
         if (graph->nodes[node].op != CD_OP_CONV)
             continue;
         cd_conv_shape conv = shape_of(graph, &graph->nodes[node], shape);
-        if (suits_winograd(&conv))
+        if (forward_by_winograd(graph, &conv, training))
             continue;
+        cd_pass end = !training || suits_winograd(&conv) ? CD_PASS_DATA
+                      : conv.depthwise                   ? CD_PASS_WEIGHTS
+                                                         : CD_PASSES;
         dnnl_primitive_desc_t descriptions[CD_PASSES] = {0};
-        for (cd_pass pass = 0; pass < (!training        ? CD_PASS_DATA
-                                       : conv.depthwise ? CD_PASS_WEIGHTS
-                                                        : CD_PASSES);
-             pass++)
+        for (cd_pass pass = 0; pass < end; pass++)
             if (device->failure.status == CP_OK &&
                 check(device, cd_describe_convolution(convolutions->engine, &conv, pass, descriptions[0],
                                                       &descriptions[pass])))
@@ -252,7 +258,7 @@ static void run_pass(cd_device *device, const cd_call *call, cd_pass pass, float
 void cd_conv_forward(cd_device *device, const cd_call *call)
 {
     cd_conv_shape conv = shape_of(device->capacity.graph, call->node, device->convolutions->shape);
-    if (suits_winograd(&conv))
+    if (forward_by_winograd(device->capacity.graph, &conv, call->training))
         device->kernels->winograd(device, &(cd_winograd_pass){call->in[0], call->out, call->weight, false},
                                   device->workspace);
     else
