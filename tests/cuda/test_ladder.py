@@ -34,13 +34,17 @@ class Ladder(StandInTest):
         name, flags = "recompute all, micro-batches of 1", ("--precision", "float32", "--lr", 0)
         self.assertIn(name, self.train(*flags, "--device-memory", self.needs(*flags)[name], steps=2).stderr)
         self.assertEqual(self.seen["graphs_instantiated"], 2)  # one is the report's
-        self.train(
-            "--device", "cpu", "--lr", 0, "--memory-budget", self.budget_for(name), folder="cpu", steps=2
-        )
-        self.assert_same_steps(self.log(), self.log("cpu"), 1e-3)
+        self.assert_same_steps(self.log(), self.cpu_log_on(name), 1e-3)
 
-    def budget_for(self, name):
-        return next(r["planned_bytes"] for r in self.plan("--device", "cpu")["rungs"] if r["name"] == name)
+    def cpu_log_on(self, name):
+        """Each run measures its process in steps of 4 MiB, and these small rungs lie closer than that."""
+        planned = next(r["planned_bytes"] for r in self.plan("--device", "cpu")["rungs"] if r["name"] == name)
+        for attempt, shift in enumerate((0, 4, -4) * 3):
+            flags = ("--device", "cpu", "--lr", 0, "--memory-budget", planned + (shift << 20))
+            done = self.train(*flags, folder=f"cpu{attempt}", steps=2, status=(0, 1))
+            if done.returncode == 0 and name in done.stderr:
+                return self.log(f"cpu{attempt}")
+        return self.fail(f"no budget near the plan's led to {name}: {done.stderr}")
 
     @needs_mpi
     def test_two_ranks_take_the_step_of_one_process(self):

@@ -312,13 +312,16 @@ class Model(PeerTest):
         moved = self.masks_with(center_masks=True)[1]
         self.assertLess((moved[:, 1:, 1:] != stock[:, :-1, :-1]).sum(), 1e-3 * stock.sum())
         rows, columns = np.ogrid[: stock.shape[1], : stock.shape[2]]
-        inside = [
-            (abs(columns + 0.5 - x - w / 2) < w / 2 + 4) & (abs(rows + 0.5 - y - h / 2) < h / 2 + 4)
-            for x, y, w, h in boxes
-        ]
-        expected = stock & np.stack(inside)
+        beyond = np.stack(
+            [
+                np.maximum(abs(columns + 0.5 - x - w / 2) - w / 2, abs(rows + 0.5 - y - h / 2) - h / 2) - 4
+                for x, y, w, h in boxes
+            ]
+        )
+        expected = stock & (beyond < 0)
         self.assertLess(expected.sum(), stock.sum())
-        np.testing.assert_array_equal(self.masks_with(crop_masks=True)[1], expected)
+        known = abs(beyond) > 1e-3  # boxes are written to three places, which hides the side of a tie
+        np.testing.assert_array_equal(self.masks_with(crop_masks=True)[1][known], expected[known])
 
     def test_tiles_score_as_the_whole_image_does(self):
         path = self.synth(2, 150, "700x500", "large")
