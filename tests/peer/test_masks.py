@@ -15,16 +15,17 @@ class Masks(PeerTest):
         rows = {coco.dataset["annotations"][at]["id"]: row for row, at in enumerate(full["annotation_index"])}
         crowds = np.zeros((image["height"], image["width"]), np.uint8)
         for annotation in coco.imgToAnns[image["id"]]:
-            mask = np.ascontiguousarray(mask_of(coco, annotation))
+            mask = cv2.transpose(mask_of(coco, annotation).T)  # into row order, faster than NumPy does it
             if annotation["iscrowd"]:
                 crowds |= mask
             elif mask.any():
                 row = rows.pop(annotation["id"])
                 self.assertTrue(np.array_equal(full["masks"][row], mask), annotation["id"])
                 self.assertTrue(np.array_equal(batches[4]["masks"][row], mask[2::4, 2::4]), annotation["id"])
-                moments = cv2.moments(mask)
+                x, y, width, height = cv2.boundingRect(mask)
+                moments = cv2.moments(mask[y : y + height, x : x + width])
                 self.assertEqual(batches[4]["areas"][row], moments["m00"])
-                center = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
+                center = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + (x + 0.5, y + 0.5)
                 self.assert_close(batches[4]["centers"][row], center, 1e-3)
         self.assertFalse(full["has_mask"][list(rows.values())].any())  # flat polygons keep their boxes
         self.assertTrue(np.array_equal(full["ignore"][0], crowds))
