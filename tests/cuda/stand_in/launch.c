@@ -28,7 +28,7 @@ static bool fits(dim3 size, unsigned max_x, unsigned max_y, unsigned max_z)
     return size.x && size.y && size.z && size.x <= max_x && size.y <= max_y && size.z <= max_z;
 }
 
-/* Numbers can look like addresses, so this accepts only what AddressSanitizer knows to be live. */
+/* Numbers and padding can look like addresses, so this accepts only what AddressSanitizer knows as live. */
 static bool is_on_heap_or_stack(const char *address)
 {
     if (!asan_locate || (uintptr_t)address >> 32 == 0 || (uintptr_t)address >> 48)
@@ -36,7 +36,7 @@ static bool is_on_heap_or_stack(const char *address)
     void *region = NULL;
     size_t size = 0;
     const char *kind = asan_locate(address, NULL, 0, &region, &size);
-    return !strcmp(kind, "stack") || (!strcmp(kind, "heap") && (uintptr_t)address - (uintptr_t)region < size);
+    return (!strcmp(kind, "stack") || !strcmp(kind, "heap")) && (uintptr_t)address - (uintptr_t)region < size;
 }
 
 static bool card_can_reach(const char *address, bool surely_pointer)
