@@ -1,12 +1,12 @@
 #include "base/cpu.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "base/system_limits.h"
 
 unsigned cp_cpu_features(void)
 {
@@ -18,26 +18,14 @@ unsigned cp_cpu_features(void)
     return 0;
 }
 
-/* 0 if there is no quota. */
-static long quota_cores(void)
+int cp_cpu_quota(void)
 {
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file)
-        return 0;
-    char line[64], *rest;
-    long cores = 0;
-    if (fgets(line, sizeof line, file)) {
-        long quota = strtol(line, &rest, 10), period = strtol(rest, NULL, 10);
-        if (quota > 0 && period > 0)
-            cores = (quota + period - 1) / period;
-    }
-    fclose(file);
-    return cores;
+    return cp_system_cpu_quota("");
 }
 
 int cp_cpu_count(void)
 {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN), quota = quota_cores();
+    long cores = sysconf(_SC_NPROCESSORS_ONLN), quota = cp_cpu_quota();
 #ifdef __linux__
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)

@@ -13,7 +13,10 @@ enum { CP_CPU_AVX2 = 1 };
 /* The CP_CPU_ flags of this processor; none if COCOPREP_NO_SIMD is set in the environment. */
 unsigned cp_cpu_features(void);
 
-/* The cores that this process may use, by its affinity and its container's quota. */
+/* The cores that this process's cgroups allow to all who share them, rounded up; 0 if there is no quota. */
+int cp_cpu_quota(void);
+
+/* The cores that this process may use, by its affinity and that quota. */
 int cp_cpu_count(void);
 
 /* Monotonic. */

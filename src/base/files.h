@@ -45,11 +45,27 @@ ssize_t cp_read_bytes(int descriptor, void *bytes, size_t length, off_t offset);
 
 cp_status cp_read_file(const char *path, size_t limit, cp_buffer *content, cp_error *error);
 
-/* A file that appears under its name only once it is complete. */
+/* ---- output.c ---- */
+
+/* What a user may still write to the disk that holds `folder`, or will hold it. SIZE_MAX if it does not say.
+ */
+size_t cp_disk_free_bytes(const char *folder);
+
+/* Fails if `output` is the file `input`, under any name or link. An output that is a folder counts as
+ * replaced whole, so it must not hold the input, or a link on the way to it. Either path may be NULL. */
+cp_status cp_protect_input(const char *output, const char *input, cp_error *error);
+
+/* Waits until a file's content, or a folder's list of names, is on the disk. A failure sets errno. */
+bool cp_sync_path(const char *path);
+
+/* Where cp_staging gathers a set, which it syncs all at once. */
+#define CP_STAGING_FOLDER ".cocoprep-partial"
+
+/* A file that appears under its name only once it is complete and on the disk. */
 typedef struct {
     FILE *file;
     cp_path path, partial; /* no partial name for a device or a pipe, which is written in place */
-    bool durable;          /* set it to have the content on the disk before the file appears */
+    bool durable;          /* it is synced when it is finished; false only within CP_STAGING_FOLDER */
 } cp_output;
 
 cp_status cp_output_open(cp_output *output, const char *path, cp_error *error);

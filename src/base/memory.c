@@ -7,6 +7,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/system_limits.h"
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 enum { GUARD_BYTES = 64 };
@@ -73,30 +75,10 @@ void *cp_carve(cp_carver *carver, size_t count, size_t item_size)
     return piece;
 }
 
-/* The number after `key` at the start of a line, times `unit`; SIZE_MAX if there is none. */
-static size_t read_figure(const char *path, const char *key, size_t unit)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return SIZE_MAX;
-    size_t figure = SIZE_MAX, key_length = strlen(key);
-    char line[256];
-    while (figure == SIZE_MAX && fgets(line, sizeof line, file)) {
-        if (strncmp(line, key, key_length) != 0)
-            continue;
-        char *end;
-        unsigned long long value = strtoull(line + key_length, &end, 10);
-        if (end != line + key_length)
-            figure = cp_size_mul((size_t)CP_MIN(value, SIZE_MAX), unit);
-    }
-    fclose(file);
-    return figure;
-}
-
 size_t cp_peak_resident_bytes(void)
 {
     /* Preferred to getrusage, whose peak on Linux includes that of the program that started this one. */
-    size_t bytes = read_figure("/proc/self/status", "VmHWM:", CP_KIB);
+    size_t bytes = cp_read_figure("/proc/self/status", "VmHWM:", CP_KIB);
     if (bytes != SIZE_MAX)
         return bytes;
     struct rusage usage;
@@ -110,28 +92,13 @@ size_t cp_peak_resident_bytes(void)
 
 size_t cp_resident_bytes(void)
 {
-    size_t bytes = read_figure("/proc/self/status", "VmRSS:", CP_KIB);
+    size_t bytes = cp_read_figure("/proc/self/status", "VmRSS:", CP_KIB);
     return bytes != SIZE_MAX ? bytes : cp_peak_resident_bytes();
-}
-
-/* File pages are left out of what is in use, because the kernel gives them back. */
-static size_t container_room(const char *limit_path, const char *stat_path, const char *used_key)
-{
-    size_t limit = read_figure(limit_path, "", 1), used = read_figure(stat_path, used_key, 1);
-    if (limit == SIZE_MAX || used == SIZE_MAX)
-        return limit;
-    return limit > used ? limit - used : 0;
 }
 
 size_t cp_available_bytes(void)
 {
-    size_t machine = read_figure("/proc/meminfo", "MemAvailable:", CP_KIB);
-    if (machine == SIZE_MAX)
-        machine = cp_size_mul((size_t)sysconf(_SC_PHYS_PAGES) / 2, (size_t)sysconf(_SC_PAGESIZE));
-    size_t v2 = container_room("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon ");
-    size_t v1 = container_room("/sys/fs/cgroup/memory/memory.limit_in_bytes",
-                               "/sys/fs/cgroup/memory/memory.stat", "total_rss ");
-    return CP_MIN(machine, CP_MIN(v1, v2));
+    return cp_system_free_bytes("");
 }
 
 cp_size_text cp_format_size(size_t bytes)

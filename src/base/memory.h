@@ -30,7 +30,7 @@ void *cp_carve(cp_carver *carver, size_t count, size_t item_size);
 size_t cp_resident_bytes(void);
 size_t cp_peak_resident_bytes(void);
 
-/* What this process could still take, from the machine and from its container. */
+/* What this process could still take, from the machine, its cgroups and its ulimits. */
 size_t cp_available_bytes(void);
 
 typedef struct {

@@ -18,8 +18,7 @@ bool cp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
         return false;
-    /* Below 2 MiB, so that no system backs a stack with a huge page that the plan has not counted. */
-    pthread_attr_setstacksize(&attributes, 3 * CP_MIB / 2);
+    pthread_attr_setstacksize(&attributes, CP_STACK_BYTES);
     sigset_t blocked, before;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);
@@ -36,6 +35,13 @@ cp_status cp_progress_report(const cp_progress *progress, const char *what, size
                              cp_error *error)
 {
     if (progress && progress->report && !progress->report(progress->user, what, done, total))
+        return cp_fail(error, CP_STOPPED, "interrupted");
+    return CP_OK;
+}
+
+cp_status cp_progress_poll(const cp_progress *progress, cp_error *error)
+{
+    if (progress && progress->stopped && progress->stopped())
         return cp_fail(error, CP_STOPPED, "interrupted");
     return CP_OK;
 }

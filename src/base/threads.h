@@ -7,6 +7,10 @@
 
 enum { CP_MAX_THREADS = 1024 };
 
+/* Below 2 MiB, so that no system backs a stack with a huge page that the plan has not counted. Little of it
+ * is ever resident, but `ulimit -v` counts it all. */
+enum { CP_STACK_BYTES = 1536 * 1024 };
+
 /* 0 means all cores. */
 int cp_thread_count(int requested);
 
@@ -17,11 +21,15 @@ bool cp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 typedef struct {
     bool (*report)(void *user, const char *what, size_t done, size_t total);
     void *user;
+    bool (*stopped)(void); /* optional; any thread may ask it, between reports */
 } cp_progress;
 
 /* `progress` may be NULL. */
 cp_status cp_progress_report(const cp_progress *progress, const char *what, size_t done, size_t total,
                              cp_error *error);
+
+/* CP_STOPPED if the work is to stop. It is cheap, and any thread may call it. `progress` may be NULL. */
+cp_status cp_progress_poll(const cp_progress *progress, cp_error *error);
 
 typedef struct {
     cp_status (*run)(void *context, size_t task, int thread, cp_error *error);

@@ -83,8 +83,9 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
                              .max_width = format->worst.size.width,
                              .max_instances = format->worst.instances};
 
-    size_t budget =
-        options->memory_budget ? options->memory_budget : cp_size_add(resident, cp_available_bytes());
+    size_t stacks = (size_t)options->threads * CP_STACK_BYTES, available = cp_available_bytes();
+    size_t free_bytes = cp_size_add(resident, available - CP_MIN(stacks, available));
+    size_t budget = options->memory_budget ? options->memory_budget : free_bytes;
     size_t per_batch = cp_batch_buffer_bytes(format),
            per_thread = cp_size_add(cp_workbench_bytes(format), THREAD_ALLOWANCE);
     for (add_up(plan, format->list.bytes, per_batch, per_thread); plan->planned_bytes > budget;
@@ -101,6 +102,8 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
     size_t room = budget - plan->planned_bytes;
     if (!options->memory_budget)
         room /= 4 * (size_t)options->world_size;
+    /* A budget may be more than the job is allowed, and the cache would then fill until the job is killed. */
+    room = CP_MIN(room, free_bytes - CP_MIN(plan->planned_bytes, free_bytes));
     if (options->cache_limit)
         room = CP_MIN(room, options->cache_limit);
     room = room / CP_MIB * CP_MIB;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/staging.h"
+#include "coco/protect.h"
 #include "image/encode.h"
 #include "offline/file_names.h"
 #include "offline/records.h"
@@ -207,7 +208,6 @@ static cp_status open_shard(builder *b, const char *folder, const cp_buffer *hea
     if (failed)
         return cp_fail_memory(error, "the shard");
     CP_TRY(cp_output_open(&b->shard, cp_path_join(folder, CP_SHARD_FILE).text, error));
-    b->shard.durable = true;
     fprintf(b->shard.file, CP_SHARD_STAMP "%016llx%c%c%s%c", (unsigned long long)hash, 0, CP_HEADER_MARK,
             cp_buffer_string(header), 0);
     return CP_OK;
@@ -291,27 +291,24 @@ static cp_status write_set(const cp_dataset *dataset, const cp_build_options *op
     return status;
 }
 
-/* File names may lead anywhere, the output's own folder of images included. */
-static const char *image_within(const cp_dataset *dataset, const char *folder)
+static cp_status protect_dataset(const void *dataset, const char *path, cp_error *error)
 {
-    for (size_t i = 0; i < dataset->usable_count && cp_is_folder(folder); i++)
-        if (cp_path_within(cp_dataset_image_path(dataset, dataset->usable[i]), folder))
-            return cp_dataset_image_path(dataset, dataset->usable[i]);
-    return NULL;
+    return cp_protect_dataset(path, dataset, error);
 }
 
 cp_status cp_build(const cp_dataset *dataset, const cp_build_options *options, cp_build_report *report,
                    cp_error *error)
 {
     *report = (cp_build_report){.source_images = dataset->usable_count};
-    const char *inputs[] = {dataset->path.text,
-                            image_within(dataset, cp_path_join(options->folder, "images").text), NULL};
     cp_staging staging = {.folder = options->folder,
                           .names = (const char *const[]){"images", "report.json",
                                                          options->shards ? CP_SHARD_FILE : "annotations.json",
                                                          NULL},
-                          .inputs = inputs,
-                          .force = options->force};
+                          .inputs = (const char *const[]){options->config_path, NULL},
+                          .force = options->force,
+                          .progress = options->progress,
+                          .protect = protect_dataset,
+                          .protect_user = dataset};
     CP_TRY(cp_staging_open(&staging, error));
     cp_status status = write_set(dataset, options, staging.work.text, report, error);
     if (status == CP_OK && options->strict && report->unfit.length)

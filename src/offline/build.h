@@ -12,6 +12,7 @@ typedef struct {
     cp_size tile;                /* zeros for any size */
     int max_side;                /* 0 to shrink nothing */
     const cp_pipeline *pipeline; /* to bake, or NULL */
+    const char *config_path;     /* its file, which no output may replace */
     int repeat;
     uint64_t seed;
     bool exact, strict;

@@ -227,7 +227,8 @@ cp_status cp_synth(const cp_synth_options *options, cp_error *error)
                        options->width, options->height);
     cp_staging staging = {.folder = options->folder,
                           .names = (const char *const[]){"images", "val.json", "train.json", NULL},
-                          .force = options->force};
+                          .force = options->force,
+                          .progress = options->progress};
     CP_TRY(cp_staging_open(&staging, error));
     picture_job job = {options, cp_path_join(staging.work.text, "images")};
     size_t train = (size_t)options->train_images, all = train + (size_t)options->val_images;

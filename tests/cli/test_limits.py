@@ -109,6 +109,14 @@ class Limits(ToolTest):
         ):
             self.assertIn(limit, self.refuse_config(json.dumps(steps)))
 
+    @without_sanitizers
+    def test_the_cache_keeps_within_ulimit(self):
+        """The 40 images would take 120 MiB."""
+        path = self.synth(40, 1, "1024x1024", "large")
+        for budget in ((), ("--memory-budget", "1G")):
+            words = ("bench", path, "--samples", 2, "--threads", 2, *budget)
+            self.assertLess(self.report(*words, **capped(96 * MIB))["planned_bytes"], 96 * MIB)
+
     @needs_cocodet
     def test_the_header_of_weights(self):
         with open(self.dir / "weights", "wb") as file:

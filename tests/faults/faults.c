@@ -6,6 +6,7 @@
  *   disk:N         the disk is full from file operation N on
  *   delete:N:PATH  PATH is removed before file operation N
  *   list           prints "allocation N" and "operation N" for each that comes by a new chain of calls
+ *   trace          prints "sync INODE" and "rename INODE" for each of those calls
  */
 #include <cJSON.h>
 #include <dirent.h>
@@ -20,6 +21,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -163,6 +165,9 @@ WRAP(int, fclose, (FILE * file))
 
 WRAP(int, fsync, (int descriptor))
 {
+    struct stat status;
+    if (fault_is("trace") && fstat(descriptor, &status) == 0)
+        dprintf(STDERR_FILENO, "sync %ju\n", (uintmax_t)status.st_ino);
     return begin_operation() ? -1 : __real_fsync(descriptor);
 }
 
@@ -173,6 +178,9 @@ WRAP(int, mkdir, (const char *path, mode_t mode))
 
 WRAP(int, rename, (const char *from, const char *to))
 {
+    struct stat status;
+    if (fault_is("trace") && lstat(from, &status) == 0)
+        dprintf(STDERR_FILENO, "rename %ju\n", (uintmax_t)status.st_ino);
     return begin_operation() ? -1 : __real_rename(from, to);
 }
 

@@ -54,6 +54,7 @@ static cp_status build(cli_call *call, const cp_dataset *dataset, cp_error *erro
                                 .max_instances = (size_t)cli_int(call, "--max-instances"),
                                 .max_side = cli_int(call, "--max-side"),
                                 .pipeline = pipeline,
+                                .config_path = cli_text(call, "--config"),
                                 .repeat = cli_int(call, "--repeat"),
                                 .seed = cli_seed(call),
                                 .exact = cli_given(call, "--exact"),

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/safetensors.h"
 #include "common/inputs.h"
+#include "common/protect.h"
 
 static cp_status write_tensors(FILE *file, const cp_batch *batch, uint8_t *dense, cp_error *error)
 {
@@ -51,11 +52,11 @@ static cp_status write_tensors(FILE *file, const cp_batch *batch, uint8_t *dense
 
 static cp_status dump(cli_call *call, const cp_dataset *dataset, cp_loader *loader, cp_error *error)
 {
-    (void)dataset;
+    const char *path = cli_text(call, "--output");
+    CP_TRY(protect_inputs(call, path, dataset, error));
     const cp_batch *batch;
     cp_loader_seek(loader, 0, (uint64_t)cli_int(call, "--skip"));
     CP_TRY(cp_loader_next(loader, &batch, error));
-    const char *path = cli_text(call, "--output");
     cp_output output;
     CP_TRY(cp_output_open(&output, path, error));
     uint8_t *dense = cp_alloc((size_t)batch->mask_width, (size_t)batch->mask_height);

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "coco/overlay.h"
 #include "common/inputs.h"
+#include "common/protect.h"
 #include "image/encode.h"
 
 enum { GAP = 6 };
@@ -101,6 +102,8 @@ static cp_status fill_sheet(cli_call *call, const cp_dataset *dataset, cp_loader
 
 static cp_status draw(cli_call *call, const cp_dataset *dataset, cp_loader *loader, cp_error *error)
 {
+    const char *path = cli_text(call, "--output");
+    CP_TRY(protect_inputs(call, path, dataset, error));
     const cp_memory_plan *plan = cp_loader_plan(loader);
     int samples = cli_int(call, "--samples"), columns = cp_ceil(sqrt(samples)),
         rows = cp_divide_up(samples, columns);
@@ -117,7 +120,7 @@ static cp_status draw(cli_call *call, const cp_dataset *dataset, cp_loader *load
                            ? fill_sheet(call, dataset, loader, &d, &sheet, columns, cell, error)
                            : cp_fail_memory(error, "a mask");
     cp_put_close(&call->json, ']');
-    const char *path = cli_text(call, "--output"), *ending = strrchr(path, '.');
+    const char *ending = strrchr(path, '.');
     bool jpeg = ending && (strcasecmp(ending, ".jpg") == 0 || strcasecmp(ending, ".jpeg") == 0);
     if (status == CP_OK)
         status = jpeg ? cp_write_jpeg(path, &sheet, 90, error) : cp_write_png(path, &sheet, error);

@@ -1,11 +1,17 @@
 #include "common/cli.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "base/cpu.h"
 #include "base/numbers.h"
@@ -30,7 +36,41 @@ static void catch_signals(void)
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    /* A closing terminal and its shell each send a SIGHUP, so a second one must not end the process. */
+    struct sigaction hangup;
+    action.sa_flags = SA_RESTART;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup ignores it */
+        sigaction(SIGHUP, &action, NULL);
     signal(SIGXFSZ, SIG_IGN); /* so that a file-size limit is a write error, like a full disk */
+    signal(SIGPIPE, SIG_IGN); /* the work goes on when its reader, such as `head`, has gone */
+}
+
+/* Otherwise the next file to be opened would take a closed one's number, and our messages with it. */
+static void open_standard_descriptors(void)
+{
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            open("/dev/null", O_RDWR); /* takes the lowest free number */
+}
+
+/* glibc reserves 64 MiB of addresses for each thread's heap, which `ulimit -v` counts and no plan does. */
+static void share_one_heap_under_ulimit(void)
+{
+#ifdef __GLIBC__
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
+/* Text that a closed pipe or terminal refused was not wanted, unlike text that a full disk refused. */
+static bool output_was_lost(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return false;
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    bool reader_left = poll(&output, 1, 0) == 1 && output.revents & (POLLERR | POLLHUP);
+    return !reader_left;
 }
 
 static void clear_status_line(cli_call *call)
@@ -141,6 +181,8 @@ static cp_status run(cli_call *call, const cli_command *const *commands, int arg
 int cli_main(const char *program, const char *summary, const cli_command *const *commands, int argc,
              char **argv)
 {
+    open_standard_descriptors();
+    share_one_heap_under_ulimit();
     if (argc > 1 && strcmp(argv[1], "--version") == 0) {
         printf("%s %s\n", program, cp_version());
         return EXIT_DONE;
@@ -150,7 +192,9 @@ int cli_main(const char *program, const char *summary, const cli_command *const 
         print_overview(argc < 2 ? stderr : stdout, program, summary, commands);
         return argc < 2 ? EXIT_WRONG_CALL : EXIT_DONE;
     }
-    cli_call call = {.program = program, .progress = {show_progress, &call}, .last_progress = cp_seconds()};
+    cli_call call = {.program = program,
+                     .progress = {.report = show_progress, .user = &call, .stopped = cli_interrupted},
+                     .last_progress = cp_seconds()};
     cp_put_open(&call.json, NULL, '{');
     cp_error error = {0};
     cp_status status = run(&call, commands, argc - 1, argv + 1, &error);
@@ -165,7 +209,7 @@ int cli_main(const char *program, const char *summary, const cli_command *const 
     if (has_word(argc, argv, "--json") && (call.json.length || call.json.failed) && !call.silent)
         printf("%s}\n", call.json.failed ? "{\"error\":\"out of memory\"" : call.json.data);
     cp_buffer_free(&call.json);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
+    if (output_was_lost()) {
         cli_note(&call, "%s: error: cannot write to standard output", program);
         return EXIT_FAILED;
     }

@@ -88,7 +88,7 @@ void cli_note(cli_call *call, const char *format, ...) CP_PRINTF(2);
 /* One line that is redrawn in place, on a terminal only. */
 void cli_status_line(cli_call *call, const char *text);
 
-/* Whether SIGINT or SIGTERM has come. A second one ends the process at once. */
+/* Whether SIGINT, SIGTERM or SIGHUP has come. A second SIGINT or SIGTERM ends the process at once. */
 bool cli_interrupted(void);
 
 #endif
