@@ -141,9 +141,10 @@ static void emit_backward(scheduler *s, size_t number)
             backward->in_gradient[i] = node->op == CD_OP_NORM && i
                                            ? backward->out_gradient
                                            : use(s, new_buffer(s, node->inputs[i], false));
+    const cd_instruction emitted = *backward; /* the next instruction may move the list */
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] != 0)
-            gather_gradient(s, node->inputs[i], backward->in_gradient[i]);
+            gather_gradient(s, node->inputs[i], emitted.in_gradient[i]);
 }
 
 static void schedule(scheduler *s, bool training)
