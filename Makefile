@@ -1,6 +1,6 @@
 # make           the libraries and the tools, in build/
 # make deps      installs the system packages that are missing
-# make demo      a tour on a synthetic crowded set, in build/demo/
+# make demo      a tour on a synthetic crowded set, in build/demo/; it fails if its model is poor, and takes SEED=N
 # make test      all tests; SANITIZE=address,undefined or SANITIZE=thread runs them under a sanitizer
 # make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
 # make fuzz      fuzzes each parser for FUZZ_SECONDS; `make test-fuzz` is a short seeded run
@@ -111,7 +111,7 @@ $(BUILD)/tests/model/%: $(BUILD)/obj/tests/model/%.o $(BUILD)/obj/tests/unit/sup
 	$(call say,LD) $(LINK) $^ $(DNNL_LIBS) $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka) -o $@
 
 demo: all
-	@sh scripts/demo.sh $(BUILD)
+	@sh scripts/demo.sh $(BUILD) $(SEED)
 
 test-unit: $(C_TESTS)
 	@for test in $^; do $$test || exit 1; done

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from measure import SHARED_DATA, WORK, ours
+from measure import ROOT, SHARED_DATA, WORK, ours
 
 NUCLEI = SHARED_DATA / "nuclei"
 RUNS = WORK / "accuracy"
@@ -88,6 +88,26 @@ def mask_options() -> None:
     for option in ("center_masks", "crop_masks"):
         print_scores(option, stock, "--config", config_file(option, {"test": {option: True}}))
     print_scores("mask_stride", short_runs("fine", whole, SHORT_RUN | {"mask_stride": 4}))
+
+
+def mask_losses() -> None:
+    """The recipe at equal steps, with each loss."""
+    flags = ("--model", "nano", "--steps", 1000, "--minutes", 0.001)
+    recipe = json.loads(train("recipe", NUCLEI / "train.json", *flags).with_name("recipe.json").read_text())
+    del recipe["schedule"]["minutes"]
+    for loss in ("whole", "window"):
+        runs = short_runs(loss, NUCLEI / "train.json", recipe | {"mask_loss": loss})
+        print(f"{loss:14}", *(f"{mask_ap(weights, NUCLEI / 'val.json'):.3f}" for weights in runs), flush=True)
+
+
+def demo_seeds() -> None:
+    """The run of `make demo`, on eight seeds."""
+    data = RUNS / "demo-set"
+    ours("cocoprep", "synth", data, "--images", 40, "--instances", 250, "--size", "1280x720", "--force")
+    flags = ("--val", data / "val.json", "--model", "nano", "--config", ROOT / "configs" / "demo.json")
+    for seed in range(8):
+        best = train("demo", data / "train.json", *flags, "--seed", seed).with_name("best.safetensors")
+        print(f"seed {seed}: {mask_ap(best, data / 'val.json'):.3f}", flush=True)
 
 
 def recipes() -> None:

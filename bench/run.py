@@ -26,6 +26,9 @@ BENCHMARKS = {
     "file-size": scale.file_size,
     "long-run": scale.long_run,
     "steps": trainer.steps,
+    "crowds": trainer.crowds,
+    "busy": trainer.busy_machine,
+    "demo-seeds": accuracy.demo_seeds,
     "ladder": trainer.ladder,
     "tiles": trainer.tiles,
     "prediction": trainer.prediction,
@@ -40,6 +43,7 @@ ON_REAL_DATA = {
     "balance": binding.balance,
     "limits": accuracy.limits,
     "mask-options": accuracy.mask_options,
+    "mask-losses": accuracy.mask_losses,
     "recipes": accuracy.recipes,
 }
 

@@ -1,13 +1,16 @@
 """cocodet beside MMDetection, and `cocoprep eval` beside COCOeval."""
 
 import json
+import os
 import shutil
 import statistics
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import MIB, WORK, Figures, crowded_set, keep, medians, ours, peer
+from measure import MIB, ROOT, WORK, Figures, crowded_set, keep, medians, ours, peer
 
 RUN = WORK / "run"
 FIGURES = ("loss_cls", "loss_bbox", "loss_mask", "grad_norm")
@@ -68,6 +71,57 @@ def crowded_weights() -> Path:
     if not (folder / "last.safetensors").exists():
         ours("cocodet", "train", crowded_set(), "--model", "tiny", "--steps", 300, "--work-dir", folder)
     return folder / "last.safetensors"
+
+
+def step_seconds(*flags: object) -> Figures:
+    """The mean over a run's steps, but for the two that make its convolutions."""
+    shutil.rmtree(RUN, ignore_errors=True)
+    ours("cocodet", "train", *flags, "--work-dir", RUN, cores=2)
+    log = [json.loads(line) for line in (RUN / "log.jsonl").read_text().splitlines()][2:]
+    return {key: statistics.mean(line[key] for line in log) for key in ("seconds", "positives")}
+
+
+def crowds() -> None:
+    """Trained weights, since they ask for several times the positives of random ones."""
+    flags = ("--load-from", crowded_weights(), "--lr", 0, "--batch-size", 2, "--steps", 8, "--config")
+    for loss in ("whole", "window"):
+        config = WORK / "config.json"
+        config.write_text(json.dumps({"pipeline": [], "mask_loss": loss, "schedule": {"calibrate": False}}))
+        runs = {
+            str(n): partial(step_seconds, crowded_set(n, 8, "640x640"), *flags, config) for n in (10, 1000)
+        }
+        found = medians(3, **runs)
+        for instances, figures in found.items():
+            ratio = figures["seconds"] / found["10"]["seconds"]
+            print(
+                f"{loss:7}{instances:>5} {figures['positives']:6.0f} positives {figures['seconds']:5.2f} s {ratio:4.2f}x"
+            )
+
+
+def busy_machine() -> None:
+    """The demo's steps, which are short and so have the most barriers in a second."""
+    flags = (
+        crowded_set(250, 12),
+        "--model",
+        "nano",
+        "--config",
+        ROOT / "configs" / "demo.json",
+        "--steps",
+        40,
+    )
+    runs = {
+        name: partial(step_seconds, *flags, "--threads", count) for name, count in (("one", 1), ("two", 2))
+    }
+    found = {"idle": medians(3, **runs)}
+    core = str(sorted(os.sched_getaffinity(0))[0])
+    with subprocess.Popen(["taskset", "-c", core, sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            found["one core busy"] = medians(3, **runs)
+        finally:
+            other.kill()
+    for name, figures in found.items():
+        one, two = figures["one"]["seconds"], figures["two"]["seconds"]
+        print(f"{name:14} one thread {one:.3f} s, two {two:.3f} s, {two / one:.2f}x")
 
 
 def prediction() -> None:

@@ -78,32 +78,25 @@ int cd_cuda_detect(cd_device *device, const cd_head *head, const cd_detect_optio
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    make_logits(IN_PLACE cd_head head, int number, cd_logit_grid grid)
+    make_logits(IN_PLACE cd_head head, int number, cd_logit_grid grid, cp_rect cells)
 {
     __shared__ float kernel[CD_KERNEL_FLOATS];
     cd_prior prior = cd_prior_at(&head, number);
     share_kernel(head, 0, prior, kernel);
     int i = blockIdx.x * blockDim.x + threadIdx.x;
+    int x = cells.x1 + i % (cells.x2 - cells.x1);
+    int y = cells.y1 + i / (cells.x2 - cells.x1);
     int stride = cd_head_mask_stride(&head);
     mask_activations a;
-    if (i < grid.height * grid.width)
-        grid.logits[i] = mask_logit(kernel, prior, i % grid.width * stride, i / grid.width * stride,
-                                    load(head.mask_features, i), a);
+    if (y < cells.y2)
+        grid.logits[y * grid.width + x] = mask_logit(kernel, prior, x * stride, y * stride,
+                                                     load(head.mask_features, y * grid.width + x), a);
 }
 
-static __global__ void find_spans(cd_logit_grid grid, float threshold)
+static __global__ void find_spans(cd_logit_grid grid, cp_rect cells, float threshold)
 {
-    FOR_EACH (x, grid.width) {
-        int first = grid.height, last = -1;
-        for (int y = 0; y < grid.height; y++) {
-            if (grid.logits[y * grid.width + x] > threshold) {
-                first = min(first, y);
-                last = y;
-            }
-        }
-        grid.firsts[x] = first;
-        grid.lasts[x] = last;
-    }
+    FOR_EACH (i, cells.x2 - cells.x1)
+        cd_find_column_span(&grid, cells, cells.x1 + i, threshold);
 }
 
 /* One block lists the runs of some of the image's columns, in order. */
@@ -127,9 +120,13 @@ void cd_cuda_mask(cd_device *device, const cd_head *head, int prior, const cd_ma
     cd_logit_grid grid = layout->detect.grid;
     grid.width = head->mask_features.width;
     grid.height = head->mask_features.height;
+    cp_rect cells = cd_frame_cells(frame, &grid);
+    if (cp_rect_empty(cells))
+        return;
     cd_cuda_enter(device);
-    LAUNCH(device, make_logits, cp_divide_up(grid.width * grid.height, THREADS), THREADS, *head, prior, grid);
-    LAUNCH_FOR_EACH(device, find_spans, grid.width, grid, frame->threshold);
+    LAUNCH(device, make_logits, cp_divide_up((int)cp_rect_area(cells), THREADS), THREADS, *head, prior, grid,
+           cells);
+    LAUNCH_FOR_EACH(device, find_spans, cp_rect_width(cells), grid, cells, frame->threshold);
     int at_once = CD_GPU_RUNS / cd_most_runs_in_column(grid.height), *count = &host->results.runs;
     for (int left = frame->within.x1; left < frame->within.x2; left += at_once) {
         cd_run *runs = layout->detect.runs;

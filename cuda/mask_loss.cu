@@ -1,7 +1,7 @@
 /* The dice loss. No mask is ever stored, which is why memory does not grow with the positives: each pass
  * makes a positive's logits again, one tile at a time, in shared memory. One kernel gives each positive a
  * block, for its loss and its kernel's gradient. Another gives each tile a block, for the features' gradient.
- * So neither adds atomically. */
+ * So neither adds atomically. Both pass over the tiles that lie outside a positive's window. */
 #include "head.cuh"
 
 /* A thread for each pixel of a tile and of the ring around it, which bilinear doubling reaches into. */
@@ -15,9 +15,9 @@ struct tile_memory {
 
 /* This thread's pixel. */
 struct spot {
-    int row, column; /* in the ringed tile */
-    int y, x, height, width;
-    bool on_map, inner;
+    int row, column;         /* in the ringed tile */
+    int y, x, height, width; /* within the window, and its size */
+    bool in_window, inner;
     octet features;
 };
 
@@ -27,31 +27,39 @@ struct positive {
     int stride;          /* of the mask features */
     const int32_t *rect; /* of its target */
     const uint8_t *bits;
+    cp_rect window;
     float by_score, by_target;
 };
 
-static __host__ __device__ int tile_count(const cd_tensor &features)
+static __host__ __device__ int tile_count(cp_rect area)
 {
-    return cp_divide_up(features.height, TILE) * cp_divide_up(features.width, TILE);
+    return cp_divide_up(area.y2 - area.y1, TILE) * cp_divide_up(area.x2 - area.x1, TILE);
 }
 
-static __device__ __forceinline__ spot spot_in(const cd_tensor &features, int image, int tile)
+/* One of the tiles that cover `area`, without its ring. */
+static __device__ cp_rect tile_of(cp_rect area, int number)
 {
-    int across = cp_divide_up(features.width, TILE), row = threadIdx.x / RINGED,
-        column = threadIdx.x % RINGED;
-    int y = tile / across * TILE + row - 1, x = tile % across * TILE + column - 1;
-    bool on_map = y >= 0 && y < features.height && x >= 0 && x < features.width;
-    spot s = {row,
-              column,
-              y,
-              x,
-              features.height,
-              features.width,
-              on_map,
-              on_map && row >= 1 && row <= TILE && column >= 1 && column <= TILE,
-              {}};
-    if (on_map)
-        s.features = load(features, row_at(features, image, y * features.width + x));
+    int across = cp_divide_up(area.x2 - area.x1, TILE);
+    int x = area.x1 + number % across * TILE;
+    int y = area.y1 + number / across * TILE;
+    return {x, y, x + TILE, y + TILE};
+}
+
+static __device__ __forceinline__ spot spot_in(const cd_tensor &features, int image, cp_rect window,
+                                               cp_rect tile)
+{
+    spot s = {};
+    s.row = threadIdx.x / RINGED;
+    s.column = threadIdx.x % RINGED;
+    s.y = tile.y1 + s.row - 1 - window.y1;
+    s.x = tile.x1 + s.column - 1 - window.x1;
+    s.height = window.y2 - window.y1;
+    s.width = window.x2 - window.x1;
+    s.in_window = s.y >= 0 && s.y < s.height && s.x >= 0 && s.x < s.width;
+    s.inner = s.in_window && s.row >= 1 && s.row <= TILE && s.column >= 1 && s.column <= TILE;
+    int pixel = (window.y1 + s.y) * features.width + window.x1 + s.x;
+    if (s.in_window)
+        s.features = load(features, row_at(features, image, pixel));
     return s;
 }
 
@@ -65,16 +73,18 @@ static __device__ __forceinline__ positive take_positive(const loss_problem &p, 
                     cd_head_mask_stride(&p.head),
                     batch.mask_rects + 4 * instance,
                     batch.masks + batch.mask_offsets[instance],
+                    cd_mask_window(p.step->options.mask_loss, &p.head, &batch, instance),
                     0,
                     0};
     share_kernel(p.head, own.image, own.prior, memory.kernel);
     return own;
 }
 
+/* `x` and `y` are in the doubled window. */
 static __device__ bool is_target(const positive &own, int x, int y)
 {
-    x -= own.rect[0];
-    y -= own.rect[1];
+    x += 2 * own.window.x1 - own.rect[0];
+    y += 2 * own.window.y1 - own.rect[1];
     return x >= 0 && x < own.rect[2] && y >= 0 && y < own.rect[3] &&
            own.bits[y * cp_divide_up(own.rect[2], 8) + x / 8] >> x % 8 & 1;
 }
@@ -82,9 +92,11 @@ static __device__ bool is_target(const positive &own, int x, int y)
 static __device__ __forceinline__ void share_logits(const positive &own, const spot &s, tile_memory &memory,
                                                     mask_activations &a)
 {
-    float logit = mask_logit(memory.kernel, own.prior, s.x * own.stride, s.y * own.stride, s.features, a);
+    int x = (own.window.x1 + s.x) * own.stride;
+    int y = (own.window.y1 + s.y) * own.stride;
+    float logit = mask_logit(memory.kernel, own.prior, x, y, s.features, a);
     __syncthreads();
-    memory.logits[s.row][s.column] = s.on_map ? logit : 0;
+    memory.logits[s.row][s.column] = s.in_window ? logit : 0;
     __syncthreads();
 }
 
@@ -185,8 +197,8 @@ static __device__ __forceinline__ void measure_dice(const loss_problem &p, int n
                                                     tile_memory &memory)
 {
     float overlap = 0, sizes = 0;
-    for (int tile = 0; tile < tile_count(p.head.mask_features); tile++) {
-        spot s = spot_in(p.head.mask_features, own.image, tile);
+    for (int tile = 0; tile < tile_count(own.window); tile++) {
+        spot s = spot_in(p.head.mask_features, own.image, own.window, tile_of(own.window, tile));
         mask_activations a;
         share_logits(own, s, memory, a);
         if ((s.row > 0 || s.y < 0) && (s.column > 0 || s.x < 0)) /* else they are the last tile's */
@@ -204,6 +216,7 @@ static __device__ __forceinline__ void measure_dice(const loss_problem &p, int n
         p.work.dice[3 * number] = 1 - 2 * overlap / sizes;
         p.work.dice[3 * number + 1] = own.by_score;
         p.work.dice[3 * number + 2] = own.by_target;
+        p.work.windows[number] = own.window;
     }
 }
 
@@ -242,8 +255,8 @@ static __global__ void __launch_bounds__(THREADS)
         positive own = take_positive(p, number, memory);
         measure_dice(p, number, own, memory);
         float sum = 0, by_logit;
-        for (int tile = 0; tile < tile_count(p.head.mask_features); tile++) {
-            spot s = spot_in(p.head.mask_features, own.image, tile);
+        for (int tile = 0; tile < tile_count(own.window); tile++) {
+            spot s = spot_in(p.head.mask_features, own.image, own.window, tile_of(own.window, tile));
             mask_activations a;
             if (!logit_gradient(own, s, memory, a, &by_logit))
                 continue;
@@ -267,11 +280,16 @@ static __global__ void __launch_bounds__(THREADS) dice_by_tile(IN_PLACE loss_pro
     __shared__ tile_memory memory;
     const cd_tensor &features = p.head.mask_features;
     int image = blockIdx.z;
-    spot s = spot_in(features, image, blockIdx.x);
+    cp_rect map = {0, 0, features.width, features.height};
+    cp_rect tile = tile_of(map, blockIdx.x);
     octet sum = {};
     for (int number = p.work.first_of[image] + blockIdx.y; number < p.work.first_of[image + 1];
          number += gridDim.y) {
+        cp_rect window = p.work.windows[number];
+        if (window.x2 <= tile.x1 || window.x1 >= tile.x2 || window.y2 <= tile.y1 || window.y1 >= tile.y2)
+            continue;
         positive own = take_positive(p, number, memory);
+        spot s = spot_in(features, image, window, tile);
         own.by_score = p.work.dice[3 * number + 1];
         own.by_target = p.work.dice[3 * number + 2];
         mask_activations a, by;
@@ -284,6 +302,7 @@ static __global__ void __launch_bounds__(THREADS) dice_by_tile(IN_PLACE loss_pro
             FOR_LANES (lane)
                 sum.at[lane] += memory.kernel[CD_WEIGHTS_1 + o * CD_MASK_INPUTS + 2 + lane] * by.first[o];
     }
+    spot s = spot_in(features, image, map, tile);
     if (s.inner)
         ((octet *)p.work
              .by_features)[blockIdx.y * rows_of(features) + row_at(features, image, s.y * s.width + s.x)] =
@@ -310,7 +329,8 @@ void cd_cuda_mask_loss(cd_device *device, const cd_head *head, const cd_head *gr
     for (const cd_tensor &kernels : gradients->kernels)
         cd_cuda_zero(device, kernels.data, cd_tensor_bytes(kernels));
     LAUNCH_FOR_EACH(device, dice_by_positive, (size_t)p.images * p.priors * THREADS, p, *gradients);
-    LAUNCH(device, dice_by_tile, dim3(tile_count(head->mask_features), shares, p.images), THREADS, p);
+    cp_rect map = {0, 0, head->mask_features.width, head->mask_features.height};
+    LAUNCH(device, dice_by_tile, dim3(tile_count(map), shares, p.images), THREADS, p);
     LAUNCH_FOR_EACH(device, add_shares, rows_of(head->mask_features), p.work.by_features, shares,
                     gradients->mask_features);
 }

@@ -40,14 +40,22 @@ typedef struct cd_detection {
     size_t run_count;
 } cd_detection;
 
+/* How the last weights predict on a few training images. */
+typedef struct cd_self_check {
+    const char *outcome;   /* "passed", "failed", "undertrained" or "skipped" */
+    double box_ap;         /* -1 if it was skipped */
+    double implied_box_ap; /* a rough estimate from the last losses */
+} cd_self_check;
+
 /* More kinds may come: pass over those that you do not know. */
 typedef enum cd_event_kind {
-    CD_EVENT_NOTE = 0,     /* message */
-    CD_EVENT_WARNING = 1,  /* message */
-    CD_EVENT_PROGRESS = 2, /* message, done, total */
-    CD_EVENT_STEP = 3,     /* step */
-    CD_EVENT_SCORES = 4,   /* scores, after a validation or an evaluation */
-    CD_EVENT_DETECTION = 5 /* detection; an image's come together, best first */
+    CD_EVENT_NOTE = 0,      /* message */
+    CD_EVENT_WARNING = 1,   /* message */
+    CD_EVENT_PROGRESS = 2,  /* message, done, total */
+    CD_EVENT_STEP = 3,      /* step */
+    CD_EVENT_SCORES = 4,    /* scores, after a validation or an evaluation */
+    CD_EVENT_DETECTION = 5, /* detection; an image's come together, best first */
+    CD_EVENT_SELF_CHECK = 6 /* self_check, at the end of a run */
 } cd_event_kind;
 
 /* Valid during the call alone. */
@@ -58,6 +66,7 @@ typedef struct cd_event {
     const cd_step *step;
     const cd_scores *scores;
     const cd_detection *detection;
+    const cd_self_check *self_check;
 } cd_event;
 
 /* Runs on the calling thread. Returning false stops the work soon after, with CP_STOPPED. */
@@ -72,7 +81,7 @@ typedef struct cd_train_options {
     size_t struct_size;
     const char *annotations, *images;         /* `images` is optional, as in cp_dataset_open */
     const char *val_annotations, *val_images; /* optional */
-    const char *model;                        /* "rtmdet-ins-tiny"; default: that of the weights loaded */
+    const char *model;                        /* default: that of the weights loaded, or "rtmdet-ins-tiny" */
     const char *config;                       /* a file; default: a recipe from the data */
     const char *work_dir;                     /* needed to run; a plan needs neither it nor the device */
     const char *load_from;                    /* weights to start from: a whole model, or a part */
@@ -80,7 +89,7 @@ typedef struct cd_train_options {
     double learning_rate;                     /* negative stands for zero */
     int64_t steps;                            /* takes the place of epochs */
     int epochs, batch_size;
-    int threads;   /* default: all cores */
+    int threads;   /* default: OMP_NUM_THREADS, or all cores */
     int max_masks; /* the most positives in a batch's mask loss; default: all */
     uint64_t seed;
     size_t memory_budget; /* for the whole process; default: what the machine has free */

@@ -1,11 +1,30 @@
 /* All that cocodet asks of MPI. */
 #include <mpi.h>
+#include <sched.h>
 
 #include "base/numbers.h"
 #include "model/team.h"
 
 /* MPI counts in ints, and takes a buffer as large as what it is given to sum. */
 enum { PIECE = 1 << 20 };
+
+/* A launcher may give each rank cores of its own, or the same ones to all. Each core is divided among the
+ * ranks that may run on it. */
+static int share_cores(MPI_Comm machine)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        CPU_ZERO(&allowed);
+    int sharers[CPU_SETSIZE];
+    for (size_t core = 0; core < CPU_SETSIZE; core++)
+        sharers[core] = CPU_ISSET(core, &allowed) != 0;
+    MPI_Allreduce(MPI_IN_PLACE, sharers, CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
+    double share = 1e-6; /* so that three thirds make one */
+    for (size_t core = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, &allowed))
+            share += 1.0 / sharers[core];
+    return (int)share;
+}
 
 static void join(cd_team *team)
 {
@@ -20,6 +39,7 @@ static void join(cd_team *team)
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, team->rank, MPI_INFO_NULL, &machine);
     MPI_Comm_rank(machine, &team->local_rank);
     MPI_Comm_size(machine, &team->local_size);
+    team->own_cores = share_cores(machine);
     MPI_Comm_free(&machine);
 }
 

@@ -6,6 +6,7 @@
 
 #include "model/head.h"
 #include "model/mask_runs.h"
+#include "model/mask_window.h"
 #include "model/suppression.h"
 #include "model/team.h"
 
@@ -61,6 +62,7 @@ typedef struct {
     cp_random random;
     float loss_scale; /* the gradients come out times this; 0 for none */
     bool frozen_norms;
+    cd_mask_loss mask_loss;
 } cd_loss_options;
 
 enum { CD_MAX_TOP_K = 32 };

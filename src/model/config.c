@@ -64,7 +64,8 @@ static cp_status read_schedule(cd_config *config, cp_error *error)
         VAL_INTERVAL,
         KEPT,
         FREEZE_FROM,
-        MINUTES
+        MINUTES,
+        CALIBRATES
     };
     const cp_arg args[] = {
         [EPOCHS] = {"epochs", COUNT(1e9)},
@@ -79,6 +80,7 @@ static cp_status read_schedule(cd_config *config, cp_error *error)
         [KEPT] = {"keep_checkpoints", CP_ARG_NUMBER, "2", .max = 1e6, .whole = true},
         [FREEZE_FROM] = {"freeze_norms_from", CP_ARG_NUMBER, "1", SHARE},
         [MINUTES] = {"minutes", CP_ARG_NUMBER, .min = 0.001, .max = 1e7},
+        [CALIBRATES] = {"calibrate", CP_ARG_BOOL, .fallback = "true"},
         {0},
     };
     cp_value v[CP_MAX_ARGS];
@@ -93,6 +95,7 @@ static cp_status read_schedule(cd_config *config, cp_error *error)
     config->average_momentum = v[MOMENTUM].numbers[0];
     config->val_interval = (int)v[VAL_INTERVAL].numbers[0];
     config->freeze_from = v[FREEZE_FROM].numbers[0];
+    config->calibrates = v[CALIBRATES].numbers[0] > 0;
     config->minutes = v[MINUTES].numbers[0];
     config->kept_checkpoints = (int)v[KEPT].numbers[0];
     return CP_OK;
@@ -139,31 +142,34 @@ static cp_status read_stage2(cd_config *config, cp_error *error)
 
 static cp_status read_sections(cd_config *config, cp_error *error)
 {
-    const cp_arg args[] = {{"num_classes", COUNT(1e5)},
-                           {"mask_stride", COUNT(8)},
-                           {"classes", ANY},
-                           {"pipeline", ANY},
-                           {"val_pipeline", ANY},
-                           {"stage2", ANY},
-                           {"optimizer", ANY},
-                           {"schedule", ANY},
-                           {"test", ANY},
-                           {"assigner", ANY},
-                           {"train_cfg", ANY},
-                           {"mmdet_version", ANY},
-                           {"filter_empty_gt", ANY},
-                           {"filter_cfg", ANY},
-                           {"group_by_aspect_ratio", ANY},
-                           {"oversample_thr", ANY},
-                           {"repeat", ANY},
-                           {"seg_prefix", ANY},
-                           {"seg_classes", ANY},
-                           {0}};
+    const cp_arg args[] = {
+        {"num_classes", COUNT(1e5)},
+        {"mask_stride", COUNT(8)},
+        {"mask_loss", CP_ARG_CHOICE, "\"whole\"", .choices = CP_CHOICES("whole", "window")},
+        {"classes", ANY},
+        {"pipeline", ANY},
+        {"val_pipeline", ANY},
+        {"stage2", ANY},
+        {"optimizer", ANY},
+        {"schedule", ANY},
+        {"test", ANY},
+        {"assigner", ANY},
+        {"train_cfg", ANY},
+        {"mmdet_version", ANY},
+        {"filter_empty_gt", ANY},
+        {"filter_cfg", ANY},
+        {"group_by_aspect_ratio", ANY},
+        {"oversample_thr", ANY},
+        {"repeat", ANY},
+        {"seg_prefix", ANY},
+        {"seg_classes", ANY},
+        {0}};
     cp_value v[CP_MAX(CP_COUNT(args), CP_MAX_ARGS)];
     bool bare = cJSON_IsArray(config->tree);
     CP_TRY(read_section(bare ? NULL : config->tree, "the config", args, v, error));
     config->class_count = (int)v[0].numbers[0];
     config->mask_stride = (int)v[1].numbers[0];
+    config->mask_loss = (cd_mask_loss)v[2].numbers[0];
     if (v[1].count && config->mask_stride != 4 && config->mask_stride != 8)
         return cp_fail(error, CP_ERROR_ARGUMENT, "mask_stride must be 8, as in the stock model, or 4");
     config->pipeline = bare ? config->tree : cp_json_get(config->tree, "pipeline");

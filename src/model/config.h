@@ -25,6 +25,7 @@ typedef struct {
         *test; /* lists but for the last; NULL if absent */
     int stage2_epochs, class_count, top_k;
     int mask_stride; /* 0 if absent */
+    cd_mask_loss mask_loss;
     cp_data_config data;
 
     bool sgd;
@@ -34,7 +35,7 @@ typedef struct {
     int64_t steps;
     int epochs, batch_size, val_interval, kept_checkpoints;
     double warm_up, cosine_from, final_ratio, freeze_from, minutes;
-    bool averages;
+    bool averages, calibrates;
     double average_momentum;
 } cd_config;
 

@@ -4,14 +4,23 @@
 
 #include "base/memory.h"
 
-enum { WINDOWS_ACROSS = 8, FEW_TILES = 9, SMALLEST_TILE = 64, MOST_DETECTIONS = 1000000 };
+enum {
+    WINDOWS_ACROSS = 8,
+    FEW_TILES = 9,
+    SMALLEST_TILE = 64,
+    SMALLEST_USUAL_TILE = 512,
+    MOST_DETECTIONS = 1000000
+};
 
 /* ---- Planning ---- */
 
-static cp_status settle_tiles(cd_detector *detector, cp_error *error)
+int cd_tile_side_for_crops(int width, int height)
 {
-    const cd_card *card = detector->card;
-    cd_test_settings *test = &detector->test;
+    return CP_MAX(2 * CP_MAX(width, height), SMALLEST_USUAL_TILE);
+}
+
+cp_status cd_settle_tiles(const cd_card *card, cd_test_settings *test, cp_error *error)
+{
     int side = test->tile_size < 0 ? CP_MAX_SIDE
                : test->tile_size
                    ? CP_MAX(test->tile_size, SMALLEST_TILE)
@@ -26,12 +35,18 @@ static cp_status settle_tiles(cd_detector *detector, cp_error *error)
     return CP_OK;
 }
 
-static cd_tile_grid grid_of_view(const cd_detector *detector)
+cd_tile_grid cd_grid_of_view(const cd_viewer *viewer, const cd_test_settings *test)
 {
-    const cd_viewer *viewer = &detector->viewer;
-    int side = detector->test.tile_size, overlap = detector->test.tile_overlap;
+    int side = test->tile_size, overlap = test->tile_overlap;
     return (cd_tile_grid){cd_cut_axis(viewer->unpadded.width, viewer->sample.width, side, overlap),
                           cd_cut_axis(viewer->unpadded.height, viewer->sample.height, side, overlap)};
+}
+
+int cd_candidates_for(const cd_test_settings *test, int detections, cd_shape tile, int classes)
+{
+    int64_t scores = (int64_t)(tile.height / CD_FINEST_STRIDE) * (tile.width / CD_FINEST_STRIDE) * classes;
+    int asked = test->candidates ? test->candidates : CP_MAX(1000, 10 * detections);
+    return (int)CP_MIN(asked, scores);
 }
 
 /* Weights that do not say what size of image their cap is meant for have it for each tile. */
@@ -52,7 +67,7 @@ static cp_status survey_images(cd_detector *detector, cp_error *error)
     for (size_t i = 0; i < dataset->usable_count; i++) {
         const cp_image *image = &dataset->images[dataset->usable[i]];
         CP_TRY(cd_viewer_turn_to(&detector->viewer, image, error));
-        cd_tile_grid grid = grid_of_view(detector);
+        cd_tile_grid grid = cd_grid_of_view(&detector->viewer, &detector->test);
         double shrinking = detector->viewer.to_image.x.scale;
         tile = cp_size_larger(tile, (cp_size){grid.x.side, grid.y.side});
         detector->tiled |= cd_tile_count(&grid) > 1;
@@ -68,7 +83,7 @@ static cp_status survey_images(cd_detector *detector, cp_error *error)
 cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const char *name, cp_error *error)
 {
     cd_test_settings *test = &detector->test;
-    CP_TRY(settle_tiles(detector, error));
+    CP_TRY(cd_settle_tiles(detector->card, test, error));
     detector->viewer = (cd_viewer){detector->dataset,
                                    detector->card->order,
                                    detector->exact,
@@ -80,10 +95,7 @@ cp_status cd_detector_open(cd_detector *detector, const char *pipeline, const ch
     if ((int64_t)shape.height * shape.width > INT32_MAX)
         return cp_fail(error, CP_ERROR_MEMORY, "%dx%d is over 2^31 pixels; predict in tiles", shape.width,
                        shape.height);
-    int64_t scores = (int64_t)(shape.height / CD_FINEST_STRIDE) * (shape.width / CD_FINEST_STRIDE) *
-                     detector->card->class_count;
-    int asked = test->candidates ? test->candidates : CP_MAX(1000, 10 * detector->most_detections);
-    test->candidates = (int)CP_MIN(asked, scores);
+    test->candidates = cd_candidates_for(test, detector->most_detections, shape, detector->card->class_count);
     size_t in_a_tile = (size_t)CP_MIN(detector->most_detections, CD_LEVELS * test->candidates);
     detector->label_of_class = cp_alloc((size_t)detector->card->class_count, sizeof(int));
     detector->found = cp_alloc(in_a_tile, sizeof(cd_found));
@@ -239,7 +251,7 @@ static cp_status detect_image(pass p, size_t usable, cp_error *error)
     cd_detector *detector = p.detector;
     p.image = &detector->dataset->images[detector->dataset->usable[usable]];
     CP_TRY(cd_viewer_turn_to(&detector->viewer, p.image, error));
-    p.grid = grid_of_view(detector);
+    p.grid = cd_grid_of_view(&detector->viewer, &detector->test);
     p.cap = cap_of(detector, p.image, &p.grid);
     cp_error failure;
     if (cd_viewer_show(&detector->viewer, cd_tile_rect(&p.grid, 0), &failure) != CP_OK)

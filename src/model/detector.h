@@ -76,4 +76,15 @@ cp_status cd_detector_require_classes(const cd_detector *detector, cp_error *err
 /* The side of a tile, unless training had larger samples. */
 enum { CD_USUAL_LONGEST_SIDE = 1344 };
 
+/* A network that has only seen crops has never been far from an edge, so its tiles should not be much larger.
+ */
+int cd_tile_side_for_crops(int width, int height);
+
+/* Gives the tile's size and overlap their defaults, and checks them. A grid needs such settings. */
+cp_status cd_settle_tiles(const cd_card *card, cd_test_settings *test, cp_error *error);
+cd_tile_grid cd_grid_of_view(const cd_viewer *viewer, const cd_test_settings *test);
+
+/* For each level, before NMS. */
+int cd_candidates_for(const cd_test_settings *test, int detections, cd_shape tile, int classes);
+
 #endif

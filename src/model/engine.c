@@ -98,6 +98,7 @@ typedef struct {
     const cd_loss_options *options; /* NULL when predicting */
     const cd_update *update;        /* may be NULL */
     bool adds;
+    bool moves_statistics; /* when predicting: norms work as in training */
 } run;
 
 static cd_tensor tensor_of(const run *r, int buffer)
@@ -134,7 +135,7 @@ static cd_call call_of(const run *r, const cd_instruction *instruction)
     float *gradients = r->options ? r->engine->weights.gradients : NULL;
     cd_call call = {.node = node,
                     .node_number = instruction->node,
-                    .training = r->options != NULL,
+                    .training = r->options || (r->moves_statistics && node->op == CD_OP_NORM),
                     .frozen = r->options && r->options->frozen_norms,
                     .replay = instruction->action == CD_DO_REPLAY,
                     .out = tensor_of(r, instruction->out),
@@ -171,6 +172,13 @@ static void execute(const run *r, const cd_instruction *instruction)
     }
 }
 
+/* Runs of one kind make the same calls, so a GPU may replay them. */
+static int kind_of(const run *r)
+{
+    bool frozen = r->options && r->options->frozen_norms;
+    return (r->update != NULL) + 2 * frozen + 4 * r->moves_statistics;
+}
+
 static cp_status run_program(run *r, cd_shape largest, const cp_batch *batch,
                              const cd_normalization *normalization, cp_error *error)
 {
@@ -185,8 +193,7 @@ static cp_status run_program(run *r, cd_shape largest, const cp_batch *batch,
     if (r->options && !r->adds)
         backend->clear(engine->device, engine->weights.gradients, cd_trained_floats(engine->capacity.graph));
     if (backend->begin_step)
-        backend->begin_step(engine->device,
-                            (r->update != NULL) + 2 * (r->options && r->options->frozen_norms));
+        backend->begin_step(engine->device, kind_of(r));
     for (size_t i = 0; i < r->program->instruction_count; i++)
         execute(r, &r->program->instructions[i]);
     if (r->update)
@@ -217,5 +224,14 @@ cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_n
     run r = {engine, &engine->predicting, .weights = cd_engine_best_weights(engine)};
     CP_TRY(run_program(&r, engine->capacity.predicting, batch, normalization, error));
     *head = head_of(&r, &engine->capacity.graph->outputs);
+    return engine->backend->wait(engine->device, NULL, error);
+}
+
+cp_status cd_engine_move_statistics(cd_engine *engine, const cp_batch *batch,
+                                    const cd_normalization *normalization, cp_error *error)
+{
+    run r = {engine, &engine->predicting, .weights = cd_engine_best_weights(engine),
+             .moves_statistics = true};
+    CP_TRY(run_program(&r, engine->capacity.predicting, batch, normalization, error));
     return engine->backend->wait(engine->device, NULL, error);
 }

@@ -52,6 +52,10 @@ cp_status cd_engine_add_step(cd_engine *engine, const cp_batch *batch, const cd_
 cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
                             cd_head *head, cp_error *error);
 
+/* A pass as for prediction, in which the norms use the batch's statistics and move their running ones. */
+cp_status cd_engine_move_statistics(cd_engine *engine, const cp_batch *batch,
+                                    const cd_normalization *normalization, cp_error *error);
+
 /* The weights that prediction uses. */
 static inline float *cd_engine_best_weights(const cd_engine *engine)
 {

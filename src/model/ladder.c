@@ -55,20 +55,31 @@ static cd_placement placement_of(const cd_trainer *trainer, const cd_rung *rung)
     return placement;
 }
 
+/* That holds a tile of validation, of the self-check and of the report. */
+static cd_shape predicting_shape(const cd_trainer *trainer)
+{
+    const cd_shape shapes[] = {trainer->validator.shape, trainer->sample.shape, trainer->glimpse.shape};
+    cd_shape largest = {.batch = 1};
+    for (size_t i = 0; i < CP_COUNT(shapes); i++) {
+        largest.height = CP_MAX(largest.height, shapes[i].height);
+        largest.width = CP_MAX(largest.width, shapes[i].width);
+    }
+    return largest;
+}
+
 static cp_status plan_engine(const cd_trainer *trainer, const cd_rung *rung, int batch, cd_engine *engine,
                              cp_error *error)
 {
-    cd_shape tile = trainer->validator.shape, glimpse = trainer->glimpse.shape;
-    *engine =
-        (cd_engine){.capacity = {&trainer->graph,
-                                 trainer->largest,
-                                 {1, CP_MAX(tile.height, glimpse.height), CP_MAX(tile.width, glimpse.width)},
-                                 trainer->options.threads,
-                                 CP_MAX(trainer->validator.test.candidates, CD_GLIMPSE_CANDIDATES),
-                                 .team = &trainer->team,
-                                 .labels = cp_dataset_class_count(trainer->dataset)},
-                    .averages = trainer->config.averages,
-                    .recompute = rung->recompute};
+    int candidates = CP_MAX(trainer->validator.test.candidates, trainer->sample.test.candidates);
+    *engine = (cd_engine){.capacity = {.graph = &trainer->graph,
+                                       .training = trainer->largest,
+                                       .predicting = predicting_shape(trainer),
+                                       .threads = trainer->options.threads,
+                                       .candidates = CP_MAX(candidates, CD_GLIMPSE_CANDIDATES),
+                                       .team = &trainer->team,
+                                       .labels = cp_dataset_class_count(trainer->dataset)},
+                          .averages = trainer->config.averages,
+                          .recompute = rung->recompute};
     cd_capacity *capacity = &engine->capacity;
     capacity->training.batch = rung->micro_batch;
     for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
@@ -85,7 +96,8 @@ static cp_status plan_engine(const cd_trainer *trainer, const cd_rung *rung, int
 static cd_memory_plan add_up(const cd_trainer *trainer, const cd_engine *engine, int batch)
 {
     cd_memory_plan plan = {.process_bytes = trainer->plan.process_bytes,
-                           .loader_bytes = trainer->validator.bytes + trainer->glimpse.bytes,
+                           .loader_bytes = trainer->validator.bytes + trainer->glimpse.bytes +
+                                           trainer->sample.bytes + trainer->calibration.bytes,
                            .weight_bytes = engine->weight_bytes,
                            .optimizer_bytes = engine->optimizer_bytes,
                            .activation_bytes = engine->arena_bytes,

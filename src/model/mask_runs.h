@@ -29,6 +29,39 @@ CP_ANYWHERE int cd_most_runs_in_column(int grid_height)
     return grid_height / 2 + 1;
 }
 
+/* The cells of a grid that the frame's pixels are interpolated from. No other logit needs to be made. */
+static inline cp_rect cd_frame_cells(const cd_mask_frame *frame, const cd_logit_grid *grid)
+{
+    cp_box box = cp_map_box(cp_map_inverse(frame->to_image), cp_box_of_rect(frame->within));
+    cp_rect cells;
+    cells.x1 = CP_CLAMP(cp_floor(box.x1) - 1, 0, grid->width - 1);
+    cells.y1 = CP_CLAMP(cp_floor(box.y1) - 1, 0, grid->height);
+    cells.x2 = CP_CLAMP(cp_ceil(box.x2) + 2, cells.x1 + 1, grid->width);
+    cells.y2 = CP_CLAMP(cp_ceil(box.y2) + 1, cells.y1, grid->height);
+    return cells;
+}
+
+/* Fills `firsts` and `lasts` for a column of those cells. The rows next to them are given a level below the
+ * threshold, and the rest are never read. */
+CP_ANYWHERE void cd_find_column_span(const cd_logit_grid *grid, cp_rect cells, int x, float threshold)
+{
+    float *column = grid->logits + x;
+    size_t width = (size_t)grid->width;
+    int first = grid->height, last = -1;
+    for (int y = cells.y1; y < cells.y2; y++) {
+        if (column[(size_t)y * width] > threshold) {
+            first = CP_MIN(first, y);
+            last = y;
+        }
+    }
+    grid->firsts[x] = first;
+    grid->lasts[x] = last;
+    if (cells.y1 > 0)
+        column[(size_t)(cells.y1 - 1) * width] = threshold - 1;
+    if (cells.y2 < grid->height)
+        column[(size_t)cells.y2 * width] = threshold - 1;
+}
+
 CP_ANYWHERE int cd_first_pixel_past(const cd_mask_frame *frame, double row)
 {
     double y = cp_axis_apply(frame->to_image.y, row + 0.5) - 0.5;

@@ -3,6 +3,7 @@
 #include "model/pipelines.h"
 #include "model/placement.h"
 #include "model/sinks.h"
+#include "model/threads.h"
 
 typedef struct {
     cd_predict_options options;
@@ -106,7 +107,7 @@ static void note_sizes(prediction *p)
 static cp_status plan(prediction *p, cp_error *error)
 {
     const cd_predict_options *options = &p->options;
-    int threads = cp_thread_count(options->threads);
+    int threads = cd_thread_count(options->threads, &CD_ALONE);
     size_t resident = cp_resident_bytes();
     p->detector = (cd_detector){p->dataset, &p->card, .events = &p->events, .exact = options->exact,
                                 .strict = options->strict};
@@ -189,6 +190,7 @@ static cp_status predict(const cd_predict_options *options, bool scores, cp_erro
 {
     prediction p = {.scores = scores, .card = cd_default_card()};
     CP_TRY(cp_copy_options(&p.options, sizeof p.options, options, error));
+    cd_affinity affinity = cd_widen_affinity();
     cp_status status = cd_results_finish(&p.results, run(&p, error), error);
     cd_drawings_free(&p.drawings);
     cd_engine_free(&p.engine);
@@ -199,6 +201,7 @@ static cp_status predict(const cd_predict_options *options, bool scores, cp_erro
     cJSON_Delete(p.config.tree);
     cd_card_free(&p.card);
     cp_safetensors_close(&p.file);
+    cd_restore_affinity(&affinity);
     return status;
 }
 

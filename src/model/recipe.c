@@ -2,8 +2,7 @@
 
 #include "base/json_write.h"
 #include "loader/epoch.h"
-#include "model/config.h"
-#include "model/engine.h"
+#include "model/detector.h"
 #include "model/traits.h"
 
 /* Sizes of objects, in pixels as the network sees them. */
@@ -69,8 +68,7 @@ static void choose(choices *c, size_t images, cd_recipe_terms terms)
     c->repeat = choose_repeat(images, terms);
     c->scale = choose_scale(&c->traits);
     c->crop = choose_crop(&c->traits, c->scale);
-    /* Far from any edge, a network that has only seen crops is on strange ground. */
-    c->tile_side = 2 * CP_MAX(CP_MAX(c->crop.width, c->crop.height), SMALLEST_CROP);
+    c->tile_side = cd_tile_side_for_crops(c->crop.width, c->crop.height);
     c->tile_overlap = cp_ceil(CP_CLAMP(1.5 * c->scale * c->traits.large, 64, c->tile_side / 4.0));
     c->steps = choose_steps(c, terms);
 }
@@ -187,6 +185,7 @@ cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_e
     put_pipelines(text, &c);
     if (c.repeat > 1)
         cp_buffer_printf(text, "  \"repeat\": %d,\n", c.repeat);
+    cp_buffer_text(text, "  \"mask_loss\": \"window\",\n");
     put_schedule(text, &c, terms);
     cp_buffer_printf(
         text,

@@ -74,7 +74,10 @@ static double milestone_seconds(const cd_trainer *trainer)
         return trainer->pace.milestone_seconds;
     cd_shape batch = trainer->largest;
     double in_a_step = (double)batch.batch * batch.height * batch.width * trainer->team.size;
-    return trainer->pace.step_seconds * (2 + 0.5 * trainer->validator.all_pixels / in_a_step);
+    const cd_sample_tiles *sample = &trainer->sample;
+    double calibrating =
+        3.0 * sample->count * sample->shape.height * sample->shape.width * trainer->team.size;
+    return trainer->pace.step_seconds * (2 + 0.5 * (trainer->validator.all_pixels + calibrating) / in_a_step);
 }
 
 static double seconds_between_milestones(const cd_trainer *trainer)

@@ -19,6 +19,7 @@ typedef struct {
 struct cd_team {
     int rank, size;
     int local_rank, local_size; /* on this machine */
+    int own_cores;              /* its share of those that it may run on; 0 for a lone process */
     const cd_mpi *mpi;          /* NULL for a lone process */
     bool started_mpi;           /* rather than found it started by the program */
 };

@@ -2,7 +2,6 @@
 #include "model/trainer.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/cpu.h"
 #include "base/memory.h"
@@ -11,6 +10,7 @@
 #include "model/recipe.h"
 
 enum { DEFAULT_BATCH = 4 };
+#define DEFAULT_MODEL "rtmdet-ins-tiny"
 
 static cp_status check_options(cd_train_options *options, cp_error *error)
 {
@@ -29,9 +29,7 @@ static cp_status join_team(cd_trainer *trainer, cp_error *error)
     cd_train_options *options = &trainer->options;
     if (options->distributed)
         CP_TRY(cd_team_join(&trainer->team, error));
-    int share = (int)CP_MAX(sysconf(_SC_NPROCESSORS_ONLN) / trainer->team.local_size, 1);
-    options->threads =
-        options->threads > 0 ? cp_thread_count(options->threads) : CP_MIN(cp_thread_count(0), share);
+    options->threads = cd_thread_count(options->threads, &trainer->team);
     trainer->events.muted = trainer->team.rank ? ~0U : 0;
     cd_device_request request = {options->device,        options->precision, options->amp,  options->no_graph,
                                  options->device_memory, !options->work_dir, &trainer->team};
@@ -54,10 +52,8 @@ static cp_status settle_model(cd_trainer *trainer, cp_error *error)
         CP_TRY(cd_card_read(&trainer->start, &trainer->start_card, error));
     }
     const cd_model *theirs = trainer->card.model = trainer->start_card.model;
-    if (options->model)
-        CP_TRY(cd_find_model(options->model, &trainer->card.model, error));
-    if (!trainer->card.model)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "no model is named; add --model, such as rtmdet-ins-tiny");
+    if (options->model || !theirs)
+        CP_TRY(cd_find_model(options->model ? options->model : DEFAULT_MODEL, &trainer->card.model, error));
     if (theirs && theirs != trainer->card.model)
         return cp_fail(error, CP_ERROR_DATA, "%s holds %s, not %s; use --model %s", trainer->start.path,
                        theirs->name, trainer->card.model->name, theirs->name);
@@ -218,6 +214,23 @@ static cp_status take_recipe(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
+/* The windowed loss teaches nothing about what lies far from an object, so its masks must be cropped. */
+static cp_status read_test_settings(cd_trainer *trainer, cp_error *error)
+{
+    const cd_config *config = &trainer->config;
+    cd_test_settings *test = &trainer->card.test;
+    bool windowed = config->mask_loss == CD_MASK_LOSS_WINDOW;
+    test->crops_masks = windowed;
+    CP_TRY(cd_test_settings_read(config->test, config->name, test, error));
+    if (windowed && !test->crops_masks)
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "%s: a mask_loss of \"window\" trains masks only around their objects, so they must be "
+            "cropped; leave out test.crop_masks, or use a mask_loss of \"whole\"",
+            config->name);
+    return CP_OK;
+}
+
 static cp_status build_network(cd_trainer *trainer, cp_error *error)
 {
     int stride = trainer->config.mask_stride;
@@ -228,6 +241,28 @@ static cp_status build_network(cd_trainer *trainer, cp_error *error)
                        trainer->start.path, theirs ? 4 : 8);
     trainer->graph.fine_masks = trainer->card.fine_masks = fine;
     return cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error);
+}
+
+/* Unless the config has chosen, the saved weights ask for tiles that suit their training. */
+static void choose_tile_size(cd_trainer *trainer)
+{
+    cd_card *card = &trainer->card;
+    int side = cd_tile_side_for_crops(card->input_width, card->input_height);
+    if (card->test.tile_size || side >= CD_USUAL_LONGEST_SIDE || card->test.tile_overlap > side / 3)
+        return;
+    card->test.tile_size = side;
+    if (card->test.cap_pixels == 0) /* or else each tile would have the config's cap */
+        card->test.cap_pixels = (double)cd_most_image_pixels(trainer->dataset);
+}
+
+static cp_status open_self_check(cd_trainer *trainer, cp_error *error)
+{
+    trainer->sample = (cd_sample_tiles){.dataset = trainer->dataset,
+                                        .class_of_label = trainer->class_of_label,
+                                        .card = &trainer->card,
+                                        .team = &trainer->team};
+    CP_TRY(cd_sample_tiles_open(&trainer->sample, trainer->config.name, error));
+    return cd_calibration_open(&trainer->calibration, &trainer->graph, error);
 }
 
 static cp_status open_validator(cd_trainer *trainer, cp_error *error)
@@ -301,7 +336,7 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     if (!options->config)
         CP_TRY(take_recipe(trainer, error));
     settle_sampling(options, &trainer->config.data);
-    CP_TRY(cd_test_settings_read(trainer->config.test, trainer->config.name, &trainer->card.test, error));
+    CP_TRY(read_test_settings(trainer, error));
     CP_TRY(cd_open_pipelines(trainer, error));
     CP_TRY(review_pipelines(trainer, error));
     CP_TRY(build_network(trainer, error));
@@ -313,7 +348,9 @@ static cp_status prepare(cd_trainer *trainer, cp_error *error)
     note_filters(trainer);
     CP_TRY(cd_inspect_samples(trainer, error));
     CP_TRY(measure_batches(trainer, error));
+    choose_tile_size(trainer);
     CP_TRY(open_validator(trainer, error));
+    CP_TRY(open_self_check(trainer, error));
     if (options->largest_batch && !trainer->resuming)
         CP_TRY(take_largest_batch(trainer, error));
     cd_settle_schedule(trainer);
@@ -339,6 +376,7 @@ cp_status cd_trainer_open(const cd_train_options *options, cd_trainer **trainer,
     made->lock = -1;
     made->pace.start = cp_seconds();
     made->team = CD_ALONE;
+    made->affinity = cd_widen_affinity();
     cp_status status = cp_copy_options(&made->options, sizeof made->options, options, error);
     if (status == CP_OK)
         status = prepare(made, error);
@@ -367,6 +405,8 @@ void cd_trainer_close(cd_trainer *trainer)
     cd_graph_free(&trainer->graph);
     cd_detector_free(&trainer->validator);
     cd_glimpse_free(&trainer->glimpse);
+    cd_sample_tiles_free(&trainer->sample);
+    cd_calibration_free(&trainer->calibration);
     cp_buffer_free(&trainer->recipe);
     cp_truth_free(&trainer->truth);
     cp_dataset_close(trainer->val_dataset);
@@ -381,5 +421,6 @@ void cd_trainer_close(cd_trainer *trainer)
     cd_card_free(&trainer->start_card);
     cd_card_free(&trainer->card);
     cJSON_Delete(trainer->config.tree);
+    cd_restore_affinity(&trainer->affinity);
     free(trainer);
 }

@@ -2,10 +2,13 @@
 #ifndef CD_MODEL_TRAINER_H
 #define CD_MODEL_TRAINER_H
 
+#include "model/calibration.h"
 #include "model/detector.h"
 #include "model/glimpse.h"
 #include "model/ladder.h"
 #include "model/placement.h"
+#include "model/self_check.h"
+#include "model/threads.h"
 
 enum { CD_STAGES = 2 };
 
@@ -13,6 +16,8 @@ enum { CD_STAGES = 2 };
 #define CD_SCORE_LOG "val.jsonl"
 #define CD_MEMORY_LOG "memory.jsonl"
 #define CD_RECIPE_FILE "recipe.json"
+#define CD_LAST_FILE "last.safetensors"
+#define CD_BEST_FILE "best.safetensors"
 #define CD_REPORT_FILE "report.html"
 
 /* What a resumed run takes over. */
@@ -23,6 +28,8 @@ typedef struct {
     uint64_t seed;
     double loss_scale;   /* for float16; 0 until that has been used */
     int64_t scaled_step; /* when the scale last changed */
+    cd_recent_losses recent;
+    bool validation_due; /* this step is a milestone, and its checkpoint was saved before it was validated */
 
     double minutes;         /* 0 unless the run is timed */
     int64_t most_steps;     /* 0 for no limit */
@@ -45,6 +52,7 @@ struct cd_trainer {
     cd_run_state state;
     cd_pace pace;
     cd_team team;
+    cd_affinity affinity;  /* the caller's */
     bool ran, out_of_step; /* with the other ranks, which may be waiting for this one */
 
     cp_safetensors start; /* the file to resume or to load from, if its path is set */
@@ -64,6 +72,8 @@ struct cd_trainer {
     cp_truth truth;
     cd_detector validator;
     cd_glimpse glimpse;
+    cd_sample_tiles sample;
+    cd_calibration calibration;
 
     cd_graph graph;
     cd_shape largest;                     /* of this rank's batches */
@@ -118,6 +128,7 @@ cp_status cd_write_report(cd_trainer *trainer, cp_error *error);
 
 /* trainer_step.c */
 cp_status cd_take_step(cd_trainer *trainer, cp_error *error);
+bool cd_freezes_norms(const cd_trainer *trainer);
 void cd_pin_current_loader(cd_trainer *trainer);
 void cd_report_counts(cd_trainer *trainer, const cp_loader *loader);
 
@@ -128,7 +139,7 @@ cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error);
 void cd_work_dir_close(cd_trainer *trainer);
 cp_status cd_restore(cd_trainer *trainer, cp_error *error);
 cp_status cd_save_weights(cd_trainer *trainer, const char *name, cp_error *error);
-cp_status cd_save_last(cd_trainer *trainer, cp_error *error);
+cp_status cd_save_resume_file(cd_trainer *trainer, cp_error *error);
 cp_status cd_save_numbered(cd_trainer *trainer, cp_error *error);
 cp_status cd_log_step(cd_trainer *trainer, const cd_step *step, cp_error *error);
 cp_status cd_log_scores(cd_trainer *trainer, const cd_scores *scores, cp_error *error);

@@ -50,54 +50,111 @@ static cp_status start_weights(cd_trainer *trainer, cp_error *error)
 
 static cp_status validate(cd_trainer *trainer, cp_error *error)
 {
+    cd_run_state *state = &trainer->state;
     cd_scores scores;
     CP_TRY(cd_detector_score(&trainer->validator, &trainer->engine, NULL, 0, &trainer->truth,
                              &trainer->events.listener, &scores, error));
     cd_emit(&trainer->events, (cd_event){CD_EVENT_SCORES, .scores = &scores});
     CP_TRY(cd_log_scores(trainer, &scores, error));
     double score = scores.segm[0] >= 0 ? scores.segm[0] : scores.bbox[0];
-    if (score <= trainer->state.best_score)
+    if (score < state->best_score && state->step >= state->steps)
+        cd_note(&trainer->events, "predict with %s: its AP is %.3f, and that of " CD_LAST_FILE " is %.3f",
+                cp_path_join(trainer->options.work_dir, CD_BEST_FILE).text, state->best_score, score);
+    if (score <= state->best_score)
         return CP_OK;
-    trainer->state.best_score = score;
-    return cd_save_weights(trainer, "best.safetensors", error);
+    state->best_score = score;
+    return cd_save_weights(trainer, CD_BEST_FILE, error);
 }
 
-/* The step's work is saved even if validation is stopped or fails. It is saved last, since a resumed run does
- * not come back for the other files. */
+/* A model that has learnt nothing yet has nothing to mend. */
+static bool calibrates(const cd_trainer *trainer)
+{
+    return trainer->config.calibrates && cd_has_learnt(&trainer->state.recent);
+}
+
+static cp_status calibrate(cd_trainer *trainer, cp_error *error)
+{
+    CP_TRY(cd_calibrate(&trainer->calibration, &trainer->engine, &trainer->sample, cd_freezes_norms(trainer),
+                        error));
+    cp_buffer text = {0};
+    cd_describe_calibration(&trainer->calibration, &text);
+    if (text.length)
+        cd_note(&trainer->events, "step %lld: %s", (long long)trainer->state.step, cp_buffer_string(&text));
+    cp_buffer_free(&text);
+    return CP_OK;
+}
+
+static cp_status check_run(cd_trainer *trainer, cp_error *error)
+{
+    cd_tile_scores scores = {.box_ap = trainer->calibration.box_ap};
+    if (!calibrates(trainer))
+        CP_TRY(cd_score_sample_tiles(&trainer->sample, &trainer->engine, &scores, error));
+    /* Every rank has the same result, so only one reports it. */
+    if (trainer->team.rank)
+        return CP_OK;
+    cd_self_check check =
+        cd_judge_run(&trainer->state.recent, scores.box_ap, trainer->state.step, &trainer->events);
+    cd_emit(&trainer->events, (cd_event){CD_EVENT_SELF_CHECK, .self_check = &check});
+    return CP_OK;
+}
+
 static cp_status reach_milestone(cd_trainer *trainer, cp_error *error)
 {
+    bool last = trainer->state.step >= trainer->state.steps;
+    if (!last)
+        CP_TRY(cd_save_numbered(trainer, error));
+    if (trainer->val_dataset)
+        CP_TRY(validate(trainer, error));
+    if (last)
+        CP_TRY(check_run(trainer, error));
+    trainer->state.validation_due = false;
+    return cd_log_memory(trainer, true, error);
+}
+
+/* Everything that is made from the weights as prediction will have them. */
+static cp_status publish_weights(cd_trainer *trainer, cp_error *error)
+{
+    if (calibrates(trainer))
+        CP_TRY(calibrate(trainer, error));
+    CP_TRY(cd_save_weights(trainer, CD_LAST_FILE, error));
+    cp_status status = trainer->state.validation_due ? reach_milestone(trainer, error) : CP_OK;
+    if (status == CP_OK || status == CP_STOPPED)
+        CP_TRY(cd_write_report(trainer, error));
+    return status;
+}
+
+/* The resume file comes first and says whether a validation is due, so whatever cuts the rest short costs no
+ * steps, and a resumed run makes it up. */
+static cp_status save_run(cd_trainer *trainer, cp_error *error)
+{
     double start = cp_seconds();
-    cp_status status = trainer->val_dataset ? validate(trainer, error) : CP_OK;
-    if (status == CP_OK)
-        status = cd_log_memory(trainer, true, error);
-    cp_status numbered =
-        trainer->state.step < trainer->state.steps ? cd_save_numbered(trainer, error) : CP_OK;
-    CP_TRY(cd_save_last(trainer, error));
-    CP_TRY(cd_write_report(trainer, error));
-    trainer->pace.last_milestone = cp_seconds();
-    trainer->pace.milestone_seconds = trainer->pace.last_milestone - start;
-    return numbered == CP_OK ? status : numbered;
+    bool milestone = trainer->state.validation_due;
+    CP_TRY(cd_save_resume_file(trainer, error));
+    cp_status status = publish_weights(trainer, error);
+    cd_undo_calibration(&trainer->calibration, &trainer->engine);
+    if (milestone) {
+        trainer->pace.last_milestone = cp_seconds();
+        trainer->pace.milestone_seconds = trainer->pace.last_milestone - start;
+    }
+    return status;
 }
 
 static cp_status run_steps(cd_trainer *trainer, cp_error *error)
 {
-    const cd_run_state *state = &trainer->state;
+    cd_run_state *state = &trainer->state;
+    const cd_team *team = &trainer->team;
     double last_saved = trainer->pace.last_milestone = cp_seconds();
-    if (state->step >= state->steps) /* it may have been stopped in its last validation */
-        return reach_milestone(trainer, error);
+    if (state->validation_due)
+        CP_TRY(save_run(trainer, error));
     while (state->step < state->steps) {
         CP_TRY(cd_take_step(trainer, error));
-        bool milestone = cd_at_milestone(trainer);
-        bool stop = cd_team_largest(&trainer->team, trainer->events.stop_asked);
-        if (!milestone && !stop && cp_seconds() - last_saved < SECONDS_BETWEEN_SAVES)
+        state->validation_due = cd_at_milestone(trainer);
+        bool wanted = trainer->events.stop_asked || cp_seconds() - last_saved >= SECONDS_BETWEEN_SAVES;
+        if (!state->validation_due && !cd_team_largest(team, wanted))
             continue;
-        CP_TRY(milestone ? reach_milestone(trainer, error) : cd_save_last(trainer, error));
+        CP_TRY(save_run(trainer, error));
         last_saved = cp_seconds();
-        if (milestone)
-            stop = cd_team_largest(&trainer->team, trainer->events.stop_asked);
-        else
-            CP_TRY(cd_write_report(trainer, error));
-        if (stop && state->step < state->steps)
+        if (cd_team_largest(team, trainer->events.stop_asked) && state->step < state->steps)
             return CP_STOPPED;
     }
     return CP_OK;
@@ -116,6 +173,7 @@ cp_status cd_trainer_run(cd_trainer *trainer, cp_error *error)
     if (trainer->loaders[1])
         cp_loader_seek(trainer->loaders[1], 0, (uint64_t)trainer->state.stage1_steps);
     CP_TRY(trainer->resuming ? cd_restore(trainer, error) : start_weights(trainer, error));
+    trainer->state.validation_due |= state->step >= state->steps;
     CP_TRY(cd_work_dir_open(trainer, error));
     cp_safetensors_close(&trainer->start);
     cd_pin_current_loader(trainer);

@@ -18,7 +18,7 @@ static float average_momentum(const cd_trainer *trainer, int64_t step)
 }
 
 /* From scratch, the running statistics are worth nothing until they have seen some batches. */
-static bool freezes_norms(const cd_trainer *trainer)
+bool cd_freezes_norms(const cd_trainer *trainer)
 {
     const cd_run_state *state = &trainer->state;
     double from = trainer->config.freeze_from;
@@ -87,9 +87,12 @@ static cp_status train_on(cd_trainer *trainer, const cp_batch *batch, cd_step *r
     const cd_run_state *state = &trainer->state;
     int64_t step = state->step + 1;
     double rate = state->rate * cd_rate_share(config, step, state->steps);
-    cd_loss_options options = {trainer->class_of_label, config->top_k, trainer->options.max_masks,
+    cd_loss_options options = {trainer->class_of_label,
+                               config->top_k,
+                               trainer->options.max_masks,
                                .random = cp_random_fork((cp_random){state->seed + 1}, (uint64_t)step),
-                               .frozen_norms = freezes_norms(trainer)};
+                               .frozen_norms = cd_freezes_norms(trainer),
+                               .mask_loss = config->mask_loss};
     cd_update update = {config->sgd,
                         (float)rate,
                         (float)config->decay,
@@ -149,7 +152,8 @@ void cd_pin_current_loader(cd_trainer *trainer)
 static cp_status take_batch(cd_trainer *trainer, cp_loader *loader, const cp_batch **batch, cp_error *error)
 {
     cp_status status = cp_loader_next(loader, batch, error);
-    if (status != CP_OK && trainer->state.step && cd_save_last(trainer, NULL) == CP_OK)
+    if (status != CP_OK && trainer->state.step && cd_save_resume_file(trainer, NULL) == CP_OK &&
+        cd_save_weights(trainer, CD_LAST_FILE, NULL) == CP_OK)
         cd_note(&trainer->events, "saved at step %lld; --resume goes on from there",
                 (long long)trainer->state.step);
     return status;
@@ -176,6 +180,7 @@ cp_status cd_take_step(cd_trainer *trainer, cp_error *error)
     cp_loader_release(loader, batch);
     CP_TRY(status);
     trainer->state.step++;
+    cd_add_recent_losses(&trainer->state.recent, &report);
     report.seconds = cp_seconds() - start;
     cd_keep_pace(trainer, report.seconds);
     report.steps = trainer->state.steps;

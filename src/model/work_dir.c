@@ -11,7 +11,6 @@
 #include "model/trainer.h"
 
 #define RESUME_FILE "resume.safetensors"
-#define LAST_FILE "last.safetensors"
 
 static cp_path path_of(const cd_trainer *trainer, const char *name)
 {
@@ -55,10 +54,10 @@ cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error)
         return CP_OK;
     trainer->resume_path = path_of(trainer, RESUME_FILE);
     trainer->resuming = cp_path_exists(trainer->resume_path.text);
-    if (!trainer->resuming && cp_path_exists(path_of(trainer, LAST_FILE).text))
+    if (!trainer->resuming && cp_path_exists(path_of(trainer, CD_LAST_FILE).text))
         return cp_fail(
             error, CP_ERROR_IO,
-            "%s is not there, so the run cannot be resumed; start anew with --load-from its " LAST_FILE,
+            "%s is not there, so the run cannot be resumed; start anew with --load-from its " CD_LAST_FILE,
             trainer->resume_path.text);
     if (!trainer->resuming) {
         cd_note(&trainer->events, "%s has no checkpoint yet, so the run starts from the beginning",
@@ -77,7 +76,7 @@ cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error)
           isfinite(state->rate + state->best_score)) ||
         !seed)
         return cp_fail(error, CP_ERROR_DATA,
-                       "%s: its metadata is damaged; start anew with --load-from " LAST_FILE, file->path);
+                       "%s: its metadata is damaged; start anew with --load-from " CD_LAST_FILE, file->path);
     state->step = (int64_t)step;
     state->steps = (int64_t)steps;
     double ranks = saved_number(file, "ranks");
@@ -98,6 +97,12 @@ cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error)
         state->loss_scale = loss_scale;
         state->scaled_step = (int64_t)scaled_step;
     }
+    state->validation_due = saved_number(file, "validation_due") == 1;
+    double recent_steps = saved_number(file, "recent_steps");
+    if (recent_steps >= 1 && recent_steps < 1e6)
+        state->recent = (cd_recent_losses){.loss_cls = saved_number(file, "recent_loss_cls"),
+                                           .loss_bbox = saved_number(file, "recent_loss_bbox"),
+                                           .steps = (int)recent_steps};
     return CP_OK;
 }
 
@@ -162,11 +167,11 @@ static cp_status trim_log(const char *path, int64_t last_step, cp_error *error)
  */
 static cp_status set_aside_earlier_run(cd_trainer *trainer, cp_error *error)
 {
-    static const char *const patterns[] = {CD_RECIPE_FILE, "best.safetensors", "epoch-*.safetensors",
-                                           CD_REPORT_FILE, CD_MEMORY_LOG,      CD_STEP_LOG,
-                                           CD_SCORE_LOG,   RESUME_FILE,        LAST_FILE};
+    static const char *const patterns[] = {CD_RECIPE_FILE, CD_BEST_FILE,  "epoch-*.safetensors",
+                                           CD_REPORT_FILE, CD_MEMORY_LOG, CD_STEP_LOG,
+                                           CD_SCORE_LOG,   RESUME_FILE,   CD_LAST_FILE};
     if (!cp_path_exists(path_of(trainer, RESUME_FILE).text) &&
-        !cp_path_exists(path_of(trainer, LAST_FILE).text))
+        !cp_path_exists(path_of(trainer, CD_LAST_FILE).text))
         return CP_OK;
     char name[32];
     int number = 0;
@@ -214,8 +219,8 @@ cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error)
         CP_TRY(set_aside_earlier_run(trainer, error));
     cp_path log = path_of(trainer, CD_STEP_LOG);
     CP_TRY(trim_log(log.text, trainer->state.step, error));
-    CP_TRY(trim_log(path_of(trainer, CD_SCORE_LOG).text,
-                    trainer->state.step - (trainer->state.step >= trainer->state.steps), error));
+    CP_TRY(trim_log(path_of(trainer, CD_SCORE_LOG).text, trainer->state.step - trainer->state.validation_due,
+                    error));
     CP_TRY(trim_log(path_of(trainer, CD_MEMORY_LOG).text, trainer->state.step, error));
     if (trainer->recipe.length && !trainer->resuming) {
         cp_path recipe = path_of(trainer, CD_RECIPE_FILE);
@@ -266,7 +271,7 @@ static void add_number(cp_buffer *metadata, const char *key, double value)
     cp_buffer_free(&text);
 }
 
-cp_status cd_save_last(cd_trainer *trainer, cp_error *error)
+cp_status cd_save_resume_file(cd_trainer *trainer, cp_error *error)
 {
     const cd_run_state *state = &trainer->state;
     cp_buffer metadata = {0};
@@ -295,9 +300,12 @@ cp_status cd_save_last(cd_trainer *trainer, cp_error *error)
         add_number(&metadata, "loss_scale", state->loss_scale);
         add_number(&metadata, "scaled_step", (double)state->scaled_step);
     }
+    add_number(&metadata, "validation_due", state->validation_due);
+    add_number(&metadata, "recent_loss_cls", state->recent.loss_cls);
+    add_number(&metadata, "recent_loss_bbox", state->recent.loss_bbox);
+    add_number(&metadata, "recent_steps", state->recent.steps);
     cd_section sections[4];
-    CP_TRY(save(trainer, RESUME_FILE, sections, resume_sections(trainer, sections), &metadata, error));
-    return cd_save_weights(trainer, LAST_FILE, error);
+    return save(trainer, RESUME_FILE, sections, resume_sections(trainer, sections), &metadata, error);
 }
 
 cp_status cd_save_numbered(cd_trainer *trainer, cp_error *error)

@@ -178,10 +178,11 @@ static void class_and_box_gradients_match_finite_differences(void **state)
 }
 
 /* Along a random direction, since one float's effect on the loss would drown in rounding. */
-static void mask_gradients_match_finite_differences(void **state)
+static void check_mask_gradients(void **state, cd_mask_loss kind)
 {
     bench b;
     set_up(&b, state, 3, "[]", cp_cpu_features());
+    b.options.mask_loss = kind;
     for (int t = 2 * CD_LEVELS; t < TENSORS; t += CD_LEVELS) {
         cd_tensor tensor = *tensor_at(&b.head, t);
         size_t count = cd_tensor_elements(tensor);
@@ -206,19 +207,124 @@ static void mask_gradients_match_finite_differences(void **state)
     tear_down(&b);
 }
 
+static void mask_gradients_match_finite_differences(void **state)
+{
+    check_mask_gradients(state, CD_MASK_LOSS_WHOLE);
+}
+
+static void windowed_mask_gradients_match_finite_differences(void **state)
+{
+    check_mask_gradients(state, CD_MASK_LOSS_WINDOW);
+}
+
 static void avx2_losses_match_the_portable_ones(void **state)
 {
     skip_unless(cp_cpu_features(), "no SIMD kernels for this processor");
     bench a, b;
     set_up(&a, state, 30, "[]", 0);
     set_up(&b, state, 30, "[]", cp_cpu_features());
-    assert_float_equal(losses_of(&a).loss_mask, losses_of(&b).loss_mask, 1e-6);
-    for (int t = 0; t < TENSORS; t++) {
-        cd_tensor gradient = *tensor_at(&a.gradients, t);
-        assert_floats_near(gradient.data, tensor_at(&b.gradients, t)->data, cd_tensor_elements(gradient),
-                           1e-4);
+    for (cd_mask_loss kind = CD_MASK_LOSS_WHOLE; kind <= CD_MASK_LOSS_WINDOW; kind++) {
+        a.options.mask_loss = b.options.mask_loss = kind;
+        assert_float_equal(losses_of(&a).loss_mask, losses_of(&b).loss_mask, 1e-6);
+        for (int t = 0; t < TENSORS; t++) {
+            cd_tensor gradient = *tensor_at(&a.gradients, t);
+            assert_floats_near(gradient.data, tensor_at(&b.gradients, t)->data, cd_tensor_elements(gradient),
+                               1e-4);
+        }
     }
     tear_down(&a);
+    tear_down(&b);
+}
+
+/* ---- The windowed loss, against its definition pixel by pixel ---- */
+
+static double logit_at(const bench *b, int image, cd_prior prior, int x, int y)
+{
+    float kernel[CD_KERNEL_FLOATS];
+    cd_gather_kernel(&b->head, image, prior, kernel);
+    double in[CD_MASK_INPUTS] = {(prior.x - 8.0 * x) / (8 * prior.stride),
+                                 (prior.y - 8.0 * y) / (8 * prior.stride)};
+    for (int k = 0; k < CD_PROTOTYPES; k++)
+        in[2 + k] = *cd_element(b->head.mask_features, image, y * WIDTH / 8 + x, k);
+    double first[CD_HIDDEN], logit = kernel[CD_BIAS_3];
+    for (int o = 0; o < CD_HIDDEN; o++) {
+        first[o] = kernel[CD_BIASES_1 + o];
+        for (int i = 0; i < CD_MASK_INPUTS; i++)
+            first[o] += kernel[CD_WEIGHTS_1 + o * CD_MASK_INPUTS + i] * in[i];
+    }
+    for (int o = 0; o < CD_HIDDEN; o++) {
+        double second = kernel[CD_BIASES_2 + o];
+        for (int i = 0; i < CD_HIDDEN; i++)
+            second += kernel[CD_WEIGHTS_2 + o * CD_HIDDEN + i] * fmax(first[i], 0);
+        logit += kernel[CD_WEIGHTS_3 + o] * fmax(second, 0);
+    }
+    return logit;
+}
+
+static bool is_target(const cp_batch *batch, int instance, int x, int y)
+{
+    const int32_t *rect = batch->mask_rects + 4 * instance;
+    const uint8_t *bits = batch->masks + batch->mask_offsets[instance];
+    x -= rect[0];
+    y -= rect[1];
+    return x >= 0 && y >= 0 && x < rect[2] && y < rect[3] &&
+           bits[y * ((rect[2] + 7) / 8) + x / 8] >> x % 8 & 1;
+}
+
+static double dice_in_window(const bench *b, int image, cd_prior prior, int instance, cp_rect window)
+{
+    double overlap = 0, sizes = 2 * CD_DICE_EPSILON;
+    for (int y = 0; y < HEIGHT / 4; y++) {
+        for (int x = 0; x < WIDTH / 4; x++) {
+            bool target = is_target(b->device->batch, instance, x, y);
+            if (!cp_rect_contains(window, (cp_rect){x / 2, y / 2, x / 2 + 1, y / 2 + 1})) {
+                assert_false(target);
+                continue;
+            }
+            int beside = CP_CLAMP(x / 2 + (x % 2 ? 1 : -1), window.x1, window.x2 - 1);
+            int below = CP_CLAMP(y / 2 + (y % 2 ? 1 : -1), window.y1, window.y2 - 1);
+            double logit =
+                (9 * logit_at(b, image, prior, x / 2, y / 2) + logit_at(b, image, prior, beside, below) +
+                 3 * (logit_at(b, image, prior, beside, y / 2) + logit_at(b, image, prior, x / 2, below))) /
+                16;
+            double score = 1 / (1 + exp(-logit));
+            overlap += target * score;
+            sizes += score * score + target;
+        }
+    }
+    return 1 - 2 * overlap / sizes;
+}
+
+static void the_windowed_loss_is_the_dice_loss_around_each_instance(void **state)
+{
+    bench b;
+    set_up(&b, state, 6, "[]", cp_cpu_features());
+    b.options.mask_loss = CD_MASK_LOSS_WINDOW;
+    const cp_batch *batch = b.device->batch;
+    cd_assigner assigner;
+    cd_assigner_take(&assigner, &b.memory, PRIORS);
+    double sum = 0, cells = 0;
+    int positives = 0;
+    for (int image = 0; image < shape.batch; image++) {
+        cd_match matches[PRIORS];
+        cd_assign(b.device, &assigner, &b.head, image, &b.options, matches);
+        for (int p = 0; p < PRIORS; p++) {
+            int instance = matches[p].instance;
+            if (instance == CD_NONE)
+                continue;
+            cp_rect window = cd_mask_window(CD_MASK_LOSS_WINDOW, &b.head, batch, instance);
+            const float *box = batch->boxes + 4 * instance;
+            cp_rect margin =
+                cp_box_cover((cp_box){box[0] / 8 - 2, box[1] / 8 - 2, box[2] / 8 + 2, box[3] / 8 + 2});
+            assert_true(
+                cp_rect_contains(window, cp_rect_intersect(margin, (cp_rect){0, 0, WIDTH / 8, HEIGHT / 8})));
+            sum += dice_in_window(&b, image, cd_prior_at(&b.head, p), instance, window);
+            cells += (double)cp_rect_area(window);
+            positives++;
+        }
+    }
+    assert_true(positives > 12 && cells < 0.5 * positives * HEIGHT * WIDTH / 64);
+    assert_float_equal(losses_of(&b).loss_mask, (CD_MASK_LOSS_WEIGHT * sum / positives), 1e-5);
     tear_down(&b);
 }
 
@@ -278,6 +384,8 @@ int main(void)
         cmocka_unit_test(the_streaming_assigner_equals_the_matrix),
         cmocka_unit_test(class_and_box_gradients_match_finite_differences),
         cmocka_unit_test(mask_gradients_match_finite_differences),
+        cmocka_unit_test(windowed_mask_gradients_match_finite_differences),
+        cmocka_unit_test(the_windowed_loss_is_the_dice_loss_around_each_instance),
         cmocka_unit_test(avx2_losses_match_the_portable_ones),
         cmocka_unit_test(ignored_regions_and_padding_get_no_class_loss),
         cmocka_unit_test(masks_count_unless_absent_or_capped),

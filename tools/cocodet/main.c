@@ -1,10 +1,12 @@
 #include "common/cli.h"
+#include "model/threads.h"
 
 extern const cli_command plan_command, train_command, predict_command, eval_command, devices_command,
     selftest_command;
 
 int main(int argc, char **argv)
 {
+    cd_widen_affinity();
     const cli_command *const commands[] = {&plan_command, &train_command,   &predict_command,
                                            &eval_command, &devices_command, &selftest_command,
                                            NULL};

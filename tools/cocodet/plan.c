@@ -36,8 +36,6 @@ static cp_status run(cli_call *call, cp_error *error)
 {
     display shown = {.call = call};
     cd_train_options options = train_options_of(&shown);
-    if (!options.model && !options.load_from)
-        return cli_wrong_call(call, error, "missing --model NAME");
     cd_trainer *trainer;
     CP_TRY(cd_trainer_open(&options, &trainer, error));
     put_plan(call, cd_trainer_plan(trainer), true);

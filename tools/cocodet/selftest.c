@@ -1,4 +1,5 @@
 #include "model/selftest/selftest.h"
+#include "model/threads.h"
 
 #include "common/inputs.h"
 
@@ -51,7 +52,7 @@ static cp_status run(cli_call *call, cp_error *error)
         &(cd_device_request){cli_text(call, "--device"), .no_graph = cli_given(call, "--no-graph")}, &events,
         &placement, error));
     tally t = {.call = call};
-    cd_selftest_run(&(cd_selftest){&placement, cp_thread_count(cli_int(call, "--threads")),
+    cd_selftest_run(&(cd_selftest){&placement, cd_thread_count(cli_int(call, "--threads"), &CD_ALONE),
                                    cli_given(call, "--quick"), cli_text(call, "--only"), report, &t});
     end_group(&t);
     if (!t.checks)

@@ -17,7 +17,7 @@ const cli_flag device_flags[] = {
 
 const cli_flag train_flags[] = {
     {"--model", FLAG_TEXT, "NAME",
-     .help = "rtmdet-ins-nano, -tiny, -s, -m, -l or -x (default: that of the weights loaded)"},
+     .help = "rtmdet-ins-nano, -tiny, -s, -m, -l or -x (default: that of the weights loaded, or -tiny)"},
     {"--val", FLAG_TEXT, "ANN", .help = "a COCO file to validate on"},
     {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: beside it, or else in --images)"},
     {"--batch-size", FLAG_INT, "N|auto",
@@ -98,6 +98,8 @@ static bool show(void *user, const cd_event *event)
             cli_note(call, "epoch %lld: box AP %.3f, mask AP %.3f", (long long)shown->step.epoch,
                      event->scores->bbox[0], event->scores->segm[0]);
     }
+    if (event->kind == CD_EVENT_SELF_CHECK)
+        shown->self_check = *event->self_check;
     shown->detections += event->kind == CD_EVENT_DETECTION;
     return !cli_interrupted();
 }

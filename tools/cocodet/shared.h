@@ -13,6 +13,7 @@ typedef struct {
     double mean_seconds, mean_losses[3], last_printed;
     bool has_scores;
     cd_scores scores;
+    cd_self_check self_check;
     size_t detections;
 } display;
 

@@ -3,12 +3,19 @@
 #include "common/scores.h"
 #include "model/trainer.h"
 
+static void put_self_check(cli_call *call, const cd_self_check *check)
+{
+    cp_put_open(&call->json, "self_check", '{');
+    cp_put_string(&call->json, "outcome", check->outcome);
+    cp_put_double(&call->json, "box_ap", check->box_ap);
+    cp_put_double(&call->json, "implied_box_ap", check->implied_box_ap);
+    cp_put_close(&call->json, '}');
+}
+
 static cp_status run(cli_call *call, cp_error *error)
 {
     display shown = {.call = call};
     cd_train_options options = train_options_of(&shown);
-    if (!options.model && !options.load_from && !options.resume)
-        return cli_wrong_call(call, error, "missing --model NAME");
     options.distributed = true;
     cd_trainer *trainer;
     CP_TRY(cd_trainer_open(&options, &trainer, error));
@@ -21,8 +28,11 @@ static cp_status run(cli_call *call, cp_error *error)
     cp_put_int(&call->json, "peak_rss_bytes", (int64_t)cp_peak_resident_bytes());
     if (shown.has_scores)
         report_scores(call, shown.scores.bbox, shown.scores.segm, shown.scores.max_detections);
+    if (shown.self_check.outcome)
+        put_self_check(call, &shown.self_check);
     if (status == CP_OK && shown.step.step)
-        cli_print(call, "wrote %s and %s\n", cp_path_join(options.work_dir, "last.safetensors").text,
+        cli_print(call, "wrote %s%s and %s\n", cp_path_join(options.work_dir, CD_LAST_FILE).text,
+                  shown.has_scores ? ", " CD_BEST_FILE " beside it," : "",
                   cp_path_join(options.work_dir, CD_REPORT_FILE).text);
     return status;
 }
@@ -35,7 +45,7 @@ const cli_command train_command = {
         "The work folder gets last.safetensors, log.jsonl, report.html and, with --val, best.safetensors. "
         "Without --config, a recipe is chosen from the data and saved there as recipe.json. Ctrl-C "
         "saves and stops. Under mpirun or srun, the processes share each step.",
-    .example = "data/train.json --val data/val.json --model rtmdet-ins-tiny --work-dir run",
+    .example = "data/train.json --val data/val.json --work-dir run",
     .flags = {(const cli_flag[]){
                   {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},
                   {"--resume", FLAG_SWITCH, .help = "go on from its last checkpoint, if it has one"},

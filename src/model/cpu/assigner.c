@@ -79,7 +79,7 @@ static void find_candidates(const problem *p, cd_assigner *assigner, int priors)
     assigner->candidates.count = count;
     for (int c = count; c % CD_BLOCK; c++)
         set_candidate(&assigner->candidates, c, (float[4]){0}, (cd_prior){.stride = 1});
-#pragma omp parallel for schedule(static) num_threads(p->device->capacity.threads)
+#pragma omp parallel for schedule(static) num_threads(p->device->threads)
     for (int c = 0; c < count; c++) {
         cd_prior prior = cd_prior_at(p->head, assigner->prior_of[c]);
         cd_tensor scores = p->head->scores[prior.level];
@@ -183,7 +183,7 @@ void cd_assign(const cd_device *device, cd_assigner *assigner, const cd_head *he
     for (int number = 0; number < priors; number++)
         matches[number] = (cd_match){CD_NONE, 0};
     find_candidates(&p, assigner, priors);
-#pragma omp parallel num_threads(device->capacity.threads)
+#pragma omp parallel num_threads(device->threads)
     {
 #pragma omp for schedule(static)
         for (int number = device->batch->offsets[image]; number < device->batch->offsets[image + 1]; number++)

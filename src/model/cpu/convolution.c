@@ -1,6 +1,6 @@
-/* Convolutions, through oneDNN unless Winograd's method suits. Weights stay in PyTorch's layout, and are
- * packed into the workspace for each use. Primitives are made again when the shape changes, from oneDNN's own
- * bounded cache. */
+/* Convolutions, through oneDNN unless Winograd's method suits; the filters' gradient is always ours. Weights
+ * stay in PyTorch's layout, and are packed into the workspace for each use. Primitives are made again when
+ * the shape or the threads change, from oneDNN's own bounded cache. */
 #include <dnnl_debug.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,6 @@ enum { INPUT, FILTERS, OUTPUT, BIAS, SCRATCH, ROLES };
 static const int arguments[CD_PASSES][ROLES] = {
     {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST, DNNL_ARG_BIAS, DNNL_ARG_SCRATCHPAD},
     {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST, 0, DNNL_ARG_SCRATCHPAD},
-    {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_BIAS, DNNL_ARG_SCRATCHPAD},
 };
 
 typedef struct {
@@ -27,6 +26,7 @@ struct cd_convolutions {
     dnnl_stream_t stream;
     cd_shape shape;
     bool training;
+    int threads; /* that the primitives were made for */
     size_t node_count;
     bound_pass passes[][CD_PASSES];
 };
@@ -51,10 +51,10 @@ static size_t packed_floats(const cd_conv_shape *shape)
            (size_t)(shape->kernel * shape->kernel);
 }
 
-/* The workspace holds the packed filters, then the bias, then oneDNN's scratch. */
+/* The workspace holds the packed filters, and then oneDNN's scratch. */
 static size_t scratch_offset(const cd_conv_shape *shape)
 {
-    return cp_size_align((packed_floats(shape) + (size_t)shape->outputs) * sizeof(float), 4096);
+    return cp_size_align(packed_floats(shape) * sizeof(float), 4096);
 }
 
 /* Where the batch is large enough to pay for transforming the filters, and those stay in cache. */
@@ -80,20 +80,27 @@ static size_t winograd_bytes(const cd_conv_shape *shape, int threads)
     return suits_winograd(shape) ? floats * sizeof(float) : 0;
 }
 
-/* The weights pass may keep a copy of the gradient for each thread. */
+static size_t filter_gradient_bytes(const cd_conv_shape *shape, int threads)
+{
+    cd_filter_split split = cd_split_filter_gradient(shape->inputs, shape->outputs, shape->kernel, threads);
+    return shape->batch && !shape->depthwise ? (size_t)split.copies * split.floats * sizeof(float) : 0;
+}
+
 size_t cd_convolution_workspace(const cd_capacity *capacity)
 {
-    size_t largest = 0, winograd = 0, copies = capacity->training.batch ? 1 + (size_t)capacity->threads : 1;
+    size_t largest = 0, winograd = 0, gradient = 0, threads = (size_t)capacity->threads;
     for (size_t i = 0; i < capacity->graph->node_count; i++) {
         if (capacity->graph->nodes[i].op == CD_OP_CONV) {
             cd_conv_shape shape = shape_of(capacity->graph, &capacity->graph->nodes[i], capacity->training);
             largest = CP_MAX(largest, scratch_offset(&shape));
+            gradient = CP_MAX(gradient, filter_gradient_bytes(&shape, capacity->threads));
             winograd = CP_MAX(winograd, winograd_bytes(&shape, capacity->threads));
             shape = shape_of(capacity->graph, &capacity->graph->nodes[i], capacity->predicting);
             winograd = CP_MAX(winograd, winograd_bytes(&shape, capacity->threads));
         }
     }
-    return CP_MAX(copies * (largest + 256 * CP_KIB), winograd);
+    size_t onednn = largest + threads * 256 * CP_KIB;
+    return CP_MAX(CP_MAX(onednn, gradient), winograd);
 }
 
 static void unbind(cd_convolutions *convolutions)
@@ -169,20 +176,20 @@ void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training)
 {
     cd_convolutions *convolutions = device->convolutions;
     const cd_graph *graph = device->capacity.graph;
-    if (memcmp(&shape, &convolutions->shape, sizeof shape) == 0 && (convolutions->training || !training))
+    if (memcmp(&shape, &convolutions->shape, sizeof shape) == 0 && convolutions->training == training &&
+        convolutions->threads == device->threads)
         return;
     unbind(convolutions);
     convolutions->shape = shape;
     convolutions->training = training;
+    convolutions->threads = device->threads;
     for (size_t node = 0; node < graph->node_count; node++) {
         if (graph->nodes[node].op != CD_OP_CONV)
             continue;
         cd_conv_shape conv = shape_of(graph, &graph->nodes[node], shape);
         if (forward_by_winograd(graph, &conv, training))
             continue;
-        cd_pass end = !training || suits_winograd(&conv) ? CD_PASS_DATA
-                      : conv.depthwise                   ? CD_PASS_WEIGHTS
-                                                         : CD_PASSES;
+        cd_pass end = !training || suits_winograd(&conv) ? CD_PASS_DATA : CD_PASSES;
         dnnl_primitive_desc_t descriptions[CD_PASSES] = {0};
         for (cd_pass pass = 0; pass < end; pass++)
             if (device->failure.status == CP_OK &&
@@ -194,26 +201,33 @@ void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training)
     }
 }
 
-/* Copies [out, in, taps] into a pass's layout or, for the weights pass, adds that layout back. */
+void cd_convolutions_follow_threads(cd_device *device)
+{
+    cd_convolutions_bind(device, device->convolutions->shape, device->convolutions->training);
+}
+
+typedef enum { PACK_FILTERS, UNPACK_GRADIENT } direction;
+
+/* Copies the filters from [out, in, taps] into a pass's layout, or adds a gradient in that layout back. */
 static void move_filters(const cd_device *device, const cd_call *call, const cd_conv_shape *conv,
-                         cd_pass pass)
+                         cd_pass pass, direction way)
 {
     const int *dims = device->capacity.graph->parameters[call->node->weight].shape;
     size_t outputs = (size_t)dims[0], inputs = (size_t)dims[1], taps = (size_t)dims[2] * (size_t)dims[3];
     size_t per_tap = conv->depthwise ? CD_BLOCK : CD_BLOCK * CD_BLOCK,
            blocks = (size_t)conv->outputs / CD_BLOCK, per_block = packed_floats(conv) / blocks;
     size_t out_step = pass == CD_PASS_DATA && !conv->depthwise ? CD_BLOCK : 1, in_step = CD_BLOCK / out_step;
-#pragma omp parallel for schedule(static) num_threads(device->capacity.threads)
+#pragma omp parallel for schedule(static) num_threads(device->threads)
     for (size_t block = 0; block < blocks; block++) {
         float *packed = (float *)device->workspace + block * per_block;
-        if (pass != CD_PASS_WEIGHTS)
+        if (way == PACK_FILTERS)
             memset(packed, 0, per_block * sizeof(float));
         for (size_t o = block * CD_BLOCK; o < CP_MIN((block + 1) * CD_BLOCK, outputs); o++) {
             for (size_t i = 0; i < inputs; i++) {
                 float *first =
                     packed + i / CD_BLOCK * taps * per_tap + o % CD_BLOCK * out_step + i % CD_BLOCK * in_step;
                 size_t plain = (o * inputs + i) * taps;
-                if (pass == CD_PASS_WEIGHTS)
+                if (way == UNPACK_GRADIENT)
                     for (size_t tap = 0; tap < taps; tap++)
                         call->weight_gradient[plain + tap] += first[tap * per_tap];
                 else
@@ -229,9 +243,7 @@ static void run_pass(cd_device *device, const cd_call *call, cd_pass pass, float
     const cd_convolutions *convolutions = device->convolutions;
     const bound_pass *bound = &convolutions->passes[call->node_number][pass];
     cd_conv_shape conv = shape_of(device->capacity.graph, call->node, convolutions->shape);
-    float *bias_gradient = (float *)device->workspace + packed_floats(&conv);
-    void *data[ROLES] = {input, device->workspace, output,
-                         pass == CD_PASS_WEIGHTS ? bias_gradient : call->bias,
+    void *data[ROLES] = {input, device->workspace, output, call->bias,
                          (char *)device->workspace + scratch_offset(&conv)};
     dnnl_exec_arg_t given[ROLES];
     int count = 0;
@@ -241,18 +253,18 @@ static void run_pass(cd_device *device, const cd_call *call, cd_pass pass, float
             given[count++] = (dnnl_exec_arg_t){arguments[pass][role], bound->memories[role]};
     if (device->failure.status != CP_OK)
         return;
-    if (pass != CD_PASS_WEIGHTS)
-        move_filters(device, call, &conv, pass);
-    if (pass == CD_PASS_WEIGHTS && conv.depthwise)
+    move_filters(device, call, &conv, pass, PACK_FILTERS);
+    check(device, dnnl_primitive_execute(bound->primitive, convolutions->stream, count, given));
+    check(device, dnnl_stream_wait(convolutions->stream));
+}
+
+static void add_filter_gradient(cd_device *device, const cd_call *call, const cd_conv_shape *conv)
+{
+    if (conv->depthwise)
         device->kernels->depthwise_gradient(device, call, device->workspace);
     else
-        check(device, dnnl_primitive_execute(bound->primitive, convolutions->stream, count, given));
-    check(device, dnnl_stream_wait(convolutions->stream));
-    if (pass != CD_PASS_WEIGHTS)
-        return;
-    move_filters(device, call, &conv, pass);
-    for (int o = 0; conv.biased && o < call->out_gradient.channels; o++)
-        call->bias_gradient[o] += bias_gradient[o];
+        device->kernels->filter_gradient(device, call, device->workspace);
+    move_filters(device, call, conv, CD_PASS_FORWARD, UNPACK_GRADIENT);
 }
 
 void cd_conv_forward(cd_device *device, const cd_call *call)
@@ -275,7 +287,7 @@ void cd_conv_backward(cd_device *device, const cd_call *call)
             device->kernels->winograd(device, &(cd_winograd_pass){from, to, call->weight, true},
                                       device->workspace);
     } else {
-        run_pass(device, call, CD_PASS_WEIGHTS, call->in[0].data, from.data);
+        add_filter_gradient(device, call, &conv);
         if (to.data)
             run_pass(device, call, CD_PASS_DATA, to.data, from.data);
     }

@@ -102,40 +102,16 @@ int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_option
     return count;
 }
 
-/* The rows next to these are given a level below the threshold, and the rest are never read. */
-static void find_spans(const cd_logit_grid *grid, int first, int end, float threshold)
-{
-    size_t width = (size_t)grid->width;
-    for (size_t x = 0; x < width; x++) {
-        grid->firsts[x] = grid->height;
-        grid->lasts[x] = -1;
-        if (first > 0)
-            grid->logits[(size_t)(first - 1) * width + x] = threshold - 1;
-        if (end < grid->height)
-            grid->logits[(size_t)end * width + x] = threshold - 1;
-    }
-    const float *logit = grid->logits + (size_t)first * width;
-    for (int y = first; y < end; y++) {
-        for (size_t x = 0; x < width; x++) {
-            if (*logit++ > threshold) {
-                grid->firsts[x] = CP_MIN(grid->firsts[x], y);
-                grid->lasts[x] = y;
-            }
-        }
-    }
-}
-
 void cd_cpu_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle)
 {
     detect_work work = work_for(device, head);
-    cp_box cells = cp_map_box(cp_map_inverse(frame->to_image), cp_box_of_rect(frame->within));
-    int first = CP_CLAMP(cp_floor(cells.y1) - 1, 0, work.grid.height),
-        end = CP_CLAMP(cp_ceil(cells.y2) + 1, first, work.grid.height);
+    cp_rect cells = cd_frame_cells(frame, &work.grid);
     float kernel[CD_KERNEL_FLOATS];
     cd_gather_kernel(head, 0, cd_prior_at(head, prior), kernel);
-    device->kernels->mask_logits(&work.mask_inputs, kernel, cd_prior_at(head, prior), first, end,
+    device->kernels->mask_logits(&work.mask_inputs, kernel, cd_prior_at(head, prior), cells,
                                  work.grid.logits);
-    find_spans(&work.grid, first, end, frame->threshold);
+    for (int x = cells.x1; x < cells.x2; x++)
+        cd_find_column_span(&work.grid, cells, x, frame->threshold);
     for (int x = frame->within.x1; x < frame->within.x2; x++)
         cd_add_runs(rle, frame, work.runs, cd_column_runs(&work.grid, frame, x, work.runs));
 }

@@ -36,14 +36,22 @@ void cd_gather_kernel(const cd_head *head, int image, cd_prior prior, float kern
         kernel[k] = *cd_element(head->kernels[prior.level], image, prior.pixel, k);
 }
 
+/* A norm keeps two sums for each chunk. */
+static size_t chunk_sum_bytes(cd_tensor tensor)
+{
+    return cd_tensor_bytes((cd_tensor){
+        .batch = tensor.batch, .channels = tensor.channels, .height = cd_chunks(tensor), .width = 2});
+}
+
 static size_t workspace_bytes(const cd_capacity *capacity)
 {
     size_t bytes = CP_MAX(cd_losses_workspace(capacity), cd_detect_workspace(capacity));
     bytes = CP_MAX(bytes, cd_convolution_workspace(capacity));
-    for (size_t i = 0; i < capacity->graph->value_count; i++) { /* two sums for each chunk */
-        cd_tensor tensor = cd_value_tensor(capacity->graph->values[i], capacity->training);
-        bytes = CP_MAX(bytes, cd_tensor_bytes((cd_tensor){NULL, tensor.batch, tensor.channels,
-                                                          cd_chunks(tensor), 2, CD_FLOAT32}));
+    for (size_t i = 0; i < capacity->graph->value_count; i++) {
+        bytes =
+            CP_MAX(bytes, chunk_sum_bytes(cd_value_tensor(capacity->graph->values[i], capacity->training)));
+        bytes =
+            CP_MAX(bytes, chunk_sum_bytes(cd_value_tensor(capacity->graph->values[i], capacity->predicting)));
     }
     return bytes;
 }
@@ -71,7 +79,9 @@ static cp_status open_device(const cd_capacity *capacity, size_t bytes, cd_devic
                         .kernels = cd_cpu_kernels_for(cp_cpu_features()),
                         .workspace = *block = cp_pages_alloc(bytes),
                         .workspace_bytes = workspace_bytes(capacity),
-                        .block_bytes = bytes};
+                        .block_bytes = bytes,
+                        .threads = capacity->threads,
+                        .cores = cd_watch_cores()};
     /* oneDNN crashes if it runs out, so its allowance must be there too. */
     void *allowance = cp_pages_alloc(runtime_bytes(capacity));
     cp_pages_free(allowance, runtime_bytes(capacity));
@@ -82,18 +92,30 @@ static cp_status open_device(const cd_capacity *capacity, size_t bytes, cd_devic
     return cd_convolutions_create(capacity->graph, &made->convolutions, error);
 }
 
-/* oneDNN takes its thread count from OpenMP's setting for the calling thread, which `wait` puts back. */
+static void take_free_cores(cd_device *device)
+{
+    int cores = cd_free_cores(&device->cores);
+    device->threads = CP_MIN(device->capacity.threads, cores);
+    omp_set_num_threads(device->threads);
+}
+
+/* oneDNN takes its thread count from OpenMP's settings for the calling thread, which `wait` puts back. It
+ * hangs if OpenMP then grants fewer, as OMP_DYNAMIC allows. */
 static void bind(cd_device *device, cd_shape shape, bool training)
 {
     device->callers_threads = omp_get_max_threads();
-    omp_set_num_threads(device->capacity.threads);
+    device->callers_dynamic = omp_get_dynamic();
+    omp_set_dynamic(false);
+    take_free_cores(device);
     cd_convolutions_bind(device, shape, training);
 }
 
 static cp_status wait_for_device(cd_device *device, cd_losses *losses, cp_error *error)
 {
-    if (device->callers_threads)
+    if (device->callers_threads) {
         omp_set_num_threads(device->callers_threads);
+        omp_set_dynamic(device->callers_dynamic);
+    }
     device->callers_threads = 0;
     if (losses)
         *losses = device->losses;
@@ -124,7 +146,7 @@ static void load(cd_device *device, const cp_batch *batch, const cd_normalizatio
                  cd_tensor image)
 {
     device->batch = batch;
-#pragma omp parallel for schedule(static) num_threads(device->capacity.threads)
+#pragma omp parallel for schedule(static) num_threads(device->threads)
     for (int row = 0; row < image.batch * image.height; row++) {
         int sample = row / image.height, y = row % image.height;
         float *out = memset(cd_element(image, sample, y * image.width, 0), 0,
@@ -137,6 +159,21 @@ static void load(cd_device *device, const cp_batch *batch, const cd_normalizatio
                 out[x * CD_BLOCK + c] = ((float)in[x] - normalization->mean[c]) / normalization->std[c];
         }
     }
+}
+
+/* Convolutions come often enough to notice other work within a step. */
+static void conv_forward(cd_device *device, const cd_call *call)
+{
+    take_free_cores(device);
+    cd_convolutions_follow_threads(device);
+    cd_conv_forward(device, call);
+}
+
+static void conv_backward(cd_device *device, const cd_call *call)
+{
+    take_free_cores(device);
+    cd_convolutions_follow_threads(device);
+    cd_conv_backward(device, call);
 }
 
 static void forward(cd_device *device, const cd_call *call)
@@ -172,8 +209,8 @@ const cd_backend cd_cpu_backend = {
     .clear = clear,
     .sum_over_ranks = sum_over_ranks,
     .load = load,
-    .forward = {cd_conv_forward, forward, forward, forward, forward, forward, forward},
-    .backward = {cd_conv_backward, backward, backward, backward, backward, backward, backward},
+    .forward = {conv_forward, forward, forward, forward, forward, forward, forward},
+    .backward = {conv_backward, backward, backward, backward, backward, backward, backward},
     .add = add,
     .losses = cd_cpu_losses,
     .update = update,

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/sort.h"
 #include "model/backend.h"
+#include "model/cpu/free_cores.h"
 
 typedef struct cd_convolutions cd_convolutions;
 typedef struct cd_cpu_kernels cd_cpu_kernels;
@@ -16,7 +17,11 @@ struct cd_device {
     cd_convolutions *convolutions;
     void *workspace; /* each operation divides it anew */
     size_t workspace_bytes, block_bytes;
-    int callers_threads;
+
+    /* Work is divided for the capacity's threads, so results do not depend on how many are running. */
+    int threads; /* fewer than those while other processes keep cores busy */
+    cd_core_watch cores;
+    int callers_threads, callers_dynamic; /* its OpenMP settings, while ours hold */
     const cp_batch *batch;
     cd_losses losses;
     cp_error failure;
@@ -52,6 +57,7 @@ size_t cd_convolution_workspace(const cd_capacity *capacity);
 cp_status cd_convolutions_create(const cd_graph *graph, cd_convolutions **convolutions, cp_error *error);
 void cd_convolutions_free(cd_convolutions *convolutions);
 void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training);
+void cd_convolutions_follow_threads(cd_device *device);
 void cd_conv_forward(cd_device *device, const cd_call *call);
 void cd_conv_backward(cd_device *device, const cd_call *call);
 

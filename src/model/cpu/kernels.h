@@ -19,19 +19,40 @@ typedef struct {
     int count;
 } cd_candidates;
 
-/* One image's mask features as planes, after two planes of pixel coordinates. */
+/* A window of one image's mask features as planes, after two planes of pixel coordinates. */
 typedef struct {
     float *planes;
     int height, width;
 } cd_mask_inputs;
 
 typedef struct {
-    const int32_t *rect; /* x, y, width, height */
+    int32_t rect[4]; /* x, y, width, height, within the doubled window */
     const uint8_t *bits;
 } cd_mask_target;
 
 /* In floats, for each pixel of the mask features. */
 enum { CD_MASK_SCRATCH = 1 + 2 + 4 };
+
+/* The gradient of a convolution's filters is made in slices: one tap of up to this many blocks of outputs. */
+enum { CD_SLICE_BLOCKS = 3 };
+
+typedef struct {
+    size_t floats; /* of one copy */
+    int slices;
+    int copies, ranges; /* a task has one copy's share of the rows, and one range of the slices */
+} cd_filter_split;
+
+/* Threads share out the rows where a copy of the sums for each is cheap, and otherwise the slices first. */
+static inline cd_filter_split cd_split_filter_gradient(int inputs, int outputs, int kernel, int threads)
+{
+    const size_t cheap_floats = 32768;
+    size_t pairs = (size_t)cd_blocks(inputs) * (size_t)cd_blocks(outputs) * CD_BLOCK * CD_BLOCK;
+    cd_filter_split split = {.floats = pairs * (size_t)(kernel * kernel),
+                             .slices = cp_divide_up(cd_blocks(outputs), CD_SLICE_BLOCKS) * kernel * kernel};
+    split.copies = split.floats <= cheap_floats ? threads : CP_MAX(threads / split.slices, 1);
+    split.ranges = CP_MIN(threads / split.copies, split.slices);
+    return split;
+}
 
 /* The side of a patch's outputs, and the patches that a thread takes together. */
 enum { CD_WINOGRAD_SIDE = 4, CD_WINOGRAD_GROUP = 18 };
@@ -60,6 +81,9 @@ struct cd_cpu_kernels {
     void (*add)(cd_device *device, cd_tensor to, cd_tensor from);
     void (*update)(cd_device *device, const cd_weights *weights, const cd_update *update);
 
+    /* As OIhw8i8o. It also adds to the gradient of a bias. */
+    void (*filter_gradient)(cd_device *device, const cd_call *call, float *packed);
+
     /* At a stride of 1, as [channels / 8, kernel, kernel, 8]. */
     void (*depthwise_gradient)(cd_device *device, const cd_call *call, float *packed);
 
@@ -74,8 +98,8 @@ struct cd_cpu_kernels {
     /* The first candidate from `start` on within so many strides of a point, or else their count. */
     int (*next_near)(const cd_candidates *candidates, int start, const float center[2], float reach);
 
-    /* At least those of the rows from `first` to before `end`. */
-    void (*mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, int first, int end,
+    /* At least those of `cells`. */
+    void (*mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, cp_rect cells,
                         float *logits);
 
     /* The dice loss of one positive. Its gradients, times `scale`, overwrite `kernel_gradient` and add to

@@ -1,5 +1,4 @@
 /* The three losses and their gradients. Memory follows the priors, never the instances. */
-#include <omp.h>
 #include <string.h>
 
 #include "model/cpu/assigner.h"
@@ -16,8 +15,17 @@ typedef struct {
     cp_keyed *positives; /* indices into `matches` */
     double *partial;     /* for every prior: losses are summed in order, so threads do not change them */
     cd_mask_inputs mask_inputs;
-    float *thread_floats; /* each thread's feature gradients, and then its scratch */
+    float *thread_floats; /* THREAD_PLANES for each thread */
 } loss_work;
+
+/* Where a thread's planes start. Each has room for the whole map, since a window may be that large. */
+enum {
+    FEATURE_GRADIENTS = 0,
+    SCRATCH = FEATURE_GRADIENTS + CD_PROTOTYPES,
+    WINDOW_INPUTS = SCRATCH + CD_MASK_SCRATCH,
+    WINDOW_GRADIENTS = WINDOW_INPUTS + CD_MASK_INPUTS,
+    THREAD_PLANES = WINDOW_GRADIENTS + CD_PROTOTYPES
+};
 
 static size_t take(loss_work *work, void *workspace, cd_shape shape, const cd_capacity *capacity)
 {
@@ -31,8 +39,7 @@ static size_t take(loss_work *work, void *workspace, cd_shape shape, const cd_ca
     CP_CARVE(&carver, work->positives, all);
     CP_CARVE(&carver, work->partial, all);
     CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * cells);
-    CP_CARVE(&carver, work->thread_floats,
-             (size_t)capacity->threads * (CD_PROTOTYPES + CD_MASK_SCRATCH) * cells);
+    CP_CARVE(&carver, work->thread_floats, (size_t)capacity->threads * THREAD_PLANES * cells);
     return carver.used;
 }
 
@@ -52,7 +59,7 @@ static double sum_partial(const loss_work *work, int count)
 static double class_loss(const loss_work *work, float scale)
 {
     const cp_batch *batch = work->device->batch;
-#pragma omp parallel for schedule(static) num_threads(work->device->capacity.threads)
+#pragma omp parallel for schedule(static) num_threads(work->device->threads)
     for (int i = 0; i < batch->size * work->priors; i++) {
         int image = i / work->priors;
         cd_prior prior = cd_prior_at(work->head, i % work->priors);
@@ -110,38 +117,92 @@ static int choose_masks(const loss_work *work, int count)
     return kept;
 }
 
+static size_t cell_of(const cd_mask_inputs *map, int plane, int x, int y)
+{
+    return ((size_t)plane * (size_t)map->height + (size_t)y) * (size_t)map->width + (size_t)x;
+}
+
+static cd_mask_inputs copy_window(const cd_mask_inputs *map, cp_rect window, float *planes)
+{
+    cd_mask_inputs part = {
+        .planes = planes, .height = cp_rect_height(window), .width = cp_rect_width(window)};
+    for (int plane = 0; plane < CD_MASK_INPUTS; plane++)
+        for (int y = window.y1; y < window.y2; y++, planes += part.width)
+            memcpy(planes, map->planes + cell_of(map, plane, window.x1, y),
+                   (size_t)part.width * sizeof(float));
+    return part;
+}
+
+static void add_window_gradients(const cd_mask_inputs *map, cp_rect window, const float *from, float *to)
+{
+    int width = cp_rect_width(window);
+    for (int plane = 0; plane < CD_PROTOTYPES; plane++) {
+        for (int y = window.y1; y < window.y2; y++, from += width) {
+            float *row = to + cell_of(map, plane, window.x1, y);
+#pragma omp simd
+            for (int x = 0; x < width; x++)
+                row[x] += from[x];
+        }
+    }
+}
+
+/* Writes the gradient of the prior's kernel, and adds to the feature gradients among the thread's `planes`.
+ */
+static float dice_loss(const loss_work *work, int image, uint32_t index, float scale, float *planes)
+{
+    const cp_batch *batch = work->device->batch;
+    const cd_mask_inputs *map = &work->mask_inputs;
+    size_t pixels = cd_tensor_pixels(work->head->mask_features);
+    cd_prior prior = cd_prior_at(work->head, (int)index % work->priors);
+    int instance = work->matches[index].instance;
+    cp_rect window = cd_mask_window(work->options->mask_loss, work->head, batch, instance);
+    const int32_t *rect = batch->mask_rects + 4 * (size_t)instance;
+    cd_mask_target target = {.rect = {rect[0] - 2 * window.x1, rect[1] - 2 * window.y1, rect[2], rect[3]},
+                             .bits = batch->masks + batch->mask_offsets[instance]};
+    if (!rect[2])
+        target.rect[3] = 0; /* an empty target may lie anywhere */
+
+    cd_mask_inputs inputs = *map;
+    float *by_features = planes + FEATURE_GRADIENTS * pixels;
+    size_t cells = (size_t)cp_rect_area(window);
+    if (cells < pixels) {
+        inputs = copy_window(map, window, planes + WINDOW_INPUTS * pixels);
+        by_features = memset(planes + WINDOW_GRADIENTS * pixels, 0, CD_PROTOTYPES * cells * sizeof(float));
+    }
+    float kernel[CD_KERNEL_FLOATS], by_kernel[CD_KERNEL_FLOATS];
+    cd_gather_kernel(work->head, image, prior, kernel);
+    float loss = work->device->kernels->mask_loss(&inputs, kernel, prior, target, scale,
+                                                  planes + SCRATCH * pixels, by_kernel, by_features);
+    if (cells < pixels)
+        add_window_gradients(map, window, by_features, planes + FEATURE_GRADIENTS * pixels);
+    for (int k = 0; k < CD_KERNEL_FLOATS; k++)
+        *cd_element(work->gradients->kernels[prior.level], image, prior.pixel, k) = by_kernel[k];
+    return loss;
+}
+
+/* Each planned thread has every nth positive, and its own sum of their feature gradients. */
 static void mask_loss_of_image(const loss_work *work, int image, int first, int end, float scale)
 {
-    const cd_device *device = work->device;
-    const cp_batch *batch = device->batch;
-    size_t pixels = cd_tensor_pixels(work->head->mask_features),
-           per_thread = (CD_PROTOTYPES + CD_MASK_SCRATCH) * pixels;
+    size_t pixels = cd_tensor_pixels(work->head->mask_features);
+    size_t per_thread = THREAD_PLANES * pixels;
+    int shares = work->device->capacity.threads;
+    float *features = cd_plane(work->gradients->mask_features, image, 0);
     cd_gather_mask_inputs(&work->mask_inputs, work->head, image);
-#pragma omp parallel num_threads(device->capacity.threads)
+#pragma omp parallel num_threads(work->device->threads)
     {
-        float *own = memset(work->thread_floats + (size_t)omp_get_thread_num() * per_thread, 0,
-                            CD_PROTOTYPES * pixels * sizeof(float));
-#pragma omp for schedule(static, 1)
-        for (int i = first; i < end; i++) {
-            cd_prior prior = cd_prior_at(work->head, (int)work->positives[i].index % work->priors);
-            size_t instance = (size_t)work->matches[work->positives[i].index].instance;
-            cd_mask_target target = {batch->mask_rects + 4 * instance,
-                                     batch->masks + batch->mask_offsets[instance]};
-            float kernel[CD_KERNEL_FLOATS], gradient[CD_KERNEL_FLOATS];
-            cd_gather_kernel(work->head, image, prior, kernel);
-            work->partial[i] = device->kernels->mask_loss(&work->mask_inputs, kernel, prior, target, scale,
-                                                          own + CD_PROTOTYPES * pixels, gradient, own);
-            for (int k = 0; k < CD_KERNEL_FLOATS; k++)
-                *cd_element(work->gradients->kernels[prior.level], image, prior.pixel, k) = gradient[k];
+#pragma omp for schedule(static)
+        for (int share = 0; share < shares; share++) {
+            float *planes = work->thread_floats + (size_t)share * per_thread;
+            memset(planes + FEATURE_GRADIENTS * pixels, 0, CD_PROTOTYPES * pixels * sizeof(float));
+            for (int i = first + share; i < end; i += shares)
+                work->partial[i] = dice_loss(work, image, work->positives[i].index, scale, planes);
         }
-        float *features = cd_plane(work->gradients->mask_features, image, 0);
-        size_t threads = (size_t)omp_get_num_threads();
 #pragma omp for schedule(static)
         for (size_t pixel = 0; pixel < pixels; pixel++)
-            for (size_t thread = 0; thread < threads; thread++)
+            for (size_t share = 0; share < (size_t)shares; share++)
                 for (size_t k = 0; k < CD_PROTOTYPES; k++)
                     features[pixel * CD_BLOCK + k] +=
-                        work->thread_floats[thread * per_thread + k * pixels + pixel];
+                        work->thread_floats[share * per_thread + (FEATURE_GRADIENTS + k) * pixels + pixel];
     }
 }
 

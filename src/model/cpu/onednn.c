@@ -35,13 +35,9 @@ static dnnl_status_t create(dnnl_engine_t engine, const request *r, bool biased,
         return dnnl_convolution_forward_primitive_desc_create(
             description, engine, dnnl_forward_training, dnnl_convolution_direct, l[INPUT], l[FILTERS], bias,
             l[OUTPUT], r->strides, undilated, r->padding, r->padding, r->attributes);
-    if (pass == CD_PASS_DATA)
-        return dnnl_convolution_backward_data_primitive_desc_create(
-            description, engine, dnnl_convolution_direct, l[INPUT], l[FILTERS], l[OUTPUT], r->strides,
-            undilated, r->padding, r->padding, hint, r->attributes);
-    return dnnl_convolution_backward_weights_primitive_desc_create(
-        description, engine, dnnl_convolution_direct, l[INPUT], l[FILTERS], bias, l[OUTPUT], r->strides,
-        undilated, r->padding, r->padding, hint, r->attributes);
+    return dnnl_convolution_backward_data_primitive_desc_create(
+        description, engine, dnnl_convolution_direct, l[INPUT], l[FILTERS], l[OUTPUT], r->strides, undilated,
+        r->padding, r->padding, hint, r->attributes);
 }
 
 #else
@@ -62,14 +58,10 @@ static dnnl_status_t create(dnnl_engine_t engine, const request *r, bool biased,
         DNNL_TRY(dnnl_convolution_forward_desc_init(&operation, dnnl_forward_training,
                                                     dnnl_convolution_direct, &l[INPUT], &l[FILTERS], bias,
                                                     &l[OUTPUT], r->strides, r->padding, r->padding));
-    else if (pass == CD_PASS_DATA)
+    else
         DNNL_TRY(dnnl_convolution_backward_data_desc_init(&operation, dnnl_convolution_direct, &l[INPUT],
                                                           &l[FILTERS], &l[OUTPUT], r->strides, r->padding,
                                                           r->padding));
-    else
-        DNNL_TRY(dnnl_convolution_backward_weights_desc_init(&operation, dnnl_convolution_direct, &l[INPUT],
-                                                             &l[FILTERS], bias, &l[OUTPUT], r->strides,
-                                                             r->padding, r->padding));
     return dnnl_primitive_desc_create(description, &operation, r->attributes, engine, hint);
 }
 

@@ -5,7 +5,7 @@
 #include <dnnl.h>
 #include <stdbool.h>
 
-typedef enum { CD_PASS_FORWARD, CD_PASS_DATA, CD_PASS_WEIGHTS, CD_PASSES } cd_pass;
+typedef enum { CD_PASS_FORWARD, CD_PASS_DATA, CD_PASSES } cd_pass;
 
 /* Channels are padded. Filters are OIhw8i8o, but OIhw8o8i for the data pass and Goihw8g if depthwise. */
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
     bool depthwise, biased;
 } cd_conv_shape;
 
-/* The backward passes take the forward one as `hint`. Scratch memory is the caller's to give. */
+/* The data pass takes the forward one as `hint`. Scratch memory is the caller's to give. */
 dnnl_status_t cd_describe_convolution(dnnl_engine_t engine, const cd_conv_shape *shape, cd_pass pass,
                                       const_dnnl_primitive_desc_t hint, dnnl_primitive_desc_t *description);
 

@@ -90,6 +90,7 @@ static void carve_losses(cp_carver *carver, cd_gpu_loss_work *work, const cd_cap
     CP_CARVE(carver, work->positives, priors);
     CP_CARVE(carver, work->first_of, (size_t)shape.batch + 1);
     CP_CARVE(carver, work->dice, 3 * priors);
+    CP_CARVE(carver, work->windows, priors);
     CP_CARVE(carver, work->partial, 2 * CD_GPU_PARTS);
     shape.batch = 1;
     CP_CARVE(carver, work->by_features,

@@ -39,6 +39,7 @@ typedef struct {
     int *positives;     /* those with a mask loss, in order */
     int *first_of;      /* for each image and one more: where its positives start */
     float *dice;        /* for each positive: the loss, and the two factors of its gradient */
+    cp_rect *windows;   /* for each positive */
     double *partial;    /* two for each block */
     float *by_features; /* for each share of the positives: their gradient by the mask features */
 } cd_gpu_loss_work;

@@ -35,6 +35,7 @@ typedef struct {
     cd_shape shape;
     int instances, top_k, max_masks;
     bool fine_masks;
+    cd_mask_loss mask_loss;
 } loss_case;
 
 static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batch)
@@ -44,7 +45,7 @@ static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batc
     static const int classes[CD_MADE_UP_LABELS] = {9, 0, 4};
     twin_head head = make_head(rig, c->shape, true), gradients = make_head(rig, c->shape, false);
     cd_twin image = cd_twin_tensor(rig, (cd_value){3, 1}, c->shape);
-    cd_loss_options options = {classes, c->top_k, c->max_masks, .random = {7}};
+    cd_loss_options options = {classes, c->top_k, c->max_masks, .random = {7}, .mask_loss = c->mask_loss};
     for (int side = 0; side < CD_SIDES; side++) {
         const cd_engine *engine = &rig->engines[side];
         engine->backend->bind(engine->device, c->shape, true);
@@ -73,6 +74,13 @@ void cd_test_losses(const cd_selftest *test, cd_precision precision)
         {"losses on whole tiles", {1, 224, 32}, 5, .top_k = 13},
         {"losses of no instances", {1, 32, 64}, 0, .top_k = 13},
         {"losses of fine masks", {2, 64, 96}, 6, 13, .fine_masks = true},
+        {"windowed losses", {2, 128, 160}, 30, .top_k = 13, .mask_loss = CD_MASK_LOSS_WINDOW},
+        {"windowed losses of fine masks",
+         {1, 96, 128},
+         8,
+         13,
+         .fine_masks = true,
+         .mask_loss = CD_MASK_LOSS_WINDOW},
     };
     for (const loss_case *c = cases; c < cases + CP_COUNT(cases); c++) {
         cd_rig rig;

@@ -72,6 +72,18 @@ static void compare_prediction(cd_rig *rig, const cp_batch *batch)
     cd_rig_report(rig, "predicted mask features", cd_twin_overall(rig, features), 4 * cd_rig_tolerance(rig));
 }
 
+static void compare_estimated_statistics(cd_rig *rig, const cp_batch *batch)
+{
+    size_t trained = cd_trained_floats(&rig->graph), all = cd_weight_floats(&rig->graph);
+    float *averages[] = {rig->engines[0].weights.averages, rig->engines[1].weights.averages};
+    for (int side = 0; side < CD_SIDES; side++)
+        if (cd_engine_move_statistics(&rig->engines[side], batch, &cd_made_up_normalization, &rig->failure) !=
+            CP_OK)
+            return;
+    cd_twin statistics = cd_twin_of(averages[0] + trained, averages[1] + trained, all - trained);
+    cd_rig_report(rig, "statistics from a tile", cd_twin_overall(rig, statistics), cd_rig_tolerance(rig));
+}
+
 void cd_test_steps(const cd_selftest *test, cd_precision precision)
 {
     cd_rig rig;
@@ -93,6 +105,8 @@ void cd_test_steps(const cd_selftest *test, cd_precision precision)
         if (i != 1 && rig.failure.status == CP_OK) /* also between a batch's upload and its step */
             compare_prediction(&rig, &batches[STEPS].view);
     }
+    if (ready && rig.failure.status == CP_OK)
+        compare_estimated_statistics(&rig, &batches[STEPS].view);
     cd_rig_end(&rig);
     for (int i = 0; i <= STEPS; i++)
         free(batches[i].block);

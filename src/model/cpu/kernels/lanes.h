@@ -14,8 +14,7 @@
 #define KERNEL(name) cd_##name##_portable
 #endif
 
-#define PARALLEL_FOR(device) \
-    _Pragma("omp parallel for schedule(static) num_threads(device->capacity.threads)")
+#define PARALLEL_FOR(device) _Pragma("omp parallel for schedule(static) num_threads(device->threads)")
 
 typedef float lanes __attribute__((vector_size(32), aligned(4), may_alias));
 typedef int32_t int_lanes __attribute__((vector_size(32), aligned(4)));
@@ -105,6 +104,7 @@ typedef void operation(cd_device *device, const cd_call *call);
 operation KERNEL(norm_forward), KERNEL(norm_backward), KERNEL(attention_forward), KERNEL(attention_backward),
     KERNEL(concat_forward), KERNEL(concat_backward), KERNEL(max_pool_forward), KERNEL(max_pool_backward),
     KERNEL(enlarge_forward), KERNEL(enlarge_backward);
+void KERNEL(filter_gradient)(cd_device *device, const cd_call *call, float *packed);
 void KERNEL(depthwise_gradient)(cd_device *device, const cd_call *call, float *packed);
 void KERNEL(winograd)(const cd_device *device, const cd_winograd_pass *pass, float *scratch);
 void KERNEL(winograd_gradient)(const cd_device *device, const cd_call *call, float *scratch);
@@ -112,8 +112,8 @@ void KERNEL(add)(cd_device *device, cd_tensor to, cd_tensor from);
 void KERNEL(update)(cd_device *device, const cd_weights *weights, const cd_update *update);
 float KERNEL(best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);
 int KERNEL(next_near)(const cd_candidates *candidates, int start, const float center[2], float reach);
-void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, int first,
-                         int end, float *logits);
+void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, cp_rect cells,
+                         float *logits);
 float KERNEL(mask_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior,
                         cd_mask_target target, float scale, float *scratch, float *kernel_gradient,
                         float *feature_gradients);

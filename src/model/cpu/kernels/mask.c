@@ -47,13 +47,17 @@ static inline lanes forward(const cd_mask_inputs *inputs, const float *kernel, c
     return logit;
 }
 
-void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, int first,
-                         int end, float *logits)
+void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, cp_rect cells,
+                         float *logits)
 {
     activations a;
-    size_t width = (size_t)inputs->width;
-    for (size_t vector = (size_t)first * width / CD_BLOCK; vector * CD_BLOCK < (size_t)end * width; vector++)
-        ((lanes *)logits)[vector] = forward(inputs, kernel, prior, vector, &a);
+    size_t vector = 0; /* one vector may serve two rows */
+    for (int y = cells.y1; y < cells.y2; y++) {
+        size_t row = (size_t)y * (size_t)inputs->width;
+        vector = CP_MAX(vector, (row + (size_t)cells.x1) / CD_BLOCK);
+        for (; vector * CD_BLOCK < row + (size_t)cells.x2; vector++)
+            ((lanes *)logits)[vector] = forward(inputs, kernel, prior, vector, &a);
+    }
 }
 
 /* Adds to the layer's own gradients, and gives those of its inputs. */
@@ -167,7 +171,7 @@ float KERNEL(mask_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_pr
 {
     size_t height = (size_t)inputs->height, width = (size_t)inputs->width, row = 2 * width / CD_BLOCK;
     float *logits = scratch, *wide = logits + height * width, *scores = wide + 2 * height * width;
-    KERNEL(mask_logits)(inputs, kernel, prior, 0, inputs->height, logits);
+    KERNEL(mask_logits)(inputs, kernel, prior, (cp_rect){0, 0, inputs->width, inputs->height}, logits);
     for (size_t y = 0; y < height; y++)
         double_row(logits + y * width, wide + 2 * y * width, width);
     double overlap = 0,

@@ -13,6 +13,7 @@ const cd_cpu_kernels KERNEL(kernels) = {
                  [CD_OP_NEAREST] = KERNEL(enlarge_backward),
                  [CD_OP_BILINEAR] = KERNEL(enlarge_backward),
                  [CD_OP_ATTENTION] = KERNEL(attention_backward)},
+    .filter_gradient = KERNEL(filter_gradient),
     .depthwise_gradient = KERNEL(depthwise_gradient),
     .winograd = KERNEL(winograd),
     .winograd_gradient = KERNEL(winograd_gradient),
