@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/name_table.h"
 #include "base/threads.h"
+#include "coco/file_name.h"
 #include "coco/problems.h"
 #include "coco/shape.h"
 #include "image/probe.h"
@@ -26,6 +27,7 @@ typedef struct {
     uint32_t first, count;                /* its annotations, within `grouped` */
     uint16_t stated_width, stated_height; /* 0 unless it is used although it has another size */
     bool usable, id_quoted;
+    bool orientation_forgotten; /* its labels are on the stored pixels, which EXIF would turn */
 } cp_image;
 
 typedef struct {
@@ -39,12 +41,17 @@ typedef struct {
     uint8_t shape_kind;
     bool usable : 1, crowd : 1, id_quoted : 1;
     bool repaired : 1; /* its box or mask is not the file's, so neither is its area */
+    bool flagged_ignore : 1; /* it is a crowd because of "ignore": 1 */
+    bool cut : 1;            /* `build` cut it at a tile's edge, which may leave any shape */
+    bool empty_mask : 1;     /* its polygon covers no pixel */
 } cp_annotation;
 
 typedef struct {
     size_t id, name;
+    size_t written_name; /* with the spaces that the file has around it */
     cp_file_span record;
     bool id_quoted;
+    bool used; /* by any annotation */
 } cp_category;
 
 /* The choices of cp_dataset_options, where files can be read in more than one way. */
@@ -147,8 +154,9 @@ cp_map cp_image_label_map(const cp_dataset *dataset, const cp_image *image);
 /* False for an RLE of neither the image's size nor its stated one. */
 bool cp_image_takes_shape(const cp_image *image, cp_shape shape);
 
-/* A file_name in UTF-8 and with forward slashes. */
-cp_path cp_portable_name(const char *name);
+/* The label that a class name stands for, or CP_NO_NAME. Where categories share the name, Roboflow's unused
+ * placeholder never wins over the real class. */
+uint32_t cp_dataset_find_class(const cp_dataset *dataset, const char *name);
 
 /* Numbers of any length in their order, then other ids alphabetically. */
 int cp_compare_ids(const char *a, const char *b);

@@ -4,7 +4,24 @@
 
 #include "base/memory.h"
 #include "base/suggest.h"
+#include "coco/class_list.h"
 #include "coco/dataset_draft.h"
+
+static int claim_of(const cp_dataset *dataset, const cp_category *category)
+{
+    return cp_category_claim(cp_dataset_text(dataset, category->id), category->used);
+}
+
+uint32_t cp_dataset_find_class(const cp_dataset *dataset, const char *name)
+{
+    uint32_t found = CP_NO_NAME;
+    for (uint32_t label = 0; label < dataset->category_count; label++)
+        if (cp_same_class_name(cp_dataset_class_name(dataset, label), name) &&
+            (found == CP_NO_NAME ||
+             claim_of(dataset, &dataset->categories[label]) > claim_of(dataset, &dataset->categories[found])))
+            found = label;
+    return found;
+}
 
 /* Any of these may be part of a name, so they are only blamed once the line has matched no category. */
 static const char *guess_syntax(const char *line)
@@ -59,14 +76,18 @@ static void relabel_annotations(cp_draft *draft, const uint32_t *new_label)
                          left_out, example);
 }
 
-/* Categories that share a name share its label, and the lowest id stands for them. */
+/* Categories that share a name share its label, and the one that cp_dataset_find_class gives stands for them. */
 static cp_status choose(cp_draft *draft, cp_category *chosen, uint32_t *new_label, cp_error *error)
 {
     const cp_dataset *dataset = draft->dataset;
-    for (size_t label = dataset->category_count; label-- > 0;) {
+    for (size_t label = 0; label < dataset->category_count; label++) {
+        const cp_category *category = &dataset->categories[label];
         new_label[label] = cp_name_find(&draft->classes, cp_dataset_class_name(dataset, label));
-        if (new_label[label] != CP_NO_NAME)
-            chosen[new_label[label]] = dataset->categories[label];
+        if (new_label[label] == CP_NO_NAME)
+            continue;
+        cp_category *holder = &chosen[new_label[label]];
+        if (!holder->name || claim_of(dataset, category) > claim_of(dataset, holder))
+            *holder = *category;
     }
     for (uint32_t label = 0; label < draft->classes.count; label++)
         if (!chosen[label].name)

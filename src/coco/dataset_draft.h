@@ -28,10 +28,11 @@ cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation
 void cp_annotation_set_box(cp_annotation *annotation, cp_box box);
 void cp_annotation_set_extent(cp_annotation *annotation, cp_box bounds);
 
-#define CP_DRAFT_NOTE(draft, kind, ...) \
-    cp_problem_add(&(draft)->dataset->notes, kind, (draft)->dataset->path.text, __VA_ARGS__)
-#define CP_DRAFT_PROBLEM(draft, kind, ...) \
-    cp_problem_add(&(draft)->dataset->problems, kind, (draft)->dataset->path.text, __VA_ARGS__)
+/* `list` is problems or notes. */
+#define CP_DRAFT_ADVISE(draft, list, kind, remedy, ...) \
+    cp_problem_add(&(draft)->dataset->list, kind, (draft)->dataset->path.text, remedy, __VA_ARGS__)
+#define CP_DRAFT_NOTE(draft, kind, ...) CP_DRAFT_ADVISE(draft, notes, kind, NULL, __VA_ARGS__)
+#define CP_DRAFT_PROBLEM(draft, kind, ...) CP_DRAFT_ADVISE(draft, problems, kind, NULL, __VA_ARGS__)
 
 cp_status cp_draft_read_file(cp_draft *draft, cp_error *error);
 cp_status cp_draft_read_images(cp_draft *draft, cp_error *error); /* a folder, or one image */
@@ -46,5 +47,9 @@ bool cp_draft_fit(cp_draft *draft, cp_annotation *annotation, const cp_image *im
 
 /* Once annotations have their labels, and before they are counted. */
 cp_status cp_draft_choose_classes(cp_draft *draft, cp_error *error);
+
+/* Once they are grouped by image; after the first, they must be grouped again. False if memory runs out. */
+bool cp_draft_skip_repeats(cp_draft *draft);
+bool cp_draft_review(cp_draft *draft);
 
 #endif

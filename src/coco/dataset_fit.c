@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "coco/dataset_draft.h"
+#include "coco/mask_faults.h"
 #include "coco/refit.h"
 
 static cp_record_name name_of(const cp_draft *draft, const cp_annotation *annotation)
@@ -37,30 +38,55 @@ static void check_rle_size(cp_draft *draft, cp_annotation *annotation, const cp_
         return;
     cp_run_reader runs = cp_runs_begin(shape.code);
     drop_mask(annotation);
-    CP_DRAFT_PROBLEM(
-        draft, CP_PROBLEM_BAD_MASK, "%s: its RLE is %ux%u on an image of %dx%d, so only its box is kept",
+    bool swapped = !cp_shape_misfits(shape, image->info.height, image->info.width);
+    CP_DRAFT_ADVISE(
+        draft, problems, CP_PROBLEM_BAD_MASK, swapped ? "an RLE's size is [height, width]" : NULL, "%s: its RLE is %ux%u on an image of %dx%d, so only its box is kept",
         name_of(draft, annotation).text, runs.width, runs.height, image->info.width, image->info.height);
 }
 
-/* The new shape goes to the end of the text, behind a copy of the id. */
-static void move_to_real_size(cp_draft *draft, cp_annotation *annotation, const cp_image *image)
+/* A new shape is appended to this copy of the id, and both go to the end of the text. */
+static cp_buffer begin_shape(const cp_dataset *dataset, const cp_annotation *annotation)
 {
-    cp_dataset *dataset = draft->dataset;
-    cp_map map = cp_image_label_map(dataset, image);
     const char *id = cp_dataset_text(dataset, annotation->id);
     cp_buffer code = {0};
     cp_buffer_add(&code, id, strlen(id) + 1);
-    cp_shape_refit(&code, cp_annotation_shape(dataset, annotation), map, cp_image_canvas(image));
+    return code;
+}
+
+static void replace_shape(cp_dataset *dataset, cp_annotation *annotation, cp_buffer *code)
+{
     size_t offset = dataset->text.length;
-    dataset->text.failed |= code.failed;
-    cp_buffer_add(&dataset->text, code.data, code.length);
-    cp_buffer_free(&code);
+    dataset->text.failed |= code->failed;
+    cp_buffer_add(&dataset->text, code->data, code->length);
+    cp_buffer_free(code);
     if (dataset->text.failed)
         return;
     annotation->id = offset;
     annotation->repaired = true;
-    cp_annotation_set_box(annotation, cp_map_box(map, cp_annotation_box(annotation)));
     cp_annotation_set_extent(annotation, cp_shape_bounds(cp_annotation_shape(dataset, annotation)));
+}
+
+static void move_to_real_size(cp_draft *draft, cp_annotation *annotation, const cp_image *image)
+{
+    cp_dataset *dataset = draft->dataset;
+    cp_map map = cp_image_label_map(dataset, image);
+    cp_buffer code = begin_shape(dataset, annotation);
+    cp_shape_refit(&code, cp_annotation_shape(dataset, annotation), map, cp_image_canvas(image));
+    replace_shape(dataset, annotation, &code);
+    cp_annotation_set_box(annotation, cp_map_box(map, cp_annotation_box(annotation)));
+}
+
+static void check_rle_order(cp_draft *draft, cp_annotation *annotation)
+{
+    cp_shape shape = cp_annotation_shape(draft->dataset, annotation);
+    if (!cp_runs_follow_rows(shape, cp_annotation_box(annotation), cp_box_of_rect(cp_annotation_extent(annotation))))
+        return;
+    cp_buffer code = begin_shape(draft->dataset, annotation);
+    cp_runs_turn_to_columns(&code, shape);
+    replace_shape(draft->dataset, annotation, &code);
+    CP_DRAFT_PROBLEM(draft, CP_PROBLEM_RLE_ORDER,
+                     "%s: its RLE fits its box only in row-major order, so its counts are read along the rows",
+                     name_of(draft, annotation).text);
 }
 
 /* Tools round, so two pixels never count. People draw loosely, and a box that was rotated with its object
@@ -118,6 +144,7 @@ bool cp_draft_fit(cp_draft *draft, cp_annotation *annotation, const cp_image *im
     if (cp_rect_empty(canvas)) /* neither stated nor looked at */
         return true;
     check_rle_size(draft, annotation, image);
+    check_rle_order(draft, annotation);
     if (image->stated_width)
         move_to_real_size(draft, annotation, image);
     cp_box stated = cp_annotation_box(annotation), whole = cp_box_of_rect(canvas);

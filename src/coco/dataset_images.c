@@ -18,6 +18,12 @@ typedef struct {
     finding *findings;
 } inspection;
 
+static void forget_orientation(cp_image *image)
+{
+    cp_image_forget_orientation(&image->info);
+    image->orientation_forgotten = true;
+}
+
 static cp_status compare_sizes(const cp_dataset *dataset, cp_image *image, cp_image_info stated,
                                cp_error *error)
 {
@@ -25,7 +31,7 @@ static cp_status compare_sizes(const cp_dataset *dataset, cp_image *image, cp_im
     if (!stated.width || !stated.height || (stated.width == info->width && stated.height == info->height))
         return CP_OK;
     if (cp_image_is_turned(info) && stated.width == info->height && stated.height == info->width) {
-        cp_image_forget_orientation(info); /* it was labelled in a tool that ignores EXIF */
+        forget_orientation(image); /* it was labelled in a tool that ignores EXIF */
         return CP_OK;
     }
     if (dataset->reading.wrong_size == CP_WRONG_SIZE_SKIP)
@@ -34,7 +40,7 @@ static cp_status compare_sizes(const cp_dataset *dataset, cp_image *image, cp_im
                        stated.height);
     if (cp_image_is_turned(info) && dataset->reading.wrong_size == CP_WRONG_SIZE_SCALE &&
         CP_ORDER(stated.width, stated.height) * CP_ORDER(info->width, info->height) < 0)
-        cp_image_forget_orientation(info); /* the same, and resized since */
+        forget_orientation(image); /* the same, and resized since */
     image->stated_width = (uint16_t)stated.width;
     image->stated_height = (uint16_t)stated.height;
     return CP_OK;

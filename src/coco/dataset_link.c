@@ -105,12 +105,16 @@ static bool link_annotation(cp_draft *draft, cp_annotation *annotation, const ui
     }
     annotation->image = image_of[annotation->image] - 1;
     annotation->label = label_of[annotation->label] - 1;
+    dataset->categories[annotation->label].used = true;
     const cp_image *image = &dataset->images[annotation->image];
     return image->usable && cp_draft_fit(draft, annotation, image);
 }
 
 static void count_annotations(cp_dataset *dataset)
 {
+    dataset->usable_count = dataset->instance_count = dataset->crowd_count = 0;
+    for (size_t i = 0; i < dataset->image_count; i++)
+        dataset->images[i].count = 0;
     for (const cp_annotation *a = dataset->annotations; a < dataset->annotations + dataset->annotation_count;
          a++) {
         if (a->usable) {
@@ -120,58 +124,11 @@ static void count_annotations(cp_dataset *dataset)
     }
 }
 
-/* A few crowds among many plain boxes are what they claim to be. */
-static void check_crowds(cp_draft *draft)
-{
-    const cp_dataset *dataset = draft->dataset;
-    if (dataset->crowd_count <= dataset->instance_count)
-        return;
-    for (const cp_annotation *a = dataset->annotations; a < dataset->annotations + dataset->annotation_count;
-         a++)
-        if (a->usable && !a->crowd && a->shape_kind != CP_SHAPE_NONE)
-            return;
-    CP_DRAFT_PROBLEM(
-        draft, CP_PROBLEM_ONLY_CROWDS,
-        "%zu of %zu annotations are crowds, as in CVAT's mask export, so no mask is left to train on",
-        dataset->crowd_count, dataset->crowd_count + dataset->instance_count);
-}
-
-/* Roboflow and labelme list a category 0 that nothing has. */
-static void note_placeholder(cp_draft *draft)
-{
-    const cp_dataset *dataset = draft->dataset;
-    if (dataset->classes_listed || !(dataset->instance_count + dataset->crowd_count) ||
-        strcmp(cp_dataset_class_id(dataset, 0), "0") != 0)
-        return;
-    for (size_t i = 0; i < dataset->annotation_count; i++)
-        if (dataset->annotations[i].usable && dataset->annotations[i].label == 0)
-            return;
-    CP_DRAFT_NOTE(draft, CP_NOTE_PLACEHOLDER,
-                  "category 0, \"%s\", is unused, like the placeholder that Roboflow adds, and is kept as "
-                  "label 0",
-                  cp_dataset_class_name(dataset, 0));
-}
-
-/* Vertices are kept too coarsely to be scaled up afterwards. */
-static void check_units(cp_draft *draft)
-{
-    const cp_dataset *dataset = draft->dataset;
-    bool fractions = false;
-    for (size_t i = 0; i < dataset->annotation_count; i++) {
-        cp_box box = cp_annotation_box(&dataset->annotations[i]);
-        if (!dataset->annotations[i].usable)
-            continue;
-        if (CP_MAX(CP_MAX(box.x1, box.y1), CP_MAX(box.x2 - box.x1, box.y2 - box.y1)) > 1.001)
-            return;
-        fractions |= cp_box_area(box) < 1;
-    }
-    if (fractions)
-        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_NOT_PIXELS,
-                         "every coordinate lies between 0 and 1, as in YOLO's labels, and COCO's are pixels");
-}
-
 static bool group_by_image(cp_dataset *dataset)
 {
+    count_annotations(dataset);
+    free(dataset->usable);
+    free(dataset->grouped);
     dataset->usable = cp_alloc(dataset->image_count, sizeof *dataset->usable);
     dataset->grouped = cp_alloc(dataset->instance_count + dataset->crowd_count, sizeof *dataset->grouped);
     if (!dataset->usable || !dataset->grouped)
@@ -211,9 +168,7 @@ cp_status cp_draft_link(cp_draft *draft, cp_error *error)
         return cp_fail_memory(error, dataset->path.text);
     if (draft->classes.count)
         CP_TRY(cp_draft_choose_classes(draft, error));
-    count_annotations(dataset);
-    check_crowds(draft);
-    note_placeholder(draft);
-    check_units(draft);
-    return group_by_image(dataset) ? CP_OK : cp_fail_memory(error, dataset->path.text);
+    bool done = group_by_image(dataset) && cp_draft_skip_repeats(draft) && group_by_image(dataset) &&
+                cp_draft_review(draft);
+    return done ? CP_OK : cp_fail_memory(error, dataset->path.text);
 }

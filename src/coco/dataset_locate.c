@@ -1,30 +1,12 @@
 /* Part of the second stage: finding each image's file, even by a path from another computer. */
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "coco/dataset_draft.h"
-
-cp_path cp_portable_name(const char *name)
-{
-    cp_path path = {""};
-    char *to = path.text;
-    for (const unsigned char *c = (const unsigned char *)name; *c;) {
-        size_t length = *c >= 0x80 ? cp_utf8_length(c) : 1;
-        if (to + 4 >= path.text + sizeof path.text)
-            return (cp_path){""};
-        if (*c == '\\')
-            *to++ = '/';
-        else
-            to = length ? mempcpy(to, c, length) : cp_put_utf8(to, cp_windows_character(*c));
-        c += CP_MAX(length, 1);
-    }
-    return path;
-}
+#include "coco/file_index.h"
+#include "coco/folder.h"
 
 /* Empty if there is no such file. */
 static cp_path find_file(const char *folder, const char *name)
@@ -82,86 +64,18 @@ static cp_path guess_folder(const cp_dataset *dataset)
     return best;
 }
 
-static void undo_url_escapes(char *text)
-{
-    char *to = text;
-    for (; *text; to++, text++) {
-        *to = *text;
-        if (*text == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2])) {
-            *to = (char)strtol((char[]){text[1], text[2], 0}, NULL, 16);
-            text += 2;
-        }
-    }
-    *to = 0;
-}
-
-/* A file's name without what copying changes: case, spaces, URL escapes, Label Studio's prefix, and accents,
- * which macOS stores apart from their letters. */
-static cp_path loose_name(const char *path)
-{
-    static const char bare[] =
-        "aaaaaa?ceeeeiiii?nooooo??uuuuy??aaaaaa?ceeeeiiii?nooooo??uuuuy?y"; /* U+C0 on */
-    cp_path whole = cp_portable_name(path), name = {""};
-    if (strstr(whole.text, "://"))
-        whole.text[strcspn(whole.text, "?")] = 0;
-    undo_url_escapes(whole.text);
-    const char *last = cp_path_name(whole.text);
-    if (strspn(last, "0123456789abcdef") == 8 && last[8] == '-' && strspn(last, "0123456789") < 8)
-        last += 9;
-    char *to = name.text;
-    for (const unsigned char *c = (const unsigned char *)last; *c; c++) {
-        bool pair = *c >= 0x80 && cp_utf8_length(c) == 2;
-        if (*c == ' ')
-            continue;
-        if (pair && (*c == 0xcc || (*c == 0xc2 && c[1] == 0xa0))) /* an accent, or a no-break space */
-            c++;
-        else if (pair && *c == 0xc3 && bare[c[1] - 0x80] != '?')
-            *to++ = bare[*++c - 0x80];
-        else
-            *to++ = (char)(*c >= 'A' && *c <= 'Z' ? *c | 0x20 : *c);
-    }
-    if (to - name.text > 5 && strcmp(to - 5, ".jpeg") == 0)
-        memcpy(to - 2, "g", 2);
-    return name;
-}
-
-/* Names, each with the one thing that goes by it. */
 typedef struct {
-    cp_name_table names;
-    uint32_t *owners; /* CP_NO_NAME where there are several */
-    size_t capacity;
-} owner_table;
-
-static bool claim(owner_table *table, const char *name, uint32_t owner)
-{
-    size_t known = table->names.count;
-    uint32_t number = cp_name_add(&table->names, name);
-    if (number == CP_NO_NAME || owner == CP_NO_NAME ||
-        !CP_GROW(table->owners, table->capacity, (size_t)number + 1))
-        return false;
-    table->owners[number] = number == known || table->owners[number] == owner ? owner : CP_NO_NAME;
-    return true;
-}
-
-static uint32_t sole_owner(const owner_table *table, const char *name)
-{
-    uint32_t number = table->owners ? cp_name_find(&table->names, name) : CP_NO_NAME;
-    return number == CP_NO_NAME ? CP_NO_NAME : table->owners[number];
-}
-
-typedef struct {
-    cp_name_table paths, file_names; /* of the folder's files, and of the records */
-    owner_table exact, loose;        /* paths by their last component */
-    owner_table users;               /* file names by the file that they lead to */
-    size_t *guesses;                 /* for each image, in the dataset's text */
+    const char *folder;
+    cp_file_index files;      /* of the folder */
+    cp_name_table file_names; /* of the records */
+    cp_owner_table users;     /* file names by the file that they lead to */
+    size_t *guesses;          /* for each image, in the dataset's text */
 } search;
 
 static bool index_file(void *context, const char *relative)
 {
     search *s = context;
-    uint32_t path = cp_name_add(&s->paths, relative);
-    return claim(&s->exact, cp_path_name(relative), path) &&
-           claim(&s->loose, loose_name(relative).text, path);
+    return cp_file_index_add(&s->files, relative) != CP_NO_NAME;
 }
 
 /* Where `mogrify -format png` leaves a file in a format that we do not read. */
@@ -179,31 +93,36 @@ static cp_path find_converted(const char *folder, const char *name)
     return (cp_path){""};
 }
 
-static cp_path guess_file(const search *s, const char *folder, const char *name)
+/* A PNG with the stem of a lost photo is often its label image: grey, or in a folder of its own. */
+static bool may_be_label_image(const char *path, const char *relative, const char *name)
 {
-    cp_path path = find_by_ending(folder, name, 2), portable = cp_portable_name(name);
-    if (*path.text)
-        return path;
-    uint32_t match = sole_owner(&s->exact, cp_path_name(portable.text));
-    if (match == CP_NO_NAME)
-        match = sole_owner(&s->loose, loose_name(name).text);
-    return match == CP_NO_NAME ? find_converted(folder, name)
-                               : cp_path_join(folder, cp_name_text(&s->paths, match));
+    cp_image_info info;
+    if (cp_image_probe(path, &info, NULL) != CP_OK || info.format != CP_FORMAT_PNG)
+        return false;
+    cp_path stated_folder = cp_path_folder(cp_portable_name(name).text), folder = cp_path_folder(relative);
+    bool elsewhere = strchr(relative, '/') && strcmp(cp_path_name(folder.text), cp_path_name(stated_folder.text)) != 0;
+    return elsewhere || (info.indexed && cp_name_forms_of(name).ending == cp_name_forms_of(".jpg").ending);
 }
 
-typedef struct {
-    char text[40];
-} file_identity;
-
-/* The same for every spelling of a path. */
-static file_identity identify(const char *path)
+/* `guess` is empty if there is none. False if memory runs out. */
+static bool guess_file(search *s, const char *name, cp_path *guess)
 {
-    file_identity identity = {""};
-    struct stat status;
-    if (stat(path, &status) == 0)
-        snprintf(identity.text, sizeof identity.text, "%llx:%llx", (unsigned long long)status.st_dev,
-                 (unsigned long long)status.st_ino);
-    return identity;
+    *guess = find_by_ending(s->folder, name, 2);
+    if (*guess->text)
+        return true;
+    cp_file_match match;
+    if (!cp_file_index_find(&s->files, name, &match))
+        return false;
+    if (match.path == CP_NO_NAME || match.difference == CP_OTHER_FORMAT)
+        *guess = find_converted(s->folder, name);
+    if (match.path == CP_NO_NAME || *guess->text)
+        return true;
+    const char *relative = cp_name_text(&s->files.paths, match.path);
+    cp_path path = cp_path_join(s->folder, relative);
+    if (cp_is_file(path.text) &&
+        !(match.difference == CP_OTHER_FORMAT && may_be_label_image(path.text, relative, name)))
+        *guess = path;
+    return true;
 }
 
 static bool guess_all(cp_draft *draft, search *s)
@@ -211,15 +130,33 @@ static bool guess_all(cp_draft *draft, search *s)
     cp_dataset *dataset = draft->dataset;
     for (size_t i = 0; i < dataset->image_count; i++) {
         const cp_image *image = &dataset->images[i];
-        if (image->usable && !image->path)
-            s->guesses[i] = cp_draft_keep_text(
-                draft, guess_file(s, dataset->image_folder.text, cp_dataset_text(dataset, image->name)).text);
+        if (image->usable && !image->path) {
+            cp_path guess;
+            if (!guess_file(s, cp_dataset_text(dataset, image->name), &guess))
+                return false;
+            s->guesses[i] = cp_draft_keep_text(draft, guess.text);
+        }
         const char *path = cp_dataset_text(dataset, image->path ? image->path : s->guesses[i]);
-        if (*path && !claim(&s->users, identify(path).text,
-                            cp_name_add(&s->file_names, cp_dataset_text(dataset, image->name))))
+        if (*path && !cp_owner_claim(&s->users, cp_identify_file(path).text,
+                                     cp_name_add(&s->file_names, cp_dataset_text(dataset, image->name))))
             return false;
     }
     return true;
+}
+
+static void skip_lost(cp_draft *draft, cp_image *image)
+{
+    const cp_dataset *dataset = draft->dataset;
+    const char *id = cp_dataset_text(dataset, image->id);
+    cp_path path = cp_path_join(dataset->image_folder.text, cp_dataset_text(dataset, image->name));
+    image->usable = false;
+    if (cp_path_exists(path.text) && !*cp_identify_file(path.text).text)
+        CP_DRAFT_ADVISE(draft, problems, CP_PROBLEM_MISSING_IMAGE, "restore that file, or remove the link",
+                        "image %s: %s is a link to a file that is not found, so it is skipped%s", id, path.text,
+                        dataset->is_folder ? "" : " with its annotations");
+    else
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MISSING_IMAGE,
+                         "image %s: %s is not found, so it is skipped with its annotations", id, path.text);
 }
 
 /* A guess stands unless a record with another name leads to the same file. */
@@ -228,34 +165,27 @@ static void settle(cp_draft *draft, const search *s, cp_image *image, size_t gue
     const cp_dataset *dataset = draft->dataset;
     const char *id = cp_dataset_text(dataset, image->id), *name = cp_dataset_text(dataset, image->name),
                *path = cp_dataset_text(dataset, guess);
-    image->usable = *path && sole_owner(&s->users, identify(path).text) != CP_NO_NAME;
-    image->path = image->usable ? guess : 0;
-    if (image->usable)
-        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MOVED_IMAGE, "image %s: %s is not found, so %s is used", id, name,
-                         path);
-    else
-        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MISSING_IMAGE,
-                         "image %s: %s is not found, so it is skipped with its annotations", id,
-                         cp_path_join(dataset->image_folder.text, name).text);
+    if (!*path || cp_sole_owner(&s->users, cp_identify_file(path).text) == CP_NO_NAME) {
+        skip_lost(draft, image);
+        return;
+    }
+    image->path = guess;
+    CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MOVED_IMAGE, "image %s: %s is not found, so %s is used", id, name, path);
 }
 
 static cp_status relocate_lost(cp_draft *draft, cp_error *error)
 {
     cp_dataset *dataset = draft->dataset;
     const char *folder = dataset->image_folder.text;
-    search s = {.guesses = cp_alloc(dataset->image_count, sizeof(size_t))};
-    cp_status status = cp_is_folder(folder) ? cp_walk_files(folder, index_file, &s, error) : CP_OK;
+    search s = {.folder = folder, .guesses = cp_alloc(dataset->image_count, sizeof(size_t))};
+    cp_status status = cp_is_folder(folder) ? cp_list_files(folder, index_file, &s, error) : CP_OK;
     if (status == CP_OK && !(s.guesses && guess_all(draft, &s)))
         status = cp_fail_memory(error, "image names");
     for (size_t i = 0; i < dataset->image_count && status == CP_OK; i++)
         if (dataset->images[i].usable && !dataset->images[i].path)
             settle(draft, &s, &dataset->images[i], s.guesses[i]);
-    owner_table *tables[] = {&s.exact, &s.loose, &s.users};
-    for (size_t i = 0; i < CP_COUNT(tables); i++) {
-        cp_name_table_free(&tables[i]->names);
-        free(tables[i]->owners);
-    }
-    cp_name_table_free(&s.paths);
+    cp_file_index_free(&s.files);
+    cp_owner_table_free(&s.users);
     cp_name_table_free(&s.file_names);
     free(s.guesses);
     return status;
@@ -275,6 +205,8 @@ cp_status cp_draft_locate_images(cp_draft *draft, cp_error *error)
         cp_path path = find_file(dataset->image_folder.text, cp_dataset_text(dataset, image->name));
         if (path.text[0])
             image->path = cp_draft_keep_text(draft, path.text);
+        else if (dataset->is_folder)
+            skip_lost(draft, image);
         any_lost |= image->usable && !path.text[0];
     }
     return any_lost ? relocate_lost(draft, error) : CP_OK;

@@ -1,11 +1,12 @@
 /* The first stage: records go into the index, with the checks that need no other record. */
 #include <string.h>
-#include <strings.h>
 
 #include "base/json_write.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "coco/class_list.h"
 #include "coco/dataset_draft.h"
+#include "coco/folder.h"
 #include "coco/scan.h"
 
 size_t cp_draft_keep_text(cp_draft *draft, const char *text)
@@ -77,6 +78,21 @@ static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
     return cp_name_add(&draft->image_ids, cp_buffer_string(&record->id)) != CP_NO_NAME;
 }
 
+/* The name at `offset` without the spaces around it; `fallback` if nothing is left. */
+static size_t keep_trimmed(cp_draft *draft, size_t offset, size_t fallback)
+{
+    const char *name = cp_dataset_text(draft->dataset, offset);
+    cp_span trimmed = cp_trim_class_name(name);
+    if (!trimmed.length || trimmed.length == strlen(name))
+        return trimmed.length ? offset : fallback;
+    cp_buffer copy = {0}; /* the dataset's text may move as it grows */
+    cp_buffer_add(&copy, trimmed.start, trimmed.length);
+    draft->dataset->text.failed |= copy.failed;
+    offset = keep(draft, &copy);
+    cp_buffer_free(&copy);
+    return offset;
+}
+
 static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offset)
 {
     cp_dataset *dataset = draft->dataset;
@@ -91,7 +107,8 @@ static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offs
     *category =
         (cp_category){.record = {offset, (uint32_t)record->text.length}, .id_quoted = record->id_quoted};
     category->id = keep(draft, &record->id);
-    category->name = record->name.length ? keep_name(draft, "category", record) : category->id;
+    category->written_name = record->name.length ? keep_name(draft, "category", record) : category->id;
+    category->name = keep_trimmed(draft, category->written_name, category->id);
     return cp_name_add(&draft->category_ids, record->id.data) != CP_NO_NAME;
 }
 
@@ -119,6 +136,13 @@ static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotat
         return;
 
     cp_record_name name = cp_name_annotation(draft->dataset, annotation);
+    if (record->bbox_hint)
+        CP_DRAFT_ADVISE(draft, problems, CP_PROBLEM_BAD_BOX,
+                        "set bbox to [x, y, width, height], and give a rotated box's corners as its segmentation",
+                        "%s: its bbox %s, so %s", name.text, record->bbox_hint,
+                        has_mask ? "the box of its mask is used" : "it is skipped");
+    if (record->bbox_hint && !has_mask)
+        return;
     if (!annotation->usable)
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_EMPTY_OBJECT,
                          "%s has neither a box nor a mask with any area, so it is skipped", name.text);
@@ -132,7 +156,7 @@ static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotat
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_BOX,
                          "%s: its box has a negative side, so it is read from the opposite corner",
                          name.text);
-    if (has_mask && !has_box && (record->has_bbox || record->bbox_broken))
+    if (has_mask && !has_box && !record->bbox_hint && (record->has_bbox || record->bbox_broken))
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_BOX,
                          "%s: its box is empty or unreadable, so that of its mask is used", name.text);
 }
@@ -149,7 +173,9 @@ static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t of
                         .id = keep(draft, &record->id),
                         .image = cp_name_add(&draft->image_ids, cp_buffer_string(&record->image_id)),
                         .label = cp_name_add(&draft->category_ids, cp_buffer_string(&record->category_id)),
-                        .crowd = record->crowd && !dataset->reading.crowds_as_instances,
+                        .crowd = record->ignore || (record->crowd && !dataset->reading.crowds_as_instances),
+.flagged_ignore = record->ignore,
+.cut = record->cut,
                         .id_quoted = record->id_quoted};
     cp_buffer_add(&dataset->text, record->shape.data, record->shape.length);
     if (record->image_id.length && record->category_id.length)
@@ -201,15 +227,12 @@ static bool add_unlabelled_image(cp_draft *draft, const char *name)
 }
 
 /* Formats that we cannot read are listed too, so that they are refused by name rather than passed over. */
-static bool on_file(void *draft, const char *relative)
+static bool on_file(void *context, const char *relative)
 {
-    static const char *const endings[] = {".jpg",  ".jpeg", ".jfif", ".png", ".tif",
-                                          ".tiff", ".bmp",  ".webp", ".gif", ".heic"};
-    const char *ending = strrchr(relative, '.');
-    for (size_t i = 0; ending && i < CP_COUNT(endings); i++)
-        if (strcasecmp(ending, endings[i]) == 0)
-            return add_unlabelled_image(draft, relative);
-    return true;
+    cp_draft *draft = context;
+    bool is_image = cp_has_image_ending(relative) ||
+                    cp_is_jpeg_or_png(cp_path_join(draft->dataset->image_folder.text, relative).text);
+    return !is_image || add_unlabelled_image(draft, relative);
 }
 
 cp_status cp_draft_read_images(cp_draft *draft, cp_error *error)
@@ -218,7 +241,7 @@ cp_status cp_draft_read_images(cp_draft *draft, cp_error *error)
     const char *path = dataset->path.text;
     if (cp_is_folder(path)) {
         dataset->image_folder = dataset->path;
-        return cp_walk_files(path, on_file, draft, error);
+        return cp_list_files(path, on_file, draft, error);
     }
     dataset->image_folder = cp_path_folder(path);
     return add_unlabelled_image(draft, cp_path_name(path)) ? CP_OK : cp_fail_memory(error, path);

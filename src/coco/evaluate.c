@@ -5,6 +5,7 @@
 
 #include "base/json_write.h"
 #include "base/memory.h"
+#include "base/watch.h"
 
 enum { RECALL_POINTS = 101, CAPS = 3 };
 
@@ -23,7 +24,7 @@ void cp_put_scores(cp_buffer *out, const double boxes[CP_FIGURES], const double 
 cp_status cp_evaluator_init(cp_evaluator *evaluator, const cp_truth *truth, size_t max_detections,
                             const cp_listener *listener, cp_error *error)
 {
-    *evaluator = (cp_evaluator){truth, max_detections, cp_alloc(truth->image_ids.count, sizeof(cp_matching))};
+    *evaluator = (cp_evaluator){.truth = truth, .max_detections = max_detections, .matchings = cp_alloc(truth->image_ids.count, sizeof(cp_matching))};
     if (max_detections < truth->most_instances)
         cp_warn(listener->warn, listener->warn_user,
                 "an image has %zu instances, and the cap of %zu detections can hide some from any model; "
@@ -45,18 +46,25 @@ size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections)
 {
     size_t per_image = detections * (sizeof(cp_outcome) + 2 * sizeof(void *)) + 2 * sizeof(cp_matching) +
                        truth->category_ids.count * sizeof(cp_demand);
-    return cp_size_mul(truth->image_ids.count, per_image);
+    size_t trees = cp_size_mul(truth->most_instances, 2 * sizeof(cp_match_node) * CP_KINDS);
+    return cp_size_add(cp_size_mul(truth->image_ids.count, per_image), trees);
 }
 
 cp_status cp_evaluator_add(cp_evaluator *evaluator, uint32_t image, const cp_objects *detections,
                            size_t first, size_t count, cp_error *error)
 {
-    bool done = cp_match_image(evaluator->truth, image, detections, first, count, evaluator->max_detections,
-                               &evaluator->matchings[image]);
-    return done ? CP_OK : cp_fail_memory(error, "the evaluation");
+    cp_match_request request = {.truth = evaluator->truth,
+                                .image = image,
+                                .detections = detections,
+                                .first = first,
+                                .count = count,
+                                .max_detections = evaluator->max_detections,
+                                .stop = evaluator->stop};
+    return cp_match_image(&request, &evaluator->matchings[image], error);
 }
 
 typedef struct {
+    const cp_progress *stop;
     const cp_outcome **outcomes;
     size_t count;
     size_t wanted[CP_KINDS][CP_RANGES];
@@ -100,13 +108,15 @@ static void trace_curve(category *c, int kind, int range, int threshold)
 
 static cp_status score_category(void *categories, size_t number, int thread, cp_error *error)
 {
-    (void)thread, (void)error;
+    (void)thread;
     category *c = (category *)categories + number;
     qsort(c->outcomes, c->count, sizeof(const cp_outcome *), compare_outcomes);
     for (int kind = 0; kind < CP_KINDS; kind++)
         for (int range = 0; range < CP_RANGES; range++)
-            for (int threshold = 0; c->wanted[kind][range] && threshold < CP_THRESHOLDS; threshold++)
+            for (int threshold = 0; c->wanted[kind][range] && threshold < CP_THRESHOLDS; threshold++) {
+                CP_TRY(cp_progress_report(c->stop, "scoring", 0, 1, error));
                 trace_curve(c, kind, range, threshold);
+            }
     return CP_OK;
 }
 
@@ -165,6 +175,7 @@ cp_status cp_evaluator_finish(const cp_evaluator *evaluator, int threads, cp_sco
     if (status == CP_OK) {
         gather(evaluator, categories, true);
         for (size_t i = 0, start = 0; i < count; i++) {
+            categories[i].stop = evaluator->stop;
             categories[i].outcomes = outcomes + start;
             start += categories[i].count;
             categories[i].count = 0;
@@ -186,6 +197,8 @@ cp_status cp_evaluator_finish(const cp_evaluator *evaluator, int threads, cp_sco
 typedef struct {
     cp_evaluator evaluator;
     const cp_objects *results;
+    int threads;
+    cp_scores *scores;
 } whole_run;
 
 static cp_status add_image(void *context, size_t image, int thread, cp_error *error)
@@ -197,17 +210,26 @@ static cp_status add_image(void *context, size_t image, int thread, cp_error *er
                             starts[image + 1] - starts[image], error);
 }
 
+static cp_status match_and_score(void *context, const cp_progress *progress, cp_error *error)
+{
+    whole_run *run = context;
+    run->evaluator.stop = progress;
+    cp_tasks tasks = {.run = add_image,
+                      .context = run,
+                      .count = run->evaluator.truth->image_ids.count,
+                      .threads = cp_thread_count(run->threads),
+                      .progress = progress};
+    CP_TRY(cp_tasks_run(&tasks, error));
+    return cp_evaluator_finish(&run->evaluator, run->threads, run->scores, error);
+}
+
 cp_status cp_evaluate(const cp_truth *truth, const cp_objects *results, size_t max_detections, int threads,
                       const cp_listener *listener, cp_scores *scores, cp_error *error)
 {
-    whole_run run = {.results = results};
+    whole_run run = {.results = results, .threads = threads, .scores = scores};
     cp_status status = cp_evaluator_init(&run.evaluator, truth, max_detections, listener, error);
     if (status == CP_OK)
-        status = cp_tasks_run(&(cp_tasks){add_image, &run, truth->image_ids.count, cp_thread_count(threads),
-                                          listener->progress, "matching"},
-                              error);
-    if (status == CP_OK)
-        status = cp_evaluator_finish(&run.evaluator, threads, scores, error);
+        status = cp_run_watched(match_and_score, &run, listener->progress, "matching", error);
     cp_evaluator_free(&run.evaluator);
     return status;
 }

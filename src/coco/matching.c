@@ -4,87 +4,48 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "coco/raster.h"
-#include "image/probe.h"
-
-/* Set pixels of one column, from x * 65536 + y on. */
-typedef struct {
-    uint32_t start, end;
-} piece;
 
 /* An object, ready to be compared. */
 typedef struct {
     const cp_object *object;
     double box[4], area[CP_KINDS];
-    size_t first_piece, end_piece;
-    int64_t pixels;
-    cp_rect extent;
-    uint64_t taken; /* of a true object: the bits at which it is matched already */
+    cp_column_mask mask;
 } item;
 
+/* Matches an image one category at a time. The arrays have room for all its true objects. */
 typedef struct {
-    item *truth;
-    double iou;
-} overlap;
+    const cp_match_request *request;
+    cp_matching *matching;
+    cp_mask_pool pool;
+    item *truths; /* of the category */
+    cp_match_tree trees[CP_KINDS];
+    uint32_t *scratch;
+    item found;              /* the detection at hand */
+    cp_mask_profile profile; /* of the mask that was prepared last */
+} matcher;
 
-typedef struct {
-    cp_rect canvas;
-    piece *pieces;
-    size_t piece_count, piece_capacity;
-    uint64_t *words;
-    size_t word_capacity;
-    overlap *overlaps; /* room for every true object */
-    bool failed;
-} scratch;
-
-static void add_piece(scratch *s, item *to, int x, int y1, int y2)
+static cp_status prepare(matcher *m, const cp_objects *all, const cp_object *object, item *it, cp_error *error)
 {
-    s->failed |=
-        s->piece_count == s->piece_capacity && !CP_GROW(s->pieces, s->piece_capacity, s->piece_count + 1);
-    if (s->failed)
-        return;
-    s->pieces[s->piece_count++] = (piece){(uint32_t)x << 16 | (uint32_t)y1, (uint32_t)x << 16 | (uint32_t)y2};
-    to->pixels += y2 - y1;
-    to->extent = cp_rect_union(to->extent, (cp_rect){x, y1, x + 1, y2});
-}
-
-static void add_polygon_pieces(scratch *s, item *to, cp_shape shape)
-{
-    cp_rect window = cp_rect_intersect(s->canvas, cp_box_cover(cp_shape_bounds(shape)));
-    s->failed |= !CP_GROW(s->words, s->word_capacity,
-                          cp_raster_words(cp_rect_width(window), cp_rect_height(window)) + 1);
-    if (s->failed)
-        return;
-    cp_bitmap bitmap = cp_rasterize(shape, CP_IDENTITY_MAP, window, s->words);
-    for (int x = window.x1; x < window.x2; x++)
-        for (int y1, y2 = window.y1; cp_bitmap_next_run(&bitmap, x, &y1, &y2);)
-            add_piece(s, to, x, y1, y2);
-}
-
-static void prepare(scratch *s, item *it, const cp_objects *all, bool is_truth)
-{
-    const cp_object *object = it->object;
-    it->first_piece = s->piece_count;
-    if (object->shape_kind == CP_SHAPE_POLYGONS)
-        add_polygon_pieces(s, it,
-                           (cp_shape){CP_SHAPE_POLYGONS, (const uint8_t *)all->shapes.data + object->shape});
-    else if (object->shape_kind == CP_SHAPE_RUNS)
-        for (cp_run_reader run = cp_runs_begin((const uint8_t *)all->shapes.data + object->shape);
-             cp_runs_next(&run);)
-            add_piece(s, it, (int)run.x, (int)run.y1, (int)run.y2);
-    it->end_piece = s->piece_count;
-    const double of_mask[4] = {it->extent.x1, it->extent.y1, cp_rect_width(it->extent),
-                               cp_rect_height(it->extent)};
+    bool is_truth = all == &m->request->truth->objects;
+    CP_TRY(cp_progress_report(m->request->stop, "matching", 0, 1, error));
+    *it = (item){.object = object, .mask = cp_mask_pool_add(&m->pool, cp_object_shape(all, object))};
+    if (m->pool.failed || !cp_mask_profile_take(&m->profile, &m->pool, &it->mask))
+        return cp_fail_memory(error, "the evaluation");
+    cp_rect extent = it->mask.extent;
+    const double of_mask[4] = {extent.x1, extent.y1, cp_rect_width(extent), cp_rect_height(extent)};
     memcpy(it->box, object->has_box ? object->box : of_mask, sizeof it->box);
-    it->area[CP_MASKS] = object->shape_kind == CP_SHAPE_NONE ? it->box[2] * it->box[3] : (double)it->pixels;
+    it->area[CP_MASKS] = object->shape_kind == CP_SHAPE_NONE ? it->box[2] * it->box[3] : (double)it->mask.pixels;
     it->area[CP_BOXES] = object->has_box && !is_truth ? it->box[2] * it->box[3] : it->area[CP_MASKS];
     if (is_truth && isfinite(object->area))
         it->area[CP_BOXES] = it->area[CP_MASKS] = object->area;
+    return CP_OK;
 }
 
-static double box_iou(const item *found, const item *truth)
+static double box_iou(const void *context, uint32_t object)
 {
-    const double *a = found->box, *b = truth->box;
+    const matcher *m = context;
+    const item *truth = &m->truths[object];
+    const double *a = m->found.box, *b = truth->box;
     double width = CP_MIN(a[2] + a[0], b[2] + b[0]) - CP_MAX(a[0], b[0]),
            height = CP_MIN(a[3] + a[1], b[3] + b[1]) - CP_MAX(a[1], b[1]);
     if (width <= 0 || height <= 0)
@@ -92,154 +53,158 @@ static double box_iou(const item *found, const item *truth)
     return width * height / (truth->object->crowd ? a[2] * a[3] : a[2] * a[3] + b[2] * b[3] - width * height);
 }
 
-static double mask_iou(const scratch *s, const item *found, const item *truth)
+static double mask_iou(const void *context, uint32_t object)
 {
-    int64_t shared = 0;
-    if (2 * cp_rect_area(cp_rect_intersect(found->extent, truth->extent)) < found->pixels || !found->pixels)
-        return 0; /* below the lowest threshold, whatever it is */
-    for (size_t i = found->first_piece, k = truth->first_piece;
-         i < found->end_piece && k < truth->end_piece;) {
-        piece a = s->pieces[i], b = s->pieces[k];
-        shared += CP_MAX((int64_t)CP_MIN(a.end, b.end) - CP_MAX(a.start, b.start), 0);
-        *(a.end < b.end ? &i : &k) += 1;
-    }
-    return (double)shared /
-           (double)(truth->object->crowd ? found->pixels : found->pixels + truth->pixels - shared);
+    const matcher *m = context;
+    const item *truth = &m->truths[object];
+    int64_t shared = cp_shared_pixels(&m->pool, &m->found.mask, &truth->mask), own = m->found.mask.pixels;
+    return (double)shared / (double)(truth->object->crowd ? own : own + truth->mask.pixels - shared);
 }
 
-static bool out_of_range(const item *it, int kind, int range)
+static double box_bound(const void *context, const cp_envelope *group)
+{
+    return cp_box_iou_bound(((const matcher *)context)->found.box, group);
+}
+
+static double mask_bound(const void *context, const cp_envelope *group)
+{
+    return cp_mask_iou_bound(&((const matcher *)context)->profile, group);
+}
+
+/* The settings whose range of area holds the object. */
+static uint64_t settings_in_range(const item *it, int kind)
 {
     static const double limits[CP_RANGES][2] = {{0, 1e10}, {0, 32 * 32}, {32 * 32, 96 * 96}, {96 * 96, 1e10}};
-    return it->area[kind] < limits[range][0] || it->area[kind] > limits[range][1];
+    uint64_t settings = 0;
+    for (int range = 0; range < CP_RANGES; range++)
+        if (it->area[kind] >= limits[range][0] && it->area[kind] <= limits[range][1])
+            settings |= (((uint64_t)1 << CP_THRESHOLDS) - 1) << range * CP_THRESHOLDS;
+    return settings;
 }
 
-static bool is_ignored(const item *truth, int kind, int range)
+static cp_status add_truth(matcher *m, const cp_object *object, uint32_t number, cp_demand *demand,
+                           cp_error *error)
 {
-    return truth->object->crowd || out_of_range(truth, kind, range) ||
-           (kind == CP_MASKS && truth->object->shape_kind == CP_SHAPE_NONE);
+    item *truth = &m->truths[number];
+    CP_TRY(prepare(m, &m->request->truth->objects, object, truth, error));
+    for (int kind = 0; kind < CP_KINDS; kind++) {
+        bool never_counts = object->crowd || (kind == CP_MASKS && object->shape_kind == CP_SHAPE_NONE);
+        uint64_t counted = never_counts ? 0 : settings_in_range(truth, kind);
+        m->trees[kind].nodes[number] = (cp_match_node){
+            .envelope = kind == CP_BOXES ? cp_box_envelope(truth->box, object->crowd)
+                                         : cp_mask_envelope(&m->profile, object->crowd),
+            .open = {[CP_COUNTED] = counted, [CP_IGNORED_TRUTH] = CP_ALL_SETTINGS & ~counted}};
+        for (int range = 0; range < CP_RANGES; range++)
+            demand->wanted[kind][range] += counted >> range * CP_THRESHOLDS & 1;
+    }
+    return CP_OK;
 }
 
-/* An object that counts beats an ignored one, then the higher IoU wins, then the later in the file. */
-static void match_one(const scratch *s, const item *found, item *truths, size_t truth_count, int kind,
-                      cp_outcome *outcome)
+static cp_status match_detection(matcher *m, const cp_object *object, uint32_t rank, cp_error *error)
 {
-    size_t count = 0;
-    for (item *truth = truths; truth < truths + truth_count; truth++) {
-        double iou = kind == CP_BOXES ? box_iou(found, truth) : mask_iou(s, found, truth);
-        if (iou >= 0.5)
-            s->overlaps[count++] = (overlap){truth, iou};
+    const cp_detection_query queries[CP_KINDS] = {[CP_BOXES] = {.bound = box_bound, .iou = box_iou, .context = m},
+                                                  [CP_MASKS] = {.bound = mask_bound, .iou = mask_iou, .context = m}};
+    CP_TRY(prepare(m, m->request->detections, object, &m->found, error));
+    cp_outcome *outcome = &m->matching->outcomes[m->matching->outcome_count++];
+    *outcome = (cp_outcome){.score = object->score,
+                            .category = object->category,
+                            .image_order = m->request->truth->images[m->request->image].order,
+                            .rank = rank};
+    for (int kind = 0; kind < CP_KINDS; kind++) {
+        uint64_t matched[CP_STANDINGS];
+        cp_match_tree_take(&m->trees[kind], &queries[kind], matched);
+        outcome->matched[kind] = matched[CP_COUNTED] | matched[CP_IGNORED_TRUTH];
+        uint64_t unmatched = CP_ALL_SETTINGS & ~outcome->matched[kind];
+        outcome->ignored[kind] = matched[CP_IGNORED_TRUTH] | (unmatched & ~settings_in_range(&m->found, kind));
     }
-    for (int at = 0; at < CP_RANGES * CP_THRESHOLDS; at++) {
-        int range = at / CP_THRESHOLDS;
-        uint64_t bit = (uint64_t)1 << at;
-        double threshold = at % CP_THRESHOLDS == 9
-                               ? 0.95
-                               : at % CP_THRESHOLDS * ((0.95 - 0.5) / 9) + 0.5; /* as NumPy rounds them */
-        const overlap *best = NULL;
-        bool ignored = out_of_range(found, kind, range);
-        for (const overlap *o = s->overlaps; o < s->overlaps + count; o++) {
-            if (o->iou < threshold || (o->truth->taken & bit && !o->truth->object->crowd))
-                continue;
-            bool other = is_ignored(o->truth, kind, range);
-            if (!best || (other == ignored ? o->iou >= best->iou : ignored)) {
-                best = o;
-                ignored = other;
-            }
-        }
-        if (best)
-            best->truth->taken |= bit;
-        outcome->matched[kind] |= best ? bit : 0;
-        outcome->ignored[kind] |= ignored ? bit : 0;
-    }
+    m->matching->has_masks |= object->shape_kind != CP_SHAPE_NONE;
+    m->pool.run_count = m->found.mask.first_run; /* its mask is needed no more */
+    return CP_OK;
+}
+
+/* Objects in order, from `next` up to `end`. */
+typedef struct {
+    const cp_object **all, **next, **end;
+} queue;
+
+static uint32_t next_category(const queue *q)
+{
+    return q->next < q->end ? (*q->next)->category : UINT32_MAX;
+}
+
+static cp_status match_category(matcher *m, queue *truths, queue *detections, cp_error *error)
+{
+    uint32_t category = CP_MIN(next_category(truths), next_category(detections)), count = 0;
+    cp_demand demand = {.category = category};
+    m->pool.run_count = 0;
+    while (next_category(truths) == category)
+        CP_TRY(add_truth(m, *truths->next++, count++, &demand, error));
+    if (count)
+        m->matching->demands[m->matching->demand_count++] = demand;
+    for (int kind = 0; kind < CP_KINDS; kind++)
+        cp_match_tree_build(&m->trees[kind], count, m->scratch);
+    for (uint32_t rank = 0; next_category(detections) == category; rank++, detections->next++)
+        if (rank < m->request->max_detections)
+            CP_TRY(match_detection(m, *detections->next, rank, error));
+    return CP_OK;
 }
 
 static int compare_truths(const void *left, const void *right)
 {
-    const cp_object *a = ((const item *)left)->object, *b = ((const item *)right)->object;
+    const cp_object *a = *(const cp_object *const *)left, *b = *(const cp_object *const *)right;
     return a->category != b->category ? CP_ORDER(a->category, b->category) : CP_ORDER(a, b);
 }
 
 static int compare_detections(const void *left, const void *right)
 {
-    const cp_object *a = ((const item *)left)->object, *b = ((const item *)right)->object;
+    const cp_object *a = *(const cp_object *const *)left, *b = *(const cp_object *const *)right;
     return a->category == b->category && a->score != b->score ? CP_ORDER(b->score, a->score)
                                                               : compare_truths(left, right);
 }
 
-static item *sorted_items(const cp_objects *all, size_t first, size_t count,
+/* `all` is NULL if memory runs out. */
+static queue sorted_queue(const cp_objects *objects, size_t first, size_t count,
                           int (*compare)(const void *, const void *))
 {
-    item *items = cp_alloc(count, sizeof *items);
-    for (size_t i = 0; items && i < count; i++)
-        items[i].object = &all->items[first + i];
-    if (items)
-        qsort(items, count, sizeof *items, compare);
-    return items;
+    const cp_object **all = cp_alloc(count, sizeof(const cp_object *));
+    if (!all)
+        return (queue){0};
+    for (size_t i = 0; i < count; i++)
+        all[i] = &objects->items[first + i];
+    qsort(all, count, sizeof(const cp_object *), compare);
+    return (queue){.all = all, .next = all, .end = all + count};
 }
 
-static void count_demands(const item *truths, size_t count, cp_matching *matching)
+cp_status cp_match_image(const cp_match_request *request, cp_matching *matching, cp_error *error)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!i || truths[i].object->category != truths[i - 1].object->category)
-            matching->demands[matching->demand_count++].category = truths[i].object->category;
-        for (int at = 0; at < CP_KINDS * CP_RANGES; at++)
-            matching->demands[matching->demand_count - 1].wanted[at / CP_RANGES][at % CP_RANGES] +=
-                !is_ignored(&truths[i], at / CP_RANGES, at % CP_RANGES);
-    }
-}
-
-static void match_kind(const scratch *s, const item *found, item *truths, size_t truth_count, int kind,
-                       cp_matching *matching)
-{
-    for (size_t i = 0; i < truth_count; i++)
-        truths[i].taken = 0;
-    for (size_t i = 0, first = 0, end = 0; i < matching->outcome_count; i++) {
-        uint32_t category = found[i].object->category;
-        while (first < truth_count && truths[first].object->category < category)
-            first++;
-        for (end = CP_MAX(end, first); end < truth_count && truths[end].object->category == category;)
-            end++;
-        match_one(s, &found[i], truths + first, end - first, kind, &matching->outcomes[i]);
-    }
-}
-
-bool cp_match_image(const cp_truth *truth, uint32_t image, const cp_objects *detections, size_t first,
-                    size_t count, size_t max_detections, cp_matching *matching)
-{
-    const cp_truth_image *about = &truth->images[image];
-    size_t first_truth = truth->objects.image_starts[image],
-           truth_count = truth->objects.image_starts[image + 1] - first_truth;
-    item *truths = sorted_items(&truth->objects, first_truth, truth_count, compare_truths);
-    item *found = sorted_items(detections, first, count, compare_detections);
-    scratch s = {.canvas = {0, 0, about->width ? about->width : CP_MAX_SIDE,
-                            about->height ? about->height : CP_MAX_SIDE},
-                 .overlaps = cp_alloc(truth_count, sizeof(overlap))};
-    *matching =
-        (cp_matching){.outcomes = cp_alloc(count, sizeof(cp_outcome)),
-                      .demands = cp_alloc(CP_MIN(truth_count, truth->category_ids.count), sizeof(cp_demand))};
-    s.failed = !truths || !found || !s.overlaps || !matching->outcomes || !matching->demands;
-    for (size_t i = 0; i < truth_count && !s.failed; i++)
-        prepare(&s, &truths[i], &truth->objects, true);
-    for (uint32_t i = 0, rank = 0, last = CP_NO_NAME; i < count && !s.failed; i++) {
-        const cp_object *object = found[i].object;
-        rank = object->category == last ? rank + 1 : 0;
-        last = object->category;
-        if (rank >= max_detections)
-            continue;
-        found[matching->outcome_count] = (item){.object = object};
-        prepare(&s, &found[matching->outcome_count], detections, false);
-        matching->outcomes[matching->outcome_count++] =
-            (cp_outcome){object->score, object->category, about->order, .rank = rank};
-        matching->has_masks |= object->shape_kind != CP_SHAPE_NONE;
-    }
-    for (int kind = 0; kind < CP_KINDS && !s.failed; kind++)
-        match_kind(&s, found, truths, truth_count, kind, matching);
-    if (!s.failed)
-        count_demands(truths, truth_count, matching);
-    free(truths);
-    free(found);
-    free(s.overlaps);
-    free(s.pieces);
-    free(s.words);
-    return !s.failed;
+    const cp_truth *truth = request->truth;
+    const cp_truth_image *image = &truth->images[request->image];
+    const size_t *starts = truth->objects.image_starts + request->image;
+    size_t count = starts[1] - starts[0];
+    queue truths = sorted_queue(&truth->objects, starts[0], count, compare_truths);
+    queue detections = sorted_queue(request->detections, request->first, request->count, compare_detections);
+    matcher m = {.request = request,
+                 .matching = matching,
+                 .pool.canvas = {0, 0, image->width ? image->width : CP_MAX_SIDE,
+                                 image->height ? image->height : CP_MAX_SIDE},
+                 .truths = cp_alloc(count, sizeof(item)),
+                 .trees = {{.nodes = cp_alloc(count, 2 * sizeof(cp_match_node))},
+                           {.nodes = cp_alloc(count, 2 * sizeof(cp_match_node))}},
+                 .scratch = cp_alloc(count, sizeof(uint32_t))};
+    *matching = (cp_matching){.outcomes = cp_alloc(request->count, sizeof(cp_outcome)),
+                              .demands = cp_alloc(CP_MIN(count, truth->category_ids.count), sizeof(cp_demand))};
+    bool allocated = truths.all && detections.all && m.truths && m.trees[CP_BOXES].nodes &&
+                     m.trees[CP_MASKS].nodes && m.scratch && matching->outcomes && matching->demands;
+    cp_status status = allocated ? CP_OK : cp_fail_memory(error, "the evaluation");
+    while (status == CP_OK && (truths.next < truths.end || detections.next < detections.end))
+        status = match_category(&m, &truths, &detections, error);
+    free(truths.all);
+    free(detections.all);
+    free(m.truths);
+    free(m.trees[CP_BOXES].nodes);
+    free(m.trees[CP_MASKS].nodes);
+    free(m.scratch);
+    free(m.profile.sums);
+    cp_mask_pool_free(&m.pool);
+    return status;
 }

@@ -2,10 +2,10 @@
 #ifndef CP_COCO_MATCHING_H
 #define CP_COCO_MATCHING_H
 
+#include "coco/match_tree.h"
 #include "coco/truth.h"
 
 enum { CP_BOXES, CP_MASKS, CP_KINDS };
-enum { CP_THRESHOLDS = 10, CP_RANGES = 4 /* all, small, medium, large */ };
 
 /* Bit range * CP_THRESHOLDS + threshold tells what became of the detection there. */
 typedef struct {
@@ -27,9 +27,16 @@ typedef struct {
     bool has_masks; /* among the detections */
 } cp_matching;
 
-/* Takes `count` of the detections from `first` on, at most `max_detections` for each category. Free both
- * arrays whether or not it succeeds. False if memory runs out. */
-bool cp_match_image(const cp_truth *truth, uint32_t image, const cp_objects *detections, size_t first,
-                    size_t count, size_t max_detections, cp_matching *matching);
+typedef struct {
+    const cp_truth *truth;
+    uint32_t image;
+    const cp_objects *detections;
+    size_t first, count;     /* the image's, among those */
+    size_t max_detections;   /* for each category */
+    const cp_progress *stop; /* asked before each object, on the calling thread; may be NULL */
+} cp_match_request;
+
+/* Free both arrays of the matching whether or not it succeeds. */
+cp_status cp_match_image(const cp_match_request *request, cp_matching *matching, cp_error *error);
 
 #endif

@@ -29,8 +29,12 @@ static const struct {
     [CP_PROBLEM_NOT_PIXELS] = {"not_pixels", "multiply the coordinates by the image's width and height"},
     [CP_PROBLEM_BAD_ENCODING] = {"bad_encoding", "save the file as UTF-8"},
     [CP_PROBLEM_NARROW_RANGE] = {"narrow_range", "state the camera's depth with --bit-depth"},
+    [CP_PROBLEM_REPEATED] = {"repeated_annotation", "remove it, as `cocoprep check --fix` does"},
+    [CP_PROBLEM_EMPTY_MASK] = {"empty_mask", "draw it at least a pixel wide, or remove it"},
+    [CP_PROBLEM_RLE_ORDER] = {"rle_order", "flatten masks down the columns, with order=\"F\" in NumPy"},
     [CP_NOTE_PLACEHOLDER] = {"placeholder_category", "a list of classes without it leaves it out"},
     [CP_NOTE_OTHER_SIZE] = {"other_size", "`cocoprep check --fix` writes them so"},
+    [CP_NOTE_SHARED_FILE] = {"shared_file", "unless that is meant, list each file once"},
 };
 
 const char *cp_problem_name(cp_problem_kind kind)
@@ -48,7 +52,7 @@ static void end_message(cp_problems *problems, cp_problem_kind kind, size_t star
     problems->items[problems->count++] = (cp_problem){kind, start};
 }
 
-void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
+void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *remedy, const char *format, ...)
 {
     char what[1200];
     va_list arguments;
@@ -56,7 +60,7 @@ void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *fil
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
     size_t start = problems->text.length;
-    cp_buffer_printf(&problems->text, "%s: %s; %s", file, what, kinds[kind].remedy);
+    cp_buffer_printf(&problems->text, "%s: %s; %s", file, what, remedy ? remedy : kinds[kind].remedy);
     end_message(problems, kind, start);
 }
 

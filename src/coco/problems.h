@@ -24,8 +24,12 @@ typedef enum {
     CP_PROBLEM_NOT_PIXELS,
     CP_PROBLEM_BAD_ENCODING,
     CP_PROBLEM_NARROW_RANGE,
+    CP_PROBLEM_REPEATED,
+    CP_PROBLEM_EMPTY_MASK,
+    CP_PROBLEM_RLE_ORDER,
     CP_NOTE_PLACEHOLDER, /* notes are no faults, and have a list of their own */
     CP_NOTE_OTHER_SIZE,
+    CP_NOTE_SHARED_FILE,
     CP_PROBLEM_KINDS
 } cp_problem_kind;
 
@@ -43,9 +47,9 @@ typedef struct {
 
 const char *cp_problem_name(cp_problem_kind kind);
 
-/* Stores "FILE: WHAT; REMEDY". */
-void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *format, ...)
-    CP_PRINTF(4);
+/* Stores "FILE: WHAT; REMEDY". A `remedy` of NULL is the usual one of the kind. */
+void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *remedy,
+                    const char *format, ...) CP_PRINTF(5);
 
 /* For a message that has its file and remedy already. */
 void cp_problem_add_whole(cp_problems *problems, cp_problem_kind kind, const char *message);

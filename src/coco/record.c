@@ -65,13 +65,26 @@ static size_t read_numbers(cp_json *json, double *values, size_t wanted)
     return count;
 }
 
+/* Whether the list ahead holds one value alone, which opens with `bracket`. */
+static bool lists_one(cp_json ahead, char bracket)
+{
+    return cp_json_item(&ahead, 0) && cp_json_peek(&ahead) == bracket && cp_json_skip(&ahead).length &&
+           cp_json_peek(&ahead) == ']';
+}
+
 static void read_bbox(cp_json *json, cp_record *record)
 {
+    bool wrapped = lists_one(*json, '[') && cp_json_item(json, 0);
     size_t count = read_numbers(json, record->bbox, 4);
+    if (wrapped)
+        cp_json_item(json, 1);
     record->has_bbox = count == 4;
     for (size_t i = 0; i < 4 && record->has_bbox; i++)
         record->has_bbox = fabs(record->bbox[i]) <= CP_MAX_COORDINATE;
     record->bbox_broken = count && !record->has_bbox;
+    record->bbox_hint = count == 5   ? "has five numbers, like a rotated box with its angle"
+                        : count == 8 ? "has eight numbers, like the corners of a rotated box"
+                                     : NULL;
 }
 
 /* Reads [x, y], OpenCV's [[x, y]] or {"x": x, "y": y}. After anything else the cursor is of no use. */
@@ -144,19 +157,27 @@ static bool read_part(cp_json *json, cp_record *record)
     return true;
 }
 
+/* Reads a polygon, or the polygons in a list. Exporters leave out the outer list, or wrap it in more. Returns
+ * the number of parts. */
+static uint32_t read_parts(cp_json *json, cp_record *record, int depth)
+{
+    enum { MOST_LISTS = 3 };
+    cp_json ahead = {.at = json->at + 1};
+    if (cp_json_peek(&ahead) != '[' || depth == MOST_LISTS || lists_points(*json))
+        return read_part(json, record);
+    uint32_t parts = 0;
+    for (size_t i = 0; cp_json_item(json, i); i++) {
+        if (cp_json_peek(json) == '[')
+            parts += read_parts(json, record, depth + 1);
+        else if (cp_json_skip(json).length)
+            record->shape_fault = "mixes polygons with other values";
+    }
+    return parts;
+}
+
 static void read_polygons(cp_json *json, cp_record *record)
 {
-    uint32_t parts = 0;
-    cp_json ahead = {.at = json->at + 1};
-    if (cp_json_peek(&ahead) != '[' || lists_points(*json)) /* one polygon without the outer list */
-        parts = read_part(json, record);
-    else
-        for (size_t i = 0; cp_json_item(json, i); i++) {
-            if (cp_json_peek(json) == '[')
-                parts += read_part(json, record);
-            else if (cp_json_skip(json).length)
-                record->shape_fault = "mixes polygons with other values";
-        }
+    uint32_t parts = read_parts(json, record, 0);
     if (!parts && record->lost_fragment && !record->shape_fault)
         record->shape_fault = "has fewer than three vertices";
     if (!parts || record->shape_fault)
@@ -236,16 +257,10 @@ static void forget_shape(cp_record *record)
     record->coordinates_read = 0;
 }
 
-static bool lists_one_object(cp_json ahead)
-{
-    return cp_json_item(&ahead, 0) && cp_json_peek(&ahead) == '{' && cp_json_skip(&ahead).length &&
-           cp_json_peek(&ahead) == ']';
-}
-
 static void read_segmentation(cp_json *json, cp_record *record)
 {
     forget_shape(record);
-    if (lists_one_object(*json)) { /* as pycocotools' encode returns it */
+    if (lists_one(*json, '{')) { /* as pycocotools' encode returns it */
         cp_json_item(json, 0);
         read_rle(json, record);
         cp_json_item(json, 1);
@@ -269,10 +284,24 @@ static void read_address(cp_json *json, cp_record *record)
     record->name_is_address = true;
 }
 
-static void read_name(cp_json *json, cp_record *record)
+static void read_name(cp_json *json, cp_span key, cp_record *record)
 {
     read_text(json, &record->name);
+    record->name_is_file = !cp_span_is(key, "name");
     record->name_is_address = false;
+}
+
+static void read_rare_member(cp_json *json, cp_span key, cp_record *record)
+{
+    record->federated |= cp_span_is(key, "neg_category_ids") || cp_span_is(key, "not_exhaustive_category_ids");
+    if (cp_span_is(key, "ignore"))
+        record->ignore = read_flag(json);
+    else if (cp_span_is(key, "whole"))
+        record->cut = cp_span_is(cp_json_skip(json), "false");
+    else if (cp_span_is(key, "category_name"))
+        read_text(json, &record->category_name);
+    else
+        cp_json_skip(json);
 }
 
 static void read_member(cp_json *json, cp_span key, cp_record *record)
@@ -295,7 +324,7 @@ static void read_member(cp_json *json, cp_span key, cp_record *record)
         record->score = read_number(json);
     else if (cp_span_is(key, "file_name") || ((cp_span_is(key, "name") || cp_span_is(key, "filename")) &&
                                               (!record->name.length || record->name_is_address)))
-        read_name(json, record);
+        read_name(json, key, record);
     else if (cp_span_is(key, "coco_url") && !record->name.length)
         read_address(json, record);
     else if (cp_span_is(key, "significant_bits"))
@@ -307,13 +336,13 @@ static void read_member(cp_json *json, cp_span key, cp_record *record)
     else if (cp_span_is(key, "source_image_id"))
         read_text(json, &record->source_image_id);
     else
-        cp_json_skip(json);
+        read_rare_member(json, key, record);
 }
 
 #define TEXT_BUFFERS(record)                                                                    \
     {                                                                                           \
         &(record)->id, &(record)->image_id, &(record)->category_id, &(record)->source_image_id, \
-            &(record)->name, &(record)->shape, &(record)->scratch                               \
+            &(record)->name, &(record)->category_name, &(record)->shape, &(record)->scratch                               \
     }
 
 void cp_record_read(cp_json *json, cp_record *record)
@@ -324,6 +353,8 @@ void cp_record_read(cp_json *json, cp_record *record)
     forget_shape(record);
     record->width = record->height = record->area = record->score = record->significant_bits = NAN;
     record->id_quoted = record->has_bbox = record->bbox_broken = record->crowd = false;
+    record->ignore = record->cut = record->federated = record->name_is_file = false;
+    record->bbox_hint = NULL;
 
     record->is_object = cp_json_peek(json) == '{';
     const char *start = json->at;

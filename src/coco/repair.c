@@ -18,6 +18,7 @@ typedef struct {
     /* The numbers that replace ids, by position; 0 where the id stays. */
     size_t *image_numbers, *annotation_numbers;
     bool number_categories;
+    cp_keyed *category_order;
 } repair;
 
 /* As JSON writes a whole number that is not negative. */
@@ -96,13 +97,12 @@ static cp_status put_header(repair *r, cp_error *error)
         r->number_categories |= !is_standard(cp_dataset_class_id(dataset, label));
     cp_put_other_members(dataset, &r->text);
     cp_put_open(&r->text, "categories", '[');
-    for (size_t label = 0; label < dataset->category_count; label++) {
+    for (size_t i = 0; i < dataset->category_count; i++) {
+        size_t label = r->category_order[i].index;
         const cp_category *category = &dataset->categories[label];
         cp_put_open(&r->text, NULL, '{');
         put_own_id(r, category->id, category->id_quoted, category_number(r, label));
-        cp_put_string(&r->text, "name", cp_dataset_class_name(dataset, label));
-        CP_TRY(cp_copy_members(&r->source, category->record, (const char *const[]){"id", "name", NULL},
-                               &r->text, error));
+        CP_TRY(cp_put_category_members(&r->source, category, &r->text, error));
         cp_put_close(&r->text, '}');
     }
     cp_put_close(&r->text, ']');
@@ -195,18 +195,18 @@ static cp_status write_annotation(repair *r, size_t index, cp_error *error)
     if (image->stated_width)
         cp_put_keypoints(&r->source, cp_affine_of(cp_image_label_map(dataset, image)),
                          cp_box_of_rect(cp_image_canvas(image)), &r->text);
-    put_segmentation(r, cp_annotation_shape(dataset, annotation));
+    put_segmentation(r, annotation->empty_mask ? (cp_shape){.kind = CP_SHAPE_NONE} : cp_annotation_shape(dataset, annotation));
     cp_coco_write_annotation(&r->writer, &r->text);
     return r->text.failed ? cp_fail_memory(error, "an annotation's record") : CP_OK;
 }
 
+/* Any image counts, since it may be a semantic map, or one of the dataset's that was not looked for. */
 static bool is_input(const cp_dataset *dataset, const char *path)
 {
     if (!cp_is_file(path))
         return false;
-    for (size_t i = 0; cp_starts_like_an_image(path) && i < dataset->image_count; i++)
-        if (dataset->images[i].path && cp_path_within(path, cp_dataset_image_path(dataset, i)))
-            return true;
+    if (cp_has_image_ending(path) || cp_starts_like_an_image(path))
+        return true;
     return !dataset->is_folder && cp_path_within(path, dataset->path.text);
 }
 
@@ -218,7 +218,8 @@ static cp_status write_all(repair *r, const char *path, const cp_progress *progr
     CP_TRY(cp_record_source_open(&r->source, dataset, error));
     r->image_numbers = choose_numbers(dataset, image_id, dataset->image_count);
     r->annotation_numbers = choose_numbers(dataset, annotation_id, dataset->annotation_count);
-    if (!r->image_numbers || !r->annotation_numbers)
+    r->category_order = cp_category_order(dataset);
+    if (!r->image_numbers || !r->annotation_numbers || !r->category_order)
         return cp_fail_memory(error, "the ids");
     CP_TRY(put_header(r, error));
     CP_TRY(cp_coco_writer_open(&r->writer, path, &r->text, error));
@@ -243,5 +244,6 @@ cp_status cp_write_repaired(const cp_dataset *dataset, const char *path, const c
     free(r.rle.lengths);
     free(r.image_numbers);
     free(r.annotation_numbers);
+    free(r.category_order);
     return status;
 }

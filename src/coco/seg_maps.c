@@ -42,6 +42,8 @@ static cp_status probe_map(const cp_dataset *dataset, const cp_image *image, con
                        "%s: a semantic map holds class numbers, not colours; save it as a grey or palette "
                        "PNG without alpha",
                        path);
+    if (image->orientation_forgotten || (cp_image_is_turned(info) && info->width != width))
+        cp_image_forget_orientation(info); /* the map follows the labels */
     if (width && height && (info->width != width || info->height != height))
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: the semantic map is %dx%d, and image %s is %dx%d; make it at the image's size",

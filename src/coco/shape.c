@@ -78,6 +78,28 @@ bool cp_runs_next(cp_run_reader *reader)
     return true;
 }
 
+static const uint8_t *skip_codes(const uint8_t *code, size_t count)
+{
+    for (; count; code++)
+        count -= *code < 128;
+    return code;
+}
+
+size_t cp_shape_bytes(cp_shape shape)
+{
+    const uint8_t *end = shape.code;
+    if (shape.kind == CP_SHAPE_RUNS) {
+        cp_run_reader runs = cp_runs_begin(shape.code);
+        end = skip_codes(runs.code, runs.remaining);
+    } else if (shape.kind == CP_SHAPE_POLYGONS) {
+        for (uint32_t parts = cp_code_read(&end); parts; parts--) {
+            cp_vertex_reader vertices = cp_vertices_begin(end);
+            end = skip_codes(vertices.code, 2 * (size_t)vertices.remaining);
+        }
+    }
+    return (size_t)(end - shape.code);
+}
+
 static cp_rect include(cp_rect bounds, cp_rect more)
 {
     return (cp_rect){CP_MIN(bounds.x1, more.x1), CP_MIN(bounds.y1, more.y1), CP_MAX(bounds.x2, more.x2),

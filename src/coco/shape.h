@@ -78,6 +78,9 @@ void cp_code_write_polygon(cp_buffer *out, const double *xy, size_t vertices);
 void cp_code_write_runs(cp_buffer *out, uint32_t height, uint32_t width, const uint32_t *lengths,
                         size_t count);
 
+/* The length of its code. */
+size_t cp_shape_bytes(cp_shape shape);
+
 /* Around the vertices, or the set pixels. */
 cp_box cp_shape_bounds(cp_shape shape);
 

@@ -3,8 +3,12 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/text.h"
+#include "coco/mask_faults.h"
+#include "coco/references.h"
 #include "coco/refit.h"
 #include "coco/scan.h"
+#include "coco/truth_review.h"
 
 void cp_objects_add(cp_objects *objects, cp_object object)
 {
@@ -26,7 +30,9 @@ void cp_truth_free(cp_truth *truth)
     cp_name_table_free(&truth->image_ids);
     cp_name_table_free(&truth->category_ids);
     cp_objects_free(&truth->objects);
+    cp_name_table_free(&truth->texts);
     free(truth->images);
+    free(truth->categories);
 }
 
 typedef struct {
@@ -35,46 +41,101 @@ typedef struct {
     cp_truth *filling; /* NULL when reading results */
     const cp_truth *truth;
     cp_objects *objects;
-    cp_name_table image_ids, category_ids; /* as annotations name them, since the lists may come later */
+    cp_references images, categories; /* as annotations name them, since the lists may come later */
+    cp_buffer scratch, annotation_ids; /* each id ends with a NUL */
+    bool federated;
     size_t records, faults;
     bool crowds_as_instances;
     const cp_dataset *dataset; /* may be NULL */
 } reader;
 
-static void complain(reader *r, size_t index, const char *fault, const char *id)
+static void complain(reader *r, size_t index, const char *what, const char *why, const char *subject)
 {
     if (r->faults++ < CP_PROBLEM_EXAMPLES)
-        cp_warn(r->listener->warn, r->listener->warn_user, "%s: %s[%zu] %s%s; correct or remove it", r->path,
-                r->filling ? "annotations" : "results", index, fault, id);
+        cp_warn(r->listener->warn, r->listener->warn_user, "%s: %s[%zu] %s: %s%s; correct or remove it", r->path,
+                r->filling ? "annotations" : "results", index, what, why, subject);
+}
+
+static const char *as_utf8(reader *r, const cp_buffer *text)
+{
+    cp_buffer_cut(&r->scratch, 0);
+    cp_add_as_utf8(&r->scratch, cp_buffer_string(text));
+    return cp_buffer_string(&r->scratch);
+}
+
+static void add_shape(reader *r, const cp_record *record, size_t position)
+{
+    cp_shape shape = cp_record_shape(record);
+    const double *box = record->bbox;
+    if (r->filling && record->has_bbox && shape.kind == CP_SHAPE_RUNS &&
+        cp_runs_follow_rows(shape, (cp_box){box[0], box[1], box[0] + box[2], box[1] + box[3]},
+                            cp_shape_bounds(shape))) {
+        complain(r, position, "is read along the rows", "its RLE fits its box only in row-major order", "");
+        cp_runs_turn_to_columns(&r->objects->shapes, shape);
+    } else {
+        cp_buffer_add(&r->objects->shapes, record->shape.data, record->shape.length);
+    }
 }
 
 /* Every record is kept for now, so that positions stay those of the file. */
 static bool add_object(reader *r, const cp_record *record)
 {
-    cp_object object = {.image = cp_name_add(&r->image_ids, cp_buffer_string(&record->image_id)),
-                        .category = cp_name_add(&r->category_ids, cp_buffer_string(&record->category_id)),
-                        .area = record->area,
-                        .score = record->score,
-                        .shape_kind = record->shape_kind,
-                        .has_box = record->has_bbox,
-                        .crowd = record->crowd && !r->crowds_as_instances};
+    bool is_result = !r->filling, crowd = record->crowd && !r->crowds_as_instances;
+    bool flagged_ignore = record->ignore && !is_result;
+    const char *file_name = is_result && record->name_is_file ? cp_buffer_string(&record->name) : "";
+    const char *class_name = is_result ? as_utf8(r, &record->category_name) : "";
+    cp_object object = {
+        .image = cp_references_add(&r->images, cp_buffer_string(&record->image_id), file_name),
+        .category = cp_references_add(&r->categories, cp_buffer_string(&record->category_id), class_name),
+        .position = (uint32_t)r->objects->count,
+        .area = record->area,
+        .score = record->score,
+        .shape_kind = record->shape_kind,
+        .has_box = record->has_bbox,
+        .crowd = crowd || flagged_ignore,
+        .flagged_ignore = flagged_ignore,
+        .cut = record->cut};
     memcpy(object.box, record->bbox, sizeof object.box);
     if (record->shape_fault)
-        complain(r, r->objects->count, "counts as a box alone: its segmentation ", record->shape_fault);
-    if (record->bbox_broken && record->shape_kind != CP_SHAPE_NONE)
-        complain(r, r->objects->count, "takes the box of its mask: its bbox is not four numbers", "");
+        complain(r, object.position, "counts as a box alone", "its segmentation ", record->shape_fault);
+    if (record->bbox_broken && (record->shape_kind != CP_SHAPE_NONE || record->bbox_hint))
+        complain(r, object.position, record->shape_kind != CP_SHAPE_NONE ? "takes the box of its mask" : "has no box",
+                 "its bbox ", record->bbox_hint ? record->bbox_hint : "is not four numbers");
     cp_objects_add(r->objects, object);
-    cp_buffer_add(&r->objects->shapes, record->shape.data, record->shape.length);
+    add_shape(r, record, object.position);
+    if (r->filling) {
+        r->filling->flagged_ignore += flagged_ignore && !crowd;
+        cp_buffer_add(&r->annotation_ids, cp_buffer_string(&record->id), strlen(cp_buffer_string(&record->id)) + 1);
+    }
     return object.image != CP_NO_NAME && object.category != CP_NO_NAME && !r->objects->shapes.failed;
 }
 
-static bool add_image(cp_truth *truth, const cp_record *record)
+static bool add_image(reader *r, const cp_record *record)
 {
+    cp_truth *truth = r->filling;
     uint32_t number = cp_name_add(&truth->image_ids, cp_buffer_string(&record->id));
-    if (number == CP_NO_NAME || !CP_GROW(truth->images, truth->image_capacity, truth->image_ids.count))
+    uint32_t name = cp_name_add(&truth->texts, cp_buffer_string(&record->name));
+    if (number == CP_NO_NAME || name == CP_NO_NAME ||
+        !CP_GROW(truth->images, truth->image_capacity, truth->image_ids.count))
         return false;
-    truth->images[number] =
-        (cp_truth_image){.width = cp_stated_side(record->width), .height = cp_stated_side(record->height)};
+    truth->images[number] = (cp_truth_image){
+        .width = cp_stated_side(record->width), .height = cp_stated_side(record->height), .name = name};
+    r->federated |= record->federated;
+    return true;
+}
+
+/* Of two categories under one id, the first gives the name. */
+static bool add_category(reader *r, const cp_record *record)
+{
+    cp_truth *truth = r->filling;
+    size_t known = truth->category_ids.count;
+    uint32_t number = cp_name_add(&truth->category_ids, cp_buffer_string(&record->id));
+    uint32_t name = cp_name_add(&truth->texts, as_utf8(r, &record->name));
+    if (number == CP_NO_NAME || name == CP_NO_NAME ||
+        !CP_GROW(truth->categories, truth->category_capacity, truth->category_ids.count))
+        return false;
+    if (number == known)
+        truth->categories[number] = (cp_truth_category){.name = name};
     return true;
 }
 
@@ -85,42 +146,35 @@ static cp_status on_record(void *context, cp_section section, const cp_record *r
     reader *r = context;
     bool stored = section == CP_ANNOTATIONS ? add_object(r, record)
                   : section == CP_IMAGES
-                      ? add_image(r->filling, record)
-                      : cp_name_add(&r->filling->category_ids, cp_buffer_string(&record->id)) != CP_NO_NAME;
-    return stored ? CP_OK : cp_fail_memory(error, r->path);
+                      ? add_image(r, record) : add_category(r, record);
+    return stored && !r->scratch.failed && !r->annotation_ids.failed ? CP_OK : cp_fail_memory(error, r->path);
 }
 
 static bool link_object(reader *r, size_t index)
 {
     cp_object *object = &r->objects->items[index];
-    const char *image_id = cp_name_text(&r->image_ids, object->image),
-               *category_id = cp_name_text(&r->category_ids, object->category);
-    object->image = cp_name_find(&r->truth->image_ids, image_id);
-    object->category = cp_name_find(&r->truth->category_ids, category_id);
-    if (object->image == CP_NO_NAME || object->category == CP_NO_NAME) {
-        bool no_image = object->image == CP_NO_NAME;
-        complain(r, index,
-                 no_image ? "is skipped: the dataset has no image "
-                          : "is skipped: the dataset has no category ",
-                 no_image ? image_id : category_id);
+    const cp_reference *to_image = &r->images.items[object->image];
+    const cp_reference *to_category = &r->categories.items[object->category];
+    const cp_reference *lost = to_image->target == CP_NO_NAME ? to_image : to_category;
+    if (lost->target == CP_NO_NAME) {
+        complain(r, index, "is skipped", lost->fault, lost->subject);
         return false;
     }
+    object->image = to_image->target;
+    object->category = to_category->target;
     const cp_truth_image *image = &r->truth->images[object->image];
     if (object->shape_kind == CP_SHAPE_RUNS) {
-        cp_run_reader runs = cp_runs_begin((const uint8_t *)r->objects->shapes.data + object->shape);
+        cp_run_reader runs = cp_runs_begin(cp_object_shape(r->objects, object).code);
         if (CP_MAX(runs.width, runs.height) > CP_MAX_SIDE ||
             (image->width &&
              (runs.width != (uint32_t)image->width || runs.height != (uint32_t)image->height))) {
-            complain(r, index, "counts as a box alone: its RLE has not the size of image ", image_id);
+            complain(r, index, "counts as a box alone", "its RLE has not the size of image ", cp_name_text(&r->truth->image_ids, object->image));
             object->shape_kind = CP_SHAPE_NONE;
         }
     }
     if ((!object->has_box && object->shape_kind == CP_SHAPE_NONE) ||
         (!r->filling && !isfinite(object->score))) {
-        complain(r, index,
-                 r->filling ? "is skipped: it has neither a box nor a mask"
-                            : "is skipped: it needs a score, and a box or a mask",
-                 "");
+        complain(r, index, "is skipped", r->filling ? "it has neither a box nor a mask" : "it needs a score, and a box or a mask", "");
         return false;
     }
     return true;
@@ -178,24 +232,39 @@ static void refit_object(const cp_dataset *dataset, const cp_image *image, cp_ob
 static bool take_real_sizes(reader *r)
 {
     const cp_dataset *dataset = r->dataset;
-    const cp_image **resized = cp_alloc(r->image_ids.count, sizeof(const cp_image *));
+    const cp_image **resized = cp_alloc(r->truth->image_ids.count, sizeof(const cp_image *));
     for (size_t i = 0; resized && i < dataset->usable_count; i++) {
         const cp_image *image = &dataset->images[dataset->usable[i]];
-        const char *id = cp_dataset_text(dataset, image->id);
-        uint32_t listed = cp_name_find(&r->truth->image_ids, id), named = cp_name_find(&r->image_ids, id);
-        if (listed != CP_NO_NAME)
-            r->filling->images[listed] =
-                (cp_truth_image){.width = image->info.width, .height = image->info.height};
-        if (named != CP_NO_NAME && image->stated_width)
-            resized[named] = image;
+        uint32_t listed = cp_name_find(&r->truth->image_ids, cp_dataset_text(dataset, image->id));
+        if (listed == CP_NO_NAME)
+            continue;
+        r->filling->images[listed].width = image->info.width;
+        r->filling->images[listed].height = image->info.height;
+        if (image->stated_width)
+            resized[listed] = image;
     }
     cp_objects *objects = r->objects;
-    for (size_t i = 0; resized && i < objects->count && !objects->shapes.failed; i++)
-        if (resized[objects->items[i].image])
-            refit_object(dataset, resized[objects->items[i].image], &objects->items[i], &objects->shapes);
+    for (size_t i = 0; resized && i < objects->count && !objects->shapes.failed; i++) {
+        uint32_t listed = r->images.items[objects->items[i].image].target;
+        if (listed != CP_NO_NAME && resized[listed])
+            refit_object(dataset, resized[listed], &objects->items[i], &objects->shapes);
+    }
     bool done = resized && !objects->shapes.failed;
     free(resized);
     return done;
+}
+
+static bool link_objects(reader *r)
+{
+    cp_resolve_categories(&r->categories, r->truth);
+    if (!cp_resolve_images(&r->images, r->truth, r->path, r->listener) || (r->dataset && !take_real_sizes(r)) ||
+        !group_by_image(r))
+        return false;
+    cp_truth_source source = {.path = r->path,
+                              .listener = r->listener,
+                              .annotation_ids = cp_buffer_string(&r->annotation_ids),
+                              .federated = r->federated};
+    return !r->filling || cp_truth_review(r->filling, &source);
 }
 
 static cp_status read_objects(reader *r, cp_error *error)
@@ -203,10 +272,12 @@ static cp_status read_objects(reader *r, cp_error *error)
     cp_scan scan = {
         .record = on_record, .context = r, .progress = r->listener->progress, .results = !r->filling};
     cp_status status = cp_scan_file(r->path, &scan, error);
-    if (status == CP_OK && ((r->dataset && !take_real_sizes(r)) || !group_by_image(r)))
+    if (status == CP_OK && !link_objects(r))
         status = cp_fail_memory(error, r->path);
-    cp_name_table_free(&r->image_ids);
-    cp_name_table_free(&r->category_ids);
+    cp_references_free(&r->images);
+    cp_references_free(&r->categories);
+    cp_buffer_free(&r->scratch);
+    cp_buffer_free(&r->annotation_ids);
     if (r->faults > CP_PROBLEM_EXAMPLES)
         cp_warn(r->listener->warn, r->listener->warn_user, "%s: %zu records in all have such faults", r->path,
                 r->faults);
@@ -240,8 +311,10 @@ static cp_status read_truth(reader r, cp_truth *truth, cp_error *error)
         return cp_fail_memory(error, path);
     for (uint32_t i = 0; i < count; i++) {
         size_t instances = 0;
-        for (size_t k = truth->objects.image_starts[i]; k < truth->objects.image_starts[i + 1]; k++)
+        for (size_t k = truth->objects.image_starts[i]; k < truth->objects.image_starts[i + 1]; k++) {
             instances += !truth->objects.items[k].crowd;
+            truth->categories[truth->objects.items[k].category].used = true;
+        }
         truth->most_instances = CP_MAX(truth->most_instances, instances);
         named[i] = (named_image){cp_name_text(&truth->image_ids, i), &truth->images[i]};
     }

@@ -7,11 +7,13 @@
 
 typedef struct {
     uint32_t image, category; /* numbers in the truth's tables of ids */
+    uint32_t position; /* in its file */
     double box[4];            /* x, y, width, height */
     double area, score;
     size_t shape; /* within `shapes` */
     cp_shape_kind shape_kind;
     bool has_box, crowd;
+    bool flagged_ignore, cut; /* as in cp_annotation */
 } cp_object;
 
 /* Start from zeros. A failed allocation shows in `shapes.failed`. */
@@ -26,18 +28,38 @@ typedef struct {
 void cp_objects_add(cp_objects *objects, cp_object object);
 void cp_objects_free(cp_objects *objects);
 
+static inline cp_shape cp_object_shape(const cp_objects *objects, const cp_object *object)
+{
+    if (object->shape_kind == CP_SHAPE_NONE)
+        return (cp_shape){.kind = CP_SHAPE_NONE};
+    return (cp_shape){.kind = object->shape_kind, .code = (const uint8_t *)objects->shapes.data + object->shape};
+}
+
 typedef struct {
     int width, height; /* 0 if not stated */
     uint32_t order;    /* by id, which settles ties between scores */
+    uint32_t name;     /* in `texts` */
 } cp_truth_image;
 
 typedef struct {
-    cp_name_table image_ids, category_ids;
+    uint32_t name; /* in `texts` */
+    bool used;     /* by any annotation */
+} cp_truth_category;
+
+typedef struct {
+    cp_name_table image_ids, category_ids, texts;
     cp_truth_image *images;
-    size_t image_capacity;
+    cp_truth_category *categories;
+    size_t image_capacity, category_capacity;
     cp_objects objects;
     size_t most_instances; /* in one image */
+    size_t flagged_ignore; /* the annotations that are crowds only because of "ignore": 1 */
 } cp_truth;
+
+static inline const char *cp_truth_text(const cp_truth *truth, uint32_t number)
+{
+    return cp_name_text(&truth->texts, number);
+}
 
 typedef struct {
     cp_warn_fn warn;

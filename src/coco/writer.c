@@ -1,7 +1,10 @@
 #include "coco/writer.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+#include "base/memory.h"
 
 cp_status cp_record_source_open(cp_record_source *source, const cp_dataset *dataset, cp_error *error)
 {
@@ -144,22 +147,44 @@ void cp_put_other_members(const cp_dataset *dataset, cp_buffer *header)
         cp_put_raw(header, "info", "{}");
 }
 
+cp_keyed *cp_category_order(const cp_dataset *dataset)
+{
+    cp_keyed *order = cp_alloc(dataset->category_count, sizeof *order);
+    if (!order)
+        return NULL;
+    for (uint32_t label = 0; label < dataset->category_count; label++)
+        order[label] = (cp_keyed){
+            .key = dataset->classes_listed ? 0 : (double)dataset->categories[label].record.offset, .index = label};
+    cp_sort_keyed(order, dataset->category_count);
+    return order;
+}
+
+cp_status cp_put_category_members(cp_record_source *source, const cp_category *category, cp_buffer *out,
+                                  cp_error *error)
+{
+    cp_put_string(out, "name", cp_dataset_text(source->dataset, category->written_name));
+    return cp_copy_members(source, category->record, (const char *const[]){"id", "name", NULL}, out, error);
+}
+
 cp_status cp_put_dataset_header(cp_record_source *source, cp_buffer *header, cp_error *error)
 {
     const cp_dataset *dataset = source->dataset;
+    cp_keyed *order = cp_category_order(dataset);
+    if (!order)
+        return cp_fail_memory(error, "the categories");
+    cp_status status = CP_OK;
     cp_put_other_members(dataset, header);
     cp_put_open(header, "categories", '[');
-    for (size_t label = 0; label < dataset->category_count; label++) {
-        const cp_category *category = &dataset->categories[label];
+    for (size_t i = 0; i < dataset->category_count && status == CP_OK; i++) {
+        const cp_category *category = &dataset->categories[order[i].index];
         cp_put_open(header, NULL, '{');
         cp_put_id(header, "id", dataset, category->id, category->id_quoted);
-        cp_put_string(header, "name", cp_dataset_class_name(dataset, label));
-        CP_TRY(cp_copy_members(source, category->record, (const char *const[]){"id", "name", NULL}, header,
-                               error));
+        status = cp_put_category_members(source, category, header, error);
         cp_put_close(header, '}');
     }
     cp_put_close(header, ']');
-    return CP_OK;
+    free(order);
+    return status;
 }
 
 cp_status cp_coco_writer_open(cp_coco_writer *writer, const char *path, const cp_buffer *header,

@@ -4,6 +4,7 @@
 
 #include "base/affine.h"
 #include "base/json_write.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "coco/dataset.h"
 
@@ -50,6 +51,14 @@ cp_status cp_coco_writer_open(cp_coco_writer *writer, const char *path, const cp
 
 /* The dataset's top-level members besides its three lists. */
 void cp_put_other_members(const cp_dataset *dataset, cp_buffer *header);
+
+/* The labels in the order to write their categories in: the file's, by which MMDetection numbers classes, unless
+ * a list of classes gives another. Free the result, which is NULL if memory runs out. */
+cp_keyed *cp_category_order(const cp_dataset *dataset);
+
+/* A category's members besides its id. */
+cp_status cp_put_category_members(cp_record_source *source, const cp_category *category, cp_buffer *out,
+                                  cp_error *error);
 
 /* The dataset's own header: its categories and other members. */
 cp_status cp_put_dataset_header(cp_record_source *source, cp_buffer *header, cp_error *error);

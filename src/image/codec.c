@@ -20,11 +20,17 @@ void *cp_codec_alloc(cp_codec_job *job, size_t bytes)
     return job->arena + job->arena_used - bytes;
 }
 
+void cp_codec_fail_cut_short(cp_codec_job *job)
+{
+    cp_codec_fail(job, "the file ends part-way");
+}
+
 size_t cp_codec_read(cp_codec_job *job)
 {
-    ssize_t got = cp_read_bytes(job->descriptor, job->input, CP_INPUT_BYTES, -1);
-    if (got <= 0)
-        cp_codec_fail(job, got ? strerror(errno) : "the file ends part-way");
+    ssize_t got = cp_read_bytes(job->descriptor, job->input, CP_MIN(job->bytes_left, CP_INPUT_BYTES), -1);
+    if (got < 0)
+        cp_codec_fail(job, strerror(errno));
+    job->bytes_left -= (uint64_t)got;
     return (size_t)got;
 }
 

@@ -12,6 +12,7 @@ enum { CP_INPUT_BYTES = 256 * 1024 };
 
 typedef struct {
     int descriptor;
+    uint64_t bytes_left; /* that may still be read */
     uint8_t *input; /* CP_INPUT_BYTES */
     char *arena;    /* all that the codec allocates for one image */
     size_t arena_size, arena_used;
@@ -32,7 +33,9 @@ noreturn void cp_codec_fail(cp_codec_job *job, const char *reason);
 /* Aligned for SIMD. Fails the job rather than return NULL. */
 void *cp_codec_alloc(cp_codec_job *job, size_t bytes);
 
-/* Fills `input` from the file. Fails the job at its end. */
+noreturn void cp_codec_fail_cut_short(cp_codec_job *job);
+
+/* Fills `input` from the file, and returns how much; 0 at its end. */
 size_t cp_codec_read(cp_codec_job *job);
 
 void cp_codec_check_size(cp_codec_job *job, uint32_t width, uint32_t height);

@@ -14,7 +14,9 @@ struct cp_jpeg_codec {
     struct jpeg_decompress_struct jpeg; /* first, so that callbacks find the rest */
     struct jpeg_error_mgr errors;
     struct jpeg_source_mgr source;
+    struct jpeg_progress_mgr progress;
     cp_codec_job *job;
+    bool file_ended; /* and an end marker was made up */
     size_t margin; /* decoded pixels to the left of the window */
 };
 
@@ -25,6 +27,8 @@ static cp_codec_job *job_of(void *jpeg)
 
 static void on_error(j_common_ptr jpeg)
 {
+    if (((cp_jpeg_codec *)jpeg)->file_ended)
+        cp_codec_fail_cut_short(job_of(jpeg));
     char text[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, text);
     cp_codec_fail(job_of(jpeg), text);
@@ -43,11 +47,43 @@ static void source_nothing(j_decompress_ptr jpeg)
     (void)jpeg;
 }
 
+/* libjpeg reads ahead, so a file without an end marker is given one. If blocks are then missing, the Huffman
+ * decoder warns; the arithmetic decoder would make them up in silence. */
 static boolean source_fill(j_decompress_ptr jpeg)
 {
-    jpeg->src->bytes_in_buffer = cp_codec_read(job_of(jpeg));
-    jpeg->src->next_input_byte = job_of(jpeg)->input;
+    static const JOCTET end_marker[] = {0xff, JPEG_EOI};
+    cp_jpeg_codec *codec = (cp_jpeg_codec *)jpeg;
+    jpeg->src->bytes_in_buffer = cp_codec_read(codec->job);
+    jpeg->src->next_input_byte = codec->job->input;
+    if (jpeg->src->bytes_in_buffer)
+        return TRUE;
+    if (codec->file_ended || jpeg->arith_code)
+        cp_codec_fail_cut_short(codec->job);
+    codec->file_ended = true;
+    jpeg->src->bytes_in_buffer = sizeof end_marker;
+    jpeg->src->next_input_byte = end_marker;
     return TRUE;
+}
+
+/* Whether the scans that have begun hold every bit of every coefficient. */
+static bool has_all_scans(j_decompress_ptr jpeg)
+{
+    for (int c = 0; c < jpeg->num_components; c++) {
+        if (!jpeg->comp_info[c].quant_table) /* it is set by the component's first scan */
+            return false;
+        for (int k = 0; jpeg->progressive_mode && k < DCTSIZE2; k++)
+            if (jpeg->coef_bits[c][k] != 0)
+                return false;
+    }
+    return true;
+}
+
+/* While it gathers a file's scans, libjpeg would search a camera's trailer for more, and trip over it. */
+static void stop_after_last_scan(j_common_ptr common)
+{
+    j_decompress_ptr jpeg = (j_decompress_ptr)common;
+    if (jpeg->input_iMCU_row == jpeg->total_iMCU_rows && has_all_scans(jpeg))
+        jpeg->unread_marker = JPEG_EOI;
 }
 
 static void source_skip(j_decompress_ptr jpeg, long count)
@@ -139,6 +175,7 @@ void cp_jpeg_start(cp_jpeg_codec *codec, cp_codec_job *job)
 {
     struct jpeg_decompress_struct *jpeg = &codec->jpeg;
     codec->job = job;
+    codec->file_ended = false;
     jpeg_abort_decompress(jpeg);
     /* The last image's tables lay in the arena. */
     memset(jpeg->quant_tbl_ptrs, 0, sizeof jpeg->quant_tbl_ptrs);
@@ -154,7 +191,12 @@ void cp_jpeg_start(cp_jpeg_codec *codec, cp_codec_job *job)
     jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_RGB;
     jpeg->scale_num = 1;
     jpeg->scale_denom = (unsigned)job->reduction;
+    codec->progress = (struct jpeg_progress_mgr){.progress_monitor = stop_after_last_scan};
+    jpeg->progress = &codec->progress;
     jpeg_start_decompress(jpeg);
+    jpeg->progress = NULL;
+    if (codec->file_ended && !has_all_scans(jpeg))
+        cp_codec_fail_cut_short(job);
 
     /* Pixels at the edge of a crop differ from a whole decode, so the crop is wider than the window. Before
      * libjpeg-turbo 3.0, cropping misreads the rare samplings above two. */

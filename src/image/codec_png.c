@@ -41,6 +41,8 @@ static void read_input(png_structp png, png_bytep to, size_t length)
         if (codec->input_used == codec->input_length) {
             codec->input_length = cp_codec_read(codec->job);
             codec->input_used = 0;
+            if (!codec->input_length)
+                cp_codec_fail_cut_short(codec->job);
         }
         size_t part = CP_MIN(length, codec->input_length - codec->input_used);
         memcpy(to, codec->job->input + codec->input_used, part);

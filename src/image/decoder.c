@@ -62,8 +62,10 @@ static size_t row_buffer_bytes(const cp_image_info *info)
 
 size_t cp_decoder_bytes(const cp_image_info *info)
 {
-    size_t upright =
-        info->orientation > 1 ? (size_t)info->width * (size_t)info->height * 3 + 2 * (size_t)CP_ROW_SLACK : 0;
+    size_t pixel_bytes = CP_MAX((size_t)info->channels * info->channel_bytes, 3);
+    size_t upright = info->orientation > 1
+                         ? (size_t)info->width * (size_t)info->height * pixel_bytes + 2 * (size_t)CP_ROW_SLACK
+                         : 0;
     return CP_INPUT_BYTES + info->codec_bytes + 2 * row_buffer_bytes(info) + upright;
 }
 
@@ -99,23 +101,37 @@ static cp_rect stored_window(const cp_image_info *info, cp_rect whole, cp_rect w
     return cp_image_is_turned(info) ? (cp_rect){window.y1, window.x1, window.y2, window.x2} : window;
 }
 
+static const uint8_t *stored_row(cp_decoder *decoder, int y, uint8_t *buffer)
+{
+    return decoder->png ? cp_png_row(decoder->png, y, buffer) : cp_jpeg_row(decoder->jpeg, y, buffer);
+}
+
+static inline void scatter_pixels(uint8_t *to, ptrdiff_t step, const uint8_t *from, int count, int bytes)
+{
+    for (ptrdiff_t x = 0; x < count; x++)
+        memcpy(to + x * step, from + x * bytes, (size_t)bytes);
+}
+
 static void decode_upright(cp_decoder *decoder, const cp_image_info *info)
 {
     int width = cp_rect_width(decoder->window), height = cp_rect_height(decoder->window);
-    size_t stride = (size_t)width * 3;
+    int bytes = decoder->job.pixel_bytes;
+    size_t stride = (size_t)width * (size_t)bytes;
     uint8_t *pixels = cp_codec_alloc(&decoder->job, stride * (size_t)height + CP_ROW_SLACK);
-    decoder->upright = (cp_picture){pixels, width, height, 3, 1, stride};
-    ptrdiff_t right = mirrors_x(info) ? -3 : 3,
+    decoder->upright = (cp_picture){pixels, width, height, bytes, 1, stride};
+    ptrdiff_t right = mirrors_x(info) ? -bytes : bytes,
               down = mirrors_y(info) ? -(ptrdiff_t)stride : (ptrdiff_t)stride;
     ptrdiff_t per_pixel = cp_image_is_turned(info) ? down : right,
               per_row = cp_image_is_turned(info) ? right : down;
     uint8_t *corner = cp_picture_at(&decoder->upright, right < 0 ? width - 1 : 0, down < 0 ? height - 1 : 0);
     cp_rect stored = decoder->job.window;
     for (int y = stored.y1; y < stored.y2; y++) {
-        const uint8_t *from = cp_jpeg_row(decoder->jpeg, y, decoder->rows[0].buffer);
+        const uint8_t *from = stored_row(decoder, y, decoder->rows[0].buffer);
         uint8_t *to = corner + (y - stored.y1) * per_row;
-        for (ptrdiff_t x = 0; x < cp_rect_width(stored); x++)
-            memcpy(to + x * per_pixel, from + 3 * x, 3);
+        if (bytes == 3) /* as a constant, the size needs no call of memcpy */
+            scatter_pixels(to, per_pixel, from, cp_rect_width(stored), 3);
+        else
+            scatter_pixels(to, per_pixel, from, cp_rect_width(stored), bytes);
     }
 }
 
@@ -138,6 +154,7 @@ static void start(cp_decoder *decoder, const cp_decode_request *request)
                        : request->native ? info->channels * info->channel_bytes
                                          : 3;
     job->narrow_bits = request->native || request->indices ? 0 : info->significant_bits % 16;
+    job->bytes_left = request->byte_limit ? request->byte_limit : UINT64_MAX;
     job->arena_used = 0;
     job->input = cp_codec_alloc(job, CP_INPUT_BYTES);
     for (int i = 0; i < 2; i++) {
@@ -171,8 +188,7 @@ static const uint8_t *decode_row(cp_decoder *decoder, int y)
     int older = decoder->rows[1].y < decoder->rows[0].y;
     uint8_t *buffer = decoder->rows[older].buffer;
     decoder->rows[older].y = y;
-    decoder->rows[older].pixels =
-        decoder->png ? cp_png_row(decoder->png, y, buffer) : cp_jpeg_row(decoder->jpeg, y, buffer);
+    decoder->rows[older].pixels = stored_row(decoder, y, buffer);
     return decoder->rows[older].pixels;
 }
 

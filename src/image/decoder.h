@@ -21,6 +21,8 @@ typedef struct {
     /* Optional. Until it is set, the rows below the window are decoded too, so that a damaged file fails
      * whichever part of it is wanted. */
     atomic_bool *verified;
+
+    uint64_t byte_limit; /* take the file to end here; 0 for all of it */
 } cp_decode_request;
 
 /* The whole image at a reduction, and the map to it from full-size coordinates. */

@@ -6,12 +6,14 @@
 
 #include "base/files.h"
 #include "base/numbers.h"
+#include "image/decoder.h"
 
 typedef struct {
     int descriptor;
     off_t size;
     const char *path;
     cp_error *error;
+    bool lacks_end_mark;
 } image_file;
 
 static bool read_at(const image_file *file, off_t offset, uint8_t *bytes, size_t length)
@@ -40,38 +42,45 @@ static cp_status refuse_format(const image_file *file, const char *format)
                    file->path, format);
 }
 
-/* Searches backwards, since the mark is nearly always last; some cameras put more after it. */
-static bool has_end_mark(const image_file *file, off_t from, const char *mark)
+/* The offset of the last `mark` from `from` on, or -1. */
+static off_t find_last(const image_file *file, off_t from, const char *mark)
 {
-    uint8_t chunk[4096];
+    uint8_t chunk[8192];
     off_t length = (off_t)strlen(mark);
     for (off_t end = file->size; end - from >= length;) {
         off_t start = CP_MAX(from, end - (off_t)sizeof chunk);
-        if (!read_at(file, start, chunk, (size_t)(end - start)))
-            return false;
-        if (memmem(chunk, (size_t)(end - start), mark, (size_t)length))
-            return true;
+        size_t size = (size_t)(end - start);
+        if (!read_at(file, start, chunk, size))
+            return -1;
+        const uint8_t *last = NULL;
+        for (const uint8_t *at = chunk; (at = memmem(at, (size_t)(chunk + size - at), mark, (size_t)length));)
+            last = at++;
+        if (last)
+            return start + (last - chunk);
         end = start + length - 1;
     }
-    return false;
+    return -1;
 }
 
-/* 0 if the segment does not say. */
+/* `start` to `end` is an EXIF block, with or without JPEG's "Exif" before it. 0 if it does not say. */
 static uint8_t exif_orientation(const image_file *file, off_t start, off_t end)
 {
-    enum { ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112 };
-    uint8_t bytes[14];
-    if (!read_at(file, start, bytes, 14) || memcmp(bytes, "Exif\0\0", 6) != 0)
+    enum { ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112, LONG_TYPE = 4 };
+    uint8_t bytes[ENTRY_BYTES];
+    if (read_at(file, start, bytes, 6) && memcmp(bytes, "Exif\0\0", 6) == 0)
+        start += 6;
+    if (!read_at(file, start, bytes, 8) || (memcmp(bytes, "MM", 2) != 0 && memcmp(bytes, "II", 2) != 0))
         return 0;
-    bool big_endian = bytes[6] == 'M';
-    off_t at = start + 6 + read_uint(bytes + 10, 4, big_endian);
+    bool big_endian = bytes[0] == 'M';
+    off_t at = start + read_uint(bytes + 4, 4, big_endian);
     if (!read_at(file, at, bytes, 2))
         return 0;
     at += 2;
     for (uint32_t left = read_uint(bytes, 2, big_endian); left && at + ENTRY_BYTES <= end; left--) {
         if (!read_at(file, at, bytes, ENTRY_BYTES))
             return 0;
-        uint32_t value = read_uint(bytes + 8, 2, big_endian);
+        bool is_long = read_uint(bytes + 2, 2, big_endian) == LONG_TYPE;
+        uint32_t value = read_uint(bytes + 8, is_long ? 4 : 2, big_endian);
         if (read_uint(bytes, 2, big_endian) == ORIENTATION_TAG)
             return value <= 8 ? (uint8_t)value : 0;
         at += ENTRY_BYTES;
@@ -111,7 +120,7 @@ static cp_status read_frame(const image_file *file, int marker, off_t at, cp_ima
     return CP_OK;
 }
 
-static cp_status probe_jpeg(const image_file *file, cp_image_info *info)
+static cp_status probe_jpeg(image_file *file, cp_image_info *info)
 {
     enum { APP1 = 0xe1, START_OF_SCAN = 0xda };
     jpeg_frame frame = {0};
@@ -128,8 +137,7 @@ static cp_status probe_jpeg(const image_file *file, cp_image_info *info)
         if (marker <= 0xcf && marker != 0xc4 && marker != 0xc8 && marker != 0xcc)
             CP_TRY(read_frame(file, marker, at + 4, info, &frame));
         if (marker == START_OF_SCAN && frame.components) {
-            if (!has_end_mark(file, end, "\xff\xd9"))
-                break;
+            file->lacks_end_mark = find_last(file, end, "\xff\xd9") < 0; /* cameras may put more after it */
             /* Tables and a few rows of blocks; with several scans, every coefficient too. */
             info->codec_bytes = 128 * CP_KIB + (size_t)frame.components * ((size_t)info->width + 256) * 64;
             if (frame.progressive || bytes[4] < frame.components)
@@ -141,16 +149,41 @@ static cp_status probe_jpeg(const image_file *file, cp_image_info *info)
     return refuse(file, "the JPEG ends part-way");
 }
 
-static cp_status probe_png(const image_file *file, cp_image_info *info)
+/* eXIf stands before the pixels or, as ImageMagick writes it, after them. Passing over the pixels chunk by
+ * chunk would read the whole file, so only its end is searched. */
+static uint8_t png_orientation(const image_file *file)
+{
+    enum { SIGNATURE_BYTES = 8, CRC_BYTES = 4, TAIL_BYTES = 96 * 1024 };
+    uint8_t head[8]; /* of a chunk: its length and its type */
+    off_t at = SIGNATURE_BYTES;
+    for (;; at += (off_t)sizeof head + read_uint(head, 4, true) + CRC_BYTES) {
+        if (!read_at(file, at, head, sizeof head) || !head[4])
+            return 0;
+        if (memcmp(head + 4, "eXIf", 4) == 0 || memcmp(head + 4, "IDAT", 4) == 0)
+            break;
+    }
+    if (memcmp(head + 4, "IDAT", 4) == 0) {
+        off_t after_chunk = at + (off_t)sizeof head + read_uint(head, 4, true);
+        at = find_last(file, CP_MAX(after_chunk, file->size - TAIL_BYTES), "eXIf") - 4;
+        if (at < 0 || !read_at(file, at, head, sizeof head))
+            return 0;
+    }
+    off_t start = at + (off_t)sizeof head;
+    return exif_orientation(file, start, start + read_uint(head, 4, true));
+}
+
+static cp_status probe_png(image_file *file, cp_image_info *info)
 {
     static const uint8_t channels_of_type[] = {1, 0, 3, 3, 2, 0, 4};
     uint8_t bytes[29];
-    if (!read_at(file, 0, bytes, sizeof bytes) || !has_end_mark(file, sizeof bytes, "IEND"))
+    if (!read_at(file, 0, bytes, sizeof bytes))
         return refuse(file, "the PNG ends part-way");
     if (memcmp(bytes + 12, "IHDR", 4) != 0 || bytes[25] >= sizeof channels_of_type ||
         !channels_of_type[bytes[25]])
         return refuse(file, "the PNG's header is damaged");
+    file->lacks_end_mark = find_last(file, sizeof bytes, "IEND") < 0;
     info->format = CP_FORMAT_PNG;
+    info->orientation = png_orientation(file);
     info->width = (int)CP_MIN(read_uint(bytes + 16, 4, true), INT32_MAX);
     info->height = (int)CP_MIN(read_uint(bytes + 20, 4, true), INT32_MAX);
     info->channels = channels_of_type[bytes[25]];
@@ -206,18 +239,65 @@ static bool starts_like_png(const uint8_t *start)
     return memcmp(start, "\x89PNG\r\n\x1a\n", 8) == 0;
 }
 
-bool cp_starts_like_an_image(const char *path)
+static bool read_start(const char *path, uint8_t start[START_BYTES])
 {
-    image_file file = {.descriptor = cp_is_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1};
-    if (file.descriptor < 0)
+    int descriptor = cp_is_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
         return false;
-    uint8_t start[START_BYTES] = {0};
-    bool read = cp_read_bytes(file.descriptor, start, sizeof start, 0) > 0;
-    close(file.descriptor);
-    return read && (starts_like_jpeg(start) || starts_like_png(start) || other_format(start));
+    bool read = cp_read_bytes(descriptor, start, START_BYTES, 0) > 0;
+    close(descriptor);
+    return read;
 }
 
-static cp_status probe_file(const image_file *file, cp_image_info *info)
+bool cp_starts_like_an_image(const char *path)
+{
+    uint8_t start[START_BYTES] = {0};
+    return read_start(path, start) && (starts_like_jpeg(start) || starts_like_png(start) || other_format(start));
+}
+
+bool cp_is_jpeg_or_png(const char *path)
+{
+    uint8_t start[START_BYTES] = {0};
+    return read_start(path, start) && ((starts_like_jpeg(start) && start[2] == 0xff) || starts_like_png(start));
+}
+
+/* A download that was cut may be filled up with zeros, which would decode as pixels of a JPEG. One zero may
+ * be data: that which follows every 0xff. */
+static off_t size_without_zero_fill(const image_file *file)
+{
+    uint8_t chunk[8192];
+    for (off_t end = file->size; end > 0;) {
+        off_t start = CP_MAX(0, end - (off_t)sizeof chunk);
+        if (!read_at(file, start, chunk, (size_t)(end - start)))
+            break;
+        for (; end > start; end--)
+            if (chunk[end - start - 1])
+                return end + 1;
+    }
+    return file->size;
+}
+
+/* Without an end mark, only decoding can tell a whole image from one that was cut short. */
+static cp_status require_all_pixels(const image_file *file, const cp_image_info *info)
+{
+    bool is_png = info->format == CP_FORMAT_PNG;
+    cp_image_info stored = *info;
+    stored.orientation = 1;
+    cp_decoder *decoder = cp_decoder_create(cp_decoder_bytes(&stored));
+    if (!decoder)
+        return cp_fail_memory(file->error, file->path);
+    cp_decode_request request = {.path = file->path,
+                                 .info = &stored,
+                                 .reduction = is_png ? 1 : 4,
+                                 .byte_limit = is_png ? 0 : (uint64_t)size_without_zero_fill(file)};
+    cp_status status = cp_decode(decoder, &request, NULL, NULL);
+    cp_decoder_free(decoder);
+    if (status != CP_OK)
+        return refuse(file, is_png ? "the PNG ends part-way" : "the JPEG ends part-way");
+    return CP_OK;
+}
+
+static cp_status probe_file(image_file *file, cp_image_info *info)
 {
     uint8_t start[START_BYTES] = {0};
     if (cp_read_bytes(file->descriptor, start, sizeof start, 0) < 0)
@@ -233,7 +313,7 @@ static cp_status probe_file(const image_file *file, cp_image_info *info)
         return cp_fail(file->error, CP_ERROR_DATA,
                        "%s: %dx%d is outside the limits of %d a side and 2^30 pixels", file->path,
                        info->width, info->height, CP_MAX_SIDE);
-    return CP_OK;
+    return file->lacks_end_mark ? require_all_pixels(file, info) : CP_OK;
 }
 
 static void swap_sides_if_turned(cp_image_info *info)

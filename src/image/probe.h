@@ -1,4 +1,4 @@
-/* What an image's header says, told by content and without decoding. */
+/* What an image's header says, told by content. */
 #ifndef CP_IMAGE_PROBE_H
 #define CP_IMAGE_PROBE_H
 
@@ -20,11 +20,15 @@ typedef struct {
     size_t codec_bytes;       /* the most that the codec takes to decode it */
 } cp_image_info;
 
-/* Also refuses a file that ends part-way, so that this does not depend on which part a crop needs. */
+/* Also refuses a file that ends part-way, so that this does not depend on which part a crop needs. Only a
+ * file without its end mark is decoded for that. */
 cp_status cp_image_probe(const char *path, cp_image_info *info, cp_error *error);
 
 /* Whether this is a file that begins as an image does, in any format that we can name. */
 bool cp_starts_like_an_image(const char *path);
+
+/* The same for the formats that we read, whose marks no text file or video has. */
+bool cp_is_jpeg_or_png(const char *path);
 
 /* Takes the pixels as they are stored, whatever EXIF says. */
 void cp_image_forget_orientation(cp_image_info *info);

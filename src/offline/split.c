@@ -10,29 +10,31 @@
 
 /* Fills `part_of` for each usable image. */
 static cp_status assign(const cp_dataset *dataset, const cp_split_options *options, uint32_t *part_of,
-                        cp_split_part parts[2], cp_error *error)
+                        cp_split_report *report, cp_error *error)
 {
-    cp_name_table sources = {0};
-    bool numbered = true;
-    for (size_t i = 0; i < dataset->usable_count; i++) {
-        part_of[i] =
-            cp_name_add(&sources, cp_dataset_text(dataset, dataset->images[dataset->usable[i]].source_id));
-        numbered &= part_of[i] != CP_NO_NAME;
-    }
+    cp_sources sources;
+    CP_TRY(cp_find_sources(dataset, options->progress, part_of, &sources, error));
     size_t count = sources.count, wanted = (size_t)llround(options->val_share * (double)count);
-    cp_name_table_free(&sources);
-    if (!numbered)
-        return cp_fail_memory(error, "the list of images");
     if (count < 2)
         return cp_fail(error, CP_ERROR_DATA,
-                       "%s: all of it comes from one source image, and a split needs two; add more",
-                       dataset->path.text);
+                       "%s: all of it comes from one source image%s, and a split needs two; add more",
+                       dataset->path.text, sources.copies ? ", to judge by the files' names and content" : "");
+    report->sources = sources;
+    cp_split_part *parts = report->parts;
     parts[1].sources = CP_CLAMP(wanted, 1, count - 1);
     parts[0].sources = count - parts[1].sources;
     for (size_t i = 0; i < dataset->usable_count; i++)
         part_of[i] =
             cp_random_permute((cp_random){options->seed}, part_of[i], (uint32_t)count) < parts[1].sources;
     return CP_OK;
+}
+
+static void count_instances(const cp_dataset *dataset, const cp_image *image, size_t *instances)
+{
+    for (uint32_t i = 0; i < image->count; i++) {
+        const cp_annotation *annotation = cp_image_annotation(dataset, image, i);
+        instances[annotation->label] += !annotation->crowd;
+    }
 }
 
 static cp_status copy_image(cp_record_source *source, const cp_image *image, cp_coco_writer *writer,
@@ -56,6 +58,9 @@ static cp_status copy_image(cp_record_source *source, const cp_image *image, cp_
 static cp_status write_part(const cp_dataset *dataset, const uint32_t *part_of, uint32_t part,
                             const char *path, cp_split_part *counts, cp_error *error)
 {
+    counts->instances = cp_alloc(dataset->category_count, sizeof *counts->instances);
+    if (!counts->instances)
+        return cp_fail_memory(error, "the classes");
     cp_record_source source;
     cp_coco_writer writer = {0};
     cp_buffer text = {0};
@@ -64,9 +69,13 @@ static cp_status write_part(const cp_dataset *dataset, const uint32_t *part_of, 
         status = cp_put_dataset_header(&source, &text, error);
     if (status == CP_OK)
         status = cp_coco_writer_open(&writer, path, &text, error);
-    for (size_t i = 0; i < dataset->usable_count && status == CP_OK; i++)
-        if (part_of[i] == part)
-            status = copy_image(&source, &dataset->images[dataset->usable[i]], &writer, &text, error);
+    for (size_t i = 0; i < dataset->usable_count && status == CP_OK; i++) {
+        if (part_of[i] != part)
+            continue;
+        const cp_image *image = &dataset->images[dataset->usable[i]];
+        count_instances(dataset, image, counts->instances);
+        status = copy_image(&source, image, &writer, &text, error);
+    }
     counts->images = writer.image_count;
     counts->annotations = writer.annotation_count;
     cp_buffer_free(&text);
@@ -89,9 +98,10 @@ static cp_status link_images(const char *images, const cp_staging *staging, cp_e
     return CP_OK;
 }
 
-cp_status cp_split(const cp_dataset *dataset, const cp_split_options *options, cp_split_part parts[2],
+cp_status cp_split(const cp_dataset *dataset, const cp_split_options *options, cp_split_report *report,
                    cp_error *error)
 {
+    *report = (cp_split_report){0};
     if (dataset->is_folder)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s: holds no labels to split; name a COCO file",
                        dataset->path.text);
@@ -105,17 +115,23 @@ cp_status cp_split(const cp_dataset *dataset, const cp_split_options *options, c
                        place.text);
     cp_staging staging = {.folder = options->folder,
                           .names = names + !link,
-                          .inputs = (const char *const[]){dataset->path.text, NULL},
+                          .inputs = (const char *const[]){dataset->path.text, link ? images : NULL, NULL},
                           .force = options->force};
     CP_TRY(cp_staging_open(&staging, error));
     uint32_t *part_of = cp_alloc(dataset->usable_count, sizeof *part_of);
-    cp_status status = part_of ? assign(dataset, options, part_of, parts, error)
+    cp_status status = part_of ? assign(dataset, options, part_of, report, error)
                                : cp_fail_memory(error, "the list of images");
     for (uint32_t part = 0; part < 2 && status == CP_OK; part++)
         status = write_part(dataset, part_of, part, cp_path_join(staging.work.text, names[2 - part]).text,
-                            &parts[part], error);
+                            &report->parts[part], error);
     if (status == CP_OK && link)
         status = link_images(images, &staging, error);
     free(part_of);
     return cp_staging_finish(&staging, status, error);
+}
+
+void cp_split_report_free(cp_split_report *report)
+{
+    free(report->parts[0].instances);
+    free(report->parts[1].instances);
 }

@@ -27,7 +27,7 @@ static void count_kinds(cli_call *call, const cp_problems *problems)
         if (!count)
             continue;
         cp_put_int(&call->json, cp_problem_name(kind), (int64_t)count);
-        cli_print(call, "  %-18s%zu\n", cp_problem_name(kind), count);
+        cli_print(call, "  %-21s%zu\n", cp_problem_name(kind), count);
     }
     cp_put_close(&call->json, '}');
 }
@@ -72,7 +72,9 @@ static cp_status check_seg_maps(cli_call *call, const cp_dataset *dataset, cp_pr
 
 static cp_status fix(cli_call *call, const cp_dataset *dataset, cp_error *error)
 {
-    const char *path = cli_text(call, "--fix");
+    const char *path = cli_text(call, "--fix"), *class_file = cli_text(call, "--classes");
+    if (class_file && cp_is_file(path) && cp_path_within(path, class_file))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s is an input; write the repaired file elsewhere", path);
     CP_TRY(cp_write_repaired(dataset, path, &call->progress, error));
     cp_put_string(&call->json, "fixed", path);
     cli_print(call, "wrote %s\n", path);

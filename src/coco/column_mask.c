@@ -1,0 +1,150 @@
+#include "coco/column_mask.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "coco/raster.h"
+
+static uint32_t place(int x, int y)
+{
+    return (uint32_t)x << 16 | (uint32_t)y;
+}
+
+static bool reserve_runs(cp_mask_pool *pool, size_t more)
+{
+    size_t wanted = pool->run_count + more;
+    pool->failed |= wanted > pool->run_capacity && !CP_GROW(pool->runs, pool->run_capacity, wanted);
+    return !pool->failed;
+}
+
+/* Visits the pixels that differ from the one above, row by row. Each advances its column's cursor, which
+ * counts starts and ends of runs alike; with `runs`, it is also written there. */
+static void sweep_edges(const cp_bitmap *bitmap, size_t *cursors, cp_column_run *runs)
+{
+    cp_rect rect = bitmap->rect;
+    for (int y = rect.y1; y <= rect.y2; y++) {
+        const uint64_t *above = y > rect.y1 ? cp_bitmap_row(bitmap, y - 1) : NULL;
+        const uint64_t *row = y < rect.y2 ? cp_bitmap_row(bitmap, y) : NULL;
+        for (size_t word = 0; word < bitmap->row_words; word++) {
+            for (uint64_t edges = (above ? above[word] : 0) ^ (row ? row[word] : 0); edges; edges &= edges - 1) {
+                int column = (int)word * 64 + __builtin_ctzll(edges);
+                size_t edge = cursors[column]++;
+                if (runs)
+                    *(edge % 2 ? &runs[edge / 2].end : &runs[edge / 2].start) = place(rect.x1 + column, y);
+            }
+        }
+    }
+}
+
+static void add_polygons(cp_mask_pool *pool, cp_shape shape)
+{
+    cp_rect window = cp_rect_intersect(pool->canvas, cp_box_cover(cp_shape_bounds(shape)));
+    if (cp_rect_empty(window))
+        return;
+    size_t width = (size_t)cp_rect_width(window), edges = 0;
+    pool->failed |= !CP_GROW(pool->words, pool->word_capacity,
+                             cp_raster_words(cp_rect_width(window), cp_rect_height(window)) + 1) ||
+                    !CP_GROW(pool->cursors, pool->cursor_capacity, width);
+    if (pool->failed)
+        return;
+    cp_bitmap bitmap = cp_rasterize(shape, CP_IDENTITY_MAP, window, pool->words);
+    memset(pool->cursors, 0, width * sizeof *pool->cursors);
+    sweep_edges(&bitmap, pool->cursors, NULL);
+    for (size_t column = 0; column < width; column++) {
+        size_t count = pool->cursors[column];
+        pool->cursors[column] = edges;
+        edges += count;
+    }
+    if (!edges || !reserve_runs(pool, edges / 2))
+        return;
+    sweep_edges(&bitmap, pool->cursors, pool->runs + pool->run_count);
+    pool->run_count += edges / 2;
+}
+
+static void add_runs(cp_mask_pool *pool, cp_shape shape)
+{
+    for (cp_run_reader run = cp_runs_begin(shape.code); cp_runs_next(&run) && reserve_runs(pool, 1);)
+        pool->runs[pool->run_count++] =
+            (cp_column_run){.start = place((int)run.x, (int)run.y1), .end = place((int)run.x, (int)run.y2)};
+}
+
+static cp_rect rect_of(cp_column_run run)
+{
+    int x = (int)(run.start >> 16);
+    return (cp_rect){x, (int)(run.start & 0xffff), x + 1, (int)(run.end & 0xffff)};
+}
+
+cp_column_mask cp_mask_pool_add(cp_mask_pool *pool, cp_shape shape)
+{
+    cp_column_mask mask = {.first_run = pool->run_count};
+    if (shape.kind == CP_SHAPE_POLYGONS)
+        add_polygons(pool, shape);
+    else if (shape.kind == CP_SHAPE_RUNS)
+        add_runs(pool, shape);
+    mask.end_run = pool->run_count;
+    for (size_t i = mask.first_run; i < mask.end_run; i++) {
+        mask.pixels += pool->runs[i].end - pool->runs[i].start;
+        mask.extent = cp_rect_union(mask.extent, rect_of(pool->runs[i]));
+    }
+    return mask;
+}
+
+void cp_mask_pool_free(cp_mask_pool *pool)
+{
+    free(pool->runs);
+    free(pool->words);
+    free(pool->cursors);
+}
+
+int64_t cp_shared_pixels(const cp_mask_pool *pool, const cp_column_mask *a, const cp_column_mask *b)
+{
+    int64_t shared = 0;
+    for (size_t i = a->first_run, k = b->first_run; i < a->end_run && k < b->end_run;) {
+        cp_column_run first = pool->runs[i], second = pool->runs[k];
+        shared += CP_MAX((int64_t)CP_MIN(first.end, second.end) - CP_MAX(first.start, second.start), 0);
+        i += first.end <= second.end;
+        k += second.end <= first.end;
+    }
+    return shared;
+}
+
+static void accumulate(int64_t *values, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        values[i] += values[i - 1];
+}
+
+bool cp_mask_profile_take(cp_mask_profile *profile, const cp_mask_pool *pool, const cp_column_mask *mask)
+{
+    cp_rect extent = mask->extent;
+    size_t width = (size_t)cp_rect_width(extent), height = (size_t)cp_rect_height(extent);
+    if (!CP_GROW(profile->sums, profile->capacity, width + height + 3))
+        return false;
+    memset(profile->sums, 0, (width + height + 3) * sizeof *profile->sums);
+    int64_t *columns = profile->sums, *rows = columns + width + 1;
+    for (size_t i = mask->first_run; i < mask->end_run; i++) {
+        cp_rect run = cp_rect_shift(rect_of(pool->runs[i]), -extent.x1, -extent.y1);
+        columns[run.x2] += run.y2 - run.y1;
+        rows[run.y1 + 1]++;
+        rows[run.y2 + 1]--;
+    }
+    accumulate(columns, width + 1);
+    accumulate(rows, height + 1); /* from changes to the pixels in each row */
+    accumulate(rows, height + 1);
+    *profile = (cp_mask_profile){.sums = profile->sums,
+                                 .capacity = profile->capacity,
+                                 .before = {columns, rows},
+                                 .origin = {extent.x1, extent.y1},
+                                 .length = {(int)width, (int)height}};
+    return true;
+}
+
+int cp_mask_median(const cp_mask_profile *profile, int axis)
+{
+    const int64_t *before = profile->before[axis];
+    int position = 0;
+    while (2 * before[position] < before[profile->length[axis]])
+        position++;
+    return profile->origin[axis] + position;
+}

@@ -1,0 +1,53 @@
+/* Masks as runs down their columns, the form in which evaluation intersects them. */
+#ifndef CP_COCO_COLUMN_MASK_H
+#define CP_COCO_COLUMN_MASK_H
+
+#include "coco/shape.h"
+
+/* Set pixels of one column, from x * 65536 + y on. */
+typedef struct {
+    uint32_t start, end;
+} cp_column_run;
+
+typedef struct {
+    size_t first_run, end_run; /* in the pool */
+    int64_t pixels;
+    cp_rect extent;
+} cp_column_mask;
+
+/* The runs of an image's masks. Start from zeros and a canvas. A failed allocation sticks. */
+typedef struct {
+    cp_rect canvas;
+    cp_column_run *runs;
+    size_t run_count, run_capacity;
+    uint64_t *words;
+    size_t *cursors;
+    size_t word_capacity, cursor_capacity;
+    bool failed;
+} cp_mask_pool;
+
+cp_column_mask cp_mask_pool_add(cp_mask_pool *pool, cp_shape shape);
+void cp_mask_pool_free(cp_mask_pool *pool);
+
+int64_t cp_shared_pixels(const cp_mask_pool *pool, const cp_column_mask *a, const cp_column_mask *b);
+
+/* A mask's cumulative sums along x (axis 0) and y. Start from zeros, and free `sums` when done. */
+typedef struct {
+    int64_t *sums;
+    size_t capacity;
+    const int64_t *before[2]; /* the pixels before each column or row of the extent, and then all */
+    int origin[2], length[2];
+} cp_mask_profile;
+
+/* False if memory runs out. */
+bool cp_mask_profile_take(cp_mask_profile *profile, const cp_mask_pool *pool, const cp_column_mask *mask);
+
+static inline int64_t cp_pixels_before(const cp_mask_profile *profile, int axis, int position)
+{
+    return profile->before[axis][CP_CLAMP(position - profile->origin[axis], 0, profile->length[axis])];
+}
+
+/* The first column or row that has at least half of the pixels before it. */
+int cp_mask_median(const cp_mask_profile *profile, int axis);
+
+#endif

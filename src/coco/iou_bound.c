@@ -1,0 +1,100 @@
+#include "coco/iou_bound.h"
+
+cp_envelope cp_box_envelope(const double box[4], bool crowd)
+{
+    double area = box[2] * box[3];
+    return (cp_envelope){.reach = {{box[0], box[2] + box[0]}, {box[1], box[3] + box[1]}},
+                         .area = {area, area},
+                         .crowds = crowd,
+                         .instances = !crowd};
+}
+
+static int64_t pixels_of(const cp_mask_profile *profile)
+{
+    return profile->before[0][profile->length[0]];
+}
+
+cp_envelope cp_mask_envelope(const cp_mask_profile *profile, bool crowd)
+{
+    int64_t pixels = pixels_of(profile);
+    cp_envelope envelope = {.area = {(double)pixels, (double)pixels}, .crowds = crowd, .instances = !crowd};
+    for (int axis = 0; axis < 2; axis++) {
+        int median = cp_mask_median(profile, axis);
+        envelope.reach[axis] = (cp_interval){profile->origin[axis], profile->origin[axis] + profile->length[axis]};
+        envelope.first_median[axis] = envelope.last_median[axis] = median;
+        envelope.most_before[axis] = cp_pixels_before(profile, axis, median);
+        envelope.most_after[axis] = pixels - envelope.most_before[axis];
+    }
+    return envelope;
+}
+
+static cp_interval hull(cp_interval a, cp_interval b)
+{
+    return (cp_interval){CP_MIN(a.low, b.low), CP_MAX(a.high, b.high)};
+}
+
+cp_envelope cp_join_envelopes(const cp_envelope *a, const cp_envelope *b)
+{
+    cp_envelope both = {.area = hull(a->area, b->area),
+                        .crowds = a->crowds || b->crowds,
+                        .instances = a->instances || b->instances};
+    for (int axis = 0; axis < 2; axis++) {
+        both.reach[axis] = hull(a->reach[axis], b->reach[axis]);
+        both.first_median[axis] = CP_MIN(a->first_median[axis], b->first_median[axis]);
+        both.last_median[axis] = CP_MAX(a->last_median[axis], b->last_median[axis]);
+        both.most_before[axis] = CP_MAX(a->most_before[axis], b->most_before[axis]);
+        both.most_after[axis] = CP_MAX(a->most_after[axis], b->most_after[axis]);
+    }
+    return both;
+}
+
+static double shared_box_area(const double box[4], const cp_envelope *group)
+{
+    double width = CP_MIN(box[2] + box[0], group->reach[0].high) - CP_MAX(box[0], group->reach[0].low);
+    double height = CP_MIN(box[3] + box[1], group->reach[1].high) - CP_MAX(box[1], group->reach[1].low);
+    return width > 0 && height > 0 ? width * height : 0;
+}
+
+/* IoU = shared / (area + other - shared) is highest for the most that is shared, and then for the least other
+ * area that holds it. With a crowd, COCO divides by the detection's area alone. */
+static double iou_bound(double shared, double area, const cp_envelope *group)
+{
+    if (group->crowds)
+        return shared / area;
+    shared = CP_MIN(shared, group->area.high);
+    return shared / (area + CP_MAX(group->area.low, shared) - shared);
+}
+
+double cp_box_iou_bound(const double box[4], const cp_envelope *group)
+{
+    double shared = shared_box_area(box, group);
+    if (shared <= 0)
+        return 0;
+    /* Rounding can make the shared area exceed a box's own, which only the IoU with an instance heeds. */
+    return iou_bound(shared, box[2] * box[3], group) * (group->instances ? 1 + 1e-6 : 1);
+}
+
+/* On each side of its median, a mask shares no more than it has there, nor than the detection has. Unlike the
+ * overlap of the extents, this falls as fast as the IoU when two round masks move apart. */
+static int64_t shared_along(const cp_mask_profile *profile, const cp_envelope *group, int axis)
+{
+    int64_t start = cp_pixels_before(profile, axis, (int)group->reach[axis].low);
+    int64_t end = cp_pixels_before(profile, axis, (int)group->reach[axis].high);
+    int64_t before = cp_pixels_before(profile, axis, group->last_median[axis]) - start;
+    int64_t after = end - cp_pixels_before(profile, axis, group->first_median[axis]);
+    int64_t both_sides = CP_MIN(before, group->most_before[axis]) + CP_MIN(after, group->most_after[axis]);
+    return CP_MIN(both_sides, end - start);
+}
+
+double cp_mask_iou_bound(const cp_mask_profile *profile, const cp_envelope *group)
+{
+    const double extent[4] = {profile->origin[0], profile->origin[1], profile->length[0], profile->length[1]};
+    double shared = shared_box_area(extent, group);
+    if (shared <= 0)
+        return 0;
+    for (int axis = 0; axis < 2; axis++) {
+        double along = (double)shared_along(profile, group, axis);
+        shared = CP_MIN(shared, along);
+    }
+    return iou_bound(shared, (double)pixels_of(profile), group);
+}

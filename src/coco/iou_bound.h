@@ -1,0 +1,30 @@
+/* An upper bound on the IoU of a detection with any of a group of true objects, which lets matching pass over
+ * the whole group. */
+#ifndef CP_COCO_IOU_BOUND_H
+#define CP_COCO_IOU_BOUND_H
+
+#include "coco/column_mask.h"
+
+typedef struct {
+    double low, high;
+} cp_interval;
+
+/* What all the boxes, or all the masks, of a group keep within. Arrays are for x and y. */
+typedef struct {
+    cp_interval reach[2], area;
+    bool crowds, instances; /* whether it has any */
+
+    /* Of masks: their median columns and rows, and the most pixels that one has on either side of its own. */
+    int first_median[2], last_median[2];
+    int64_t most_before[2], most_after[2];
+} cp_envelope;
+
+/* `box` is x, y, width and height. */
+cp_envelope cp_box_envelope(const double box[4], bool crowd);
+cp_envelope cp_mask_envelope(const cp_mask_profile *profile, bool crowd);
+cp_envelope cp_join_envelopes(const cp_envelope *a, const cp_envelope *b);
+
+double cp_box_iou_bound(const double box[4], const cp_envelope *group);
+double cp_mask_iou_bound(const cp_mask_profile *profile, const cp_envelope *group);
+
+#endif
