@@ -111,6 +111,14 @@ static cp_status check_entries(const cp_safetensors *file, uint64_t data_bytes, 
     return CP_OK;
 }
 
+/* A zip archive, or the legacy format of published weights: a pickle, which starts with 0x80 and its
+ * protocol. A header's length can start like that too, but a brace follows it. */
+static bool is_pytorch_checkpoint(const uint8_t start[9])
+{
+    bool is_pickle = start[0] == 0x80 && start[1] >= 2 && start[1] <= 5 && start[8] != '{';
+    return is_pickle || memcmp(start, "PK\3\4", 4) == 0;
+}
+
 cp_status cp_safetensors_open(cp_safetensors *file, const char *path, cp_error *error)
 {
     *file = (cp_safetensors){path, .descriptor = open(path, O_RDONLY | O_CLOEXEC)};
@@ -119,9 +127,11 @@ cp_status cp_safetensors_open(cp_safetensors *file, const char *path, cp_error *
         return cp_fail_errno(error, path, "read it");
     uint64_t length, size = (uint64_t)lseek(file->descriptor, 0, SEEK_END);
     memcpy(&length, start, sizeof length);
-    if (memcmp(start, "PK\3\4", 4) == 0)
+    if (is_pytorch_checkpoint(start))
         return cp_fail(error, CP_ERROR_DATA,
-                       "%s: a PyTorch archive; save its state_dict with safetensors.torch.save_file", path);
+                       "%s: a PyTorch checkpoint, not safetensors; convert it with `python -m cocoprep "
+                       "import-weights %s`",
+                       path, path);
     if (start[8] != '{' || length > 16 * CP_MIB || sizeof length + length > size)
         return cp_fail(error, CP_ERROR_DATA, "%s: not a safetensors file, or a damaged one; copy it again",
                        path);

@@ -1,5 +1,8 @@
 #include "loader/data_config.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "coco/seg_maps.h"
 #include "loader/epoch.h"
 #include "transforms/args.h"
@@ -14,11 +17,25 @@ static cp_status read_path(const cJSON *json, const char *config_path, cp_path *
                        : cp_fail(error, CP_ERROR_ARGUMENT, "%s must be a path, in quotes", json->string);
 }
 
+/* Python's ("cell") without its comma is a text too, so a text is often meant as the one class. */
+static cp_status read_class_file(const cJSON *json, const char *config_path, cp_path *path, cp_error *error)
+{
+    CP_TRY(read_path(json, config_path, path, error));
+    if (access(path->text, F_OK) == 0 || errno != ENOENT)
+        return CP_OK;
+    return cp_fail(error, CP_ERROR_ARGUMENT,
+                   "classes is a text, which names a file of classes, and there is no %.300s; correct the "
+                   "path, or for one class write [\"%.200s\"]",
+                   path->text, json->valuestring);
+}
+
 static cp_status read_classes(const cJSON *json, const char *config_path, cp_data_config *config,
                               cp_error *error)
 {
-    if (!json || cJSON_IsString(json))
-        return read_path(json, config_path, &config->class_file, error);
+    if (!json)
+        return CP_OK;
+    if (cJSON_IsString(json))
+        return read_class_file(json, config_path, &config->class_file, error);
     bool names = cJSON_IsArray(json);
     for (const cJSON *item = json->child; item; item = item->next)
         names = names && cJSON_IsString(item);

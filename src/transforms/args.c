@@ -128,17 +128,30 @@ static cp_status read_arg(const cp_arg *arg, const cJSON *json, cp_value *value,
     return status;
 }
 
+static cp_status refuse_with_list(const cp_arg *args, const char *name, cp_error *error)
+{
+    cp_buffer known = {0};
+    for (const cp_arg *arg = args; arg->name; arg++)
+        cp_buffer_printf(&known, "%s%s", arg == args ? "" : ", ", arg->name);
+    cp_error_set(error, CP_ERROR_ARGUMENT, "unknown argument \"%.100s\"; remove it, or use one of: %s", name,
+                 cp_buffer_string(&known));
+    cp_buffer_free(&known);
+    return CP_ERROR_ARGUMENT;
+}
+
 static cp_status check_name(const cp_arg *args, const char *name, cp_error *error)
 {
     cp_suggestion suggestion = {.given = name};
-    for (; args->name; args++) {
-        size_t length = strcspn(args->name, ".");
-        if (strncmp(args->name, name, length) == 0 && !name[length])
+    for (const cp_arg *arg = args; arg->name; arg++) {
+        size_t length = strcspn(arg->name, ".");
+        if (strncmp(arg->name, name, length) == 0 && !name[length])
             return CP_OK;
-        cp_suggest(&suggestion, args->name);
+        cp_suggest(&suggestion, arg->name);
     }
     if (!suggestion.nearest)
         return cp_fail(error, CP_ERROR_ARGUMENT, "it takes no arguments, so remove \"%s\"", name);
+    if (!suggestion.plausible)
+        return refuse_with_list(args, name, error);
     return cp_fail(error, CP_ERROR_ARGUMENT, "unknown argument \"%s\"; did you mean \"%s\"?", name,
                    suggestion.nearest);
 }
@@ -158,7 +171,7 @@ cp_status cp_args_read(const cp_arg *args, const cJSON *object, cp_value *values
     for (const cJSON *member = object ? object->child : NULL; member; member = member->next) {
         if (cJSON_GetObjectItemCaseSensitive(object, member->string) != member)
             return cp_fail(error, CP_ERROR_ARGUMENT, "\"%s\" is given twice; remove one", member->string);
-        if (strcmp(member->string, "type") != 0)
+        if (strcmp(member->string, "type") != 0 && strcmp(member->string, "_scope_") != 0)
             CP_TRY(check_name(args, member->string, error));
     }
     for (size_t i = 0; args[i].name; i++)

@@ -5,7 +5,8 @@
 #include "base/json_tree.h"
 #include "transforms/op.h"
 
-/* Fills one value for each of `args` from a JSON object, whose member "type" is passed over. */
+/* Fills one value for each of `args` from a JSON object, whose members "type" and "_scope_" (MMEngine's name
+ * of a registry) are passed over. */
 cp_status cp_args_read(const cp_arg *args, const cJSON *object, cp_value *values, cp_error *error);
 
 /* "a whole number from 1 to 100" */

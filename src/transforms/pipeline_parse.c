@@ -6,6 +6,7 @@
 #include "image/kernels.h"
 #include "transforms/args.h"
 #include "transforms/pipeline.h"
+#include "transforms/unknown.h"
 #include "transforms/upgrade.h"
 
 enum { MOST_STEPS = 256, MOST_CUSTOM_ARGS = 12 };
@@ -66,12 +67,13 @@ static const cp_op *find_op(const char *type, bool in_albu, cp_suggestion *sugge
     const char scope[] = "Albu.";
     const cp_op *found = NULL;
     for (const cp_op *const *op = cp_ops; *op; op++) {
-        if (in_albu && strncmp((*op)->name, scope, strlen(scope)) == 0 &&
-            strcmp((*op)->name + strlen(scope), type) == 0)
+        bool is_albus = strncmp((*op)->name, scope, strlen(scope)) == 0;
+        if (in_albu && is_albus && strcmp((*op)->name + strlen(scope), type) == 0)
             return *op;
         if (strcmp((*op)->name, type) == 0)
             found = *op;
-        cp_suggest(suggestion, (*op)->name);
+        if (!is_albus)
+            cp_suggest(suggestion, (*op)->name);
     }
     return found;
 }
@@ -98,12 +100,9 @@ static cp_status read_step(reader r, const cJSON *json, const char *type, cp_err
             return read_custom(*custom, json, step, error);
         cp_suggest(&suggestion, (*custom)->name);
     }
-    const cp_op *op = find_op(type, r.in_albu, &suggestion);
-    if (op)
-        return read_builtin(r, op, json, step, error);
-    return cp_fail(error, CP_ERROR_ARGUMENT,
-                   "unknown transform; did you mean \"%s\"? `cocoprep transforms` lists them all",
-                   suggestion.nearest);
+    bool is_mmdets = cp_json_get(json, "to_rgb"); /* which Albumentations' Normalize lacks */
+    const cp_op *op = find_op(type, r.in_albu && !is_mmdets, &suggestion);
+    return op ? read_builtin(r, op, json, step, error) : cp_refuse_transform(&suggestion, error);
 }
 
 /* A list within a list is one step that runs them all, as a branch of RandomChoice is. */

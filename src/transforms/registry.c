@@ -6,9 +6,9 @@ extern const cp_op cp_op_load_image, cp_op_load_annotations, cp_op_resize, cp_op
     cp_op_albu_rotate, cp_op_random_rotate90, cp_op_horizontal_flip, cp_op_vertical_flip, cp_op_mosaic,
     cp_op_cached_mosaic, cp_op_mixup, cp_op_cached_mixup, cp_op_copy_paste, cp_op_insta_boost, cp_op_hsv,
     cp_op_photo_metric_distortion, cp_op_random_brightness_contrast, cp_op_gaussian_blur, cp_op_median_blur,
-    cp_op_cut_out, cp_op_albu_cutout, cp_op_normalize, cp_op_filter_annotations, cp_op_limit_instances,
-    cp_op_limit_bboxes, cp_op_seg_rescale, cp_op_compose, cp_op_random_apply, cp_op_random_choice,
-    cp_op_one_of, cp_op_albu, cp_op_multi_scale_flip_aug, cp_op_pack;
+    cp_op_cut_out, cp_op_albu_cutout, cp_op_normalize, cp_op_albu_normalize, cp_op_filter_annotations,
+    cp_op_limit_instances, cp_op_limit_bboxes, cp_op_seg_rescale, cp_op_compose, cp_op_random_apply,
+    cp_op_random_choice, cp_op_one_of, cp_op_albu, cp_op_multi_scale_flip_aug, cp_op_pack;
 
 /* In the order of the manual. */
 const cp_op *const cp_ops[] = {&cp_op_load_image,
@@ -42,6 +42,7 @@ const cp_op *const cp_ops[] = {&cp_op_load_image,
                                &cp_op_cut_out,
                                &cp_op_albu_cutout,
                                &cp_op_normalize,
+                               &cp_op_albu_normalize,
                                &cp_op_filter_annotations,
                                &cp_op_limit_instances,
                                &cp_op_limit_bboxes,

@@ -27,7 +27,8 @@ static bool is_declared(const cp_arg *args, const char *name)
 bool cp_step_has_mark(const cJSON *step, int version)
 {
     const char *written = cJSON_GetStringValue(cp_json_get(step, "type"));
-    if (version == 3 && written && written != cp_step_type(step)) /* 2.x's registries have no scopes */
+    bool scoped = (written && written != cp_step_type(step)) || cp_json_get(step, "_scope_");
+    if (version == 3 && scoped) /* 2.x's registries have no scopes */
         return true;
     const cp_spelling *spelling = cp_spelling_of(step);
     if (!spelling || spelling->alias_of)

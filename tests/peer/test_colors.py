@@ -78,6 +78,12 @@ class Colors(Comparison):
             limits = {"brightness_limit": [shift, shift], "contrast_limit": [gain, gain]}
             self.assert_as_albumentations({"type": "RandomBrightnessContrast", "p": 1, **limits})
 
+    def test_normalize_within_albu_is_albumentations(self):
+        for arguments in ({}, {"mean": [0.2, 0.5, 0.7], "std": [0.3, 0.2, 0.1]}, {"max_pixel_value": 100}):
+            step = {"type": "Normalize", **arguments}
+            [(ours, source)] = self.samples(PHOTOS, {"type": "Albu", "transforms": [step]})
+            self.assert_agree(ours, source._replace(image=albu_image(step, source.image)), 1e-5)
+
     def test_gaussian_blur_is_exact(self):
         for side, sigma in [(3, 0), (5, 0), (7, 0), (11, 0), (7, 2.5), (0, 1.4)]:
             limits = {"blur_limit": [side, side], "sigma_limit": [sigma, sigma]}

@@ -123,6 +123,8 @@ static cp_status parse_flag(cli_call *call, int argc, char **argv, int *at, cp_e
         cp_suggestion suggestion = {.given = name};
         for (int i = 0; i < call->flag_count; i++)
             cp_suggest(&suggestion, call->flags[i]->name);
+        if (!suggestion.plausible)
+            return cp_fail(error, CP_ERROR_ARGUMENT, "unknown option %s", name);
         return cp_fail(error, CP_ERROR_ARGUMENT, "unknown option %s; did you mean %s?", name,
                        suggestion.nearest);
     }

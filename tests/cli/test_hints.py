@@ -1,0 +1,73 @@
+"""A refusal says what is really wrong, and suggests only what could have been meant."""
+
+import pickle
+import zipfile
+
+from harness import ToolTest, needs_cocodet
+
+
+class Hints(ToolTest):
+    def setUp(self):
+        super().setUp()
+        self.set = self.synth(2, 3, "64x48")
+
+    def dump(self, config, status=1):
+        self.write_json("config.json", config)
+        words = ("dump", self.set, "-o", "batch.safetensors", "--config", "config.json")
+        return self.call(*words, status=status).stderr
+
+    def test_a_transform_that_we_lack_is_not_taken_for_a_slip(self):
+        for name, nearest in [
+            ("HueSaturationValue", "YOLOXHSVRandomAug"),
+            ("RGBShift", "YOLOXHSVRandomAug"),
+            ("CLAHE", "RandomBrightnessContrast"),
+            ("PadIfNeeded", "Pad, the nearest"),
+            ("RandomFog", "cocoprep transforms"),
+            ("GaussNoise", "cocoprep transforms"),
+            ("LoadPanopticAnnotations", "cocoprep transforms"),
+        ]:
+            message = self.dump([{"type": "Albu", "transforms": [{"type": name}]}])
+            self.assertRegex(message, f"{name}.*not supported.*{nearest}")
+            self.assertNotIn("did you mean", message)
+
+    def test_a_slip_gets_its_suggestion(self):
+        for typed, meant in [
+            ("Pda", "Pad"),
+            ("mosiac", "Mosaic"),
+            ("Flip", "RandomFlip"),
+            ("Resizes", "Resize"),
+        ]:
+            self.assertIn(f'did you mean "{meant}"', self.dump([{"type": typed}]))
+
+    def test_an_argument_or_flag_like_no_other_gets_no_suggestion(self):
+        message = self.dump([{"type": "RandomFlip", "height": 3}])
+        self.assertIn('unknown argument "height"; remove it, or use one of: prob, direction', message)
+        message = self.call("bench", self.set, "--colour", status=2).stderr
+        self.assertIn("unknown option --colour\nSee `cocoprep bench --help`", message)
+
+    def test_one_class_as_a_text_is_told_to_be_a_list(self):
+        self.assertRegex(self.dump({"pipeline": [], "classes": "cell"}), r'config.json: classes .*\["cell"\]')
+
+    def test_mmengines_scope_is_passed_over_and_tells_the_version(self):
+        message = self.dump([{"type": "Pad", "size": [96, 64], "_scope_": "mmdet"}], status=0)
+        self.assertNotIn("mmdet_version", message)
+        self.assertIn(b'"shape":[2,3,64,96]', (self.dir / "batch.safetensors").read_bytes())
+
+    def test_normalize_on_albumentations_scale_is_noted_outside_albu(self):
+        self.assertIn("by 255", self.dump([{"type": "Normalize", "mean": 0.45, "std": 0.22}], status=0))
+        self.assertEqual(self.dump([{"type": "Normalize", "mean": 0, "std": 1}], status=0), "")
+        sometimes = {"type": "Albu", "transforms": [{"type": "Normalize", "p": 0.5}]}
+        self.assertIn("set p to 1", self.dump([sometimes]))
+
+    @needs_cocodet
+    def test_a_pth_is_sent_to_import_weights(self):
+        (self.dir / "legacy.pth").write_bytes(pickle.dumps(0x1950A86A20F9469CFC6C, 2))
+        with zipfile.ZipFile(self.dir / "zipped.pth", "w") as archive:
+            archive.writestr("archive/data.pkl", pickle.dumps({}, 2))
+        for name in ("legacy.pth", "zipped.pth"):
+            for words in [
+                ("predict", name, self.set, "-o", "results.json"),
+                ("plan", self.set, "--model", "nano", "--load-from", name),
+            ]:
+                message = self.call(*words, tool="cocodet", status=1).stderr
+                self.assertIn(f"python -m cocoprep import-weights {name}", message)
