@@ -74,7 +74,9 @@ def growth() -> None:
             compare(
                 f"eval, {title}",
                 3,
-                lambda path: cocoprep("eval", path / "truth.json", path / "results.json", "--max-dets", 20000),
+                lambda path: cocoprep(
+                    "eval", path / "truth.json", path / "results.json", "--max-dets", 20000
+                ),
                 small,
                 large,
             )

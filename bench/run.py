@@ -31,6 +31,7 @@ BENCHMARKS = {
     "demo-seeds": accuracy.demo_seeds,
     "ladder": trainer.ladder,
     "tiles": trainer.tiles,
+    "untiled-growth": trainer.untiled_growth,
     "prediction": trainer.prediction,
     "evaluation": trainer.evaluation,
     "python": binding.iteration,

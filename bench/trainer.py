@@ -93,9 +93,8 @@ def crowds() -> None:
         found = medians(3, **runs)
         for instances, figures in found.items():
             ratio = figures["seconds"] / found["10"]["seconds"]
-            print(
-                f"{loss:7}{instances:>5} {figures['positives']:6.0f} positives {figures['seconds']:5.2f} s {ratio:4.2f}x"
-            )
+            positives, seconds = figures["positives"], figures["seconds"]
+            print(f"{loss:7}{instances:>5} {positives:6.0f} positives {seconds:5.2f} s {ratio:4.2f}x")
 
 
 def busy_machine() -> None:
@@ -152,6 +151,21 @@ def tiles() -> None:
     for name, flags in (("whole", ("--tile", 0)), ("tiled", ())):
         scores = ours("cocodet", "eval", weights, crowded_set(250, 12), *flags)
         print(f"{name}: box AP {scores['bbox'][0]:.3f}, mask AP {scores['segm'][0]:.3f}")
+
+
+def untiled_growth() -> None:
+    """Ten times the instances, as crowded as before, in one window."""
+    flags = ("--tile", 0, "--score-thr", 0.01, "-o", WORK / "results.json", "--max-dets")
+    runs = {
+        size: partial(
+            ours, "cocodet", "predict", crowded_weights(), crowded_set(n, 1, size), *flags, 4 * n, cores=1
+        )
+        for n, size in ((1000, "1280x720"), (10000, "4048x2277"))
+    }
+    small, large = medians(3, **runs).values()
+    before, after = small["cpu_seconds"], large["cpu_seconds"]
+    print(f"{small['detections']:.0f} -> {large['detections']:.0f} detections", end=", ")
+    print(f"{before:.2f} -> {after:.2f} CPU seconds, {after / before:.1f}x")
 
 
 def evaluation() -> None:

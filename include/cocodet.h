@@ -93,7 +93,7 @@ typedef struct cd_train_options {
     int max_masks; /* the most positives in a batch's mask loss; default: all */
     uint64_t seed;
     size_t memory_budget; /* for the whole process; default: what the machine has free */
-    bool resume;          /* go on from the work folder's last checkpoint, if it has one */
+    bool resume;          /* go on from the last checkpoint, if any; it fills in what is left out */
     bool no_shuffle, no_cache, exact, strict; /* as in cp_loader_options */
     cd_event_fn on_event;
     void *user;
@@ -120,12 +120,14 @@ typedef struct cd_train_options {
 
     /* Fits the steps to this time, from opening to the last checkpoint. Steps or epochs are then the most. */
     double minutes;
+
+    const char *class_file; /* the categories to train on, one name a line; it replaces the config's */
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 
 typedef struct cd_memory_plan {
     size_t planned_bytes; /* the whole process: the sum of the next eight, less those on a GPU */
-    size_t process_bytes; /* in use before the plan, datasets included */
+    size_t process_bytes; /* the program and its datasets */
     size_t loader_bytes;  /* of every stage, and of validation */
     size_t weight_bytes;
     size_t optimizer_bytes;  /* gradients, moments and the moving average */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "coco/class_list.h"
 #include "coco/writer.h"
 
 cd_card cd_default_card(void)
@@ -45,7 +46,7 @@ cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t lab
 int cd_card_find_class(const cd_card *card, const char *name)
 {
     for (int i = 0; i < card->class_count; i++)
-        if (strcmp(card->classes[i].name, name) == 0)
+        if (cp_same_class_name(card->classes[i].name, name))
             return i;
     return CD_NONE;
 }
@@ -54,20 +55,28 @@ bool cd_same_classes(const cd_card *a, const cd_card *b)
 {
     bool same = a->class_count == b->class_count;
     for (int i = 0; same && a->named && b->named && i < a->class_count; i++)
-        same = strcmp(a->classes[i].name, b->classes[i].name) == 0;
+        same = cp_same_class_name(a->classes[i].name, b->classes[i].name);
     return same;
+}
+
+/* Categories that share a name and are both in use are told apart by their position, as in training. */
+static int label_of_name(const cp_dataset *dataset, const char *name, size_t position)
+{
+    if (position < dataset->category_count && dataset->categories[position].used &&
+        cp_same_class_name(cp_dataset_class_name(dataset, position), name))
+        return (int)position;
+    uint32_t label = cp_dataset_find_class(dataset, name);
+    return label == CP_NO_NAME ? CD_NONE : (int)label;
 }
 
 void cd_match_classes(const cd_card *card, const cp_dataset *dataset, int *label_of_class)
 {
-    int labels = (int)cp_dataset_class_count(dataset);
+    bool same_count = cp_dataset_class_count(dataset) == (size_t)card->class_count;
     for (int i = 0; i < card->class_count; i++) {
-        label_of_class[i] = !card->named && labels == card->class_count ? i : CD_NONE;
-        /* Its own position comes first, since names may repeat, as Roboflow's placeholder's does. */
-        for (int step = 0; card->named && step < labels && label_of_class[i] == CD_NONE; step++)
-            if (strcmp(card->classes[i].name,
-                       cp_dataset_class_name(dataset, (size_t)((i + step) % labels))) == 0)
-                label_of_class[i] = (i + step) % labels;
+        if (card->named)
+            label_of_class[i] = label_of_name(dataset, card->classes[i].name, (size_t)i);
+        else
+            label_of_class[i] = same_count ? i : CD_NONE;
     }
 }
 
@@ -111,6 +120,8 @@ void cd_card_write(const cd_card *card, cp_buffer *metadata)
     cd_add_metadata(metadata, "model", "%s", card->model->name);
     cd_add_metadata(metadata, "classes", "[%s]", cp_buffer_string(&names));
     cd_add_metadata(metadata, "class_ids", "[%s]", cp_buffer_string(&ids));
+    if (card->chosen_classes)
+        cd_add_metadata(metadata, "chosen_classes", "true");
     cd_add_metadata(metadata, "normalization", "{%s}", cp_buffer_string(&normalization));
     cd_add_metadata(metadata, "input_size", "[%d,%d]", card->input_width, card->input_height);
     cd_add_metadata(metadata, "test_pipeline", "%s", cp_buffer_string(&card->test_pipeline));
@@ -193,6 +204,7 @@ cp_status cd_card_read(const cp_safetensors *file, cd_card *card, cp_error *erro
     cJSON *trees[TREES] = {0};
     cp_status status = read_trees(file, trees, card);
     card->named = status == CP_OK;
+    card->chosen_classes = cp_safetensors_metadata(file, "chosen_classes") != NULL;
     for (int i = 0; i < TREES; i++)
         cJSON_Delete(trees[i]);
     if (status == CP_ERROR_MEMORY)

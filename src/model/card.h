@@ -21,7 +21,8 @@ typedef struct {
     size_t class_capacity;
     int class_count;
     bool fine_masks;
-    bool named; /* false for weights from elsewhere, whose classes are only numbered */
+    bool chosen_classes; /* from a list, so that other categories were left out on purpose */
+    bool named;          /* false for weights from elsewhere, whose classes are only numbered */
     cd_normalization normalization;
     cp_channel_order order;
     int input_width, input_height; /* the largest that it was trained at */
@@ -40,7 +41,8 @@ cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t lab
 int cd_card_find_class(const cd_card *card, const char *name);
 bool cd_same_classes(const cd_card *a, const cd_card *b);
 
-/* For each class, the dataset's label for it or CD_NONE: by name or, for numbered classes, by position. */
+/* For each class, the dataset's label for it or CD_NONE: by name or, for numbered classes, by position. Where
+ * categories share a name, one that is in use comes before a placeholder. */
 void cd_match_classes(const cd_card *card, const cp_dataset *dataset, int *label_of_class);
 
 /* Fills a default card from the file. Where that has no metadata, its tensors' shapes tell what they can. */

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "model/rtmdet.h"
 
-enum { CHUNK = 8192, NAME_BYTES = 128, MOST_METADATA = 64 };
+enum { CHUNK = 8192, NAME_BYTES = 128, MOST_METADATA = 128 };
 
 static bool holds(const cd_graph *graph, cd_section section, cd_entry entry)
 {
@@ -102,6 +102,16 @@ cp_status cd_checkpoint_write(const char *path, const cd_engine *engine, const c
     free(planned);
     free(tensors);
     return cp_output_finish(&output, status, error);
+}
+
+size_t cd_checkpoint_bytes(const cd_graph *graph)
+{
+    size_t bytes = 16 * CP_KIB;
+    for (const cd_entry *entry = graph->entries; entry < graph->entries + graph->names.count; entry++) {
+        size_t floats = entry->parameter == CD_NONE ? 2 : graph->parameters[entry->parameter].count;
+        bytes += floats * sizeof(float) + NAME_BYTES;
+    }
+    return bytes;
 }
 
 /* Weights that only start a run may hold anything: the first step will tell. */

@@ -16,6 +16,9 @@ typedef struct {
 cp_status cd_checkpoint_write(const char *path, const cd_engine *engine, const cd_section *sections,
                               size_t section_count, const cp_buffer *metadata, int64_t step, cp_error *error);
 
+/* Of a file with one section, with an allowance for its header. */
+size_t cd_checkpoint_bytes(const cd_graph *graph);
+
 typedef struct {
     bool partial;               /* tensors may be absent, and then stay as they are */
     bool skip_classes;          /* leave the classifiers as they are */

@@ -186,30 +186,39 @@ static cp_status read_sections(cd_config *config, cp_error *error)
     return read_assigner(config, error);
 }
 
-/* The names take the place of the file's, so that a resumed run notices when they have changed. */
-static cp_status put_classes_in_tree(cd_config *config, const cp_name_table *classes, cp_error *error)
+cp_status cd_read_class_file(const char *path, cJSON **names, cp_error *error)
 {
-    cJSON_DeleteItemFromObjectCaseSensitive(config->tree, "classes");
-    cJSON *list = cJSON_AddArrayToObject(config->tree, "classes");
-    for (uint32_t label = 0; label < classes->count; label++)
-        if (!list || !cJSON_AddItemToArray(list, cJSON_CreateString(cp_name_text(classes, label))))
-            return cp_fail_memory(error, "the classes");
-    config->classes = list;
-    return CP_OK;
+    cp_name_table classes = {0};
+    cp_status status = cp_class_list_read(path, &classes, error);
+    *names = status == CP_OK ? cJSON_CreateArray() : NULL;
+    for (uint32_t label = 0; status == CP_OK && label < classes.count; label++) {
+        cJSON *name = cJSON_CreateString(cp_name_text(&classes, label));
+        if (!cJSON_AddItemToArray(*names, name)) {
+            cJSON_Delete(name);
+            status = cp_fail_memory(error, "the classes");
+        }
+    }
+    cp_name_table_free(&classes);
+    return status;
 }
 
+/* A file's names take its place in the tree, so that the run's record holds them. */
 static cp_status read_data(cd_config *config, cp_error *error)
 {
     CP_TRY(cp_data_config_read(config->tree, config->name, &config->data, error));
     config->classes = config->data.classes;
     if (!*config->data.class_file.text)
         return CP_OK;
-    cp_name_table classes = {0};
-    cp_status status = cp_class_list_read(config->data.class_file.text, &classes, error);
-    if (status == CP_OK)
-        status = put_classes_in_tree(config, &classes, error);
-    cp_name_table_free(&classes);
-    return status;
+    cJSON *names;
+    cp_status status = cd_read_class_file(config->data.class_file.text, &names, error);
+    if (status != CP_OK) {
+        cJSON_Delete(names);
+        return status;
+    }
+    cJSON_DeleteItemFromObjectCaseSensitive(config->tree, "classes");
+    cJSON_AddItemToObjectCS(config->tree, "classes", names);
+    config->classes = names;
+    return CP_OK;
 }
 
 static cp_status read_all(cd_config *config, cp_error *error)
@@ -226,6 +235,12 @@ cp_status cd_config_read(const char *path, cd_config *config, cp_error *error)
     if (path)
         CP_TRY(cp_json_tree_read(path, &config->tree, error));
     return read_all(config, error);
+}
+
+cp_status cd_config_copy(const cJSON *tree, const char *name, cd_config *config, cp_error *error)
+{
+    *config = (cd_config){.name = name, .tree = cJSON_Duplicate(tree, true)};
+    return tree && !config->tree ? cp_fail_memory(error, name) : read_all(config, error);
 }
 
 cp_status cd_config_parse(const char *text, const char *name, cd_config *config, cp_error *error)

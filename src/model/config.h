@@ -42,6 +42,10 @@ typedef struct {
 /* A NULL path gives the defaults. Delete the tree whatever happens. */
 cp_status cd_config_read(const char *path, cd_config *config, cp_error *error);
 cp_status cd_config_parse(const char *text, const char *name, cd_config *config, cp_error *error);
+cp_status cd_config_copy(const cJSON *tree, const char *name, cd_config *config, cp_error *error);
+
+/* Gives a JSON list of the file's names. Delete it whatever happens. */
+cp_status cd_read_class_file(const char *path, cJSON **names, cp_error *error);
 
 /* Changes only what `section`, which may be NULL, holds. */
 #define CD_DEFAULT_TEST_SETTINGS ((cd_test_settings){0.05, 0.6, 0.5, .suppression = CD_NMS})

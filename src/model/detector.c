@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/cpu.h"
 #include "base/memory.h"
 
 enum {
@@ -121,23 +122,6 @@ void cd_detector_free(cd_detector *detector)
     free(detector->rle.lengths);
 }
 
-cp_status cd_detector_require_classes(const cd_detector *detector, cp_error *error)
-{
-    const cp_dataset *dataset = detector->dataset;
-    for (size_t i = 0, last_known = SIZE_MAX; i < dataset->instance_count + dataset->crowd_count; i++) {
-        size_t label = dataset->annotations[dataset->grouped[i]].label;
-        for (int k = 0; last_known != label && k < detector->card->class_count; k++)
-            if (detector->label_of_class[k] == (int)label)
-                last_known = label;
-        if (last_known != label)
-            return cp_fail(
-                error, CP_ERROR_DATA,
-                "%s: its class \"%s\" is not among the model's %d; use the classes that it is trained on",
-                dataset->path.text, cp_dataset_class_name(dataset, label), detector->card->class_count);
-    }
-    return CP_OK;
-}
-
 /* ---- One image ---- */
 
 typedef struct {
@@ -177,6 +161,16 @@ static cp_status deliver(const pass *p, cd_object object, const cp_rle *mask, cp
     return CP_OK;
 }
 
+/* A large tile's masks can take minutes, so the caller gets chances to stop. Ranks have to finish their
+ * round. */
+static cp_status report_masks(const pass *p, double start, size_t done, size_t total, cp_error *error)
+{
+    const double quiet_seconds = 0.5;
+    if (cd_detector_team(p->detector).mpi || cp_seconds() - start < quiet_seconds)
+        return CP_OK;
+    return cp_progress_report(&p->detector->events->progress, "making masks", done, total, error);
+}
+
 /* The viewer is showing it. */
 static cp_status detect_in_tile(const pass *p, int tile, cp_error *error)
 {
@@ -186,7 +180,9 @@ static cp_status detect_in_tile(const pass *p, int tile, cp_error *error)
     bool alone = cd_tile_count(&p->grid) == 1;
     cd_sighting seen = {p->engine, &detector->test, .found = detector->found};
     CP_TRY(cd_look_at(&seen, &detector->viewer.batch, &detector->card->normalization, p->cap, error));
+    double start = cp_seconds();
     for (const cd_found *found = seen.found; found < seen.found + seen.count; found++) {
+        CP_TRY(report_masks(p, start, (size_t)(found - seen.found), (size_t)seen.count, error));
         cd_object object = {cp_map_box(to_sample, cd_found_box(found)), found->score, found->label};
         bool on_padding = cp_box_empty(box_in_image(p, object.box));
         if (on_padding || (!alone && !cd_seams_needs(&detector->seams, tile, object)))

@@ -70,8 +70,9 @@ cp_status cd_detector_score(cd_detector *detector, cd_engine *engine, const cd_s
 /* An allowance for scoring. */
 size_t cd_scoring_bytes(const cd_detector *detector, const cp_truth *truth);
 
-/* Refuses a dataset whose instances are of classes that the model does not have. */
-cp_status cd_detector_require_classes(const cd_detector *detector, cp_error *error);
+/* Makes the truth of the detector's dataset follow the model's classes. Instances of other classes are
+ * refused or, if training left categories out on purpose, not scored. */
+cp_status cd_fit_truth_to_classes(const cd_detector *detector, cp_truth *truth, cp_error *error);
 
 /* The side of a tile, unless training had larger samples. */
 enum { CD_USUAL_LONGEST_SIDE = 1344 };

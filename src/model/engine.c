@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { MPI_ALLOWANCE = 24 << 20, NCCL_ALLOWANCE = 512 << 20 };
+enum { MPI_ALLOWANCE = 40 << 20, NCCL_ALLOWANCE = 512 << 20 };
 
 cd_shape cd_padded_shape(int batch, int height, int width)
 {

@@ -44,18 +44,18 @@ void cd_note(cd_events *events, const char *format, ...)
     cd_emit(events, (cd_event){CD_EVENT_NOTE, .message = text});
 }
 
-cp_status cd_open_dataset(cd_events *events, const char *path, const char *images, int threads, bool strict,
-                          cp_reading reading, cp_dataset **dataset, cp_error *error)
+cp_status cd_open_dataset(cd_events *events, const char *path, cp_dataset_request request, bool strict,
+                          cp_dataset **dataset, cp_error *error)
 {
-    cp_dataset_request request = {
-        images,         threads, CP_IMAGES_PROBED, .progress = &events->progress, .reading = reading,
-        .note = on_note};
+    request.checking = CP_IMAGES_PROBED;
+    request.progress = &events->progress;
+    request.note = on_note;
     return cp_dataset_load_and_warn(path, &request, strict, on_warning, events, dataset, error);
 }
 
-size_t cd_host_room(size_t budget, size_t resident, int sharers)
+size_t cd_host_room(size_t budget, int sharers)
 {
-    return budget ? budget : cp_size_add(resident, cp_available_bytes() / (size_t)sharers);
+    return budget ? budget : cp_size_add(cp_resident_bytes(), cp_available_bytes() / (size_t)sharers);
 }
 
 cp_status cd_check_fit(size_t planned, size_t room, bool is_budget, const char *remedy, cp_error *error)

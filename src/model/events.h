@@ -21,12 +21,12 @@ void cd_emit(cd_events *events, cd_event event);
 void cd_note(cd_events *events, const char *format, ...) CP_PRINTF(2);
 #define cd_warning(events, ...) cp_warn((events)->listener.warn, events, __VA_ARGS__)
 
-/* Close the dataset whatever happens. */
-cp_status cd_open_dataset(cd_events *events, const char *path, const char *images, int threads, bool strict,
-                          cp_reading reading, cp_dataset **dataset, cp_error *error);
+/* It fills in the request's checking and reporting. Close the dataset whatever happens. */
+cp_status cd_open_dataset(cd_events *events, const char *path, cp_dataset_request request, bool strict,
+                          cp_dataset **dataset, cp_error *error);
 
 /* The budget or, without one, what the process has already and its share of the free memory. */
-size_t cd_host_room(size_t budget, size_t resident, int sharers);
+size_t cd_host_room(size_t budget, int sharers);
 
 /* Refuses a plan that is over the room. */
 cp_status cd_check_fit(size_t planned, size_t room, bool is_budget, const char *remedy, cp_error *error);

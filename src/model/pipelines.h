@@ -5,11 +5,8 @@
 #include "coco/dataset.h"
 #include "model/config.h"
 
-/* Makes configs/rtmdet-ins.json, at the size of a typical image, the tree and pipelines of an empty config.
- * It serves runs that began on it, whose resume files hold no recipe. */
-cp_status cd_take_mosaic_recipe(const cp_dataset *dataset, cd_config *config, cp_error *error);
-
-/* Crops at the images' own scale, for a config that has no pipeline. */
+/* Crops at the images' own scale, for a config whose only pipeline is that of stage2, and for runs
+ * that an older cocodet began without one. */
 cp_status cd_plain_pipeline(const cp_dataset *dataset, cp_pipeline **pipeline, cp_error *error);
 
 /* Reads one of a config's lists, in the version of MMDetection that the config names. */

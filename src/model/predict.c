@@ -1,13 +1,16 @@
 #include "base/memory.h"
+#include "coco/protect.h"
 #include "model/checkpoint.h"
 #include "model/pipelines.h"
 #include "model/placement.h"
+#include "model/process_size.h"
 #include "model/sinks.h"
 #include "model/threads.h"
 
 typedef struct {
     cd_predict_options options;
     bool scores;
+    size_t program_bytes;
     cd_events events;
     cp_safetensors file;
     cd_card card;
@@ -108,7 +111,7 @@ static cp_status plan(prediction *p, cp_error *error)
 {
     const cd_predict_options *options = &p->options;
     int threads = cd_thread_count(options->threads, &CD_ALONE);
-    size_t resident = cp_resident_bytes();
+    size_t process = p->program_bytes + cd_dataset_bytes(p->dataset) + cd_truth_bytes(&p->truth);
     p->detector = (cd_detector){p->dataset, &p->card, .events = &p->events, .exact = options->exact,
                                 .strict = options->strict};
     CP_TRY(choose_settings(p, &p->detector.test, error));
@@ -117,14 +120,14 @@ static cp_status plan(prediction *p, cp_error *error)
                             options->config ? options->config : options->weights, error));
     note_sizes(p);
     if (p->scores)
-        CP_TRY(cd_detector_require_classes(&p->detector, error));
+        CP_TRY(cd_fit_truth_to_classes(&p->detector, &p->truth, error));
     p->engine.capacity =
         (cd_capacity){&p->graph, .predicting = p->detector.shape, threads, p->detector.test.candidates};
     cd_place_engine(&p->placement, &p->engine);
     CP_TRY(cd_engine_plan(&p->engine, error));
     size_t planned =
         cp_size_add(cd_engine_host_bytes(&p->engine),
-                    resident + p->detector.bytes + (options->draw ? cd_drawings_bytes(p->dataset) : 0) +
+                    process + p->detector.bytes + (options->draw ? cd_drawings_bytes(p->dataset) : 0) +
                         (p->scores ? cd_scoring_bytes(&p->detector, &p->truth) : 0));
     cd_note(&p->events, "%s on %s, %s up to %dx%d with %d detections, in at most %s", p->card.model->name,
             cd_describe_placement(&p->placement).text, p->detector.tiled ? "in tiles of" : "at",
@@ -132,8 +135,8 @@ static cp_status plan(prediction *p, cp_error *error)
             cd_describe_memory(planned, cd_engine_device_bytes(&p->engine)).text);
     const char *remedy = "use smaller tiles, with --tile";
     CP_TRY(cd_check_device_fit(&p->placement, cd_engine_device_bytes(&p->engine), remedy, error));
-    return cd_check_fit(planned, cd_host_room(options->memory_budget, resident, 1),
-                        options->memory_budget != 0, remedy, error);
+    return cd_check_fit(planned, cd_host_room(options->memory_budget, 1), options->memory_budget != 0, remedy,
+                        error);
 }
 
 static cp_status emit_detection(void *events, const cp_image *image, const cd_detection *detection,
@@ -142,6 +145,16 @@ static cp_status emit_detection(void *events, const cp_image *image, const cd_de
     (void)image, (void)mask, (void)error;
     cd_emit(events, (cd_event){CD_EVENT_DETECTION, .detection = detection});
     return CP_OK;
+}
+
+static cp_status protect_inputs(const prediction *p, cp_error *error)
+{
+    const char *output = p->options.output;
+    if (!output || cp_is_folder(output))
+        return CP_OK;
+    CP_TRY(cp_protect_input(output, p->options.weights, error));
+    CP_TRY(cp_protect_input(output, p->options.config, error));
+    return cp_protect_dataset(output, p->dataset, error);
 }
 
 static cp_status run(prediction *p, cp_error *error)
@@ -158,8 +171,10 @@ static cp_status run(prediction *p, cp_error *error)
     CP_TRY(cd_choose_device(&request, &p->events, &p->placement, error));
     CP_TRY(cd_config_read(options->config, &p->config, error));
     CP_TRY(read_model(p, error));
-    CP_TRY(cd_open_dataset(&p->events, options->input, options->images, options->threads, options->strict,
-                           CP_READING_OF(options), &p->dataset, error));
+    cp_dataset_request reading = {
+        .images = options->images, .threads = options->threads, .reading = CP_READING_OF(options)};
+    CP_TRY(cd_open_dataset(&p->events, options->input, reading, options->strict, &p->dataset, error));
+    CP_TRY(protect_inputs(p, error));
     if (p->scores && p->dataset->is_folder)
         return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a COCO file",
                        options->input);
@@ -188,7 +203,7 @@ static cp_status run(prediction *p, cp_error *error)
 
 static cp_status predict(const cd_predict_options *options, bool scores, cp_error *error)
 {
-    prediction p = {.scores = scores, .card = cd_default_card()};
+    prediction p = {.scores = scores, .program_bytes = cd_program_bytes(), .card = cd_default_card()};
     CP_TRY(cp_copy_options(&p.options, sizeof p.options, options, error));
     cd_affinity affinity = cd_widen_affinity();
     cp_status status = cd_results_finish(&p.results, run(&p, error), error);

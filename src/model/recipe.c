@@ -3,12 +3,14 @@
 #include "base/json_write.h"
 #include "loader/epoch.h"
 #include "model/detector.h"
+#include "model/recipe_overlay.h"
 #include "model/traits.h"
 
 /* Sizes of objects, in pixels as the network sees them. */
 enum { GOOD_SMALL = 16, LEAST_TYPICAL = 24, GOOD_TYPICAL = 44, AMPLE_TYPICAL = 72, MOST_LARGE = 320 };
 enum { SMALLEST_CROP = 256, LARGEST_CROP = 640, OBJECTS_IN_A_CROP = 5, MOST_SCALE = 4 };
 enum { PASSES = 10, FEWEST_STEPS = 2500, MOST_STEPS = 200000, AMPLE_EPOCH = 16 };
+enum { FEWEST_LARGE_STEPS = 100 };
 
 static const double jitters[] = {0.75, 0.87, 1, 1.15, 1.33};
 
@@ -44,20 +46,33 @@ static cd_shape choose_crop(const cd_traits *traits, double scale)
                            cp_ceil(fmin(side, scale * traits->width)));
 }
 
+int64_t cd_steps_of_equal_work(int64_t steps, int usual_batch_size, int batch_size)
+{
+    if (!usual_batch_size || batch_size <= usual_batch_size)
+        return steps;
+    return CP_MAX((steps * usual_batch_size + batch_size - 1) / batch_size, FEWEST_LARGE_STEPS);
+}
+
+static int planned_batch(cd_recipe_terms terms)
+{
+    return terms.usual_batch_size ? terms.usual_batch_size : terms.batch_size;
+}
+
 static int64_t choose_steps(const choices *c, cd_recipe_terms terms)
 {
     const cd_train_options *options = terms.options;
     if (options->steps || options->epochs || options->minutes > 0)
         return options->steps;
-    double in_a_step = (double)terms.batch_size * terms.ranks * c->crop.height * c->crop.width,
+    double in_a_step = (double)planned_batch(terms) * terms.ranks * c->crop.height * c->crop.width,
            steps = PASSES * c->traits.pixels * c->scale * c->scale / in_a_step;
-    return 100 * (int64_t)ceil(CP_CLAMP(steps, FEWEST_STEPS, MOST_STEPS) / 100);
+    int64_t rounded = 100 * (int64_t)ceil(CP_CLAMP(steps, FEWEST_STEPS, MOST_STEPS) / 100);
+    return cd_steps_of_equal_work(rounded, terms.usual_batch_size, terms.batch_size);
 }
 
 /* An epoch's last batch may be short. With a few large images that would be every other batch, or all. */
 static int choose_repeat(size_t images, cd_recipe_terms terms)
 {
-    size_t in_a_step = (size_t)terms.batch_size * (size_t)terms.ranks, repeat = 1;
+    size_t in_a_step = (size_t)planned_batch(terms) * (size_t)terms.ranks, repeat = 1;
     while (!terms.options->epochs && images * repeat % in_a_step && images * repeat < AMPLE_EPOCH * in_a_step)
         repeat++;
     return (int)CP_MIN(repeat, CP_MOST_REPEATS);
@@ -146,8 +161,7 @@ static void put_schedule(cp_buffer *out, const choices *c, cd_recipe_terms terms
         cp_buffer_printf(out, "\"steps\": %lld, ", (long long)c->steps);
     else if (options->epochs)
         cp_buffer_printf(out, "\"epochs\": %d, ", options->epochs);
-    if (!options->largest_batch)
-        cp_buffer_printf(out, "\"batch_size\": %d, ", terms.batch_size);
+    cp_buffer_printf(out, "\"batch_size\": %d, ", terms.batch_size);
     cp_buffer_text(out, "\"ema\": true, ");
     if (c->steps && options->minutes <= 0)
         put_decimal(out, "\"ema_momentum\": ", cd_usual_average_momentum(c->steps), ", ");
@@ -175,9 +189,23 @@ static void note_choices(cd_events *events, const choices *c, cd_recipe_terms te
             c->tile_side);
 }
 
+/* A length among the options replaces the config's altogether. */
+static cd_train_options with_configured_length(const cd_train_options *asked, const cd_config *given)
+{
+    cd_train_options options = *asked;
+    if (!options.steps && !options.epochs && options.minutes == 0) {
+        options.steps = given->steps;
+        options.epochs = given->epochs;
+        options.minutes = given->minutes;
+    }
+    return options;
+}
+
 cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_events *events,
                           cp_buffer *text, cp_error *error)
 {
+    cd_train_options options = with_configured_length(terms.options, terms.given);
+    terms.options = &options;
     choices c = {0};
     CP_TRY(cd_find_traits(dataset, &c.traits, error));
     choose(&c, dataset->usable_count, terms);
@@ -193,5 +221,11 @@ cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_e
         "           \"crop_masks\": true, \"center_masks\": true}\n}\n",
         terms.max_detections, (long long)cd_most_image_pixels(dataset), c.tile_side, c.tile_overlap);
     note_choices(events, &c, terms);
-    return text->failed ? cp_fail_memory(error, "the recipe") : CP_OK;
+    if (text->failed)
+        return cp_fail_memory(error, "the recipe");
+    if (!terms.given->tree)
+        return CP_OK;
+    cd_note(events, "recipe: %s has no pipeline, so these choices fill in what it leaves out",
+            terms.given->name);
+    return cd_overlay_recipe(text, terms.given, error);
 }

@@ -11,38 +11,30 @@ enum { LARGE_IN_STRIDES = 4 };
 
 /* ---- Choosing them ---- */
 
-static bool is_trained_on(const cd_sample_tiles *sample, const cp_annotation *annotation)
-{
-    return !annotation->crowd && sample->class_of_label[annotation->label] != CD_NONE;
-}
-
 /* The viewer is turned to the annotation's image. */
 static cp_box box_in_view(const cd_sample_tiles *sample, const cp_annotation *annotation)
 {
     return cp_map_box(cp_map_inverse(sample->viewer.to_image), cp_annotation_box(annotation));
 }
 
-/* Counts the objects that are trained on, and fills `large_share`. */
-static cp_status measure_objects(cd_sample_tiles *sample, size_t *objects, cp_error *error)
+static cp_status find_large_shares(cd_sample_tiles *sample, cp_error *error)
 {
     const cp_dataset *dataset = sample->dataset;
-    *objects = 0;
     for (size_t i = 0; i < dataset->usable_count; i++) {
         const cp_image *image = &dataset->images[dataset->usable[i]];
         CP_TRY(cd_viewer_turn_to(&sample->viewer, image, error));
         for (uint32_t k = 0; k < image->count; k++) {
             const cp_annotation *annotation = cp_image_annotation(dataset, image, k);
-            if (!is_trained_on(sample, annotation))
+            if (annotation->crowd)
                 continue;
             cp_box box = box_in_view(sample, annotation);
             double side = fmax(box.x2 - box.x1, box.y2 - box.y1);
             for (int level = 0; level < CD_LEVELS; level++)
                 sample->large_share[level] += side > LARGE_IN_STRIDES * (CD_FINEST_STRIDE << level);
-            ++*objects;
         }
     }
     for (int level = 0; level < CD_LEVELS; level++)
-        sample->large_share[level] /= (double)CP_MAX(*objects, 1);
+        sample->large_share[level] /= (double)dataset->instance_count;
     return CP_OK;
 }
 
@@ -63,11 +55,10 @@ static void add_labels(cd_sample_tiles *sample, cd_sample_tile tile)
         const cp_annotation *annotation = cp_image_annotation(sample->dataset, tile.image, k);
         cp_box whole = box_in_view(sample, annotation);
         cp_box shown = cp_box_clip(whole, cp_box_of_rect(tile.rect));
-        int category = sample->class_of_label[annotation->label];
-        if (cp_box_empty(shown) || category == CD_NONE)
+        if (cp_box_empty(shown))
             continue;
         cp_object object = {.image = (uint32_t)sample->count,
-                            .category = (uint32_t)category,
+                            .category = annotation->label,
                             .box = {shown.x1 - tile.rect.x1, shown.y1 - tile.rect.y1, shown.x2 - shown.x1,
                                     shown.y2 - shown.y1},
                             .area = cp_box_area(shown),
@@ -103,15 +94,15 @@ static cp_status add_tile_around(cd_sample_tiles *sample, const cp_annotation *a
 }
 
 /* Around objects at even steps through the dataset, so that no tile is empty. */
-static cp_status choose_tiles(cd_sample_tiles *sample, size_t objects, cp_error *error)
+static cp_status choose_tiles(cd_sample_tiles *sample, cp_error *error)
 {
     const cp_dataset *dataset = sample->dataset;
     size_t seen = 0, taken = 0;
     for (size_t i = 0; i < dataset->instance_count + dataset->crowd_count; i++) {
         const cp_annotation *annotation = &dataset->annotations[dataset->grouped[i]];
-        if (!is_trained_on(sample, annotation))
+        if (annotation->crowd)
             continue;
-        size_t next = (2 * taken + 1) * objects / ((size_t)2 * CD_MOST_SAMPLE_TILES);
+        size_t next = (2 * taken + 1) * dataset->instance_count / ((size_t)2 * CD_MOST_SAMPLE_TILES);
         if (seen++ < next || taken == CD_MOST_SAMPLE_TILES)
             continue;
         CP_TRY(add_tile_around(sample, annotation, error));
@@ -147,9 +138,8 @@ cp_status cd_sample_tiles_open(cd_sample_tiles *sample, const char *name, cp_err
     truth->objects.image_starts = cp_alloc(CD_MOST_SAMPLE_TILES + 1, sizeof *truth->objects.image_starts);
     if (!truth->images || !truth->objects.image_starts)
         return cp_fail_memory(error, "the self-check");
-    size_t objects;
-    CP_TRY(measure_objects(sample, &objects, error));
-    CP_TRY(choose_tiles(sample, objects, error));
+    CP_TRY(find_large_shares(sample, error));
+    CP_TRY(choose_tiles(sample, error));
     if ((int64_t)sample->shape.height * sample->shape.width > INT32_MAX)
         return cp_fail(error, CP_ERROR_MEMORY, "%s: %dx%d is over 2^31 pixels; set test.tile_size", name,
                        sample->shape.width, sample->shape.height);

@@ -16,8 +16,7 @@ typedef struct {
 
 typedef struct {
     /* The caller sets these, and zeroes the rest. Every rank of the team must make the same calls. */
-    const cp_dataset *dataset;
-    const int *class_of_label;
+    const cp_dataset *dataset; /* whose labels are the card's classes */
     const cd_card *card;
     const cd_team *team;
 

@@ -1,17 +1,43 @@
 /* How long a run is, and when it validates. A timed run fits its steps to the clock again after each one, so
  * a machine that changes its speed still ends on time, with the learning rate down. */
 #include "base/cpu.h"
+#include "model/recipe.h"
 #include "model/trainer.h"
 
 enum { DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
 enum { MOST_TIMED_VALIDATIONS = 10, TRAINING_PER_VALIDATION = 20, PACE_WINDOW = 100 };
 
-static int64_t find_stage1_steps(const cd_trainer *trainer)
+/* 0 if the run is no longer than the second stage. */
+static int64_t steps_before_late_epochs(const cd_trainer *trainer)
 {
     int64_t per_epoch = trainer->steps_per_epoch, epochs = (trainer->state.steps + per_epoch - 1) / per_epoch;
     int64_t late_epochs = trainer->config.stage2_epochs ? trainer->config.stage2_epochs
                                                         : (epochs + 14) / 15; /* RTMDet's 20 of 300 */
     return CP_MAX(epochs - late_epochs, 0) * per_epoch;
+}
+
+/* A run that is too short for the second stage's epochs gives that RTMDet's share of its steps. */
+static int64_t find_stage1_steps(const cd_trainer *trainer)
+{
+    int64_t steps = trainer->state.steps, early = steps_before_late_epochs(trainer);
+    return early ? early : CP_MAX(steps - (steps + 14) / 15, 1);
+}
+
+/* A resumed run switches where it was going to, unless its length has changed. */
+static void settle_stages(cd_trainer *trainer, const cd_run_state *before)
+{
+    cd_run_state *state = &trainer->state;
+    bool still_timed = before->minutes > 0 && state->minutes > 0;
+    if (trainer->resuming && (still_timed || state->steps == before->steps)) {
+        if (state->stage1_steps == CD_NONE)
+            state->stage1_steps = steps_before_late_epochs(trainer);
+        return;
+    }
+    state->stage1_steps = find_stage1_steps(trainer);
+    if (trainer->loaders[1] && state->minutes == 0 && !steps_before_late_epochs(trainer))
+        cd_note(&trainer->events,
+                "the run is too short for the epochs of stage2, so that takes only its last %lld steps",
+                (long long)(state->steps - state->stage1_steps));
 }
 
 /* Options come before a resumed run's own, and those before the config. */
@@ -34,8 +60,9 @@ static void settle_length(cd_trainer *trainer)
     }
     if (state->most_steps && !(trainer->resuming && state->minutes > 0))
         state->steps = state->most_steps;
+    int64_t usual = cd_steps_of_equal_work(DEFAULT_STEPS, trainer->usual_batch_size, state->batch_size);
     if (!state->steps)
-        state->steps = CP_MAX((DEFAULT_STEPS + per_epoch - 1) / per_epoch, FEWEST_EPOCHS) * per_epoch;
+        state->steps = CP_MAX((usual + per_epoch - 1) / per_epoch, FEWEST_EPOCHS) * per_epoch;
 }
 
 void cd_settle_schedule(cd_trainer *trainer)
@@ -44,10 +71,12 @@ void cd_settle_schedule(cd_trainer *trainer)
     cd_config *config = &trainer->config;
     cd_run_state *state = &trainer->state;
     int64_t per_epoch = trainer->steps_per_epoch = (int64_t)cp_loader_batches_per_epoch(trainer->loaders[0]);
-    bool was_timed = state->minutes > 0;
+    const cd_run_state before = *state;
     settle_length(trainer);
-    if (!was_timed || state->minutes == 0)
-        state->stage1_steps = find_stage1_steps(trainer);
+    settle_stages(trainer, &before);
+    if (trainer->resuming && state->minutes == 0 && state->steps != before.steps)
+        cd_note(&trainer->events, "the run now has %lld steps instead of %lld", (long long)state->steps,
+                (long long)before.steps);
     int64_t epochs = (state->steps + per_epoch - 1) / per_epoch;
     if (!config->val_interval && state->minutes == 0)
         config->val_interval =
@@ -58,6 +87,9 @@ void cd_settle_schedule(cd_trainer *trainer)
         state->rate = CP_MAX(options->learning_rate, 0);
     else if (!trainer->resuming)
         state->rate = config->rate * (config->sgd ? growth : sqrt(growth));
+    if (trainer->resuming && state->rate != before.rate)
+        cd_note(&trainer->events, "the run now has a learning rate of %g instead of %g", state->rate,
+                before.rate);
 }
 
 /* ---- Timed runs ---- */

@@ -1,6 +1,8 @@
 /* Scores a detector against the labels, one image at a time. */
 #include "model/detector.h"
 
+#include <stdlib.h>
+
 #include "base/memory.h"
 
 typedef struct {
@@ -10,16 +12,85 @@ typedef struct {
     uint32_t image;               /* of `objects`, once they are complete; else CP_NO_NAME */
 } scoring;
 
+/* In the truth; CP_NO_NAME if it has none. */
+static uint32_t category_of_label(const cd_detector *detector, const cp_truth *truth, int label)
+{
+    if (label == CD_NONE)
+        return CP_NO_NAME;
+    return cp_name_find(&truth->category_ids, cp_dataset_class_id(detector->dataset, (size_t)label));
+}
+
+/* For each category of the truth: the one that the model reports its objects under, or CP_NO_NAME. */
+static void match_categories(const cd_detector *detector, const cp_truth *truth, uint32_t *reported_as)
+{
+    const cd_card *card = detector->card;
+    for (size_t category = 0; category < truth->category_ids.count; category++)
+        reported_as[category] = CP_NO_NAME;
+    for (int label = 0; card->named && label < (int)detector->dataset->category_count; label++) {
+        int own = cd_card_find_class(card, cp_dataset_class_name(detector->dataset, (size_t)label));
+        uint32_t category = category_of_label(detector, truth, label);
+        if (own != CD_NONE && category != CP_NO_NAME)
+            reported_as[category] = category_of_label(detector, truth, detector->label_of_class[own]);
+    }
+    for (int own = 0; own < card->class_count; own++) {
+        uint32_t category = category_of_label(detector, truth, detector->label_of_class[own]);
+        if (category != CP_NO_NAME)
+            reported_as[category] = category;
+    }
+}
+
+static cp_status report_other_classes(const cd_detector *detector, const cp_truth *truth,
+                                      const uint32_t *reported_as, cp_error *error)
+{
+    const cp_dataset *dataset = detector->dataset;
+    size_t annotations = dataset->instance_count + dataset->crowd_count, others = 0;
+    const char *example = NULL;
+    for (size_t i = 0; i < annotations; i++) {
+        uint32_t label = dataset->annotations[dataset->grouped[i]].label;
+        uint32_t category = category_of_label(detector, truth, (int)label);
+        if (category == CP_NO_NAME || reported_as[category] != CP_NO_NAME)
+            continue;
+        others++;
+        example = example ? example : cp_dataset_class_name(dataset, label);
+    }
+    if (others && (!detector->card->chosen_classes || others == annotations))
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: its class \"%s\" is not among the model's %d; use the classes that it is trained on",
+            dataset->path.text, example, detector->card->class_count);
+    if (others)
+        cd_note(
+            detector->events,
+            "%s: %zu annotations are not scored, since the model's classes leave out theirs, such as \"%s\"",
+            dataset->path.text, others, example);
+    return CP_OK;
+}
+
+cp_status cd_fit_truth_to_classes(const cd_detector *detector, cp_truth *truth, cp_error *error)
+{
+    uint32_t *reported_as = cp_alloc(truth->category_ids.count, sizeof *reported_as);
+    if (!reported_as)
+        return cp_fail_memory(error, "the classes");
+    match_categories(detector, truth, reported_as);
+    cp_status status = report_other_classes(detector, truth, reported_as, error);
+    for (size_t i = 0; i < truth->objects.count; i++) {
+        cp_object *object = &truth->objects.items[i];
+        if (reported_as[object->category] != CP_NO_NAME)
+            object->category = reported_as[object->category];
+        else if (detector->card->chosen_classes)
+            object->crowd = true; /* COCOeval leaves a category with nothing but crowds out of its means */
+    }
+    free(reported_as);
+    return status;
+}
+
 static cp_status collect(void *context, const cp_image *image, const cd_detection *detection,
                          const cp_rle *mask, cp_error *error)
 {
     (void)image;
     scoring *s = context;
     int label = s->detector->label_of_class[detection->label];
-    uint32_t category = label == CD_NONE
-                            ? CP_NO_NAME
-                            : cp_name_find(&s->evaluator.truth->category_ids,
-                                           cp_dataset_class_id(s->detector->dataset, (size_t)label));
+    uint32_t category = category_of_label(s->detector, s->evaluator.truth, label);
     if (category == CP_NO_NAME)
         return CP_OK;
     const float *box = detection->box;

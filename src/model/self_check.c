@@ -2,17 +2,33 @@
 
 #include "model/loss_math.h"
 
-enum { RECENT_STEPS = 50 };
-#define FAR_BELOW 0.6 /* as a share of the implied AP */
+enum { RECENT_STEPS = 50, FEWEST_UNMATCHED = 100 /* in all those steps */ };
+#define MANY_UNMATCHED 0.2 /* as a share of the instances */
+#define FAR_BELOW 0.7      /* as a share of the implied AP */
 #define USELESS_BOX_AP 0.1
 
-void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step)
+void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step, int instances)
 {
-    if (!step->positives) /* the losses of an empty batch say nothing about finding objects */
+    if (!instances) /* the losses of an empty batch say nothing about finding objects */
         return;
     recent->steps = CP_MIN(recent->steps + 1, RECENT_STEPS);
     recent->loss_cls += (step->loss_cls - recent->loss_cls) / recent->steps;
     recent->loss_bbox += (step->loss_bbox - recent->loss_bbox) / recent->steps;
+    recent->instances += (instances - recent->instances) / recent->steps;
+    recent->unmatched += (step->unmatched - recent->unmatched) / recent->steps;
+}
+
+bool cd_warn_of_unmatched(const cd_recent_losses *recent, cd_events *events)
+{
+    if (recent->unmatched * recent->steps < FEWEST_UNMATCHED ||
+        recent->unmatched < MANY_UNMATCHED * recent->instances)
+        return false;
+    cd_warning(events,
+               "%.0f%% of the instances in recent steps got no positive, so they are not being learnt. The "
+               "network has one prior for every 8x8 pixels, so objects that are smaller or closer than that "
+               "need enlarging, with a Resize in the pipeline",
+               100 * recent->unmatched / recent->instances);
+    return true;
 }
 
 /* The box loss gives the positives' mean GIoU, and so the share of COCO's thresholds, 0.5 to 0.95, that a

@@ -7,10 +7,14 @@
 /* Means over about the last fifty steps. Start from zeros. */
 typedef struct {
     double loss_cls, loss_bbox;
+    double instances, unmatched; /* in a step */
     int steps;
 } cd_recent_losses;
 
-void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step);
+void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step, int instances);
+
+/* Warns, and returns true, if many instances have been getting no positive, and so teach nothing. */
+bool cd_warn_of_unmatched(const cd_recent_losses *recent, cd_events *events);
 
 /* A rough and cautious estimate of the box AP on the training images; 0 without any steps. */
 double cd_implied_box_ap(const cd_recent_losses *recent);

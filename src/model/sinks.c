@@ -20,12 +20,17 @@ static cp_status write_result(void *context, const cp_image *image, const cd_det
     cp_put_id(out, "image_id", dataset, image->id, image->id_quoted);
     if (dataset->is_folder)
         cp_put_string(out, "file_name", cp_dataset_text(dataset, image->name));
+    const cd_card *card = results->detector->card;
     int label = results->detector->label_of_class[detection->label];
-    if (label == CD_NONE)
-        cp_put_raw(out, "category_id", results->detector->card->classes[detection->label].id);
-    else
+    if (label != CD_NONE)
         cp_put_id(out, "category_id", dataset, dataset->categories[label].id,
                   dataset->categories[label].id_quoted);
+    else if (results->spare_ids[detection->label])
+        cp_put_int(out, "category_id", results->spare_ids[detection->label]);
+    else
+        cp_put_raw(out, "category_id", card->classes[detection->label].id);
+    if (label == CD_NONE && card->named)
+        cp_put_string(out, "category_name", detection->class_name);
     cp_put_float(out, "score", detection->score);
     cp_put_box(out, "bbox",
                (cp_box){detection->box[0], detection->box[1], detection->box[2], detection->box[3]});
@@ -34,11 +39,59 @@ static cp_status write_result(void *context, const cp_image *image, const cd_det
     return out->failed ? cp_fail_memory(error, results->output.path.text) : CP_OK;
 }
 
+/* `id` is JSON, so it may have quotes. */
+static bool has_category(const cp_dataset *dataset, const char *id)
+{
+    size_t quotes = *id == '"', length = strlen(id) - 2 * quotes;
+    for (size_t label = 0; label < dataset->category_count; label++) {
+        const char *own = cp_dataset_class_id(dataset, label);
+        if (strlen(own) == length && strncmp(own, id + quotes, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int64_t higher_id(int64_t highest, const char *id)
+{
+    long long number = strtoll(id + (*id == '"'), NULL, 10);
+    return number > highest && number < INT64_MAX / 2 ? number : highest;
+}
+
+/* A class that the input lacks keeps the id of its training, unless that is another class's in the input. */
+static void give_spare_ids(cd_results *results)
+{
+    const cd_detector *detector = results->detector;
+    const cp_dataset *dataset = detector->dataset;
+    const cd_card *card = detector->card;
+    int64_t highest = 0;
+    for (size_t label = 0; label < dataset->category_count; label++)
+        highest = higher_id(highest, cp_dataset_class_id(dataset, label));
+    for (int i = 0; i < card->class_count; i++)
+        highest = higher_id(highest, card->classes[i].id);
+    int first = CD_NONE, moved = 0;
+    for (int i = 0; card->named && i < card->class_count; i++) {
+        if (detector->label_of_class[i] != CD_NONE || !has_category(dataset, card->classes[i].id))
+            continue;
+        results->spare_ids[i] = ++highest;
+        first = moved++ ? first : i;
+    }
+    if (moved)
+        cd_warning(
+            detector->events,
+            "%s: it lacks %d of the model's classes, whose ids are others' there, so their results get "
+            "new ids: \"%s\" is %lld, and so on upwards; add them to its categories to choose their ids",
+            dataset->path.text, moved, card->classes[first].name, (long long)results->spare_ids[first]);
+}
+
 cp_status cd_results_open(cd_results *results, const cd_detector *detector, const char *path, cd_sink *sink,
                           cp_error *error)
 {
     results->detector = detector;
     *sink = (cd_sink){.detection = write_result, .context = results};
+    results->spare_ids = cp_alloc((size_t)detector->card->class_count, sizeof *results->spare_ids);
+    if (!results->spare_ids)
+        return cp_fail_memory(error, "the classes");
+    give_spare_ids(results);
     CP_TRY(cp_output_open(&results->output, path, error));
     fputc('[', results->output.file);
     return CP_OK;
@@ -49,6 +102,7 @@ cp_status cd_results_finish(cd_results *results, cp_status status, cp_error *err
     if (results->output.file)
         fputs("]\n", results->output.file);
     cp_buffer_free(&results->text);
+    free(results->spare_ids);
     return cp_output_finish(&results->output, status, error);
 }
 

@@ -7,6 +7,7 @@
 
 typedef struct {
     const cd_detector *detector;
+    int64_t *spare_ids; /* for each class: its id if it needs a new one, or else 0 */
     cp_output output;
     cp_buffer text;
     size_t count;

@@ -32,7 +32,7 @@ cp_status cd_team_join(cd_team *team, cp_error *error)
     if (!library)
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "%ld processes were started, and MPI does not load (%s); install libopenmpi-dev, and "
-                       "run make",
+                       "run make, or add --no-distributed to run alone",
                        launched, dlerror());
     const cd_mpi *mpi = dlsym(library, "cd_mpi_module");
     if (!mpi || strcmp(mpi->version, CP_VERSION) != 0)
@@ -40,10 +40,10 @@ cp_status cd_team_join(cd_team *team, cp_error *error)
                        MODULE_FILE " is of another build of cocodet; install both again");
     mpi->join(team);
     if (team->size != launched)
-        return cp_fail(
-            error, CP_ERROR_ARGUMENT,
-            "%ld processes were started, and MPI joins %d; use Open MPI's mpirun, or srun --mpi=pmix",
-            launched, team->size);
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%ld processes were started, and MPI joins %d; use Open MPI's mpirun, or srun "
+                       "--mpi=pmix, or add --no-distributed to run alone",
+                       launched, team->size);
     team->mpi = mpi;
     return CP_OK;
 }

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "loader/loader.h"
 #include "model/pipelines.h"
+#include "model/process_size.h"
 #include "model/recipe.h"
 
 enum { DEFAULT_BATCH = 4 };
@@ -14,8 +15,6 @@ enum { DEFAULT_BATCH = 4 };
 
 static cp_status check_options(cd_train_options *options, cp_error *error)
 {
-    if (!options->annotations)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "training needs annotations");
     if (options->steps < 0 || options->epochs < 0 || options->batch_size < 0 || options->max_masks < 0 ||
         isnan(options->learning_rate) || !(options->minutes >= 0 && options->minutes <= 1e7))
         return cp_fail(
@@ -26,11 +25,16 @@ static cp_status check_options(cd_train_options *options, cp_error *error)
 
 static cp_status join_team(cd_trainer *trainer, cp_error *error)
 {
-    cd_train_options *options = &trainer->options;
-    if (options->distributed)
+    if (trainer->options.distributed)
         CP_TRY(cd_team_join(&trainer->team, error));
-    options->threads = cd_thread_count(options->threads, &trainer->team);
     trainer->events.muted = trainer->team.rank ? ~0U : 0;
+    return CP_OK;
+}
+
+static cp_status take_device(cd_trainer *trainer, cp_error *error)
+{
+    cd_train_options *options = &trainer->options;
+    options->threads = cd_thread_count(options->threads, &trainer->team);
     cd_device_request request = {options->device,        options->precision, options->amp,  options->no_graph,
                                  options->device_memory, !options->work_dir, &trainer->team};
     CP_TRY(cd_choose_device(&request, &trainer->events, &trainer->placement, error));
@@ -46,7 +50,6 @@ static cp_status join_team(cd_trainer *trainer, cp_error *error)
 static cp_status settle_model(cd_trainer *trainer, cp_error *error)
 {
     const cd_train_options *options = &trainer->options;
-    CP_TRY(cd_find_resume_file(trainer, error));
     if (!trainer->resuming && options->load_from) {
         CP_TRY(cp_safetensors_open(&trainer->start, options->load_from, error));
         CP_TRY(cd_card_read(&trainer->start, &trainer->start_card, error));
@@ -90,6 +93,8 @@ static cp_status settle_batch(cd_trainer *trainer, cp_error *error)
                                 .ranks = trainer->team.size,
                                 .seed = trainer->options.seed,
                                 .best_score = -2};
+        if (trainer->options.largest_batch)
+            trainer->usual_batch_size = state->batch_size;
         return CP_OK;
     }
     int saved = state->batch_size;
@@ -98,6 +103,11 @@ static cp_status settle_batch(cd_trainer *trainer, cp_error *error)
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "%s: the run had batches of %d; keep to that, or start anew with --load-from",
                        trainer->start.path, state->batch_size);
+    if (trainer->options.seed && trainer->options.seed != state->seed)
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "%s: the run had --seed %llu; leave that out to go on as before, or start anew with --load-from",
+            trainer->start.path, (unsigned long long)state->seed);
     if (!cd_same_classes(&trainer->card, &trainer->start_card))
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: the run had other classes than %s; start anew with --load-from",
@@ -159,14 +169,16 @@ static cp_status open_val_dataset(cd_trainer *trainer, cp_error *error)
 {
     const cd_train_options *options = &trainer->options;
     cp_dataset **dataset = &trainer->val_dataset;
+    cp_dataset_request request = {
+        .images = options->val_images, .threads = options->threads, .reading = CP_READING_OF(options)};
     cp_status status =
-        cd_open_dataset(&trainer->events, options->val_annotations, options->val_images, options->threads,
-                        options->strict, CP_READING_OF(options), dataset, error);
+        cd_open_dataset(&trainer->events, options->val_annotations, request, options->strict, dataset, error);
     if (options->val_images || !options->images || !*dataset || cp_dataset_image_count(*dataset))
         return status;
     cp_dataset_close(*dataset);
-    return cd_open_dataset(&trainer->events, options->val_annotations, options->images, options->threads,
-                           options->strict, CP_READING_OF(options), dataset, error);
+    request.images = options->images;
+    return cd_open_dataset(&trainer->events, options->val_annotations, request, options->strict, dataset,
+                           error);
 }
 
 static cp_status open_validation(cd_trainer *trainer, cp_error *error)
@@ -191,27 +203,16 @@ static cp_status open_validation(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
-/* A resumed run has its own, since the rules may have changed. */
-static cp_status take_recipe(cd_trainer *trainer, cp_error *error)
+/* Before any work that the ranks share, and before anything is written. */
+static cp_status compare_records(cd_trainer *trainer, cp_error *error)
 {
-    const cd_run_state *state = &trainer->state;
-    cd_config *config = &trainer->config;
-    const char *saved = trainer->resuming ? cp_safetensors_metadata(&trainer->start, "recipe") : NULL;
-    if (trainer->resuming && !saved)
-        return cd_resumes_without_config(trainer) ? CP_OK
-                                                  : cd_take_mosaic_recipe(trainer->dataset, config, error);
-    if (saved)
-        cp_buffer_text(&trainer->recipe, saved);
-    else
-        CP_TRY(cd_write_recipe(trainer->dataset,
-                               (cd_recipe_terms){&trainer->options, state->batch_size, state->ranks,
-                                                 trainer->card.test.max_detections},
-                               &trainer->events, &trainer->recipe, error));
-    if (trainer->recipe.failed)
-        return cp_fail_memory(error, "the recipe");
-    CP_TRY(cd_config_parse(trainer->recipe.data, "the recipe", config, error));
-    config->average_momentum = 0; /* the same, unless the run is made longer */
-    return CP_OK;
+    cd_run_record *record = &trainer->record;
+    CP_TRY(cd_hash_labels(trainer->dataset, &record->labels, error));
+    if (trainer->val_dataset)
+        CP_TRY(cd_hash_labels(trainer->val_dataset, &record->val_labels, error));
+    if (trainer->saved_tree)
+        CP_TRY(cd_require_same_labels(record, &trainer->saved, trainer->start.path, error));
+    return cd_require_one_run(record, &trainer->team, error);
 }
 
 /* The windowed loss teaches nothing about what lies far from an object, so its masks must be cropped. */
@@ -234,11 +235,7 @@ static cp_status read_test_settings(cd_trainer *trainer, cp_error *error)
 static cp_status build_network(cd_trainer *trainer, cp_error *error)
 {
     int stride = trainer->config.mask_stride;
-    bool theirs = trainer->start_card.fine_masks, fine = stride ? stride == 4 : theirs;
-    if (trainer->resuming && fine != theirs)
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "%s: the run had a mask_stride of %d; keep to that, or start anew with --load-from",
-                       trainer->start.path, theirs ? 4 : 8);
+    bool fine = stride ? stride == 4 : trainer->start_card.fine_masks;
     trainer->graph.fine_masks = trainer->card.fine_masks = fine;
     return cd_build_rtmdet(&trainer->graph, trainer->card.model, trainer->card.class_count, error);
 }
@@ -257,10 +254,8 @@ static void choose_tile_size(cd_trainer *trainer)
 
 static cp_status open_self_check(cd_trainer *trainer, cp_error *error)
 {
-    trainer->sample = (cd_sample_tiles){.dataset = trainer->dataset,
-                                        .class_of_label = trainer->class_of_label,
-                                        .card = &trainer->card,
-                                        .team = &trainer->team};
+    trainer->sample =
+        (cd_sample_tiles){.dataset = trainer->dataset, .card = &trainer->card, .team = &trainer->team};
     CP_TRY(cd_sample_tiles_open(&trainer->sample, trainer->config.name, error));
     return cd_calibration_open(&trainer->calibration, &trainer->graph, error);
 }
@@ -277,7 +272,7 @@ static cp_status open_validator(cd_trainer *trainer, cp_error *error)
                                        &trainer->events,         &trainer->team, options->exact,
                                        .strict = options->strict};
     CP_TRY(cd_detector_open(&trainer->validator, card->test_pipeline.data, trainer->config.name, error));
-    return cd_detector_require_classes(&trainer->validator, error);
+    return cd_fit_truth_to_classes(&trainer->validator, &trainer->truth, error);
 }
 
 static cp_status measure_batches(cd_trainer *trainer, cp_error *error)
@@ -304,6 +299,8 @@ static cp_status take_largest_batch(cd_trainer *trainer, cp_error *error)
     trainer->state.batch_size = CP_MAX(-cd_team_largest(&trainer->team, -batch), 1);
     if (batch)
         cd_note(&trainer->events, "the largest batch that fits is %d", trainer->state.batch_size);
+    CP_TRY(cd_take_recipe(trainer, true, error));
+    settle_sampling(&trainer->options, &trainer->config.data);
     CP_TRY(cd_open_loaders(trainer, 0, error));
     return measure_batches(trainer, error);
 }
@@ -323,26 +320,32 @@ static size_t room_for_cache(const cd_trainer *trainer)
 static cp_status prepare(cd_trainer *trainer, cp_error *error)
 {
     cd_train_options *options = &trainer->options;
+    size_t program_bytes = cd_program_bytes();
     CP_TRY(check_options(options, error));
     cd_events_init(&trainer->events, options->on_event, options->user);
     CP_TRY(join_team(trainer, error));
-    CP_TRY(cd_config_read(options->config, &trainer->config, error));
+    CP_TRY(cd_find_resume_file(trainer, error));
+    if (!options->annotations)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "training needs annotations, unless it resumes a run that names them");
+    trainer->record.options = *options;
+    CP_TRY(take_device(trainer, error));
+    CP_TRY(cd_read_run_config(trainer, error));
     CP_TRY(settle_model(trainer, error));
-    CP_TRY(cd_open_dataset(&trainer->events, options->annotations, options->images, options->threads,
-                           options->strict, CP_READING_OF(options), &trainer->dataset, error));
+    CP_TRY(cd_open_training_set(trainer, error));
     CP_TRY(cd_settle_classes(trainer, error));
-    CP_TRY(settle_batch(trainer, error));
     CP_TRY(open_validation(trainer, error));
-    if (!options->config)
-        CP_TRY(take_recipe(trainer, error));
+    CP_TRY(compare_records(trainer, error));
+    CP_TRY(settle_batch(trainer, error));
+    CP_TRY(cd_take_recipe(trainer, !options->largest_batch, error));
     settle_sampling(options, &trainer->config.data);
     CP_TRY(read_test_settings(trainer, error));
     CP_TRY(cd_open_pipelines(trainer, error));
     CP_TRY(review_pipelines(trainer, error));
     CP_TRY(build_network(trainer, error));
-    trainer->plan.process_bytes = cp_size_align(cp_resident_bytes(), 4 * CP_MIB);
-    trainer->host_room =
-        cd_host_room(options->memory_budget, trainer->plan.process_bytes, trainer->team.local_size);
+    trainer->plan.process_bytes = program_bytes + cd_dataset_bytes(trainer->dataset) +
+                                  cd_dataset_bytes(trainer->val_dataset) + cd_truth_bytes(&trainer->truth);
+    trainer->host_room = cd_host_room(options->memory_budget, trainer->team.local_size);
 
     CP_TRY(cd_open_loaders(trainer, 0, error));
     note_filters(trainer);
@@ -421,6 +424,9 @@ void cd_trainer_close(cd_trainer *trainer)
     cd_card_free(&trainer->start_card);
     cd_card_free(&trainer->card);
     cJSON_Delete(trainer->config.tree);
+    cJSON_Delete(trainer->given.tree);
+    cJSON_Delete(trainer->listed_classes);
+    cJSON_Delete(trainer->saved_tree);
     cd_restore_affinity(&trainer->affinity);
     free(trainer);
 }

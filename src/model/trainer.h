@@ -3,10 +3,12 @@
 #define CD_MODEL_TRAINER_H
 
 #include "model/calibration.h"
+#include "model/checkpoint.h"
 #include "model/detector.h"
 #include "model/glimpse.h"
 #include "model/ladder.h"
 #include "model/placement.h"
+#include "model/run_record.h"
 #include "model/self_check.h"
 #include "model/threads.h"
 
@@ -16,13 +18,15 @@ enum { CD_STAGES = 2 };
 #define CD_SCORE_LOG "val.jsonl"
 #define CD_MEMORY_LOG "memory.jsonl"
 #define CD_RECIPE_FILE "recipe.json"
+#define CD_RESUME_FILE "resume.safetensors"
 #define CD_LAST_FILE "last.safetensors"
 #define CD_BEST_FILE "best.safetensors"
 #define CD_REPORT_FILE "report.html"
 
 /* What a resumed run takes over. */
 typedef struct {
-    int64_t step, steps, stage1_steps;
+    int64_t step, steps;
+    int64_t stage1_steps; /* CD_NONE until it is settled, if an older resume file does not have it */
     double rate, best_score;
     int batch_size, ranks; /* of each rank */
     uint64_t seed;
@@ -46,8 +50,13 @@ typedef struct {
 struct cd_trainer {
     cd_train_options options;
     cd_events events;
-    cd_config config;
-    cp_buffer recipe; /* the config's text, if we chose it */
+    cd_config given;       /* as --config has it */
+    cd_config config;      /* in effect */
+    cp_buffer recipe;      /* its text, if we chose it or a part of it */
+    cJSON *listed_classes; /* of the class file */
+    cd_run_record record;
+    int usual_batch_size; /* 0 unless the batch is as large as fits */
+    bool warned_of_unmatched;
     cd_card card;
     cd_run_state state;
     cd_pace pace;
@@ -59,6 +68,8 @@ struct cd_trainer {
     cd_card start_card;
     bool resuming;
     cp_path resume_path;
+    cJSON *saved_tree; /* NULL unless the resume file has a record */
+    cd_run_record saved;
 
     cp_dataset *dataset;
     int *class_of_label;
@@ -92,6 +103,7 @@ struct cd_trainer {
 };
 
 /* trainer_data.c: the classes, the pipelines and their loaders, and the checks on them. */
+cp_status cd_open_training_set(cd_trainer *trainer, cp_error *error);
 cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error);
 cp_status cd_open_pipelines(cd_trainer *trainer, cp_error *error);
 cp_status cd_open_loaders(cd_trainer *trainer, size_t cache_bytes, cp_error *error); /* anew each time */
@@ -132,14 +144,23 @@ bool cd_freezes_norms(const cd_trainer *trainer);
 void cd_pin_current_loader(cd_trainer *trainer);
 void cd_report_counts(cd_trainer *trainer, const cp_loader *loader);
 
-/* work_dir.c */
+/* run_config.c. The recipe is taken only where it is needed, and again once the largest batch is known. */
+cp_status cd_read_run_config(cd_trainer *trainer, cp_error *error);
+cp_status cd_take_recipe(cd_trainer *trainer, bool announce, cp_error *error);
+uint64_t cd_hash_config(const cJSON *tree, bool *failed);
+
+/* resume.c. Finding the file also fills in the options that it was saved with. */
 cp_status cd_find_resume_file(cd_trainer *trainer, cp_error *error);
-bool cd_resumes_without_config(const cd_trainer *trainer); /* such a run began on the plain pipeline */
+cp_status cd_restore(cd_trainer *trainer, cp_error *error);
+cp_status cd_save_resume_file(cd_trainer *trainer, cp_error *error);
+
+/* work_dir.c. Saving sections frees their metadata. */
+cp_path cd_work_path(const cd_trainer *trainer, const char *name);
 cp_status cd_work_dir_open(cd_trainer *trainer, cp_error *error);
 void cd_work_dir_close(cd_trainer *trainer);
-cp_status cd_restore(cd_trainer *trainer, cp_error *error);
+cp_status cd_save_sections(cd_trainer *trainer, const char *name, const cd_section *sections, size_t count,
+                           cp_buffer *metadata, cp_error *error);
 cp_status cd_save_weights(cd_trainer *trainer, const char *name, cp_error *error);
-cp_status cd_save_resume_file(cd_trainer *trainer, cp_error *error);
 cp_status cd_save_numbered(cd_trainer *trainer, cp_error *error);
 cp_status cd_log_step(cd_trainer *trainer, const cd_step *step, cp_error *error);
 cp_status cd_log_scores(cd_trainer *trainer, const cd_scores *scores, cp_error *error);

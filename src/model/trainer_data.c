@@ -8,18 +8,34 @@
 
 /* ---- Classes ---- */
 
-static cp_status add_listed_class(cd_trainer *trainer, const cJSON *listed, cp_error *error)
+/* NULL if all the categories are trained on. */
+static const cJSON *chosen_classes(const cd_trainer *trainer)
 {
-    const char *name = cJSON_GetStringValue(listed);
-    if (!name || cd_card_find_class(&trainer->card, name) != CD_NONE)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "%s: classes must be a list of different names",
-                       trainer->config.name);
-    for (size_t label = 0; label < cp_dataset_class_count(trainer->dataset); label++)
-        if (strcmp(cp_dataset_class_name(trainer->dataset, label), name) == 0)
-            return cd_card_add_label(&trainer->card, trainer->dataset, label, error);
-    return cp_fail(error, CP_ERROR_DATA,
-                   "%s: class \"%s\" is not a category of %s; correct it, or leave out classes",
-                   trainer->config.name, name, trainer->dataset->path.text);
+    return trainer->record.classes ? trainer->record.classes : trainer->config.classes;
+}
+
+/* With a list of classes, its labels follow the list, and other categories are left out with a warning. */
+cp_status cd_open_training_set(cd_trainer *trainer, cp_error *error)
+{
+    const cd_train_options *options = &trainer->options;
+    const cJSON *list = chosen_classes(trainer);
+    const char **names = cp_alloc((size_t)cJSON_GetArraySize(list) + 1, sizeof *names), **next = names;
+    if (!names)
+        return cp_fail_memory(error, "the classes");
+    for (const cJSON *name = list ? list->child : NULL; name; name = name->next)
+        *next++ = cJSON_GetStringValue(name);
+    cp_dataset_request request = {.images = options->images,
+                                  .threads = options->threads,
+                                  .classes = list && !options->class_file ? names : NULL,
+                                  .class_file = options->class_file,
+                                  .reading = CP_READING_OF(options)};
+    cp_status status = cd_open_dataset(&trainer->events, options->annotations, request, options->strict,
+                                       &trainer->dataset, error);
+    free(names);
+    CP_TRY(status);
+    /* A run checks its own classes. The loader's state leaves them out, as that of every resume file does. */
+    trainer->dataset->classes_listed = false;
+    return CP_OK;
 }
 
 cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error)
@@ -33,24 +49,13 @@ cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error)
                        dataset->crowd_count ? "--crowds-as-instances reads its crowds as instances"
                                             : "see what `cocoprep check` says");
     card->named = true;
-    for (const cJSON *listed = config->classes ? config->classes->child : NULL; listed; listed = listed->next)
-        CP_TRY(add_listed_class(trainer, listed, error));
+    card->chosen_classes = chosen_classes(trainer) != NULL;
     if (!(trainer->class_of_label = cp_alloc(labels, sizeof(int))))
         return cp_fail_memory(error, "the classes");
     for (size_t label = 0; label < labels; label++) {
-        if (!config->classes)
-            CP_TRY(cd_card_add_label(card, dataset, label, error));
-        trainer->class_of_label[label] =
-            config->classes ? cd_card_find_class(card, cp_dataset_class_name(dataset, label)) : (int)label;
+        CP_TRY(cd_card_add_label(card, dataset, label, error));
+        trainer->class_of_label[label] = (int)label;
     }
-    for (const cp_annotation *a = dataset->annotations; a < dataset->annotations + dataset->annotation_count;
-         a++)
-        if (a->usable && !a->crowd && trainer->class_of_label[a->label] == CD_NONE)
-            return cp_fail(
-                error, CP_ERROR_DATA,
-                "%s: annotation %s is a \"%s\", which is not among the classes of %s; add it there",
-                dataset->path.text, cp_dataset_text(dataset, a->id), cp_dataset_class_name(dataset, a->label),
-                config->name);
     if (config->class_count && config->class_count != card->class_count)
         return cp_fail(
             error, CP_ERROR_DATA,

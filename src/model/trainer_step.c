@@ -6,7 +6,7 @@
 
 /* PyTorch's loss scaling starts at the same value, and tries twice the scale after as many steps. */
 enum { FIRST_LOSS_SCALE = 65536, STEPS_BEFORE_DOUBLING = 2000 };
-enum { STEPS_BEFORE_FREEZING = 100 };
+enum { STEPS_BEFORE_FREEZING = 100, STEPS_BEFORE_WATCHING = 200 };
 
 /* As in MMDetection, the average follows closely at first, and it starts as the first step's weights. */
 static float average_momentum(const cd_trainer *trainer, int64_t step)
@@ -159,6 +159,15 @@ static cp_status take_batch(cd_trainer *trainer, cp_loader *loader, const cp_bat
     return status;
 }
 
+/* Not in the first steps of a longer run, whose boxes are still too poor to win priors. */
+static void watch_unmatched(cd_trainer *trainer)
+{
+    const cd_run_state *state = &trainer->state;
+    bool settled = state->step >= CP_MIN(STEPS_BEFORE_WATCHING, state->steps);
+    if (settled && !trainer->warned_of_unmatched && !trainer->team.rank)
+        trainer->warned_of_unmatched = cd_warn_of_unmatched(&state->recent, &trainer->events);
+}
+
 cp_status cd_take_step(cd_trainer *trainer, cp_error *error)
 {
     double start = cp_seconds();
@@ -177,13 +186,16 @@ cp_status cd_take_step(cd_trainer *trainer, cp_error *error)
         CP_TRY(take_batch(trainer, loader, &batch, error));
     cd_step report;
     cp_status status = train_on(trainer, batch, &report, error);
+    double instances = batch->instance_count;
     cp_loader_release(loader, batch);
     CP_TRY(status);
+    cd_team_sum(&trainer->team, &instances, 1);
     trainer->state.step++;
-    cd_add_recent_losses(&trainer->state.recent, &report);
+    cd_add_recent_losses(&trainer->state.recent, &report, (int)instances);
     report.seconds = cp_seconds() - start;
     cd_keep_pace(trainer, report.seconds);
     report.steps = trainer->state.steps;
+    watch_unmatched(trainer);
     CP_TRY(cd_log_step(trainer, &report, error));
     CP_TRY(cd_log_memory(trainer, false, error));
     cd_emit(&trainer->events, (cd_event){CD_EVENT_STEP, .step = &report});

@@ -117,7 +117,7 @@ class Cocodet(ToolTest):
     def test_the_checks_before_the_first_step(self):
         for flags, config, expected in [
             ((), {"num_classes": 2}, "num_classes is 2"),
-            ((), {"classes": ["berry", "grain"]}, "is not among the classes"),
+            ((), {"classes": ["berry", "grian"]}, 'did you mean "grain"'),
             ((), {"train_cfg": {"assigner": {"type": "MaxIoUAssigner"}}}, "use DynamicSoftLabelAssigner"),
             ((), {"schedul": {}}, 'did you mean "schedule"'),
             ((), {"optimizer": {"type": "Adam"}}, "AdamW or SGD"),
@@ -231,7 +231,7 @@ class Cocodet(ToolTest):
             found = self.report(*words, tool="cocodet")
             self.assertLessEqual(found["peak_rss_bytes"], found["planned_bytes"])
             plans.append(self.report("plan", *words[1:6], *words[8:], tool="cocodet"))
-            self.assertAlmostEqual(plans[-1]["planned_bytes"], found["planned_bytes"], delta=4 << 20)
+            self.assertEqual(plans[-1]["planned_bytes"], found["planned_bytes"])
         for part in ("activation_bytes", "workspace_bytes"):
             self.assertEqual(plans[0][part], plans[1][part])
 
@@ -298,7 +298,7 @@ class Cocodet(ToolTest):
         header = read_weights(self.dir / "run" / "last.safetensors")[0]
         self.assertEqual(header["__metadata__"]["cocodet_version"], "2")
         self.cocodet("eval", "run/last.safetensors", self.val)
-        self.assertIn("had a mask_stride of 4", self.train("--resume", mask_stride=8, status=1).stderr)
+        self.assertIn("is not the config that", self.train("--resume", mask_stride=8, status=1).stderr)
 
     @unless_for_threads
     def test_prediction_follows_the_scale_of_a_mosaic_and_of_a_2x_pipeline(self):

@@ -172,13 +172,9 @@ class Training(FaultTest):
             if files_of(self.out) == saved:
                 return
             self.assertIn("resuming after step", self.succeed(*words).stderr)
-            if kind != "memory":
-                self.assert_files(self.expected)
-            # A run saves its steps even when their validation fails, and does not repeat that.
-            for name in ("last.safetensors", "log.jsonl"):
-                self.assertTrue(files_of(self.out)[name] == self.expected[name])
+            self.assert_files(self.expected)
 
-        self.trials({"memory": 1, "kill": 1, "disk": 1}, words, check)
+        self.trials({"memory": 12, "kill": 12, "disk": 12}, words, check)
 
     @without_sanitizers
     def test_a_new_run_never_destroys_the_old_one(self):
@@ -190,7 +186,7 @@ class Training(FaultTest):
             self.succeed(*words)
             self.assertTrue(old <= set(files_of(self.out).values()))
 
-        self.trials({"kill": 1}, words, check)
+        self.trials({"kill": 12}, words, check)
 
     def test_a_deleted_image_is_replaced_and_a_deleted_folder_ends_the_run_saved(self):
         images = self.set.parent / "images"

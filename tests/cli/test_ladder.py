@@ -1,8 +1,10 @@
 """Training within a budget."""
 
 import json
+import os
 import random
 import resource
+import subprocess
 
 from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_log, unless_for_threads, without_sanitizers
 
@@ -26,8 +28,7 @@ class Ladder(ToolTest):
         return json.loads(done.stdout), done.stderr
 
     def budgets(self, *flags):
-        """With room for one step of rounding in the size of the process."""
-        return {rung["name"]: rung["planned_bytes"] + 4 * MIB for rung in self.plan(*flags)["rungs"]}
+        return {rung["name"]: rung["planned_bytes"] for rung in self.plan(*flags)["rungs"]}
 
     @without_sanitizers
     def test_recomputing_changes_no_bit(self):
@@ -73,6 +74,26 @@ class Ladder(ToolTest):
             self.assertIn("switching", said)
             self.assertTrue(report["peak_rss_bytes"] <= report["planned_bytes"] <= budget, report)
 
+    def test_the_same_command_always_has_the_same_plan(self):
+        self.prepare(128, 2)
+        plans = [self.plan() for _ in range(3)]
+        # A large environment adds to what is resident, and another spelling to the paths' length.
+        self.words = (self.set.relative_to(self.dir), *self.words[1:])
+        padding = {f"PADDING_{i}": "x" * 100000 for i in range(15)}
+        plans.append(self.report("plan", *self.words, tool="cocodet", env=os.environ | padding))
+        self.assertEqual(len({plan["process_bytes"] for plan in plans}), 1)
+
+    @unless_for_threads
+    def test_the_largest_batch_keeps_the_work_of_the_usual_one(self):
+        self.prepare(64, "auto", images=40)
+        recipe = (self.set, "--model", "nano", "--batch-size", "auto")
+        self.assertIn("a schedule of 250 steps", self.call("plan", *recipe, tool="cocodet").stderr)
+        words = self.command("train", *self.words, "--work-dir", self.dir / "run", tool="cocodet")
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+            announcement = next(line for line in process.stderr if "an epoch" in line)
+            process.kill()
+        self.assertIn("250 steps (1 an epoch) of 40 images", announcement)
+
     @without_sanitizers
     def test_the_largest_batch_fits_and_the_next_does_not(self):
         self.prepare(320, 2, images=24)
@@ -101,6 +122,6 @@ class Ladder(ToolTest):
         self.prepare(192, 2)
         least = min(self.budgets().values())
         said = self.train("run", "--memory-budget", "20M", status=1)[1]
-        self.assertAlmostEqual(float(said.split("the plan needs ")[1].split()[0]), least / MIB - 4, delta=5)
+        self.assertAlmostEqual(float(said.split("the plan needs ")[1].split()[0]), least / MIB, delta=0.5)
         self.assertFalse((self.dir / "run").exists())
         self.train("run", "--steps", 1, "--memory-budget", least)

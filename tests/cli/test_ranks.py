@@ -46,6 +46,37 @@ class Ranks(ToolTest):
             self.train("two", *flags, "--batch-size", batch, ranks=2)
             self.assert_same_steps(self.log("two"), self.log("one"), 5e-3)
 
+    def launch(self, first, second, *flags, status):
+        """Two programs under one mpirun."""
+        own = [
+            self.command(*self.words, "--steps", 1, *flags, *each, tool="cocodet") for each in (first, second)
+        ]
+        done = subprocess.run(
+            [*mpirun(1), *own[0], ":", "-n", "1", *mpirun(1)[-2:], *own[1]],
+            cwd=self.dir,
+            capture_output=True,
+            text=True,
+        )
+        self.assertEqual(done.returncode, status, done.stderr)
+        return done.stderr
+
+    def test_different_runs_are_refused_unless_each_runs_alone(self):
+        one, two = ("--work-dir", "one"), ("--work-dir", "two")
+        other = self.write_json("other.json", {"pipeline": []})
+        for second, what in [
+            (two, "--work-dir"),
+            ((*one, "--seed", 1), "--seed"),
+            ((*one, "--config", other), "--config"),
+            ((*one, "--val", self.set), "--val"),
+        ]:
+            with self.subTest(what):
+                self.assertRegex(self.launch(one, second, status=1), f"differ in {what},.*--no-distributed")
+                self.assertFalse((self.dir / "one").exists())
+        self.launch(one, (*two, "--seed", 1), "--no-distributed", status=0)
+        self.train("alone", "--steps", 1, "--seed", 1)
+        self.assertEqual(self.log("two"), self.log("alone"))
+        self.assertNotEqual(self.log("one"), self.log("two"))
+
     def test_shared_validation_scores_the_weights_that_rank_0_writes(self):
         """Three ranks, so that the last round is not full."""
         val = self.synth(5, 8, "96x64", "other")

@@ -6,7 +6,7 @@ import shutil
 from html.parser import HTMLParser
 
 from cli.test_cocodet import CROP, read_weights, write_weights
-from harness import ROOT, TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, unless_for_threads
+from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, unless_for_threads
 
 
 class Page(HTMLParser):
@@ -105,20 +105,30 @@ class Recipe(ToolTest):
         self.assertNotIn("warning", self.train("--steps", 4, "--resume").stderr)
         self.assertEqual(self.log(), self.log("whole"))
 
-    def test_runs_from_before_recipes_resume_on_their_pipelines(self):
-        mosaics = (
-            (ROOT / "configs" / "rtmdet-ins.json").read_text().replace("1280", "128").replace("640", "64")
-        )
-        stages = json.loads(mosaics)
-        stages = {"pipeline": stages["pipeline"], "stage2": {"pipeline": stages["stage2"]["pipeline"]}}
-        # The first release wrote that hash for a run without a config.
-        for config, metadata in (({}, {"config_hash": "12638153115695167455"}), (stages, {})):
-            flags = ("--lr", 0, "--batch-size", 2, "--config", self.write_json("old.json", config), "--steps")
-            self.train(*flags, 4, folder="whole")
-            self.train(*flags, 2)
-            self.rewrite_resume_file(**metadata)
-            self.train("--steps", 4, "--resume")
-            self.assertEqual(self.log()[2:], self.log("whole")[2:])
+    def test_the_recipe_fills_in_a_config_that_has_no_pipeline(self):
+        names = [category["name"] for category in read_json(self.set)["categories"]]
+        self.train("--steps", 3, folder="alone")
+        self.train("--steps", 3, "--config", self.write_json("c.json", {"classes": names}))
+        self.assertEqual(self.log(), self.log("alone"))
+
+        own = {
+            "optimizer": {"type": "SGD"},
+            "schedule": {"epochs": 2, "warmup": 0},
+            "test": {"tile_size": 128},
+        }
+        self.train("--config", self.write_json("c.json", own), folder="mixed")
+        recipe = read_json(self.dir / "mixed" / "recipe.json")
+        self.assertEqual(recipe["pipeline"], read_json(self.dir / "alone" / "recipe.json")["pipeline"])
+        self.assertEqual((recipe["schedule"]["freeze_norms_from"], recipe["test"]["tile_size"]), (0.6, 128))
+        self.assertEqual((len(self.log("mixed")), self.log("mixed")[0]["lr"]), (2, 0.01))
+        self.train("--config", "mixed/recipe.json", folder="again")
+        self.assertEqual(self.log("again"), self.log("mixed"))
+        self.train("--resume", "--config", "c.json", "--steps", 3, folder="mixed")
+
+    def test_a_run_too_short_for_its_second_stage_still_uses_its_first(self):
+        config = self.write_json("c.json", {"pipeline": CROP, "stage2": {"pipeline": [], "epochs": 20}})
+        said = self.train("--config", config, "--steps", 4).stderr
+        self.assertRegex(said, "(?s)too short for the epochs of stage2.*step 4: switching")
 
     def test_a_timed_run_ends_by_its_time_or_its_steps_and_counts_time_across_resumes(self):
         self.train("--minutes", 0.001)

@@ -37,14 +37,10 @@ class Ladder(StandInTest):
         self.assert_same_steps(self.log(), self.cpu_log_on(name), 1e-3)
 
     def cpu_log_on(self, name):
-        """Each run measures its process in steps of 4 MiB, and these small rungs lie closer than that."""
         planned = next(r["planned_bytes"] for r in self.plan("--device", "cpu")["rungs"] if r["name"] == name)
-        for attempt, shift in enumerate((0, 4, -4) * 3):
-            flags = ("--device", "cpu", "--lr", 0, "--memory-budget", planned + (shift << 20))
-            done = self.train(*flags, folder=f"cpu{attempt}", steps=2, status=(0, 1))
-            if done.returncode == 0 and name in done.stderr:
-                return self.log(f"cpu{attempt}")
-        return self.fail(f"no budget near the plan's led to {name}: {done.stderr}")
+        flags = ("--device", "cpu", "--lr", 0, "--memory-budget", planned)
+        self.assertIn(name, self.train(*flags, folder="cpu", steps=2).stderr)
+        return self.log("cpu")
 
     @needs_mpi
     def test_two_ranks_take_the_step_of_one_process(self):

@@ -20,6 +20,7 @@ const cli_flag train_flags[] = {
      .help = "rtmdet-ins-nano, -tiny, -s, -m, -l or -x (default: that of the weights loaded, or -tiny)"},
     {"--val", FLAG_TEXT, "ANN", .help = "a COCO file to validate on"},
     {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: beside it, or else in --images)"},
+    CLASSES_FLAG,
     {"--batch-size", FLAG_INT, "N|auto",
      "images in a step, for each rank; auto takes the most that fit (default: 4)", .min = 1, .max = 65536},
     {"--epochs", FLAG_INT, "N", "the length of the run (default: from the data)", .min = 1},
@@ -27,7 +28,8 @@ const cli_flag train_flags[] = {
     {"--minutes", FLAG_NUMBER, "N", "or in time: the schedule is fitted to end by then", .min = 0.001,
      .max = 1e7},
     {"--lr", FLAG_NUMBER, "RATE",
-     "the learning rate (default: 0.001, or 0.002 with a config, scaled to the batch)", .max = 1e38},
+     "the learning rate (default: 0.001, or 0.002 with a pipeline of your own, scaled to the batch)",
+     .max = 1e38},
     {"--load-from", FLAG_TEXT, "WEIGHTS", .help = "start from a model, with any classes, or from a backbone"},
     {"--max-masks", FLAG_INT, "N", "the most positives in a batch's mask loss (default: all)", .min = 1},
     {0},
@@ -153,7 +155,8 @@ cd_train_options train_options_of(display *shown)
                               .crowds_as_instances = reading.crowds_as_instances,
                               .bit_depth = reading.bit_depth,
                               .wrong_size = reading.wrong_size,
-                              .minutes = cli_number(call, "--minutes")};
+                              .minutes = cli_number(call, "--minutes"),
+                              .class_file = cli_text(call, "--classes")};
 }
 
 cd_predict_options predict_options_of(display *shown)

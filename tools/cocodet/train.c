@@ -16,7 +16,9 @@ static cp_status run(cli_call *call, cp_error *error)
 {
     display shown = {.call = call};
     cd_train_options options = train_options_of(&shown);
-    options.distributed = true;
+    if (!options.annotations && !options.resume)
+        return cli_wrong_call(call, error, "missing ANN");
+    options.distributed = !cli_given(call, "--no-distributed");
     cd_trainer *trainer;
     CP_TRY(cd_trainer_open(&options, &trainer, error));
     call->silent = trainer->team.rank != 0;
@@ -39,17 +41,21 @@ static cp_status run(cli_call *call, cp_error *error)
 
 const cli_command train_command = {
     .name = "train",
-    .operands = "ANN",
+    .operands = "[ANN]",
     .summary = "Train a model",
     .details =
         "The work folder gets last.safetensors, log.jsonl, report.html and, with --val, best.safetensors. "
-        "Without --config, a recipe is chosen from the data and saved there as recipe.json. Ctrl-C "
+        "Without a pipeline in --config, a recipe is chosen from the data and saved there as recipe.json. "
+        "Ctrl-C "
         "saves and stops. Under mpirun or srun, the processes share each step.",
     .example = "data/train.json --val data/val.json --work-dir run",
-    .flags = {(const cli_flag[]){
-                  {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},
-                  {"--resume", FLAG_SWITCH, .help = "go on from its last checkpoint, if it has one"},
-                  {0}},
-              train_flags, device_flags, loader_flags, dataset_flags},
+    .flags =
+        {(const cli_flag[]){
+             {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},
+             {"--resume", FLAG_SWITCH,
+              .help = "go on from its last checkpoint, if it has one, with the data and options saved there"},
+             {"--no-distributed", FLAG_SWITCH, .help = "run alone, even under mpirun or srun"},
+             {0}},
+         train_flags, device_flags, loader_flags, dataset_flags},
     .run = run,
 };

@@ -1,10 +1,12 @@
 /* From the head to detections: the best candidates of each level, then NMS within each class. */
 #include "model/cpu/kernels.h"
+#include "model/cpu/nms.h"
 
 typedef struct {
     cd_mask_inputs mask_inputs; /* `detect` fills these for the calls to `mask` that follow it */
     cp_keyed *order;
     cd_found *pool;
+    cd_nms_work nms;
     cd_logit_grid grid;
     cd_run *runs; /* of one column */
 } detect_work;
@@ -17,6 +19,7 @@ static size_t take(detect_work *work, void *workspace, const cd_capacity *capaci
     CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * pixels);
     CP_CARVE(&carver, work->order, 2 * (size_t)capacity->candidates);
     CP_CARVE(&carver, work->pool, CD_LEVELS * (size_t)capacity->candidates);
+    cd_nms_take(&work->nms, &carver, CD_LEVELS * (size_t)capacity->candidates);
     CP_CARVE(&carver, work->grid.logits, pixels);
     CP_CARVE(&carver, work->grid.firsts, columns);
     CP_CARVE(&carver, work->grid.lasts, columns);
@@ -85,21 +88,8 @@ int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_option
 {
     detect_work work = work_for(device, head);
     cd_gather_mask_inputs(&work.mask_inputs, head, 0);
-    size_t left = gather_candidates(&work, head, options);
-    int count = 0;
-    for (; left && count < options->max_detections; count++) {
-        size_t best = 0, kept = 0;
-        for (size_t i = 1; i < left; i++)
-            best = work.pool[i].score > work.pool[best].score ? i : best;
-        found[count] = work.pool[best];
-        for (size_t i = 0; i < left; i++) {
-            cd_found other = work.pool[i];
-            if (i != best && cd_survives(&other, &found[count], options))
-                work.pool[kept++] = other;
-        }
-        left = kept;
-    }
-    return count;
+    size_t count = gather_candidates(&work, head, options);
+    return cd_nms(&work.nms, work.pool, (int)count, options, found);
 }
 
 void cd_cpu_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle)
