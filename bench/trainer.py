@@ -66,10 +66,11 @@ def ladder() -> None:
 
 
 def crowded_weights() -> Path:
-    """Briefly trained, so that scores and masks are those of a working model."""
-    folder = WORK / "crowded-run"
+    """Briefly trained, so that scores and masks are those of a working model, in MMDetection too."""
+    folder, config = WORK / "crowded-run", WORK / "whole-masks.json"
     if not (folder / "last.safetensors").exists():
-        ours("cocodet", "train", crowded_set(), "--model", "tiny", "--steps", 300, "--work-dir", folder)
+        config.write_text(json.dumps({"mask_loss": "whole"}))
+        ours("cocodet", "train", crowded_set(), "--config", config, "--steps", 300, "--work-dir", folder)
     return folder / "last.safetensors"
 
 

@@ -44,7 +44,7 @@ const cli_flag predict_flags[] = {
     {"--scale", FLAG_NUMBER, "F", "run images at this factor of their size (default: as in training)",
      .min = 0.001, .max = 1000},
     {"--tile", FLAG_INT, "N",
-     "run larger images in tiles of this side, after scaling; 0 for none (default: 1344)",
+     "run larger images in tiles of this side, after scaling; 0 for none (default: that of the weights)",
      .max = CP_MAX_SIDE},
     {"--tile-overlap", FLAG_INT, "N", "what neighbouring tiles share (default: an eighth)", .min = 1,
      .max = CP_MAX_SIDE},
