@@ -92,6 +92,15 @@ static cp_status plan_engine(const cd_trainer *trainer, const cd_rung *rung, int
     return cd_engine_plan(engine, error);
 }
 
+/* The first stage's cache is freed before the second's fills. */
+static size_t cache_bytes(const cd_trainer *trainer)
+{
+    size_t largest = 0;
+    for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++)
+        largest = CP_MAX(largest, cp_loader_plan(trainer->loaders[stage])->cache_bytes);
+    return largest;
+}
+
 /* At another batch size than their own, the loaders' buffers are scaled, with room for rounding. */
 static cd_memory_plan add_up(const cd_trainer *trainer, const cd_engine *engine, int batch)
 {
@@ -105,16 +114,14 @@ static cd_memory_plan add_up(const cd_trainer *trainer, const cd_engine *engine,
                            .runtime_bytes = engine->runtime_bytes,
                            .device_bytes = cd_engine_device_bytes(engine),
                            .device_runtime_bytes = cd_engine_device_allowance(engine)};
-    size_t cache = 0; /* the first stage's is freed before the second's fills */
     for (int stage = 0; stage < CD_STAGES && trainer->loaders[stage]; stage++) {
         const cp_memory_plan *loader = cp_loader_plan(trainer->loaders[stage]);
         size_t of_image = loader->batch_bytes / (size_t)trainer->largest.batch + 64 * CP_KIB;
         plan.loader_bytes +=
             loader->worker_bytes +
             (batch == trainer->largest.batch ? loader->batch_bytes : cp_size_mul(of_image, (size_t)batch));
-        cache = CP_MAX(cache, loader->cache_bytes);
     }
-    plan.loader_bytes += cache;
+    plan.loader_bytes += cache_bytes(trainer);
     plan.validation_bytes = trainer->val_dataset ? cd_scoring_bytes(&trainer->validator, &trainer->truth) : 0;
     plan.planned_bytes = cp_size_add(cd_engine_host_bytes(engine),
                                      plan.process_bytes + plan.loader_bytes + plan.validation_bytes);
@@ -128,9 +135,10 @@ static cp_status weigh(const cd_trainer *trainer, const cd_rung *rung, int batch
     cp_status status = plan_engine(trainer, rung, batch, &engine, error);
     if (status == CP_OK) {
         cd_memory_plan plan = add_up(trainer, &engine, batch);
-        *need = (cd_need){plan.planned_bytes, plan.device_bytes,
-                          plan.planned_bytes <= trainer->host_room &&
-                              plan.device_bytes <= cd_device_room(&trainer->first_choice)};
+        /* The cache takes only the room that is left, so it never decides what fits. */
+        bool fits_host = plan.planned_bytes - cache_bytes(trainer) <= trainer->host_room;
+        bool fits_device = plan.device_bytes <= cd_device_room(&trainer->first_choice);
+        *need = (cd_need){plan.planned_bytes, plan.device_bytes, fits_host && fits_device};
     }
     cd_engine_free(&engine);
     return status;
@@ -223,6 +231,17 @@ static void announce(cd_trainer *trainer, const char *reason)
                    trainer->first_choice.name, trainer->first_choice.name);
 }
 
+/* A budget is taken at its word, although it may be more than the job is allowed. */
+static void warn_of_excessive_budget(cd_trainer *trainer)
+{
+    size_t free_bytes = cd_host_room(0, trainer->team.local_size);
+    if (trainer->options.memory_budget && trainer->fits && trainer->plan.planned_bytes > free_bytes)
+        cd_warning(&trainer->events,
+                   "the plan needs %s, which is within the budget, but only %s is free, so the run may be "
+                   "killed; lower --memory-budget or leave it out",
+                   cp_format_size(trainer->plan.planned_bytes).text, cp_format_size(free_bytes).text);
+}
+
 cp_status cd_choose_rung(cd_trainer *trainer, cp_error *error)
 {
     int saved = saved_rung(trainer), number = saved;
@@ -235,6 +254,7 @@ cp_status cd_choose_rung(cd_trainer *trainer, cp_error *error)
     CP_TRY(take_rung(trainer, trainer->fits ? number : 0, error));
     if (trainer->ladder.taken)
         announce(trainer, number == saved ? "as when the run was saved" : "to fit the memory");
+    warn_of_excessive_budget(trainer);
     return CP_OK;
 }
 

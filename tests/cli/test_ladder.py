@@ -106,16 +106,22 @@ class Ladder(ToolTest):
         self.assertEqual(report["rung"], "recompute all")
 
     @without_sanitizers
-    def test_a_failed_allocation_goes_down_the_ladder(self):
+    def test_a_limit_on_the_address_space_leads_down_the_ladder(self):
         self.prepare(512, 4)
         room = self.plan()["planned_bytes"]
 
         def limit():
             resource.setrlimit(resource.RLIMIT_AS, (room - 20 * MIB,) * 2)
 
-        report, said = self.train("run", "--steps", 1, "--threads", 1, preexec_fn=limit)
-        self.assertIn("could not be had after all", said)
-        self.assertLess(report["planned_bytes"], room)
+        # A budget is taken at its word, so with one the limit shows only when the allocation fails.
+        for flags, reason in (
+            ((), "to fit the memory"),
+            (("--memory-budget", "8G"), "could not be had after all"),
+        ):
+            report, said = self.train("run", "--steps", 1, "--threads", 1, *flags, preexec_fn=limit)
+            self.assertIn(reason, said)
+            self.assertEqual("the run may be killed" in said, bool(flags))
+            self.assertLess(report["planned_bytes"], room)
 
     @unless_for_threads
     def test_the_least_that_a_refusal_names_is_enough(self):

@@ -49,8 +49,11 @@ class Recipe(ToolTest):
             for image in read_json(self.dir / name / "train.json")["images"]:
                 number = len(data["images"])
                 data["images"].append({"id": number, "file_name": f"{name}/images/{image['file_name']}"})
-                label = {"image_id": number, "category_id": 1, "bbox": [0, 0, *box(width)]}
-                data["annotations"] += [{**label, "id": 1000 * number + i} for i in range(count)]
+                label = {"image_id": number, "category_id": 1}
+                data["annotations"] += [
+                    {**label, "id": 1000 * number + i, "bbox": [i % 30, i // 30, *box(width)]}
+                    for i in range(count)
+                ]
         return self.call("plan", self.write_json("made.json", data), "--model", "nano", tool="cocodet").stderr
 
     def test_the_choices_follow_the_data(self):
