@@ -71,9 +71,14 @@ static cp_status inherit_options(cd_trainer *trainer, cp_error *error)
         CP_TRY(cd_read_run_record(trainer->saved_tree, path, &trainer->saved, error));
         return cd_inherit_options(&trainer->options, &trainer->saved, path, error);
     }
+    if (!trainer->options.annotations)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s is from an older cocodet, and does not name the run's data; repeat the original "
+                       "command with --resume, and with its --config if it had one",
+                       path);
     cd_note(&trainer->events,
-            "%s is from an older cocodet, and does not hold the run's flags, such as --max-masks; those "
-            "given now are saved",
+            "%s is from an older cocodet, and does not hold the run's flags, such as --max-masks, so only "
+            "those given now apply",
             path);
     if (trainer->state.best_score >= 0 && !trainer->options.val_annotations)
         cd_warning(&trainer->events,

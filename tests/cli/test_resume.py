@@ -103,6 +103,7 @@ class Resume(ToolTest):
         self.train(*self.start, "--steps", 1)
         self.make_older()
         before, words = self.files(), (self.set, "--resume", *TOOL_THREADS, "--steps")
+        self.assertIn("repeat the original command", self.train("--resume", status=1))
         self.assertIn("pass it with --config", self.train(*words, 2, status=1))
         other = self.write_json("other.json", {"pipeline": CROP})
         self.assertIn("is not the config", self.train(*words, 2, "--config", other, status=1))
