@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from cocoprep.convert import mmconfig
-from cocoprep.convert.config import import_config
-from cocoprep.convert.files import appearing
-from cocoprep.convert.weights import export_weights, import_weights
+from cocoprep.convert.config import import_config, named_files
+from cocoprep.convert.files import appearing, protect_inputs
+from cocoprep.convert.weights import export_weights, holds_no_run, import_weights, is_export
 from cocoprep.errors import ArgumentError, Error
 
 
@@ -49,15 +50,33 @@ def make_parser() -> argparse.ArgumentParser:
     commands.choices["import-weights"].add_argument(
         "--raw", action="store_true", help="the weights as they were trained, not their moving average"
     )
+    for name, purpose in [
+        (
+            "import-weights",
+            "that it was trained on (default: the one that its config names, if that is here)",
+        ),
+        ("export-weights", "that MMDetection will read (default: the categories that the weights list)"),
+    ]:
+        commands.choices[name].add_argument(
+            "--annotations",
+            type=Path,
+            metavar="ANN",
+            help=f"for the order of the classes: the COCO file {purpose}",
+        )
     return parser
 
 
 def run_import_config(source: Path, output: Path | None) -> list[str]:
-    given = mmconfig.read(source)
+    reading = mmconfig.Reading()
+    given = mmconfig.read(source, reading)
     try:
         config, left, command = import_config(given, str(output or "CONFIG.json"))
     except ArgumentError as error:
         raise ArgumentError(f"{source}: {error}") from None
+    except (TypeError, KeyError, AttributeError) as error:  # a config is a program, and can hold anything
+        raise ArgumentError(
+            f"{source}: part of it is not as MMDetection has it ({type(error).__name__}: {error}); correct it"
+        ) from None
     lines = [
         f"  {json.dumps(key)}: "
         + (
@@ -69,25 +88,33 @@ def run_import_config(source: Path, output: Path | None) -> list[str]:
     ]
     text = "{\n" + ",\n".join(lines) + "\n}\n"
     if output:
+        protect_inputs([output], [*reading.files, *named_files(given)])
         with appearing(output) as file:
             file.write(text.encode())
     else:
         sys.stdout.write(text)
-    return [*(f"not carried: {line}" for line in left), f"to train: {command}"]
+    return [*reading.notes, *(f"not carried: {line}" for line in left), f"to train: {command}"]
+
+
+def default_output(source: Path, ending: str, is_replaceable: Callable[[Path], bool]) -> Path:
+    """After a conversion one way, the default name of the way back is that of the original."""
+    output = source.with_suffix(ending)
+    if output.exists() and not is_replaceable(output):
+        raise ArgumentError(f"{output} is there already, and no conversion made it; name the result with -o")
+    return output
 
 
 def main() -> int:
     call = make_parser().parse_args()
     try:
-        output = call.output or (call.ending and call.source.with_suffix(call.ending))
-        if output and output.resolve() == call.source.resolve():
-            raise ArgumentError(f"{output} is the input; write the result elsewhere, with -o")
         if call.command == "import-config":
-            notes = run_import_config(call.source, output)
+            notes = run_import_config(call.source, call.output)
         elif call.command == "import-weights":
-            notes = import_weights(call.source, output, call.raw)
+            output = call.output or default_output(call.source, call.ending, holds_no_run)
+            notes = import_weights(call.source, output, call.raw, call.annotations)
         else:
-            notes = export_weights(call.source, output)
+            output = call.output or default_output(call.source, call.ending, is_export)
+            notes = export_weights(call.source, output, call.annotations)
     except (Error, OSError, UnicodeDecodeError) as error:
         print(f"cocoprep: error: {error}", file=sys.stderr)
         return 1

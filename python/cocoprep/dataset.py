@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from cocoprep import _native
 from cocoprep._native import StrPath
-from cocoprep.errors import DataError, DataWarning
+from cocoprep.errors import DataError, DataWarning, FileError
 
 
 def encoded(path: StrPath | None) -> bytes | None:
@@ -38,6 +38,11 @@ class Dataset:
             **reading,
         )
         if isinstance(classes, (str, os.PathLike)):
+            if not os.path.exists(classes):
+                raise FileError(
+                    f"classes is a text, which names a file of classes, and there is no {classes}; "
+                    f'correct the path, or for one class write ["{os.path.basename(classes)}"]'
+                )
             options.class_file = encoded(classes)
         elif classes is not None:
             options.classes = (ctypes.c_char_p * (len(classes) + 1))(

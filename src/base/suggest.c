@@ -37,7 +37,7 @@ void cp_suggest(cp_suggestion *suggestion, const char *known)
     const char *name = known + strspn(known, "-");
     size_t typed_length = strlen(typed), name_length = strlen(name);
     int edits = edit_distance(typed, name);
-    bool is_typo = (size_t)edits <= CP_CLAMP(typed_length / 4, 1, 3) && (size_t)edits < typed_length;
+    bool is_typo = (size_t)edits <= CP_CLAMP(typed_length / 4, 1, 2) && (size_t)edits < typed_length;
 
     /* "Flip" is nearer to "RandomFlip" than to "Pad", but "PadIfNeeded" is no slip for "Pad". */
     bool is_part = typed_length >= SHORTEST_PART && strcasestr(name, typed);

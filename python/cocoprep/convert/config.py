@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
+import math
+import os
 import shlex
+from pathlib import Path
 from typing import Any
 
-from cocoprep.convert.datasets import Described, describe, type_of
+from cocoprep.convert.categories import read_listing
+from cocoprep.convert.datasets import Described, class_names, describe, remote_backend, type_of
 from cocoprep.convert.mmconfig import dig
-from cocoprep.errors import ArgumentError
-from cocoprep.pipeline import Pipeline, to_json
+from cocoprep.convert.rates import Run, carry_rates
+from cocoprep.convert.steps import as_list, for_prediction, runnable
+from cocoprep.errors import ArgumentError, Error
+from cocoprep.pipeline import to_json
 
 WIDTHS = {0.25: "nano", 0.375: "tiny", 0.5: "s", 0.75: "m", 1.0: "l", 1.25: "x"}
 TEST_KEYS = ("score_thr", "mask_thr_binary", "max_per_img", "nms_pre")
-IDLE_STEPS = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")
+# PyTorch's, which a config relies on and ours differ from.
+OPTIMIZER_DEFAULTS = {
+    "AdamW": {"lr": 0.001, "weight_decay": 0.01},
+    "SGD": {"lr": 0.001, "weight_decay": 0, "momentum": 0},
+}
 # These only log, save or check.
 HARMLESS_HOOKS = (
     "NumClassCheckHook",
@@ -59,57 +71,85 @@ def test_pipeline(config: dict[str, Any]) -> list[Any]:
         ("data", "test"),
     ):
         if steps := dig(config, *keys, "pipeline"):
-            return [step for step in steps if type_of(step) not in IDLE_STEPS]
+            return as_list(steps)
     return []
 
 
+def without_scopes(value: Any) -> Any:
+    """MMEngine marks each part that comes from another package's config with `_scope_`."""
+    if isinstance(value, dict):
+        return {key: without_scopes(item) for key, item in value.items() if key != "_scope_"}
+    return [without_scopes(item) for item in value] if isinstance(value, list) else value
+
+
+def named_files(section: Any) -> list[Path]:
+    """The annotations, class lists and weights that a config names, at any depth."""
+    if isinstance(section, (list, tuple)):
+        return [path for item in section for path in named_files(item)]
+    if not isinstance(section, dict):
+        return []
+    names = [section.get(key) for key in ("ann_file", "classes", "load_from", "checkpoint")]
+    roots = {"", str(section.get("data_root") or "")}
+    own = [Path(root, name) for name in names if isinstance(name, str) and name for root in roots]
+    return own + named_files(list(section.values()))
+
+
+def training_dataset(config: dict[str, Any]) -> Described:
+    dataset = dig(config, "train_dataloader", "dataset") or dig(config, "data", "train")
+    if not isinstance(dataset, dict):
+        raise ArgumentError(
+            "it has neither train_dataloader.dataset nor data.train; name a config for training"
+        )
+    return describe(dataset)
+
+
 class Importer:
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], folder: Path) -> None:
+        """`folder` is where our config will lie."""
         self.given, self.version = config, 2 if "data" in config and "train_dataloader" not in config else 3
         self.made: dict[str, Any] = {"mmdet_version": self.version}
         self.left: list[str] = []
-        dataset = dig(config, "train_dataloader", "dataset") or dig(config, "data", "train")
-        if not isinstance(dataset, dict):
-            raise ArgumentError(
-                "it has neither train_dataloader.dataset nor data.train; name a config for training"
-            )
-        self.dataset: Described = describe(dataset)
+        self.dataset, self.folder = training_dataset(config), folder
 
-    def steps(self, name: str, steps: list[Any]) -> list[Any]:
-        """Those that the loader takes. A wrapper loses only the steps of its own that are refused."""
-        kept: list[Any] = []
-        for step in steps:
-            if type_of(step) in ("Albu", "OneOf"):
-                inner = self.steps(
-                    f"{name}: {type_of(step)}",
-                    [
-                        {"type": "Albu", "transforms": [s]} if type_of(s) != "OneOf" else s
-                        for s in step["transforms"]
-                    ],
-                )
-                step = {
-                    **step,
-                    "transforms": [s["transforms"][0] if type_of(s) == "Albu" else s for s in inner],
-                }
-            kept.append(step)
-            try:
-                Pipeline({"mmdet_version": self.version, "pipeline": kept})
-            except ArgumentError as error:
-                self.left.append(
-                    f"{name}: {type_of(kept.pop())} is left out: {str(error).rsplit('): ', 1)[-1]}"
-                )
-        return kept
+    def steps(self, place: str, steps: list[Any]) -> list[Any]:
+        return runnable(steps, place, self.version, self.left)
 
-    def carry_data(self) -> None:
-        dataset, normalize = self.dataset, normalize_step(self.given)
+    def rebased(self, path: str) -> str:
+        """MMDetection's paths start in the working folder, and ours at the config."""
+        return path if os.path.isabs(path) else os.path.relpath(path, self.folder.resolve())
+
+    def carry_classes(self) -> None:
+        given = self.dataset.classes
+        if isinstance(given, str) and given.endswith(".txt") and not os.path.isfile(given):
+            self.made["classes"] = self.rebased(given)
+        elif given:  # a name is repeated for Roboflow's placeholder, to which we give no label
+            self.made["classes"] = list({name.strip(): name for name in class_names(given)}.values())
+
+    def note_unread_data(self) -> None:
+        dataset, sampler = self.dataset, type_of(dig(self.given, "train_dataloader", "sampler"))
         if dataset.kind != "CocoDataset":
             self.left.append(f"dataset: {dataset.kind} is read as a plain COCO file")
-        self.made["pipeline"] = self.steps("pipeline", dataset.pipeline + normalize)
-        if steps := self.steps("val_pipeline", test_pipeline(self.given)):
+        if dataset.given.get("indices") is not None:
+            self.left.append(
+                "dataset.indices: every image of the file is trained on; `cocoprep split` makes a part"
+            )
+        if backend := next(filter(None, map(remote_backend, [dataset.given, *dataset.pipeline])), None):
+            self.left.append(f"backend_args: files are read from the disk, not from {backend}")
+        if sampler not in ("", "DefaultSampler", "InfiniteSampler"):
+            self.left.append(f"sampler: {sampler}; each epoch takes all images in a random order")
+
+    def carry_data(self) -> None:
+        dataset = self.dataset
+        self.note_unread_data()
+        self.made["pipeline"] = self.steps("pipeline", dataset.pipeline + normalize_step(self.given))
+        if steps := self.steps(
+            "val_pipeline", for_prediction(test_pipeline(self.given), "val_pipeline", self.left)
+        ):
             self.made["val_pipeline"] = steps
-        if dataset.classes:
-            self.made["classes"] = dataset.classes
+        self.carry_classes()
         self.made.update(dataset.options)
+        if "seg_prefix" in self.made:
+            self.made["seg_prefix"] = self.rebased(self.made["seg_prefix"])
         if (
             self.version == 2
             or type_of(dig(self.given, "train_dataloader", "batch_sampler")) == "AspectRatioBatchSampler"
@@ -123,15 +163,15 @@ class Importer:
     def carry_optimizer(self) -> None:
         wrapper = self.given.get("optim_wrapper") or self.given.get("optimizer_config") or {}
         given = wrapper.get("optimizer") or self.given.get("optimizer") or {}
-        if type_of(given) not in ("AdamW", "SGD"):
+        kind = type_of(given)
+        if kind not in OPTIMIZER_DEFAULTS:
             self.left.append(
-                f"optimizer: {type_of(given)} is neither AdamW nor SGD, so the default takes its place"
+                f"optimizer: {kind or 'none'} is neither AdamW nor SGD, so the default takes its place"
             )
             return
-        made = {
-            key: given[key] for key in ("type", "lr", "weight_decay", "momentum", "betas") if key in given
-        }
-        self.left += [f"optimizer.{key}" for key in given if key not in made and key != "_scope_"]
+        made: dict[str, Any] = {"type": kind, **OPTIMIZER_DEFAULTS[kind]}
+        made.update({key: given[key] for key in ("lr", "weight_decay", "momentum", "betas") if key in given})
+        self.left += [f"optimizer.{key}" for key in given if key not in made]
         made["max_norm"] = dig(wrapper, "clip_grad", "max_norm") or dig(wrapper, "grad_clip", "max_norm") or 0
         if dig(self.given, "auto_scale_lr", "enable"):
             made["base_batch_size"] = self.given["auto_scale_lr"]["base_batch_size"]
@@ -145,27 +185,16 @@ class Importer:
             self.left.append("paramwise_cfg: norms and biases never decay, and all weights share one rate")
         if type_of(wrapper) == "AmpOptimWrapper" or self.given.get("fp16"):
             self.left.append("half precision: pass --amp")
+        if (count := wrapper.get("accumulative_counts") or wrapper.get("cumulative_iters") or 1) > 1:
+            self.left.append(f"gradient accumulation: multiply the batch size by {count}; it is split to fit")
         self.made["optimizer"] = made
 
-    def carry_rates(self, schedule: dict[str, Any], length: float, by_epoch: bool) -> None:
-        given = self.given.get("param_scheduler") or self.given.get("lr_config") or []
-        for part in given if isinstance(given, list) else [given]:
-            kind, same_unit = (
-                type_of(part) or f"policy {part.get('policy')}",
-                part.get("by_epoch", True) == by_epoch,
-            )
-            rate = dig(self.made, "optimizer", "lr")
-            if kind == "LinearLR" and same_unit and not part.get("begin") and "end" in part:
-                schedule["warmup"] = min(part["end"] / length, 1)
-            elif kind == "CosineAnnealingLR" and same_unit and rate:
-                schedule["cosine_from"] = min(part.get("begin", 0) / length, 1)
-                schedule["final_lr_ratio"] = min(
-                    part.get("eta_min_ratio") or (part.get("eta_min") or 0) / rate, 1
-                )
-            else:
-                self.left.append(
-                    f"learning rate: {kind}; ours warms up over a share of the run, and ends in a cosine"
-                )
+    def steps_per_epoch(self, batch_size: int) -> int | None:
+        """Of MMDetection's, on one GPU. None without the annotation file."""
+        with contextlib.suppress(Error):
+            images = read_listing(Path(self.dataset.annotations)).image_count
+            return math.ceil(images * self.dataset.repeats / batch_size)
+        return None
 
     def carry_schedule(self) -> None:
         loop, repeats = self.given.get("train_cfg") or self.given.get("runner") or {}, self.dataset.repeats
@@ -179,7 +208,8 @@ class Importer:
             schedule["batch_size"] = size
         if epochs and (interval := loop.get("val_interval") or dig(self.given, "evaluation", "interval")):
             schedule["val_interval"] = interval * repeats
-        self.carry_rates(schedule, epochs or steps or 1, bool(epochs))
+        run = Run(epochs, None if epochs else steps, functools.cache(lambda: self.steps_per_epoch(size or 1)))
+        schedule.update(carry_rates(self.given, run, dig(self.made, "optimizer", "lr"), self.left))
         schedule["ema"] = False
         for hook in self.given.get("custom_hooks") or []:
             kind = type_of(hook)
@@ -221,7 +251,7 @@ class Importer:
 
 def import_config(config: dict[str, Any], output: str) -> tuple[dict[str, Any], list[str], str]:
     """Ours, what is left, and the command that trains with it."""
-    importer = Importer(json.loads(to_json(config, lenient=True)))
+    importer = Importer(without_scopes(json.loads(to_json(config, lenient=True))), Path(output).parent)
     importer.carry_data()
     importer.carry_optimizer()
     importer.carry_schedule()

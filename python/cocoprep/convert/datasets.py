@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from pathlib import Path
 from typing import Any
 
 from cocoprep.convert.mmconfig import dig
@@ -18,12 +19,29 @@ class Described:
     pipeline: list[Any]
     classes: Any  # names, a file of them, or None
     options: dict[str, Any]  # config keys of ours
+    given: dict[str, Any]  # the config of the dataset within all wrappers
     repeats: int = 1
 
 
 def type_of(section: Any) -> str:
     kind = dig(section, "type")
     return (kind if isinstance(kind, str) else getattr(kind, "__name__", "")).split(".")[-1]
+
+
+def class_names(classes: Any) -> list[str]:
+    """As in MMDetection, a text is a file of names, or one class if there is no such file."""
+    if not isinstance(classes, str):
+        return [str(name) for name in classes or []]
+    if not os.path.isfile(classes):
+        return [classes]
+    return [line.strip() for line in Path(classes).read_text("utf-8-sig").splitlines() if line.strip()]
+
+
+def remote_backend(section: Any) -> str | None:
+    """The storage that a dataset or a step reads from, unless that is the disk."""
+    arguments = dig(section, "backend_args") or dig(section, "file_client_args")
+    backend = dig(arguments, "backend")
+    return None if backend in ("disk", "local") else backend
 
 
 def describe_plain(dataset: dict[str, Any]) -> Described:
@@ -38,7 +56,9 @@ def describe_plain(dataset: dict[str, Any]) -> Described:
     if "img_prefix" in dataset:  # 2.x, which filters unless told not to
         options = {"filter_cfg": {"filter_empty_gt": dataset.get("filter_empty_gt", True), "min_size": 32}}
     else:
-        options = {"filter_cfg": dict(dataset["filter_cfg"])} if dataset.get("filter_cfg") else {}
+        given = dataset.get("filter_cfg") or {}
+        filters = {key: given[key] for key in ("filter_empty_gt", "min_size") if key in given}
+        options = {"filter_cfg": filters} if filters else {}
     described = Described(
         type_of(dataset),
         located(dataset["ann_file"]),
@@ -46,6 +66,7 @@ def describe_plain(dataset: dict[str, Any]) -> Described:
         list(dataset.get("pipeline") or []),
         metainfo.get("classes") or dataset.get("classes"),
         options,
+        dataset,
     )
     if maps := dig(dataset, "data_prefix", "seg") or dataset.get("seg_prefix"):
         described.options["seg_prefix"] = located(maps)
@@ -54,10 +75,13 @@ def describe_plain(dataset: dict[str, Any]) -> Described:
 
 def describe(dataset: dict[str, Any]) -> Described:
     kind = type_of(dataset)
+    if kind == "ConcatDataset" and len(dataset.get("datasets") or []) == 1:
+        return describe(dataset["datasets"][0])
     if kind not in ("RepeatDataset", "ClassBalancedDataset", "MultiImageMixDataset"):
         return describe_plain(dataset)
     described = describe(dataset["dataset"])
-    described.pipeline += dataset.get("pipeline") or []
+    skipped = dataset.get("skip_type_keys") or []
+    described.pipeline += [step for step in dataset.get("pipeline") or [] if type_of(step) not in skipped]
     described.repeats *= dataset.get("times", 1)
     if "oversample_thr" in dataset:
         described.options["oversample_thr"] = dataset["oversample_thr"]

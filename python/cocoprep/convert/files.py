@@ -6,18 +6,33 @@ import contextlib
 import json
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from cocoprep.errors import DataError
+from cocoprep.errors import ArgumentError, DataError
 
 TYPES = {
     name: np.dtype(code)
     for name, code in {"I64": "<i8", "I32": "<i4", "U8": "u1", "F32": "<f4", "F16": "<f2"}.items()
 }
+
+
+def protect_inputs(outputs: Iterable[Path], inputs: Sequence[Path | None]) -> None:
+    """By identity, so that no link or other spelling hides an input."""
+    for output in filter(Path.exists, outputs):
+        if output.is_dir():
+            raise ArgumentError(f"{output} is a folder; name a file, with -o")
+        for each in inputs:
+            if each and each.exists() and output.samefile(each):
+                raise ArgumentError(f"{output} is the input {each}; write the result elsewhere, with -o")
+
+
+def is_safetensors(start: bytes) -> bool:
+    """From a file's first nine bytes: the header's length, and its brace."""
+    return start[4:9] == b"\0\0\0\0{"
 
 
 @contextlib.contextmanager
@@ -27,6 +42,8 @@ def appearing(path: Path) -> Iterator[IO[bytes]]:
     try:
         with partial.open("wb") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -34,6 +51,10 @@ def appearing(path: Path) -> Iterator[IO[bytes]]:
 
 def read_safetensors(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     content = memoryview(path.read_bytes())
+    if not is_safetensors(bytes(content[:9])) and bytes(content[:2]) in (b"PK", b"\x80\x02"):
+        raise DataError(
+            f"{path}: it is a PyTorch checkpoint already; import-weights converts it the other way"
+        )
     try:
         (length,) = struct.unpack_from("<Q", content)
         header, data = json.loads(bytes(content[8 : 8 + length])), content[8 + length :]

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import ast
 import copy
+import dataclasses
 import importlib.util
+import os
 import re
 import types
 from pathlib import Path
 from typing import Any
 
 from cocoprep.errors import ArgumentError
+
+
+@dataclasses.dataclass
+class Reading:
+    """What reading a config has come across."""
+
+    files: list[Path] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
 
 
 class Section(dict[str, Any]):
@@ -20,7 +30,7 @@ class Section(dict[str, Any]):
         try:
             return self[name]
         except KeyError:
-            raise AttributeError(name) from None
+            raise AttributeError(f"its _base_ files do not define {name}") from None
 
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value
@@ -71,14 +81,48 @@ def read_new_style(path: Path) -> dict[str, Any]:
             }
         return [named(item) for item in value] if isinstance(value, (list, tuple)) else value
 
-    return named(Config.fromfile(path).to_dict(keep_imported=False))
+    try:
+        return named(Config.fromfile(path).to_dict(keep_imported=False))
+    except Exception as error:
+        raise ArgumentError(
+            f"{path}: MMEngine cannot read it ({type(error).__name__}: {error}); correct it"
+        ) from None
 
 
-def read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+def with_variables(text: str, path: Path) -> str:
+    """Fills in MMEngine's `{{ }}`: a variable of the bases, a part of the file's name, or `$NAME:default`."""
+    parts = {
+        "fileDirname": str(path.absolute().parent),
+        "fileBasename": path.name,
+        "fileBasenameNoExtension": path.stem,
+        "fileExtname": path.suffix,
+    }
+    text = re.sub(r"\{\{\s*(file\w+)\s*\}\}", lambda found: parts.get(found[1], found[0]), text)
+    text = re.sub(
+        r"""\{\{['"]?\s*\$(\w+)\s*:\s*(\S*?)\s*['"]?\}\}""",
+        lambda found: os.environ.get(found[1], found[2]),
+        text,
+    )
+    return re.sub(r"\{\{\s*(_base_\.[\w.]+)\s*\}\}", r"\1", text)
+
+
+def read_text(path: Path, child: Path | None) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        what = f"{child}: cannot read its _base_ {path}" if child else f"{path}: cannot read it"
+        raise ArgumentError(f"{what} ({error.strerror}); correct the path") from None
+    except UnicodeDecodeError:
+        raise ArgumentError(f"{path}: it is not UTF-8 text; name a Python config, saved as that") from None
+
+
+def read(path: Path, reading: Reading | None = None, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     """Runs the file and its bases, as MMDetection does."""
-    if path.resolve() in children:
+    reading = reading or Reading()
+    if path.resolve() in map(Path.resolve, children):
         raise ArgumentError(f"{path}: it is among its own _base_ files; remove it there")
-    text = re.sub(r"\{\{\s*(_base_\.[\w.]+)\s*\}\}", r"\1", path.read_text(encoding="utf-8-sig"))
+    reading.files.append(path)
+    text = with_variables(read_text(path, children[-1] if children else None), path)
     if "with read_base()" in text:
         return read_new_style(path)
     try:
@@ -91,7 +135,12 @@ def read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise ArgumentError(f"{path}: it is not a Python config ({error}); correct it") from None
     base: dict[str, Any] = {}
     for name in [names] if isinstance(names, str) else names:
-        base.update(read(base_path(name, path), (*children, path.resolve())))
+        base.update(read(base_path(name, path), reading, (*children, path)))
+    if "_base_.file_client_args" in text and "file_client_args" not in base:
+        reading.notes.append(
+            f"{path}: _base_.file_client_args is read as _base_.backend_args, its name since 3.0.0"
+        )
+        base["file_client_args"] = base.get("backend_args")
     tree.body = [statement for statement in tree.body if statement not in naming]
     inherited, own = as_sections(copy.deepcopy(base)), {"__file__": str(path)}
     try:
@@ -108,9 +157,12 @@ def read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
 
 
 def read_saved(text: str) -> dict[str, Any]:
-    """The config in a checkpoint. Nothing is run: all but literals and `dict(...)` is left out."""
+    """The config in a checkpoint. Nothing is run: all but literals, names and `dict(...)` is left out."""
+    config: dict[str, Any] = {}
 
     def value_of(node: ast.expr) -> Any:
+        if isinstance(node, ast.Name):
+            return config.get(node.id)
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "dict":
             return {keyword.arg: value_of(keyword.value) for keyword in node.keywords}
         if isinstance(node, (ast.List, ast.Tuple)):
@@ -121,8 +173,10 @@ def read_saved(text: str) -> dict[str, Any]:
             return None
 
     try:
-        statements = [s for s in ast.parse(text).body if isinstance(s, ast.Assign)]
-        return {getattr(s.targets[0], "id", ""): value_of(s.value) for s in statements}
+        for statement in ast.parse(text).body:
+            if isinstance(statement, ast.Assign):
+                config[getattr(statement.targets[0], "id", "")] = value_of(statement.value)
+        return config
     except (SyntaxError, ValueError, RecursionError):
         return {}
 

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from cocoprep.convert.files import is_safetensors
 from cocoprep.errors import DataError
 
 STORAGES = {
@@ -110,6 +111,8 @@ def to_array(tensor: Tensor, data: bytes) -> np.ndarray:
 def read(path: Path, wanted: tuple[str, ...]) -> dict[str, Any]:
     """The checkpoint's top level. Tensors there, and in the `wanted` members, become arrays."""
     with path.open("rb") as file:
+        if is_safetensors(file.read(9)):
+            raise DataError(f"{path}: it is safetensors already; export-weights converts it the other way")
         try:
             if zipfile.is_zipfile(file):
                 archive = zipfile.ZipFile(file)

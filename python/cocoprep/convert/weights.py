@@ -1,45 +1,38 @@
-"""RTMDet-Ins weights, between MMDetection's .pth and cocodet's safetensors."""
+"""RTMDet-Ins weights, between MMDetection's .pth and cocodet's safetensors.
+
+Each conversion returns notes for the user.
+"""
 
 from __future__ import annotations
 
-import importlib.util
+import contextlib
 import json
-import pprint
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cocoprep.convert import mmconfig, pth
-from cocoprep.convert.config import WIDTHS, normalize_step, test_pipeline, test_settings
-from cocoprep.convert.files import appearing, read_safetensors, write_safetensors
-from cocoprep.convert.mmconfig import dig
-from cocoprep.errors import ArgumentError, DataError
-from cocoprep.pipeline import Pipeline
-
-OF_WIDTH, OF_CLASSES = "backbone.stem.2.conv.weight", "bbox_head.rtm_cls.0.weight"
-STOCK_NORMALIZATION = {"mean": [103.53, 116.28, 123.675], "std": [57.375, 57.12, 58.395], "to_rgb": False}
-STOCK_TEST_PIPELINE: list[dict[str, Any]] = [
-    {"type": "Resize", "scale": [640, 640], "keep_ratio": True},
-    {"type": "Pad", "size": [640, 640], "pad_val": {"img": [114, 114, 114]}},
-]
-UNEXPORTED_STEPS = (
-    "LimitSize",
-    "ResizeToMultiple",
-    "LoadImageFromFile",
-    "LoadAnnotations",
-    "Normalize",
-    "PackDetInputs",
+from cocoprep.convert.categories import (
+    Category,
+    coco_categories,
+    labels_of_checkpoint,
+    named_among,
+    read_listing,
+    rows_for_mmdet,
 )
-OWN_TEST_KEYS = ("crop_masks", "center_masks", "tile_size", "tile_overlap")
-BASES = {
-    "nano": "tiny_8xb32",
-    "tiny": "tiny_8xb32",
-    "s": "s_8xb32",
-    "m": "m_8xb32",
-    "l": "l_8xb32",
-    "x": "x_8xb16",
-}
+from cocoprep.convert.config import WIDTHS, normalize_step, test_pipeline, test_settings
+from cocoprep.convert.datasets import describe
+from cocoprep.convert.exported_config import MARK, STOCK_NORMALIZATION, STOCK_TEST_PIPELINE, config_text
+from cocoprep.convert.files import appearing, protect_inputs, read_safetensors, write_safetensors
+from cocoprep.convert.mmconfig import dig
+from cocoprep.convert.steps import as_list, for_prediction, refusal_of
+from cocoprep.errors import ArgumentError, DataError, Error
+
+OF_WIDTH, CLASSIFIERS = "backbone.stem.2.conv.weight", "bbox_head.rtm_cls."
+OF_CLASSES = f"{CLASSIFIERS}0.weight"
+SILENT_BIAS = -30  # of a class that is never predicted
+OWN_ORDER_DATASETS = ("LVIS", "Objects365")  # whose labels do not follow the file's order
 
 
 def size_of(path: Path, tensors: dict[str, np.ndarray]) -> str:
@@ -51,20 +44,84 @@ def size_of(path: Path, tensors: dict[str, np.ndarray]) -> str:
     return WIDTHS[len(stem) / 64]
 
 
-def card_of(size: str, classes: list[str], config: dict[str, Any], notes: list[str]) -> dict[str, str]:
-    """What cocodet keeps with its own weights."""
-    steps = test_pipeline(config) or STOCK_TEST_PIPELINE
+def read_categories(annotations: Path, names: list[str]) -> list[Category]:
+    listed = read_listing(annotations).categories
+    if not named_among(listed, names):
+        raise DataError(
+            f"{annotations}: it has none of the weights' classes ({', '.join(names[:5])}); name the file "
+            "that they were trained on"
+        )
+    return listed
+
+
+# ---- Importing ----
+
+
+def training_file(config: dict[str, Any]) -> Path | None:
+    """The annotation file that the config saved in a checkpoint names, if that is here."""
     try:
-        Pipeline(steps)
-    except ArgumentError as error:
-        notes.append(f"its test pipeline is left out ({error}), and RTMDet's own takes its place")
-        steps = STOCK_TEST_PIPELINE
+        dataset = describe(dig(config, "train_dataloader", "dataset") or {})
+    except Error:
+        return None
+    path = Path(dataset.annotations)
+    return path if path.is_file() and not dataset.kind.startswith(OWN_ORDER_DATASETS) else None
+
+
+def classes_by_file(annotations: Path, names: list[str], count: int, notes: list[str]) -> list[Category]:
+    classes = labels_of_checkpoint(names, read_categories(annotations, names))
+    if len(classes) > count:  # then a placeholder that shares a class's name had no label
+        used = {each.name.strip() for each in classes if not each.unused}
+        classes = [each for each in classes if not (each.unused and each.name.strip() in used)]
+    notes.append(f"took the order and ids of its classes from {annotations}")
+    if respelled := [each.name for each in classes if each.name not in names]:
+        notes.append(
+            f'the checkpoint spells "{respelled[0]}" with other spaces; if it did in training too, '
+            "MMDetection skipped that category and numbered the later ones lower"
+        )
+    return classes
+
+
+def classes_without_file(
+    names: list[str], meta: Any, found: Path | None, count: int, notes: list[str]
+) -> list[Category]:
+    """`found` is the file that the checkpoint's config names, which may since have become another."""
+    if isinstance(ids := dig(meta, "category_ids"), list):  # an export of ours
+        return [Category(*each) for each in zip(ids, names)]
+    if found:
+        with contextlib.suppress(Error):
+            return classes_by_file(found, names, count, notes)
+    if classes := coco_categories(names):
+        return classes
+    notes.append(
+        "its classes are taken in the config's order, with ids from 1; MMDetection numbers them in the "
+        "annotation file's order, so pass --annotations with the file that it was trained on"
+    )
+    return [Category(number + 1, name) for number, name in enumerate(names)]
+
+
+def names_in(meta: Any) -> list[str]:
+    names = (
+        dig(meta, "dataset_meta", "classes") or dig(meta, "dataset_meta", "CLASSES") or dig(meta, "CLASSES")
+    )
+    return [str(name) for name in as_list(names)]
+
+
+def metadata_of(
+    size: str, classes: list[Category], config: dict[str, Any], notes: list[str]
+) -> dict[str, str]:
+    """What cocodet keeps with its own weights."""
+    given = test_pipeline(config)
+    steps = for_prediction(given, "its test pipeline", notes)
+    reason = refusal_of(steps, 3) if any(step["type"] == "Resize" for step in steps) else "it has no Resize"
+    if reason and given:
+        notes.append(f"its test pipeline is left out ({reason}), and RTMDet's own takes its place")
     normalization = (normalize_step(config) or [STOCK_NORMALIZATION])[0]
     values = {
-        "classes": classes,
-        "class_ids": [str(number + 1) for number in range(len(classes))],
+        "classes": [each.name for each in classes],
+        "class_ids": [json.dumps(each.id) for each in classes],
+        "categories": [{"id": each.id, "name": each.name} for each in classes],
         "normalization": {key: normalization[key] for key in STOCK_NORMALIZATION},
-        "test_pipeline": steps,
+        "test_pipeline": STOCK_TEST_PIPELINE if reason else steps,
         "test": {"max_per_img": 100, **test_settings(config)},
     }
     return {
@@ -74,9 +131,9 @@ def card_of(size: str, classes: list[str], config: dict[str, Any], notes: list[s
     }
 
 
-def import_weights(source: Path, output: Path, raw: bool = False) -> list[str]:
-    """Returns notes for the user."""
-    checkpoint, notes = pth.read(source, ("state_dict", "ema_state_dict")), []
+def chosen_tensors(
+    source: Path, checkpoint: dict[str, Any], raw: bool, notes: list[str]
+) -> dict[str, np.ndarray]:
     # EMAHook swaps the two as it saves, so `state_dict` has the average.
     if raw and "ema_state_dict" not in checkpoint:
         raise DataError(f"{source}: it holds one set of weights, so leave out --raw")
@@ -87,113 +144,113 @@ def import_weights(source: Path, output: Path, raw: bool = False) -> list[str]:
             else "took the moving average (EMA); --raw takes the weights as they were trained"
         )
     state = checkpoint["ema_state_dict"] if raw else checkpoint.get("state_dict", checkpoint)
-    tensors = {
+    return {
         name.removeprefix("module."): array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         for name, array in state.items()
         if isinstance(name, str) and isinstance(array, np.ndarray) and name != "steps"
     }
+
+
+def import_weights(
+    source: Path, output: Path, raw: bool = False, annotations: Path | None = None
+) -> list[str]:
+    """`annotations` is the COCO file of the training."""
+    notes: list[str] = []
+    checkpoint = pth.read(source, ("state_dict", "ema_state_dict"))
+    tensors = chosen_tensors(source, checkpoint, raw, notes)
     size, meta, metadata = size_of(source, tensors), checkpoint.get("meta"), {"format": "pt"}
-    names = (
-        dig(meta, "dataset_meta", "classes") or dig(meta, "dataset_meta", "CLASSES") or dig(meta, "CLASSES")
-    )
+    config = mmconfig.read_saved(saved) if isinstance(saved := dig(meta, "cfg"), str) else {}
+    found = training_file(config)
+    protect_inputs([output], [source, annotations, found])
     if OF_CLASSES not in tensors or "bbox_head.rtm_kernel.0.weight" not in tensors:
         notes.append("it is not a whole RTMDet-Ins, so it serves --load-from alone")
-    elif not isinstance(names, (list, tuple)) or len(names) != len(tensors[OF_CLASSES]):
-        notes.append(
-            "it does not name its classes, so they are numbered, and images are run at their own size"
-        )
     else:
-        saved = dig(meta, "cfg")
-        metadata |= card_of(
-            size,
-            [str(name) for name in names],
-            mmconfig.read_saved(saved) if isinstance(saved, str) else {},
-            notes,
-        )
+        names, count, classes = names_in(meta), len(tensors[OF_CLASSES]), []
+        if names and annotations:
+            classes = classes_by_file(annotations, names, count, notes)
+        elif names:
+            classes = classes_without_file(names, meta, found, count, notes)
+        if len(classes) == count:
+            metadata |= metadata_of(size, classes, config, notes)
+        else:
+            notes.append(
+                f"it has {count} classes and names {len(classes)}, so they are numbered, and images are "
+                "run at their own size"
+            )
     with appearing(output) as file:
         write_safetensors(file, tensors, metadata)
     return [*notes, f"wrote {output}: rtmdet-ins-{size}"]
 
 
-def as_python(value: Any) -> Any:
-    """MMDetection wants tuples where JSON has lists of numbers."""
-    if isinstance(value, dict):
-        return {key: as_python(item) for key, item in value.items()}
-    if isinstance(value, list):
-        items = [as_python(item) for item in value]
-        return tuple(items) if items and all(isinstance(item, (int, float)) for item in items) else items
-    return value
+def holds_no_run(path: Path) -> bool:
+    """Only weights that cocodet has trained record their input size."""
+    with contextlib.suppress(Error):
+        return "input_size" not in read_safetensors(path)[1]
+    return False
 
 
-def config_text(size: str, classes: list[str], metadata: dict[str, str], notes: list[str]) -> str:
-    normalization = json.loads(metadata.get("normalization", "null")) or STOCK_NORMALIZATION
-    steps = json.loads(metadata.get("test_pipeline", "null")) or STOCK_TEST_PIPELINE
-    notes += [
-        f"MMDetection has no LimitSize, so it will not shrink images over {s['max_side']} pixels"
-        for s in steps
-        if s["type"] == "LimitSize"
-    ]
-    if any(s["type"] == "ResizeToMultiple" for s in steps):
-        notes.append("MMDetection has no ResizeToMultiple, so it will pad images instead")
-    steps = [s for s in steps if s["type"] not in UNEXPORTED_STEPS]
-    if not any("Resize" in step["type"] for step in steps):  # its head needs a scale_factor
-        steps.insert(0, {"type": "Resize", "scale_factor": 1.0})
-    for step in steps:
-        if isinstance(step.get("pad_val"), (int, float)):  # a bare number would pad one channel alone
-            step["pad_val"] = {"img": [step["pad_val"]] * 3}
-        if isinstance(step.get("scale_factor"), int):
-            step["scale_factor"] = float(step["scale_factor"])
-    pack = {
-        "type": "PackDetInputs",
-        "meta_keys": ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor"),
-    }
-    pipeline = as_python(
-        [{"type": "LoadImageFromFile"}, *steps, {"type": "LoadAnnotations", "with_bbox": True}, pack]
-    )
+# ---- Exporting ----
 
-    test = json.loads(metadata.get("test", "{}"))
-    test.pop("cap_pixels", None)
-    if own := [key for key in OWN_TEST_KEYS if test.pop(key, None)]:
-        notes.append(f"MMDetection has no {', '.join(own)}, so its predictions will differ from cocodet's")
-    model: dict[str, Any] = {
-        "data_preprocessor": {
-            "mean": normalization["mean"],
-            "std": normalization["std"],
-            "bgr_to_rgb": normalization["to_rgb"],
-            "pad_size_divisor": 32,
-        },
-        "backbone": {"init_cfg": None},
-        "bbox_head": {"num_classes": len(classes)},
-        "test_cfg": {"nms_pre": max(1000, 10 * test.get("max_per_img", 100)), **test},
-    }
-    if size == "nano":
-        model["backbone"]["widen_factor"] = 0.25
-        model["neck"] = {"in_channels": [64, 128, 256], "out_channels": 64}
-        model["bbox_head"].update(in_channels=64, feat_channels=64)
-    metainfo = {"classes": tuple(classes)}
-    sections: dict[str, Any] = {
-        "_base_": f"mmdet::rtmdet/rtmdet-ins_{BASES[size]}-300e_coco.py",
-        "model": model,
-        "train_dataloader": {"dataset": {"metainfo": metainfo}},
-        "val_dataloader": {"dataset": {"metainfo": metainfo, "pipeline": pipeline}},
-        "test_dataloader": {"dataset": {"metainfo": metainfo, "pipeline": pipeline}},
-    }
-    if importlib.util.find_spec("mmdet"):  # written out whole, as MMEngine needs an old setuptools for `::`
-        sections = mmconfig.merged(
-            mmconfig.read(mmconfig.base_path(sections.pop("_base_"), Path())), sections
+
+def is_export(path: Path) -> bool:
+    """Of a .pth or of the config beside it."""
+    config = path.with_suffix(".py")
+    return config.is_file() and config.read_bytes().startswith(MARK.encode())
+
+
+def saved_classes(metadata: dict[str, str], count: int) -> list[Category]:
+    numbers = [str(number + 1) for number in range(count)]
+    names = json.loads(metadata.get("classes", "null")) or numbers
+    ids = json.loads(metadata.get("class_ids", "null")) or numbers
+    if (len(names), len(ids)) != (count, count):
+        raise ValueError(f"it has {count} classes, and names {len(names)}")
+    return [Category(json.loads(id_text), name) for id_text, name in zip(ids, names)]
+
+
+def with_rows(state: dict[str, np.ndarray], rows: list[int | None]) -> dict[str, np.ndarray]:
+    """The classifiers' rows in another order, where None is a class that is never predicted."""
+    arranged = dict(state)
+    for name, array in state.items():
+        if name.startswith(CLASSIFIERS):
+            silent = np.full_like(array[0], SILENT_BIAS if name.endswith("bias") else 0)
+            arranged[name] = np.stack([silent if row is None else array[row] for row in rows])
+    return arranged
+
+
+def exported_labels(
+    classes: list[Category], listed: list[Category] | None, notes: list[str]
+) -> list[tuple[Category, int | None]]:
+    """`listed` are the categories of the annotation file in its order, if those are known."""
+    if listed is None:
+        listed = sorted(classes, key=lambda each: (isinstance(each.id, str), each.id))
+        notes.append(
+            "its classes are written by ascending id; MMDetection numbers them in the annotation file's "
+            "order, so pass --annotations with the file if it lists them otherwise"
         )
-    lines = [
-        f"{name} = {pprint.pformat(value, width=100, sort_dicts=False)}" for name, value in sections.items()
-    ]
-    return (
-        "# Exported from cocodet. To train or test with it, set each dataset's data_root and ann_file.\n"
-        + "\n".join(lines)
-        + "\n"
-    )
+    labels = rows_for_mmdet(classes, listed)
+    for category, row in labels:
+        if row is None:
+            notes.append(
+                f'category {category.id} is also named "{category.name}", and MMDetection gives it a label '
+                "of its own, which is never predicted"
+            )
+        elif category not in listed:
+            notes.append(
+                f'the annotation file has no "{category.name}", and CocoMetric fails if that is predicted'
+            )
+    return labels
 
 
-def export_weights(source: Path, output: Path) -> list[str]:
-    """Also writes a config beside the output. Returns notes for the user."""
+def export_weights(source: Path, output: Path, annotations: Path | None = None) -> list[str]:
+    """Also writes a config beside the output. `annotations` is the COCO file that MMDetection will read."""
+    config = output.with_suffix(".py")
+    if config == output:
+        raise ArgumentError(
+            f"{output} is where the config goes; name the weights, as with -o {output.stem}.pth"
+        )
+    protect_inputs([output, config], [source, annotations])
+    if config.exists() and not is_export(config):
+        raise ArgumentError(f"{config} is there already, and is not an export; choose another name with -o")
     tensors, metadata = read_safetensors(source)
     weights = {
         name: array
@@ -208,24 +265,28 @@ def export_weights(source: Path, output: Path) -> list[str]:
         raise DataError(
             f"{source}: MMDetection has no layers for its mask_stride of 4; train with the stock 8 to export"
         )
-    classes = json.loads(metadata.get("classes", "null")) or [
-        str(number + 1) for number in range(len(weights[OF_CLASSES]))
-    ]
+    try:
+        classes = saved_classes(metadata, len(weights[OF_CLASSES]))
+        listed = [Category(c["id"], c["name"]) for c in json.loads(metadata.get("categories", "[]"))] or None
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{source}: its metadata is damaged ({error}); copy it again") from None
+    if annotations:
+        listed = read_categories(annotations, [each.name for each in classes])
+
     notes: list[str] = []
-    text = config_text(size_of(source, weights), classes, metadata, notes)
-    checkpoint: dict[str, Any] = {
-        "meta": {"dataset_meta": {"classes": tuple(classes)}},
-        "state_dict": weights,
+    labels = exported_labels(classes, listed, notes)
+    names, rows = [category.name for category, _ in labels], [row for _, row in labels]
+    text = config_text(size_of(source, weights), names, metadata, listed is None, notes)
+    meta = {
+        "dataset_meta": {"classes": tuple(names)},
+        "category_ids": [category.id for category, _ in labels],
+        "cfg": text,
     }
+    checkpoint: dict[str, Any] = {"meta": meta, "state_dict": with_rows(weights, rows)}
     if f"average.{OF_CLASSES}" in tensors:  # a resume file: laid out as EMAHook saves
-        checkpoint["state_dict"] = {name: tensors[f"average.{name}"] for name in weights}
-        checkpoint["ema_state_dict"] = {
-            "steps": np.array(int(metadata["step"])),
-            **{f"module.{k}": v for k, v in weights.items()},
-        }
-    config = output.with_suffix(".py")
-    if config.exists() and not config.read_text().startswith("# Exported from cocodet"):
-        raise ArgumentError(f"{config} is there already, and is not an export; choose another name with -o")
+        trained = {f"module.{name}": array for name, array in checkpoint["state_dict"].items()}
+        checkpoint["ema_state_dict"] = {"steps": np.array(int(metadata["step"])), **trained}
+        checkpoint["state_dict"] = with_rows({name: tensors[f"average.{name}"] for name in weights}, rows)
     with appearing(output) as file, appearing(config) as config_file:
         pth.write(file, checkpoint)
         config_file.write(text.encode())

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import copy
 import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-from mmdet.registry import DATASETS
 from mmengine.dist import get_dist_info
 from mmengine.model import is_model_wrapper
 
-from cocoprep.convert.datasets import Described, describe, type_of
+from cocoprep.convert.datasets import describe, type_of
 from cocoprep.convert.mmconfig import dig
-from cocoprep.dataset import Dataset
-from cocoprep.errors import ArgumentError, DataError
+from cocoprep.errors import ArgumentError, Error
 from cocoprep.loader import Loader
 from cocoprep.mmdet.limit import IGNORE_MEANS_BACKGROUND
 from cocoprep.mmdet.samples import collate
+from cocoprep.mmdet.training_set import read_training_set
 from cocoprep.pipeline import to_json
+
+SAMPLERS = {
+    "sampler": ("DefaultSampler", "InfiniteSampler"),
+    "batch_sampler": ("AspectRatioBatchSampler", "BatchSampler"),
+}
 
 
 def every_step(steps: Any) -> Iterator[dict[str, Any]]:
@@ -32,41 +33,20 @@ def every_step(steps: Any) -> Iterator[dict[str, Any]]:
             yield from every_step(step.get("transforms"))
 
 
-def metainfo_of(described: Described, given: dict[str, Any]) -> dict[str, Any]:
-    """As the dataset's own class would have it."""
-    while "dataset" in given:
-        given = given["dataset"]
-    kind = DATASETS.get(described.kind)
-    if kind is None or not issubclass(kind, DATASETS.get("CocoDataset")):
-        raise ArgumentError(
-            f"cocoprep's loader reads CocoDataset and its subclasses, not {described.kind}; keep the stock "
-            "train_cfg"
-        )
-    metainfo = {**copy.deepcopy(kind.METAINFO), **(given.get("metainfo") or {})}
-    if isinstance(described.classes, str):  # as in MMDetection, a text that names no file is one class
-        path = Path(described.classes)
-        metainfo["classes"] = (
-            tuple(filter(None, map(str.strip, path.read_text("utf-8-sig").splitlines())))
-            if path.is_file()
-            else (described.classes,)
-        )
-    return metainfo
+def class_count_of(model: Any) -> int | None:
+    head = getattr(getattr(model, "roi_head", model), "bbox_head", None)
+    counts = [each.num_classes for each in head.modules() if hasattr(each, "num_classes")] if head else []
+    return counts[0] if counts else None
 
 
-def open_dataset(described: Described, classes: Sequence[str], seg_classes: int) -> Dataset:
-    def opened(names: list[str] | None) -> Dataset:
-        return Dataset(
-            described.annotations, described.images, names, described.options.get("seg_prefix"), seg_classes
-        )
+class PendingPipeline:
+    """Stands in a hook's switch_pipeline. MMCV cannot build our steps, but keeps a callable."""
 
-    dataset = opened(None)
-    listed = [name for name in dict.fromkeys(dataset.classes) if name in classes]
-    if not listed:
-        raise DataError(
-            f"{described.annotations}: none of its categories ({', '.join(dataset.classes[:5])}) is among "
-            "the config's classes; set metainfo.classes"
-        )
-    return dataset if set(listed) == set(dataset.classes) else opened(listed)
+    def __init__(self, steps: list[Any]) -> None:
+        self.steps = steps
+
+    def __call__(self, results: dict[str, Any]) -> None:
+        raise Error("this pipeline runs in cocoprep's loader, and cannot be called")
 
 
 class TrainDataloader:
@@ -79,23 +59,18 @@ class TrainDataloader:
             )
         self.runner, self.described = runner, describe(config["dataset"])
         self.model = runner.model.module if is_model_wrapper(runner.model) else runner.model
-        self.metainfo, self.batch_size = (
-            metainfo_of(self.described, config["dataset"]),
-            config.get("batch_size", 1),
-        )
+        self.batch_size = config.get("batch_size", 1)
+        for key, known in SAMPLERS.items():
+            if type_of(config.get(key)) not in ("", *known):
+                raise ArgumentError(
+                    f"cocoprep's loader has no {type_of(config[key])}; use {known[0]}, or the stock train_cfg"
+                )
         semantic_head = getattr(getattr(self.model, "roi_head", None), "semantic_head", None)
-        self.index = open_dataset(
-            self.described, self.metainfo["classes"], getattr(semantic_head, "num_classes", 0)
+        self.index, self.labels, self.metainfo, self.data_options = read_training_set(
+            self.described, getattr(semantic_head, "num_classes", 0)
         )
         self.index.report_problems(options.get("strict", False))
-        self.labels = np.argsort(
-            self.index.labels_in_file_order()
-        )  # MMDetection numbers classes in the file's order
-        if type_of(config.get("sampler")) not in ("", "DefaultSampler", "InfiniteSampler"):
-            raise ArgumentError(
-                f"cocoprep's loader has no {type_of(config['sampler'])}; use DefaultSampler, or the stock "
-                "train_cfg"
-            )
+        self._check_class_count()
         rank, world_size = get_dist_info()
         self.options = {
             "batch_size": self.batch_size,
@@ -108,13 +83,33 @@ class TrainDataloader:
             "world_size": world_size,
             **options,
         }
+        self.take_over_switches()
         self.epoch, self.loader = 0, self._open(self.described.pipeline)
         self.dataset, self.sampler = TrainDataset(self), self
-        for hook_config in runner.cfg.get("custom_hooks") or []:  # now, rather than 280 epochs from now
-            if "switch_pipeline" in hook_config:
-                Loader(
-                    self.index, pipeline=hook_config["switch_pipeline"], **{**self.options, "no_cache": True}
-                ).close()
+
+    def _check_class_count(self) -> None:
+        """RTMDet would train a label past its classes as background."""
+        count, names = class_count_of(self.model), self.metainfo["classes"]
+        repeated = [name for label, name in enumerate(names) if name in names[:label]]
+        if repeated and count and self.labels.max() >= count:
+            raise ArgumentError(
+                f'{self.described.annotations}: several categories are named "{repeated[0]}", as with '
+                f"Roboflow's placeholder, and MMDetection gives each a label; set num_classes to "
+                f"{len(names)} and metainfo.classes to {names}"
+            )
+
+    def take_over_switches(self) -> None:
+        """Checks each hook's switch_pipeline now, rather than 280 epochs from now."""
+        for hook in self.runner.hooks:
+            steps = getattr(hook, "switch_pipeline", None)
+            if steps is None or (steps and isinstance(steps[0], PendingPipeline)):
+                continue
+            config = {**self.data_options, "pipeline": steps}
+            try:
+                Loader(self.index, config=config, **{**self.options, "no_cache": True}).close()
+            except Error as error:
+                raise type(error)(f"switch_pipeline: {error}") from None
+            hook.switch_pipeline = [PendingPipeline(steps)]
 
     def _open(self, pipeline: list[Any]) -> Loader:
         self.steps = json.loads(to_json(pipeline))
@@ -129,8 +124,11 @@ class TrainDataloader:
                     'LimitInstances has dropped="box", and this model will be trained on empty masks for '
                     "those instances."
                 )
-        is_rgb = any(step.get("to_rgb", True) for step in steps if type_of(step) == "Normalize")
-        config = {**self.described.options, "pipeline": self.steps}
+        within_albu = list(every_step([step.get("transforms") for step in steps if type_of(step) == "Albu"]))
+        is_rgb = any(
+            step.get("to_rgb", step not in within_albu) for step in steps if type_of(step) == "Normalize"
+        )
+        config = {**self.data_options, "pipeline": self.steps}
         loader = Loader(self.index, config=config, channel_order="rgb" if is_rgb else "bgr", **self.options)
         self.runner.logger.info(
             f"cocoprep's loader: {len(loader)} batches an epoch, in "
@@ -180,20 +178,15 @@ class TrainDataset:
 
     @pipeline.setter
     def pipeline(self, built: Any) -> None:
-        """PipelineSwitchHook assigns transforms that it has built, so their config is taken from the hook."""
-        runner = self._dataloader.runner
-        due = [
-            h
-            for h in runner.hooks
-            if hasattr(h, "switch_pipeline")
-            and runner.epoch >= h.switch_epoch
-            and not getattr(h, "_has_switched", False)
-        ]
-        if not isinstance(built, list) and not due:
+        """Takes a list of configs, or what PipelineSwitchHook has built."""
+        if isinstance(built, list):
+            self._dataloader.switch(built)
+        elif isinstance(first := next(iter(getattr(built, "transforms", [])), None), PendingPipeline):
+            self._dataloader.switch(first.steps)
+        else:
             raise ArgumentError(
                 "cocoprep's loader takes a new pipeline as a list of configs, or from PipelineSwitchHook"
             )
-        self._dataloader.switch(built if isinstance(built, list) else due[0].switch_pipeline)
 
     def update_skip_type_keys(self, types: Sequence[str]) -> None:
         """For YOLOXModeSwitchHook."""

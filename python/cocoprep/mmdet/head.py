@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from cocoprep.mmdet.assigner import BoundedAssigner
 from cocoprep.mmdet.masks import Patch, paint_patches, patches_of
+from cocoprep.mmdet.predicted_masks import EncodedMasks
 
 
 class Targets(list[Patch]):
@@ -82,8 +83,8 @@ def lie_on_ignored(points: Tensor, ignored: InstanceData | None, meta: dict[str,
 class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
     """RTMDetInsSepBNHead, with the same weights and losses, in memory that does not follow the instances.
 
-    A chunk of masks has at most `chunk_pixels` pixels, or one mask. Predicted masks are lists of COCO RLE,
-    which CocoMetric takes; `encode_masks=False` gives tensors, for drawing.
+    A chunk of masks has at most `chunk_pixels` pixels, or one mask. Predicted masks are COCO RLE, which
+    is decoded on demand; `encode_masks=False` gives tensors.
     """
 
     reads_ignored = True
@@ -278,7 +279,7 @@ class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
                 else chunk
             )
         if self.encode_masks:
-            results.masks = masks
+            results.masks = EncodedMasks(masks, *shown)
         else:
             results.masks = (
                 torch.stack(masks) if masks else mask_feat.new_zeros((0, *shown), dtype=torch.bool)

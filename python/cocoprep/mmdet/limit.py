@@ -50,7 +50,7 @@ class LimitInstances(BaseTransform):
         self._checked = False
 
     def _check_fate(self) -> None:
-        """At the first sample: hooks also build transforms that cocoprep's loader runs in their place."""
+        """At the first sample, since tools also build a pipeline that cocoprep's loader will run."""
         if self.dropped == "box":
             raise ValueError(
                 'LimitInstances: dropped="box" needs cocoprep\'s loader; set train_cfg.type to '

@@ -19,6 +19,10 @@ class CocoprepEpochLoop(EpochBasedTrainLoop):
     ) -> None:
         super().__init__(runner, TrainDataloader(runner, dataloader, loader or {}), *args, **kwargs)
 
+    def run(self) -> Any:
+        self.dataloader.take_over_switches()  # of hooks registered since
+        return super().run()
+
     def run_epoch(self) -> None:
         self.dataloader.set_epoch(self.epoch)
         super().run_epoch()
