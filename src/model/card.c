@@ -21,6 +21,7 @@ void cd_card_free(cd_card *card)
         free(card->classes[i].id);
     }
     free(card->classes);
+    cp_buffer_free(&card->categories);
     cp_buffer_free(&card->test_pipeline);
 }
 
@@ -41,6 +42,23 @@ cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t lab
                                  : add_class(card, cp_dataset_class_name(dataset, label), id.data, error);
     cp_buffer_free(&id);
     return status;
+}
+
+cp_status cd_card_list_categories(cd_card *card, const cp_dataset *dataset, cp_error *error)
+{
+    cp_buffer *out = &card->categories;
+    cp_keyed *order = cp_category_order(dataset);
+    if (!order)
+        return cp_fail_memory(error, "the classes");
+    for (size_t i = 0; i < dataset->category_count; i++) {
+        const cp_category *category = &dataset->categories[order[i].index];
+        cp_put_open(out, NULL, '{');
+        cp_put_id(out, "id", dataset, category->id, category->id_quoted);
+        cp_put_string(out, "name", cp_dataset_text(dataset, category->written_name));
+        cp_put_close(out, '}');
+    }
+    free(order);
+    return out->failed ? cp_fail_memory(error, "the classes") : CP_OK;
 }
 
 int cd_card_find_class(const cd_card *card, const char *name)
@@ -120,6 +138,7 @@ void cd_card_write(const cd_card *card, cp_buffer *metadata)
     cd_add_metadata(metadata, "model", "%s", card->model->name);
     cd_add_metadata(metadata, "classes", "[%s]", cp_buffer_string(&names));
     cd_add_metadata(metadata, "class_ids", "[%s]", cp_buffer_string(&ids));
+    cd_add_metadata(metadata, "categories", "[%s]", cp_buffer_string(&card->categories));
     if (card->chosen_classes)
         cd_add_metadata(metadata, "chosen_classes", "true");
     cd_add_metadata(metadata, "normalization", "{%s}", cp_buffer_string(&normalization));

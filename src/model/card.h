@@ -26,6 +26,7 @@ typedef struct {
     cd_normalization normalization;
     cp_channel_order order;
     int input_width, input_height; /* the largest that it was trained at */
+    cp_buffer categories;          /* the items of a JSON list; only written, for export-weights */
     cp_buffer test_pipeline;       /* a JSON list */
     cd_test_settings test;
 } cd_card;
@@ -36,6 +37,10 @@ void cd_card_free(cd_card *card);
 
 /* Adds a class with the name and id of a label of the dataset. */
 cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t label, cp_error *error);
+
+/* Records the categories as the annotation file orders and spells them, since MMDetection's labels follow
+ * that. */
+cp_status cd_card_list_categories(cd_card *card, const cp_dataset *dataset, cp_error *error);
 
 /* CD_NONE if it has none of that name. */
 int cd_card_find_class(const cd_card *card, const char *name);

@@ -56,6 +56,7 @@ cp_status cd_settle_classes(cd_trainer *trainer, cp_error *error)
         CP_TRY(cd_card_add_label(card, dataset, label, error));
         trainer->class_of_label[label] = (int)label;
     }
+    CP_TRY(cd_card_list_categories(card, dataset, error));
     if (config->class_count && config->class_count != card->class_count)
         return cp_fail(
             error, CP_ERROR_DATA,

@@ -20,7 +20,7 @@ from cocoprep.errors import ArgumentError, Error
 from cocoprep.pipeline import to_json
 
 WIDTHS = {0.25: "nano", 0.375: "tiny", 0.5: "s", 0.75: "m", 1.0: "l", 1.25: "x"}
-TEST_KEYS = ("score_thr", "mask_thr_binary", "max_per_img", "nms_pre")
+TEST_KEYS = ("score_thr", "mask_thr_binary", "max_per_img", "nms_pre", "crop_masks")
 # PyTorch's, which a config relies on and ours differ from.
 OPTIMIZER_DEFAULTS = {
     "AdamW": {"lr": 0.001, "weight_decay": 0.01},

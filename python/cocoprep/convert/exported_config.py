@@ -49,6 +49,31 @@ SORTED_TEST = """
 test_evaluator = dict(val_evaluator, sort_categories=True)
 """
 
+# It keeps the stock head's name, so the copy of the config that a Runner dumps, without code, still builds.
+CROPPING_HEAD = """
+
+# These weights need each mask cut to its box and 2 pixels more, which the stock head does not do. This
+# teaches it test_cfg.crop_masks. A config that inherits from this file has it too, but a dumped copy does not.
+def register_cropping_head():
+    mmdet = __import__("mmdet.models")  # with an import statement, MMEngine would read this file lazily
+
+    @mmdet.registry.MODELS.register_module(name="RTMDetInsSepBNHead", force=True)
+    class CroppingHead(mmdet.models.RTMDetInsSepBNHead):
+        def _bbox_mask_post_process(self, results, mask_feat, cfg, rescale=False, with_nms=True, img_meta=None):
+            results = super()._bbox_mask_post_process(results, mask_feat, cfg, rescale, with_nms, img_meta)
+            if cfg.get("crop_masks"):
+                across, down = img_meta["scale_factor"] if rescale else (1, 1)
+                margins = results.bboxes.new_tensor([-2 / across, -2 / down, 2 / across, 2 / down])
+                kept = (results.bboxes + margins - 0.5).ceil().clamp(min=0).long()
+                for mask, (x1, y1, x2, y2) in zip(results.masks, kept.tolist()):
+                    mask[:y1] = mask[y2:] = mask[:, :x1] = mask[:, x2:] = False
+            return results
+
+
+if "mmengine" in __import__("sys").modules:  # other readers need no head
+    register_cropping_head()
+"""
+
 BODY = """
 default_scope = "mmdet"
 metainfo = dict(classes=classes, palette=palette)
@@ -255,9 +280,24 @@ def export_test_pipeline(saved: list[Any], notes: list[str]) -> list[Any]:
 
 def export_test_settings(saved: dict[str, Any], notes: list[str]) -> dict[str, Any]:
     settings = {**STOCK_TEST_SETTINGS, "nms_pre": max(1000, 10 * saved.get("max_per_img", 100))}
+    if saved.get("crop_masks"):
+        settings["crop_masks"] = True
+        notes.append(
+            "its masks must be cut to their boxes, and the exported config makes MMDetection's head do that; "
+            "with another config they have stray pixels, unless it has BoundedRTMDetInsHead and "
+            "model.test_cfg.crop_masks=True"
+        )
+    if saved.get("center_masks"):
+        notes.append("MMDetection has no center_masks, so its masks lie half an input pixel further up and left")
+    if saved.get("tile_size"):
+        notes.append(
+            f"MMDetection runs an image whole, where cocodet takes tiles of {saved['tile_size']} pixels, so "
+            "results differ on larger images"
+        )
     # cap_pixels only raises max_per_img for images larger than any in training.
-    if own := [key for key, value in saved.items() if value and key not in (*settings, "cap_pixels")]:
-        notes.append(f"MMDetection has no {', '.join(own)}, so its predictions will differ from cocodet's")
+    known = (*settings, "center_masks", "tile_size", "tile_overlap", "cap_pixels")
+    if others := [key for key, value in saved.items() if value and key not in known]:
+        notes.append(f"MMDetection has no {', '.join(others)}, so its predictions will differ from cocodet's")
     return {key: saved.get(key, value) for key, value in settings.items()}
 
 
@@ -267,7 +307,7 @@ def config_text(
     """`sorts` makes testing number a file's categories by ascending id."""
     normalization = json.loads(metadata.get("normalization", "null")) or STOCK_NORMALIZATION
     steps = json.loads(metadata.get("test_pipeline", "null"))
-    values = {
+    values: dict[str, Any] = {
         "classes": tuple(classes),
         "palette": make_palette(len(classes)),
         **dict(zip(("deepen_factor", "widen_factor", "num_csp_blocks"), SIZES[size])),
@@ -284,4 +324,5 @@ def config_text(
         for name, value in values.items()
     ]
     evaluator = SORTED_TEST.strip() if sorts else "test_evaluator = val_evaluator"
-    return HEAD + "".join(lines) + BODY.replace("TEST_EVALUATOR", evaluator)
+    cropping = CROPPING_HEAD if "crop_masks" in values["test_settings"] else ""
+    return HEAD + "".join(lines) + BODY.replace("TEST_EVALUATOR", evaluator) + cropping

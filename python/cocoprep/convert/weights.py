@@ -207,6 +207,12 @@ def saved_classes(metadata: dict[str, str], count: int) -> list[Category]:
     return [Category(json.loads(id_text), name) for id_text, name in zip(ids, names)]
 
 
+def saved_categories(metadata: dict[str, str]) -> list[Category] | None:
+    """As the training's annotation file orders and spells them. Older weights do not record that."""
+    records = json.loads(metadata.get("categories", "[]"))
+    return [Category(record["id"], record["name"]) for record in records] or None
+
+
 def with_rows(state: dict[str, np.ndarray], rows: list[int | None]) -> dict[str, np.ndarray]:
     """The classifiers' rows in another order, where None is a class that is never predicted."""
     arranged = dict(state)
@@ -267,13 +273,17 @@ def export_weights(source: Path, output: Path, annotations: Path | None = None) 
         )
     try:
         classes = saved_classes(metadata, len(weights[OF_CLASSES]))
-        listed = [Category(c["id"], c["name"]) for c in json.loads(metadata.get("categories", "[]"))] or None
+        listed = saved_categories(metadata)
     except (ValueError, KeyError, TypeError) as error:
         raise DataError(f"{source}: its metadata is damaged ({error}); copy it again") from None
-    if annotations:
-        listed = read_categories(annotations, [each.name for each in classes])
 
     notes: list[str] = []
+    if annotations:
+        listed = read_categories(annotations, [each.name for each in classes])
+    elif listed and "chosen_classes" in metadata:  # a list of classes merges namesakes, and records one
+        notes.append(
+            "if the annotation file gives two categories one name, as Roboflow's may, pass --annotations with it"
+        )
     labels = exported_labels(classes, listed, notes)
     names, rows = [category.name for category, _ in labels], [row for _, row in labels]
     text = config_text(size_of(source, weights), names, metadata, listed is None, notes)

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from torch.nn import functional
 from cocoprep.mmdet.assigner import BoundedAssigner
 from cocoprep.mmdet.masks import Patch, paint_patches, patches_of
 from cocoprep.mmdet.predicted_masks import EncodedMasks
+
+CROP_MARGIN = 2  # in pixels of the network's input
 
 
 class Targets(list[Patch]):
@@ -79,12 +81,20 @@ def lie_on_ignored(points: Tensor, ignored: InstanceData | None, meta: dict[str,
     return torch.from_numpy(plane[y.clip(0, height - 1), x.clip(0, width - 1)] > 0).to(points.device)
 
 
+def crop_to_boxes(masks: Tensor, boxes: Tensor, scale_factor: Sequence[float]) -> None:
+    """As cocodet does: keeps the pixels whose centres lie within CROP_MARGIN of the box."""
+    across, down = (CROP_MARGIN / factor for factor in scale_factor)
+    kept = (boxes.float() + boxes.new_tensor([-across, -down, across, down]) - 0.5).ceil().clamp(min=0)
+    for mask, (x1, y1, x2, y2) in zip(masks, kept.long().tolist()):
+        mask[:y1] = mask[y2:] = mask[:, :x1] = mask[:, x2:] = False
+
+
 @MODELS.register_module()
 class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
     """RTMDetInsSepBNHead, with the same weights and losses, in memory that does not follow the instances.
 
     A chunk of masks has at most `chunk_pixels` pixels, or one mask. Predicted masks are COCO RLE, which
-    is decoded on demand; `encode_masks=False` gives tensors.
+    is decoded on demand; `encode_masks=False` gives tensors. `test_cfg.crop_masks` cuts them to their boxes.
     """
 
     reads_ignored = True
@@ -269,10 +279,11 @@ class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
         shown = img_meta["ori_shape" if rescale else "img_shape"][:2]
         step, masks = max(16 * self.chunk_pixels // max(math.prod(size or padded), math.prod(padded)), 1), []
         for start in range(0, len(results), step):
+            part = results[start : start + step]
             with torch.autocast(mask_feat.device.type, enabled=False):
-                chunk = self._enlarged_masks(
-                    mask_feat, results[start : start + step], cfg.mask_thr_binary, size, shown
-                )
+                chunk = self._enlarged_masks(mask_feat, part, cfg.mask_thr_binary, size, shown)
+            if cfg.get("crop_masks"):
+                crop_to_boxes(chunk, get_box_tensor(part.bboxes), img_meta["scale_factor"] if rescale else (1, 1))
             masks += (
                 rle.encode(chunk.transpose(1, 2).contiguous().byte().cpu().numpy().T)
                 if self.encode_masks
