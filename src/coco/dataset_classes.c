@@ -53,6 +53,11 @@ static cp_status refuse_class(const cp_draft *draft, const char *name, cp_error 
             error, CP_ERROR_DATA,
             "%s: \"%.200s\" is not a category of %s; %s, so write one bare name a line, such as %s", source,
             name, dataset->path.text, guess_syntax(name), suggestion.nearest);
+    if (!suggestion.plausible)
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: \"%.200s\" is not a category of %s; remove it, or name one of those, such as \"%s\"", source,
+            name, dataset->path.text, suggestion.nearest);
     return cp_fail(error, CP_ERROR_DATA, "%s: \"%.200s\" is not a category of %s; did you mean \"%s\"?",
                    source, name, dataset->path.text, suggestion.nearest);
 }

@@ -7,6 +7,7 @@ import numpy as np
 from binding.test_import_config import Converting
 from cocoprep.convert import mmconfig, pth
 from cocoprep.convert.files import read_safetensors, write_safetensors
+from harness import SHARED, needs_shared, read_json
 
 BIAS = "bbox_head.rtm_cls.2.bias"
 SHUFFLED = [(7, "pear"), (2, "fig"), (9, "other"), (5, "apple")]
@@ -100,6 +101,14 @@ class Weights(Converting):
             names, cfg="train_dataloader = dict(dataset=dict(type='CocoDataset', ann_file='train.json'))"
         )
         self.assertEqual(self.imported(), expected)
+
+    @needs_shared
+    def test_cocos_names_get_cocos_ids(self):
+        coco = [(each["id"], each["name"]) for each in read_json(SHARED / "data/coco/val.json")["categories"]]
+        self.save_theirs([name for _, name in coco])
+        self.assertEqual(self.imported(), coco)
+        self.save_theirs([name.replace(" ", "_") for _, name in coco])
+        self.assertEqual(self.imported(), coco)
 
     def test_an_import_tells_roboflows_placeholder_from_its_namesake(self):
         flags = ("--annotations", self.annotations(ROBOFLOW))

@@ -45,6 +45,15 @@ class Hints(ToolTest):
         message = self.call("bench", self.set, "--colour", status=2).stderr
         self.assertIn("unknown option --colour\nSee `cocoprep bench --help`", message)
 
+    def test_a_class_command_or_listed_transform_like_no_other_gets_no_suggestion(self):
+        for message, expected in [
+            (self.dump({"pipeline": [], "classes": ["aeroplane"]}), '"aeroplane" is not a category'),
+            (self.call("augment", status=2).stderr, "unknown command 'augment'"),
+            (self.call("transforms", "CLAHE", status=2).stderr, '"CLAHE" is not a supported transform'),
+        ]:
+            self.assertIn(expected, message)
+            self.assertNotIn("did you mean", message)
+
     def test_one_class_as_a_text_is_told_to_be_a_list(self):
         self.assertRegex(self.dump({"pipeline": [], "classes": "cell"}), r'config.json: classes .*\["cell"\]')
 

@@ -6,11 +6,13 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from harness import SHARED, ToolTest, doc_blocks, doc_pages, read_json
+from binding.test_import_config import Converting
+from harness import SHARED, doc_blocks, doc_pages, read_json
 
 CONFIGS = Path(mmdet.__file__).parent / ".mim" / "configs"
 TINY = CONFIGS / "rtmdet" / "rtmdet-ins_tiny_8xb32-300e_coco.py"
 NUCLEI = SHARED / "data" / "nuclei" / "train.json"
+NO_VALIDATION = {"val_cfg": None, "val_dataloader": None, "val_evaluator": None}
 
 
 class Witness(Hook):
@@ -56,7 +58,7 @@ def adapt(section, classes):
             adapt(value, classes)
 
 
-class RunnerTest(ToolTest):
+class RunnerTest(Converting):
     def subset(self, path, count):
         content = read_json(path)
         content["images"] = content["images"][:count]

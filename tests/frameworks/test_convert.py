@@ -3,8 +3,6 @@
 import json
 import os
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import torch
@@ -41,13 +39,6 @@ class Payload:
 
 
 class Converting(RunnerTest):
-    def convert(self, *words, status=0):
-        done = subprocess.run(
-            [sys.executable, "-m", "cocoprep", *map(str, words)], cwd=self.dir, capture_output=True, text=True
-        )
-        self.assertEqual(done.returncode, status, done.stderr)
-        return done
-
     def test_configs_read_as_mmengine_reads_them(self):
         for path in sorted(CONFIGS.glob("*/*.py"))[::12]:
             with self.subTest(path.name):
@@ -83,6 +74,7 @@ class Converting(RunnerTest):
             "epochs": 300,
             "batch_size": 32,
             "val_interval": 10,
+            "warmup": 0,  # its 1,000 steps are no known share without COCO's annotations
             "cosine_from": 0.5,
             "final_lr_ratio": 0.05,
             "ema": True,
@@ -188,7 +180,7 @@ class Converting(RunnerTest):
         words = ("train", path, "--model", "nano", "--work-dir")
         self.call(*words, "chosen", "--steps", 1, tool="cocodet")
         notes = self.convert("export-weights", "chosen/last.safetensors", "-o", "out.pth").stderr
-        self.assertRegex(notes, "(?s)no ResizeToMultiple.*no crop_masks")
+        self.assertRegex(notes, "(?s)no ResizeToMultiple.*cut to their boxes.*no center_masks.*tiles of 512")
         self.assertNotIn("ResizeToMultiple", (self.dir / "out.py").read_text())
         self.call(*words, "run", "--steps", 60, "--config", self.write_json("c.json", []), tool="cocodet")
         self.convert("export-weights", "run/last.safetensors", "-o", "out.pth")

@@ -1,6 +1,7 @@
 """The bounded head and assigner, against the stock ones."""
 
 import copy
+import pickle
 
 import numpy as np
 import torch
@@ -115,3 +116,21 @@ class Head(ToolTest):
         self.bounded.bbox_head.encode_masks = False
         masks = self.bounded.test_step(batch)[0].pred_instances.masks
         np.testing.assert_array_equal(masks, rle.decode(ours.masks).transpose(2, 0, 1))
+        self.assert_decoded_on_demand(ours, masks)
+
+    def assert_decoded_on_demand(self, found, masks):
+        chosen = found.scores > found.scores[5]
+        for ours, expected in [
+            (found.cpu().numpy().masks, masks),
+            (found.masks.cpu().numpy(), masks),
+            (found.masks.sum((1, 2)), masks.sum((1, 2))),
+            (found.masks[3], masks[3]),
+            (found.masks[:, 8:40], masks[:, 8:40]),
+            (found[chosen].masks, masks[chosen]),
+            (found[2:4].masks, masks[2:4]),
+            (found[found.scores > 1].masks, masks[:0]),
+            (InstanceData.cat([found, found]).masks, torch.cat([masks, masks])),
+            (pickle.loads(pickle.dumps(found)).masks, masks),  # as between ranks
+        ]:
+            np.testing.assert_array_equal(np.asarray(ours), expected.numpy(), strict=True)
+        self.assertEqual(set(found[chosen].masks[0]), {"size", "counts"})

@@ -9,12 +9,11 @@ from mmdet.datasets import CocoDataset
 from mmengine.runner import Runner
 
 from cocoprep.mmdet import LimitInstances
-from frameworks.common import CONFIGS, NUCLEI, TINY, RunnerTest, documented_lines, rescale
+from frameworks.common import CONFIGS, NO_VALIDATION, NUCLEI, TINY, RunnerTest, documented_lines, rescale
 from harness import needs_shared, read_json
 from peers import mmdet_dataset
 
 SIZES = {640: 96, 1280: 192, 1333: 160, 800: 128}
-NO_VALIDATION = {"val_cfg": None, "val_dataloader": None, "val_evaluator": None}
 LOAD = [{"type": "LoadImageFromFile"}, {"type": "LoadAnnotations", "with_mask": True}]
 
 

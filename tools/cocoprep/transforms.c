@@ -78,9 +78,13 @@ static cp_status run(cli_call *call, cp_error *error)
         if (wanted)
             return CP_OK;
     }
-    return wanted ? cli_wrong_call(call, error, "unknown transform \"%s\"; did you mean \"%s\"?", wanted,
-                                   suggestion.nearest)
-                  : CP_OK;
+    if (!wanted)
+        return CP_OK;
+    if (!suggestion.plausible)
+        return cli_wrong_call(
+            call, error, "\"%s\" is not a supported transform; leave the name out to list them all", wanted);
+    return cli_wrong_call(call, error, "unknown transform \"%s\"; did you mean \"%s\"?", wanted,
+                          suggestion.nearest);
 }
 
 const cli_command transforms_command = {

@@ -159,6 +159,8 @@ static cp_status run(cli_call *call, const cli_command *const *commands, int arg
     for (; *commands && strcmp((*commands)->name, argv[0]) != 0; commands++)
         cp_suggest(&suggestion, (*commands)->name);
     call->command = *commands;
+    if (!call->command && !suggestion.plausible)
+        return cli_wrong_call(call, error, "unknown command '%s'", argv[0]);
     if (!call->command)
         return cli_wrong_call(call, error, "unknown command '%s'; did you mean '%s'?", argv[0],
                               suggestion.nearest);

@@ -288,7 +288,9 @@ def export_test_settings(saved: dict[str, Any], notes: list[str]) -> dict[str, A
             "model.test_cfg.crop_masks=True"
         )
     if saved.get("center_masks"):
-        notes.append("MMDetection has no center_masks, so its masks lie half an input pixel further up and left")
+        notes.append(
+            "MMDetection has no center_masks, so its masks lie half an input pixel further up and left"
+        )
     if saved.get("tile_size"):
         notes.append(
             f"MMDetection runs an image whole, where cocodet takes tiles of {saved['tile_size']} pixels, so "

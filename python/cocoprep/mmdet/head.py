@@ -283,7 +283,9 @@ class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
             with torch.autocast(mask_feat.device.type, enabled=False):
                 chunk = self._enlarged_masks(mask_feat, part, cfg.mask_thr_binary, size, shown)
             if cfg.get("crop_masks"):
-                crop_to_boxes(chunk, get_box_tensor(part.bboxes), img_meta["scale_factor"] if rescale else (1, 1))
+                crop_to_boxes(
+                    chunk, get_box_tensor(part.bboxes), img_meta["scale_factor"] if rescale else (1, 1)
+                )
             masks += (
                 rle.encode(chunk.transpose(1, 2).contiguous().byte().cpu().numpy().T)
                 if self.encode_masks
