@@ -53,13 +53,13 @@ test_evaluator = dict(val_evaluator, sort_categories=True)
 CROPPING_HEAD = """
 
 # These weights need each mask cut to its box and 2 pixels more, which the stock head does not do. This
-# teaches it test_cfg.crop_masks. A config that inherits from this file has it too, but a dumped copy does not.
+# teaches it test_cfg.crop_masks. A config that inherits from this file has it; a dumped copy does not.
 def register_cropping_head():
     mmdet = __import__("mmdet.models")  # with an import statement, MMEngine would read this file lazily
 
     @mmdet.registry.MODELS.register_module(name="RTMDetInsSepBNHead", force=True)
     class CroppingHead(mmdet.models.RTMDetInsSepBNHead):
-        def _bbox_mask_post_process(self, results, mask_feat, cfg, rescale=False, with_nms=True, img_meta=None):
+        def _bbox_mask_post_process(self, results, mask_feat, cfg, rescale, with_nms, img_meta):
             results = super()._bbox_mask_post_process(results, mask_feat, cfg, rescale, with_nms, img_meta)
             if cfg.get("crop_masks"):
                 across, down = img_meta["scale_factor"] if rescale else (1, 1)

@@ -282,7 +282,7 @@ def export_weights(source: Path, output: Path, annotations: Path | None = None) 
         listed = read_categories(annotations, [each.name for each in classes])
     elif listed and "chosen_classes" in metadata:  # a list of classes merges namesakes, and records one
         notes.append(
-            "if the annotation file gives two categories one name, as Roboflow's may, pass --annotations with it"
+            "if two categories of the annotation file share a name, as Roboflow's may, pass --annotations"
         )
     labels = exported_labels(classes, listed, notes)
     names, rows = [category.name for category, _ in labels], [row for _, row in labels]
