@@ -89,6 +89,8 @@ def run_import_config(source: Path, output: Path | None) -> list[str]:
     text = "{\n" + ",\n".join(lines) + "\n}\n"
     if output:
         protect_inputs([output], [*reading.files, *named_files(given)])
+        if output.suffix == ".py" and output.exists():  # MMEngine does not tell which files read_base() reads
+            raise ArgumentError(f"{output} is a Python file, and the result is JSON; name another with -o")
         with appearing(output) as file:
             file.write(text.encode())
     else:

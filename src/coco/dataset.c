@@ -135,6 +135,7 @@ void cp_dataset_close(cp_dataset *dataset)
     free(dataset->images);
     free(dataset->annotations);
     free(dataset->categories);
+    free(dataset->file_categories);
     free(dataset->usable);
     free(dataset->grouped);
     free(dataset);

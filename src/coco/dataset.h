@@ -73,6 +73,8 @@ struct cp_dataset {
     cp_annotation *annotations;
     cp_category *categories; /* by label */
     size_t image_count, annotation_count, category_count;
+    cp_category *file_categories; /* all that the file has, where a list of classes has chosen; or NULL */
+    size_t file_category_count;
 
     uint32_t *usable; /* images */
     size_t usable_count;

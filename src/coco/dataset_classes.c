@@ -109,7 +109,8 @@ cp_status cp_draft_choose_classes(cp_draft *draft, cp_error *error)
     cp_status status =
         chosen && new_label ? choose(draft, chosen, new_label, error) : cp_fail_memory(error, "the classes");
     free(new_label);
-    free(dataset->categories);
+    dataset->file_categories = dataset->categories;
+    dataset->file_category_count = dataset->category_count;
     dataset->categories = chosen;
     dataset->category_count = draft->classes.count;
     dataset->classes_listed = true;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/sort.h"
 #include "coco/class_list.h"
 #include "coco/writer.h"
 
@@ -47,11 +48,16 @@ cp_status cd_card_add_label(cd_card *card, const cp_dataset *dataset, size_t lab
 cp_status cd_card_list_categories(cd_card *card, const cp_dataset *dataset, cp_error *error)
 {
     cp_buffer *out = &card->categories;
-    cp_keyed *order = cp_category_order(dataset);
+    const cp_category *all = dataset->file_categories ? dataset->file_categories : dataset->categories;
+    size_t count = dataset->file_categories ? dataset->file_category_count : dataset->category_count;
+    cp_keyed *order = cp_alloc(count, sizeof *order);
     if (!order)
         return cp_fail_memory(error, "the classes");
-    for (size_t i = 0; i < dataset->category_count; i++) {
-        const cp_category *category = &dataset->categories[order[i].index];
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = (cp_keyed){.key = (double)all[i].record.offset, .index = i};
+    cp_sort_keyed(order, count);
+    for (size_t i = 0; i < count; i++) {
+        const cp_category *category = &all[order[i].index];
         cp_put_open(out, NULL, '{');
         cp_put_id(out, "id", dataset, category->id, category->id_quoted);
         cp_put_string(out, "name", cp_dataset_text(dataset, category->written_name));

@@ -7,9 +7,9 @@ import numpy as np
 from binding.test_import_config import Converting
 from cocoprep.convert import mmconfig, pth
 from cocoprep.convert.files import read_safetensors, write_safetensors
-from harness import SHARED, needs_shared, read_json
+from harness import SHARED, needs_cocodet, needs_shared, read_json
 
-BIAS = "bbox_head.rtm_cls.2.bias"
+BIAS = "bbox_head.rtm_cls.0.bias"
 SHUFFLED = [(7, "pear"), (2, "fig"), (9, "other"), (5, "apple")]
 ROBOFLOW = [(0, "cell"), (1, "cell"), (2, "dust")]
 
@@ -71,6 +71,21 @@ class Weights(Converting):
         self.save_ours(classes)
         self.assertEqual(self.exported("--annotations", self.annotations(SHUFFLED)), expected)
 
+    @needs_cocodet
+    def test_a_run_records_the_files_categories_whatever_classes_it_chose(self):
+        categories = [(0, "cell"), (4, "dust "), (3, "other"), (1, "cell")]
+        content = read_json(self.synth(4, 2, "64x64"))
+        content["categories"] = [{"id": number, "name": name} for number, name in categories]
+        for number, annotation in enumerate(content["annotations"]):
+            annotation["category_id"] = (1, 3, 4)[number % 3]
+        config = self.write_json("config.json", {"pipeline": [], "classes": ["cell", "dust"]})
+        words = ("train", self.write_json("set/train.json", content), "--config", config, "--work-dir", "run")
+        self.call(*words, "--model", "nano", "--steps", 2, tool="cocodet")
+        (self.dir / "run/last.safetensors").rename(self.dir / "ours.safetensors")
+        cell, dust = read_safetensors(self.dir / "ours.safetensors")[0][BIAS].tolist()
+        self.assertNotEqual(cell, dust)
+        self.assertEqual(self.exported(), [("cell", -30), ("dust ", dust), ("cell", cell)])
+
     def test_without_the_order_an_export_is_by_ascending_id_and_says_so(self):
         self.save_ours([(10, "pear"), (2, "fig")])
         self.assertEqual(self.exported(), [("fig", 1), ("pear", 0)])
@@ -130,7 +145,7 @@ class Weights(Converting):
         self.save_ours([(1, "fig")], test={"max_per_img": 300, "a_later_setting": 0.4})
         self.exported()
         self.assertNotIn("_base_", (self.dir / "theirs.py").read_text())
-        self.assertIn("MMDetection has no a_later_setting", self.notes)
+        self.assertRegex(self.notes, "(?s)counts 100 detections.*MMDetection has no a_later_setting")
         self.assertNotIn("a_later_setting", self.config["model"]["test_cfg"])
         self.assertEqual(self.config["model"]["test_cfg"]["max_per_img"], 300)
 

@@ -28,6 +28,13 @@ runner = dict(type='EpochBasedRunner', max_epochs=12)
 lr_config = dict(policy='step', step=[8, 11])
 model = dict(type='MaskRCNN')
 """
+NEW_STYLE = """
+from mmengine.config import read_base
+from torch.optim import AdamW
+with read_base():
+    from .base import *
+optimizer = dict(type=AdamW)
+"""
 
 
 class Payload:
@@ -99,6 +106,14 @@ class Converting(RunnerTest):
         self.assertIn(
             "bad.py: it is not a Python config", self.convert("import-config", "bad.py", status=1).stderr
         )
+
+    def test_a_config_with_read_base_is_carried_and_its_base_is_not_replaced(self):
+        (self.dir / "base.py").write_text(OLD_BASE)
+        (self.dir / "new.py").write_text(NEW_STYLE)
+        self.convert("import-config", "new.py", "-o", "ours.json")
+        self.assertEqual(read_json(self.dir / "ours.json")["optimizer"]["type"], "AdamW")
+        self.convert("import-config", "new.py", "-o", "base.py", status=1)
+        self.assertEqual((self.dir / "base.py").read_text(), OLD_BASE)
 
     def test_reading_a_pth_runs_nothing(self):
         weights = {

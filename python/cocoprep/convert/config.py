@@ -234,7 +234,7 @@ class Importer:
             or not width
         ):
             self.left.append(
-                f"model: cocodet trains RTMDet-Ins, not this {type_of(model)}; the loader serves any"
+                f"model: cocodet trains RTMDet-Ins, not this {type_of(model) or 'one'}; the loader serves any"
             )
         elif top_k := dig(model, "train_cfg", "assigner", "topk"):
             self.made["assigner"] = {"topk": top_k}

@@ -296,6 +296,11 @@ def export_test_settings(saved: dict[str, Any], notes: list[str]) -> dict[str, A
             f"MMDetection runs an image whole, where cocodet takes tiles of {saved['tile_size']} pixels, so "
             "results differ on larger images"
         )
+    if saved.get("max_per_img", 0) > 100:
+        notes.append(
+            "CocoMetric's mAP counts 100 detections of a class in an image, so on crowded images it is below "
+            "cocodet's AP"
+        )
     # cap_pixels only raises max_per_img for images larger than any in training.
     known = (*settings, "center_masks", "tile_size", "tile_overlap", "cap_pixels")
     if others := [key for key, value in saved.items() if value and key not in known]:

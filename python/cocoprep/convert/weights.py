@@ -276,14 +276,10 @@ def export_weights(source: Path, output: Path, annotations: Path | None = None) 
         listed = saved_categories(metadata)
     except (ValueError, KeyError, TypeError) as error:
         raise DataError(f"{source}: its metadata is damaged ({error}); copy it again") from None
-
-    notes: list[str] = []
     if annotations:
         listed = read_categories(annotations, [each.name for each in classes])
-    elif listed and "chosen_classes" in metadata:  # a list of classes merges namesakes, and records one
-        notes.append(
-            "if two categories of the annotation file share a name, as Roboflow's may, pass --annotations"
-        )
+
+    notes: list[str] = []
     labels = exported_labels(classes, listed, notes)
     names, rows = [category.name for category, _ in labels], [row for _, row in labels]
     text = config_text(size_of(source, weights), names, metadata, listed is None, notes)
