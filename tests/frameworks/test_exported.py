@@ -44,7 +44,7 @@ class Exported(RunnerTest):
             annotation["category_id"] = NEW_IDS[annotation["category_id"]]
         cls.set = maker.write_json("set/train.json", content)
         cls.image = maker.dir / "set/images/000001.jpg"
-        config = {"pipeline": [], "mask_loss": "window", "schedule": {"steps": 150, "calibrate": False}}
+        config = {"pipeline": [], "mask_loss": "window", "schedule": {"steps": 150}}
         words = ("train", cls.set, "--model", "nano", "--config", maker.write_json("config.json", config))
         maker.call(*words, "--work-dir", "run", tool="cocodet")
         cls.weights = maker.dir / "run/last.safetensors"
