@@ -15,7 +15,8 @@ static bool starts_with(const char *text, const char *start)
 
 static bool looks_like_python(const char *text)
 {
-    static const char *const starts[] = {"'", "(", "dict(", "True", "False", "None", "_base_", "import ", "from "};
+    static const char *const starts[] = {"'",    "(",      "dict(",   "True", "False",
+                                         "None", "_base_", "import ", "from "};
     for (size_t i = 0; i < CP_COUNT(starts); i++)
         if (starts_with(text, starts[i]))
             return true;
@@ -31,7 +32,8 @@ static const char *guess_cause(const char *text, const char *fault)
     if ((*fault == ']' || *fault == '}') && before > text && before[-1] == ',')
         return "JSON allows no trailing comma, so remove it";
     if (*fault == '{' && before > text && before[-1] == '}')
-        return "JSON holds one value, with commas between objects, so JSON Lines and joined files need converting";
+        return "JSON holds one value, with commas between objects, so JSON Lines and joined files need "
+               "converting";
     if (*fault == '#' || *fault == '/')
         return "JSON allows no comments, so remove it";
     if (starts_with(fault, "\xe2\x80\x9c") || starts_with(fault, "\xe2\x80\x9d"))
@@ -68,7 +70,8 @@ static const char *name_markup(const char *start)
     return "XML; export it as JSON, which for labels means COCO JSON";
 }
 
-/* What a file is that does not even begin as a JSON object or list, and the remedy. NULL if it may be JSON. */
+/* What a file is that does not even begin as a JSON object or list, and the remedy. NULL if it may be JSON.
+ */
 static const char *name_other_format(const char *text, const char *end)
 {
     const char *start = first_statement(text);
@@ -83,7 +86,8 @@ static const char *name_other_format(const char *text, const char *end)
     if (starts_with(start, "version https://git-lfs"))
         return "a Git LFS pointer; `git lfs pull` fetches the file itself";
     if (looks_like_python(start))
-        return "Python; write it as JSON, which `python -m cocoprep import-config` does for MMDetection's configs";
+        return "Python; write it as JSON, which `python -m cocoprep import-config` does for MMDetection's "
+               "configs";
     if (starts_with(start, "---") || starts_with(start, "- ") || start[strspn(start, NAME_LETTERS)] == ':')
         return "YAML; write it as JSON, which for labels means COCO JSON";
     if (strspn(start, "0123456789.e- ") == line && memchr(start, ' ', line))

@@ -1,5 +1,5 @@
-/* Class names, and a user's choice of them in the order of their labels. Start a table from zeros, and free it
- * whatever happens. */
+/* Class names, and a user's choice of them in the order of their labels. Start a table from zeros, and free
+ * it whatever happens. */
 #ifndef CP_COCO_CLASS_LIST_H
 #define CP_COCO_CLASS_LIST_H
 
@@ -10,8 +10,8 @@
 cp_span cp_trim_class_name(const char *name);
 bool cp_same_class_name(const char *a, const char *b);
 
-/* Of the categories that share a name, the one with the highest claim stands for it: one that annotations use,
- * and otherwise any but category 0, where Roboflow puts its placeholder. */
+/* Of the categories that share a name, the one with the highest claim stands for it: one that annotations
+ * use, and otherwise any but category 0, where Roboflow puts its placeholder. */
 int cp_category_claim(const char *id, bool used);
 
 /* From a text file of one name a line. */

@@ -27,7 +27,8 @@ static void sweep_edges(const cp_bitmap *bitmap, size_t *cursors, cp_column_run 
         const uint64_t *above = y > rect.y1 ? cp_bitmap_row(bitmap, y - 1) : NULL;
         const uint64_t *row = y < rect.y2 ? cp_bitmap_row(bitmap, y) : NULL;
         for (size_t word = 0; word < bitmap->row_words; word++) {
-            for (uint64_t edges = (above ? above[word] : 0) ^ (row ? row[word] : 0); edges; edges &= edges - 1) {
+            for (uint64_t edges = (above ? above[word] : 0) ^ (row ? row[word] : 0); edges;
+                 edges &= edges - 1) {
                 int column = (int)word * 64 + __builtin_ctzll(edges);
                 size_t edge = cursors[column]++;
                 if (runs)
@@ -115,6 +116,23 @@ static void accumulate(int64_t *values, size_t count)
         values[i] += values[i - 1];
 }
 
+/* Along the line from the first run to the last. */
+static cp_band band_of(const cp_mask_pool *pool, const cp_column_mask *mask)
+{
+    if (!mask->pixels)
+        return (cp_band){0};
+    cp_rect first = rect_of(pool->runs[mask->first_run]), last = rect_of(pool->runs[mask->end_run - 1]);
+    double slope = (last.y1 + last.y2 - first.y1 - first.y2) / (2.0 * CP_MAX(last.x1 - first.x1, 1));
+    double top = INFINITY, bottom = -INFINITY;
+    for (size_t i = mask->first_run; i < mask->end_run; i++) {
+        cp_rect run = rect_of(pool->runs[i]);
+        top = CP_MIN(top, run.y1 - slope * run.x1);
+        bottom = CP_MAX(bottom, run.y2 - slope * run.x1);
+    }
+    return (cp_band){.top = {.intercept = top, .slope = slope},
+                     .bottom = {.intercept = bottom, .slope = slope}};
+}
+
 bool cp_mask_profile_take(cp_mask_profile *profile, const cp_mask_pool *pool, const cp_column_mask *mask)
 {
     cp_rect extent = mask->extent;
@@ -136,7 +154,8 @@ bool cp_mask_profile_take(cp_mask_profile *profile, const cp_mask_pool *pool, co
                                  .capacity = profile->capacity,
                                  .before = {columns, rows},
                                  .origin = {extent.x1, extent.y1},
-                                 .length = {(int)width, (int)height}};
+                                 .length = {(int)width, (int)height},
+                                 .band = band_of(pool, mask)};
     return true;
 }
 

@@ -31,12 +31,24 @@ void cp_mask_pool_free(cp_mask_pool *pool);
 
 int64_t cp_shared_pixels(const cp_mask_pool *pool, const cp_column_mask *a, const cp_column_mask *b);
 
-/* A mask's cumulative sums along x (axis 0) and y. Start from zeros, and free `sums` when done. */
+/* y = intercept + slope * x */
+typedef struct {
+    double intercept, slope;
+} cp_line;
+
+/* Two lines that every run of a column lies between. */
+typedef struct {
+    cp_line top, bottom;
+} cp_band;
+
+/* A mask's cumulative sums along x (axis 0) and y, and its band. Start from zeros, and free `sums` when done.
+ */
 typedef struct {
     int64_t *sums;
     size_t capacity;
     const int64_t *before[2]; /* the pixels before each column or row of the extent, and then all */
     int origin[2], length[2];
+    cp_band band;
 } cp_mask_profile;
 
 /* False if memory runs out. */

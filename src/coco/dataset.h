@@ -40,7 +40,7 @@ typedef struct {
     uint32_t label;
     uint8_t shape_kind;
     bool usable : 1, crowd : 1, id_quoted : 1;
-    bool repaired : 1; /* its box or mask is not the file's, so neither is its area */
+    bool repaired : 1;       /* its box or mask is not the file's, so neither is its area */
     bool flagged_ignore : 1; /* it is a crowd because of "ignore": 1 */
     bool cut : 1;            /* `build` cut it at a tile's edge, which may leave any shape */
     bool empty_mask : 1;     /* its polygon covers no pixel */

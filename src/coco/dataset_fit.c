@@ -39,9 +39,10 @@ static void check_rle_size(cp_draft *draft, cp_annotation *annotation, const cp_
     cp_run_reader runs = cp_runs_begin(shape.code);
     drop_mask(annotation);
     bool swapped = !cp_shape_misfits(shape, image->info.height, image->info.width);
-    CP_DRAFT_ADVISE(
-        draft, problems, CP_PROBLEM_BAD_MASK, swapped ? "an RLE's size is [height, width]" : NULL, "%s: its RLE is %ux%u on an image of %dx%d, so only its box is kept",
-        name_of(draft, annotation).text, runs.width, runs.height, image->info.width, image->info.height);
+    CP_DRAFT_ADVISE(draft, problems, CP_PROBLEM_BAD_MASK, swapped ? "an RLE's size is [height, width]" : NULL,
+                    "%s: its RLE is %ux%u on an image of %dx%d, so only its box is kept",
+                    name_of(draft, annotation).text, runs.width, runs.height, image->info.width,
+                    image->info.height);
 }
 
 /* A new shape is appended to this copy of the id, and both go to the end of the text. */
@@ -79,14 +80,16 @@ static void move_to_real_size(cp_draft *draft, cp_annotation *annotation, const 
 static void check_rle_order(cp_draft *draft, cp_annotation *annotation)
 {
     cp_shape shape = cp_annotation_shape(draft->dataset, annotation);
-    if (!cp_runs_follow_rows(shape, cp_annotation_box(annotation), cp_box_of_rect(cp_annotation_extent(annotation))))
+    if (!cp_runs_follow_rows(shape, cp_annotation_box(annotation),
+                             cp_box_of_rect(cp_annotation_extent(annotation))))
         return;
     cp_buffer code = begin_shape(draft->dataset, annotation);
     cp_runs_turn_to_columns(&code, shape);
     replace_shape(draft->dataset, annotation, &code);
-    CP_DRAFT_PROBLEM(draft, CP_PROBLEM_RLE_ORDER,
-                     "%s: its RLE fits its box only in row-major order, so its counts are read along the rows",
-                     name_of(draft, annotation).text);
+    CP_DRAFT_PROBLEM(
+        draft, CP_PROBLEM_RLE_ORDER,
+        "%s: its RLE fits its box only in row-major order, so its counts are read along the rows",
+        name_of(draft, annotation).text);
 }
 
 /* Tools round, so two pixels never count. People draw loosely, and a box that was rotated with its object

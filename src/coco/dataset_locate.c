@@ -100,7 +100,8 @@ static bool may_be_label_image(const char *path, const char *relative, const cha
     if (cp_image_probe(path, &info, NULL) != CP_OK || info.format != CP_FORMAT_PNG)
         return false;
     cp_path stated_folder = cp_path_folder(cp_portable_name(name).text), folder = cp_path_folder(relative);
-    bool elsewhere = strchr(relative, '/') && strcmp(cp_path_name(folder.text), cp_path_name(stated_folder.text)) != 0;
+    bool elsewhere =
+        strchr(relative, '/') && strcmp(cp_path_name(folder.text), cp_path_name(stated_folder.text)) != 0;
     return elsewhere || (info.indexed && cp_name_forms_of(name).ending == cp_name_forms_of(".jpg").ending);
 }
 
@@ -152,8 +153,8 @@ static void skip_lost(cp_draft *draft, cp_image *image)
     image->usable = false;
     if (cp_path_exists(path.text) && !*cp_identify_file(path.text).text)
         CP_DRAFT_ADVISE(draft, problems, CP_PROBLEM_MISSING_IMAGE, "restore that file, or remove the link",
-                        "image %s: %s is a link to a file that is not found, so it is skipped%s", id, path.text,
-                        dataset->is_folder ? "" : " with its annotations");
+                        "image %s: %s is a link to a file that is not found, so it is skipped%s", id,
+                        path.text, dataset->is_folder ? "" : " with its annotations");
     else
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MISSING_IMAGE,
                          "image %s: %s is not found, so it is skipped with its annotations", id, path.text);
@@ -170,7 +171,8 @@ static void settle(cp_draft *draft, const search *s, cp_image *image, size_t gue
         return;
     }
     image->path = guess;
-    CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MOVED_IMAGE, "image %s: %s is not found, so %s is used", id, name, path);
+    CP_DRAFT_PROBLEM(draft, CP_PROBLEM_MOVED_IMAGE, "image %s: %s is not found, so %s is used", id, name,
+                     path);
 }
 
 static cp_status relocate_lost(cp_draft *draft, cp_error *error)

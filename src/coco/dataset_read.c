@@ -137,10 +137,11 @@ static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotat
 
     cp_record_name name = cp_name_annotation(draft->dataset, annotation);
     if (record->bbox_hint)
-        CP_DRAFT_ADVISE(draft, problems, CP_PROBLEM_BAD_BOX,
-                        "set bbox to [x, y, width, height], and give a rotated box's corners as its segmentation",
-                        "%s: its bbox %s, so %s", name.text, record->bbox_hint,
-                        has_mask ? "the box of its mask is used" : "it is skipped");
+        CP_DRAFT_ADVISE(
+            draft, problems, CP_PROBLEM_BAD_BOX,
+            "set bbox to [x, y, width, height], and give a rotated box's corners as its segmentation",
+            "%s: its bbox %s, so %s", name.text, record->bbox_hint,
+            has_mask ? "the box of its mask is used" : "it is skipped");
     if (record->bbox_hint && !has_mask)
         return;
     if (!annotation->usable)
@@ -174,8 +175,8 @@ static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t of
                         .image = cp_name_add(&draft->image_ids, cp_buffer_string(&record->image_id)),
                         .label = cp_name_add(&draft->category_ids, cp_buffer_string(&record->category_id)),
                         .crowd = record->ignore || (record->crowd && !dataset->reading.crowds_as_instances),
-.flagged_ignore = record->ignore,
-.cut = record->cut,
+                        .flagged_ignore = record->ignore,
+                        .cut = record->cut,
                         .id_quoted = record->id_quoted};
     cp_buffer_add(&dataset->text, record->shape.data, record->shape.length);
     if (record->image_id.length && record->category_id.length)

@@ -66,7 +66,8 @@ static void check_crowds(cp_draft *draft)
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_ONLY_CROWDS,
                          "%zu of %zu annotations are crowds, as in CVAT's mask export, so %s", tally.crowds,
                          dataset->crowd_count + dataset->instance_count,
-                         tally.instance_masks ? "they are ignored in training" : "no mask is left to train on");
+                         tally.instance_masks ? "they are ignored in training"
+                                              : "no mask is left to train on");
 }
 
 /* Roboflow and labelme list a category 0 that nothing has. */
@@ -79,15 +80,17 @@ static void note_placeholder(cp_draft *draft)
     const char *name = cp_dataset_class_name(dataset, 0);
     uint32_t namesake = cp_dataset_find_class(dataset, name);
     if (namesake)
-        CP_DRAFT_ADVISE(draft, notes, CP_NOTE_PLACEHOLDER, "a list of classes leaves it out",
-                      "category 0, \"%s\", is unused, like the placeholder that Roboflow adds, and is kept as "
-                      "label 0, but its name stands for category %s",
-                      name, cp_dataset_class_id(dataset, namesake));
+        CP_DRAFT_ADVISE(
+            draft, notes, CP_NOTE_PLACEHOLDER, "a list of classes leaves it out",
+            "category 0, \"%s\", is unused, like the placeholder that Roboflow adds, and is kept as "
+            "label 0, but its name stands for category %s",
+            name, cp_dataset_class_id(dataset, namesake));
     else
-        CP_DRAFT_NOTE(draft, CP_NOTE_PLACEHOLDER,
-                      "category 0, \"%s\", is unused, like the placeholder that Roboflow adds, and is kept as "
-                      "label 0",
-                      name);
+        CP_DRAFT_NOTE(
+            draft, CP_NOTE_PLACEHOLDER,
+            "category 0, \"%s\", is unused, like the placeholder that Roboflow adds, and is kept as "
+            "label 0",
+            name);
 }
 
 /* Vertices are kept too coarsely to be scaled up afterwards. */
@@ -117,9 +120,10 @@ static bool find_empty_masks(cp_draft *draft)
             return false;
         a->empty_mask = !covers;
         if (!covers)
-            CP_DRAFT_PROBLEM(draft, CP_PROBLEM_EMPTY_MASK,
-                             "%s: its polygon is so thin or small that it covers no pixel, so its mask is empty",
-                             cp_name_annotation(dataset, a).text);
+            CP_DRAFT_PROBLEM(
+                draft, CP_PROBLEM_EMPTY_MASK,
+                "%s: its polygon is so thin or small that it covers no pixel, so its mask is empty",
+                cp_name_annotation(dataset, a).text);
     }
     return true;
 }

@@ -24,7 +24,9 @@ void cp_put_scores(cp_buffer *out, const double boxes[CP_FIGURES], const double 
 cp_status cp_evaluator_init(cp_evaluator *evaluator, const cp_truth *truth, size_t max_detections,
                             const cp_listener *listener, cp_error *error)
 {
-    *evaluator = (cp_evaluator){.truth = truth, .max_detections = max_detections, .matchings = cp_alloc(truth->image_ids.count, sizeof(cp_matching))};
+    *evaluator = (cp_evaluator){.truth = truth,
+                                .max_detections = max_detections,
+                                .matchings = cp_alloc(truth->image_ids.count, sizeof(cp_matching))};
     if (max_detections < truth->most_instances)
         cp_warn(listener->warn, listener->warn_user,
                 "an image has %zu instances, and the cap of %zu detections can hide some from any model; "

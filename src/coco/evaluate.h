@@ -18,7 +18,7 @@ void cp_put_scores(cp_buffer *out, const double boxes[CP_FIGURES], const double 
 typedef struct {
     const cp_truth *truth;
     size_t max_detections;
-    cp_matching *matchings; /* for each image */
+    cp_matching *matchings;  /* for each image */
     const cp_progress *stop; /* optional; any thread may ask it whether to go on */
 } cp_evaluator;
 

@@ -92,8 +92,7 @@ static int folder_likeness(const char *path, const char *name)
 
 static int compare_names(const void *a, const void *b)
 {
-    return CP_ORDER(((const cp_indexed_name *)a)->forms.family,
-                    ((const cp_indexed_name *)b)->forms.family);
+    return CP_ORDER(((const cp_indexed_name *)a)->forms.family, ((const cp_indexed_name *)b)->forms.family);
 }
 
 static bool sort_names(cp_file_index *index)

@@ -33,9 +33,10 @@ cp_path cp_portable_name(const char *name)
 static const char *usual_ending(const char *ending)
 {
     static const char *const endings[][2] = {
-        {"jpg", "jpg"},   {"jpeg", "jpg"},  {"jpe", "jpg"},   {"jfif", "jpg"}, {"mpo", "jpg"}, {"png", "png"}, {"tif", "tif"},
-        {"tiff", "tif"},  {"bmp", "bmp"},   {"webp", "webp"}, {"gif", "gif"},  {"jp2", "jp2"}, {"jxl", "jxl"},
-        {"heic", "heic"}, {"heif", "heic"}, {"avif", "avif"}, {"dcm", "dcm"},  {"pgm", "pgm"}, {"ppm", "ppm"}};
+        {"jpg", "jpg"},   {"jpeg", "jpg"}, {"jpe", "jpg"},  {"jfif", "jpg"},  {"mpo", "jpg"},
+        {"png", "png"},   {"tif", "tif"},  {"tiff", "tif"}, {"bmp", "bmp"},   {"webp", "webp"},
+        {"gif", "gif"},   {"jp2", "jp2"},  {"jxl", "jxl"},  {"heic", "heic"}, {"heif", "heic"},
+        {"avif", "avif"}, {"dcm", "dcm"},  {"pgm", "pgm"},  {"ppm", "ppm"}};
     for (size_t i = 0; i < CP_COUNT(endings); i++)
         if (strcasecmp(ending, endings[i][0]) == 0)
             return endings[i][1];

@@ -17,10 +17,14 @@ static int64_t pixels_of(const cp_mask_profile *profile)
 cp_envelope cp_mask_envelope(const cp_mask_profile *profile, bool crowd)
 {
     int64_t pixels = pixels_of(profile);
-    cp_envelope envelope = {.area = {(double)pixels, (double)pixels}, .crowds = crowd, .instances = !crowd};
+    cp_envelope envelope = {.area = {(double)pixels, (double)pixels},
+                            .crowds = crowd,
+                            .instances = !crowd,
+                            .band = profile->band};
     for (int axis = 0; axis < 2; axis++) {
         int median = cp_mask_median(profile, axis);
-        envelope.reach[axis] = (cp_interval){profile->origin[axis], profile->origin[axis] + profile->length[axis]};
+        envelope.reach[axis] =
+            (cp_interval){profile->origin[axis], profile->origin[axis] + profile->length[axis]};
         envelope.first_median[axis] = envelope.last_median[axis] = median;
         envelope.most_before[axis] = cp_pixels_before(profile, axis, median);
         envelope.most_after[axis] = pixels - envelope.most_before[axis];
@@ -31,6 +35,20 @@ cp_envelope cp_mask_envelope(const cp_mask_profile *profile, bool crowd)
 static cp_interval hull(cp_interval a, cp_interval b)
 {
     return (cp_interval){CP_MIN(a.low, b.low), CP_MAX(a.high, b.high)};
+}
+
+static double line_at(cp_line line, double x)
+{
+    return line.intercept + line.slope * x;
+}
+
+/* A line that is above both within `columns`, for a `sign` of -1, or below both, for 1. */
+static cp_line outer_line(cp_line a, cp_line b, cp_interval columns, double sign)
+{
+    double left = sign * CP_MAX(sign * line_at(a, columns.low), sign * line_at(b, columns.low));
+    double right = sign * CP_MAX(sign * line_at(a, columns.high), sign * line_at(b, columns.high));
+    double slope = (right - left) / CP_MAX(columns.high - columns.low, 1);
+    return (cp_line){.intercept = left - slope * columns.low, .slope = slope};
 }
 
 cp_envelope cp_join_envelopes(const cp_envelope *a, const cp_envelope *b)
@@ -45,6 +63,8 @@ cp_envelope cp_join_envelopes(const cp_envelope *a, const cp_envelope *b)
         both.most_before[axis] = CP_MAX(a->most_before[axis], b->most_before[axis]);
         both.most_after[axis] = CP_MAX(a->most_after[axis], b->most_after[axis]);
     }
+    both.band.top = outer_line(a->band.top, b->band.top, both.reach[0], -1);
+    both.band.bottom = outer_line(a->band.bottom, b->band.bottom, both.reach[0], 1);
     return both;
 }
 
@@ -86,15 +106,53 @@ static int64_t shared_along(const cp_mask_profile *profile, const cp_envelope *g
     return CP_MIN(both_sides, end - start);
 }
 
+/* Narrows `columns` to where `top` is above `bottom`, and returns the most rows that lie between them there.
+ */
+static double narrow_to_gap(cp_line top, cp_line bottom, cp_interval *columns)
+{
+    const double rounding = 0.01;
+    cp_line gap = {.intercept = bottom.intercept - top.intercept + rounding,
+                   .slope = bottom.slope - top.slope};
+    double left = line_at(gap, columns->low), right = line_at(gap, columns->high);
+    if (left < 0 && right > 0)
+        columns->low = -gap.intercept / gap.slope;
+    if (left > 0 && right < 0)
+        columns->high = -gap.intercept / gap.slope;
+    return CP_MAX(left, right);
+}
+
+/* Long thin masks have large extents, but share pixels only in the columns where their bands cross. */
+static double shared_in_bands(const cp_mask_profile *profile, const cp_envelope *group)
+{
+    cp_interval columns = {CP_MAX(group->reach[0].low, profile->origin[0]),
+                           CP_MIN(group->reach[0].high, profile->origin[0] + profile->length[0])};
+    double above = narrow_to_gap(profile->band.top, group->band.bottom, &columns);
+    double below = narrow_to_gap(group->band.top, profile->band.bottom, &columns);
+    if (above <= 0 || below <= 0)
+        return 0;
+    int first = cp_floor(columns.low), end = cp_floor(columns.high) + 1;
+    double pixels = (double)(cp_pixels_before(profile, 0, end) - cp_pixels_before(profile, 0, first));
+    return CP_MIN(pixels, CP_MIN(above, below) * (end - first));
+}
+
+static bool is_thin(const cp_mask_profile *profile)
+{
+    return 2 * (profile->band.bottom.intercept - profile->band.top.intercept) < profile->length[1];
+}
+
 double cp_mask_iou_bound(const cp_mask_profile *profile, const cp_envelope *group)
 {
     const double extent[4] = {profile->origin[0], profile->origin[1], profile->length[0], profile->length[1]};
-    double shared = shared_box_area(extent, group);
-    if (shared <= 0)
+    double pixels = (double)pixels_of(profile), shared = shared_box_area(extent, group);
+    if (shared <= 0 || shared < CP_LOWEST_THRESHOLD * pixels)
         return 0;
     for (int axis = 0; axis < 2; axis++) {
         double along = (double)shared_along(profile, group, axis);
         shared = CP_MIN(shared, along);
     }
-    return iou_bound(shared, (double)pixels_of(profile), group);
+    if (shared >= CP_LOWEST_THRESHOLD * pixels && is_thin(profile)) {
+        double in_bands = ceil(shared_in_bands(profile, group)); /* whole numbers keep the bound exact */
+        shared = CP_MIN(shared, in_bands);
+    }
+    return iou_bound(shared, pixels, group);
 }

@@ -5,6 +5,9 @@
 
 #include "coco/column_mask.h"
 
+/* No IoU below this matches, so a bound that falls below it is refined no further. */
+#define CP_LOWEST_THRESHOLD 0.5
+
 typedef struct {
     double low, high;
 } cp_interval;
@@ -17,6 +20,7 @@ typedef struct {
     /* Of masks: their median columns and rows, and the most pixels that one has on either side of its own. */
     int first_median[2], last_median[2];
     int64_t most_before[2], most_after[2];
+    cp_band band;
 } cp_envelope;
 
 /* `box` is x, y, width and height. */

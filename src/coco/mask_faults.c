@@ -17,8 +17,8 @@ static bool first_part_is_thick(cp_shape shape, cp_rect window)
     for (bool more = true; more; last = vertex) {
         more = cp_vertices_next(&vertex);
         int64_t x = more ? vertex.x : first.x, y = more ? vertex.y : first.y;
-        if (x < 0 || y < 0 || x > (int64_t)window.x2 * CP_VERTEX_UNITS || y > (int64_t)window.y2 * CP_VERTEX_UNITS ||
-            llabs(twice_area) > INT64_MAX / 2)
+        if (x < 0 || y < 0 || x > (int64_t)window.x2 * CP_VERTEX_UNITS ||
+            y > (int64_t)window.y2 * CP_VERTEX_UNITS || llabs(twice_area) > INT64_MAX / 2)
             return false;
         twice_area += last.x * y - last.y * x;
         perimeter += llabs(x - last.x) + llabs(y - last.y);

@@ -4,13 +4,29 @@ enum { SETTINGS = CP_RANGES * CP_THRESHOLDS };
 
 /* ---- Building ---- */
 
-enum { CROWD_AXIS = 4, AXES };
+enum { CENTER_X, CENTER_Y, WIDTH, HEIGHT, RISE, GROUP, AXES };
 
-static double coordinate(const cp_envelope *object, int axis)
+/* The widest axis is split, so the weights say what the bounds are most sensitive to. First of all, crowds
+ * are parted from instances, and the ranges of area from each other. */
+static double coordinate(const cp_match_node *object, int axis)
 {
-    if (axis == CROWD_AXIS) /* so far off that crowds, whose IoU is another formula, split off first */
-        return object->crowds ? 1e100 : 0;
-    return axis % 2 ? object->reach[axis / 2].high : object->reach[axis / 2].low;
+    enum { SHAPE_WEIGHT = 4 };
+    const cp_envelope *envelope = &object->envelope;
+    cp_interval x = envelope->reach[0], y = envelope->reach[1];
+    switch (axis) {
+    case CENTER_X:
+        return (x.low + x.high) / 2;
+    case CENTER_Y:
+        return (y.low + y.high) / 2;
+    case WIDTH:
+        return SHAPE_WEIGHT * (x.high - x.low);
+    case HEIGHT:
+        return SHAPE_WEIGHT * (y.high - y.low);
+    case RISE:
+        return envelope->band.top.slope * (x.high - x.low);
+    default:
+        return 1e20 * (envelope->crowds ? -1 : (double)object->open[CP_COUNTED]);
+    }
 }
 
 /* Moves the objects below the middle of the widest axis to the front, and returns their number. */
@@ -21,7 +37,7 @@ static uint32_t partition(const cp_match_node *nodes, uint32_t *objects, uint32_
     for (int axis = 0; axis < AXES; axis++) {
         cp_interval span = {INFINITY, -INFINITY};
         for (uint32_t i = 0; i < count; i++) {
-            double value = coordinate(&nodes[objects[i]].envelope, axis);
+            double value = coordinate(&nodes[objects[i]], axis);
             span = (cp_interval){CP_MIN(span.low, value), CP_MAX(span.high, value)};
         }
         spans[axis] = span;
@@ -32,7 +48,7 @@ static uint32_t partition(const cp_match_node *nodes, uint32_t *objects, uint32_
     uint32_t below = 0;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t object = objects[i];
-        if (coordinate(&nodes[object].envelope, widest) < middle) {
+        if (coordinate(&nodes[object], widest) < middle) {
             objects[i] = objects[below];
             objects[below++] = object;
         }
@@ -65,9 +81,10 @@ static uint32_t build_node(cp_match_tree *tree, uint32_t *objects, uint32_t coun
     uint32_t left = build_node(tree, objects, below, depth + 1);
     uint32_t right = build_node(tree, objects + below, count - below, depth + 1);
     uint32_t number = tree->node_count++;
-    nodes[number] = (cp_match_node){.envelope = cp_join_envelopes(&nodes[left].envelope, &nodes[right].envelope),
-                                    .last = CP_MAX(nodes[left].last, nodes[right].last),
-                                    .children = {left, right}};
+    nodes[number] =
+        (cp_match_node){.envelope = cp_join_envelopes(&nodes[left].envelope, &nodes[right].envelope),
+                        .last = CP_MAX(nodes[left].last, nodes[right].last),
+                        .children = {left, right}};
     nodes[left].parent = nodes[right].parent = number;
     gather_open(nodes, number);
     return number;
@@ -88,19 +105,32 @@ typedef struct {
     uint32_t object;
 } candidate;
 
+/* The best object so far at some settings. One is usually the best at many. */
+typedef struct {
+    candidate best;
+    uint64_t settings;
+} lead;
+
+typedef struct {
+    uint64_t settings; /* of all the leads, no two of which share one */
+    int count;
+    lead leads[SETTINGS];
+} leaders;
+
 typedef struct {
     const cp_match_tree *tree;
     const cp_detection_query *query;
-    uint64_t found[CP_STANDINGS]; /* the settings that have a best so far */
-    candidate best[CP_STANDINGS][SETTINGS];
+    leaders found[CP_STANDINGS];
 } search;
 
+/* The thresholds are as NumPy rounds them. */
 static uint64_t settings_reached(double iou)
 {
+    static const double thresholds[CP_THRESHOLDS] = {
+        0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95};
     int reached = 0;
-    while (reached < CP_THRESHOLDS - 1 && iou >= reached * ((0.95 - 0.5) / 9) + 0.5) /* as NumPy rounds them */
-        reached++;
-    reached += iou >= 0.95;
+    for (int i = 0; i < CP_THRESHOLDS; i++)
+        reached += iou >= thresholds[i];
     const uint64_t in_every_range = CP_ALL_SETTINGS / ((1 << CP_THRESHOLDS) - 1);
     return (((uint64_t)1 << reached) - 1) * in_every_range;
 }
@@ -110,52 +140,62 @@ static bool beats(candidate a, candidate b)
     return a.iou > b.iou || (a.iou == b.iou && a.object > b.object);
 }
 
-/* The settings, among `reached`, at which an object of the node with this standing is of any interest. */
-static uint64_t wanted(const search *s, const cp_match_node *node, int standing, uint64_t reached)
+/* The settings at which an object of the node, with this standing and IoU, would take the lead. */
+static uint64_t settings_won(const search *s, const cp_match_node *node, int standing, candidate challenger,
+                             uint64_t reached)
 {
-    return node->open[standing] & reached & (standing == CP_COUNTED ? CP_ALL_SETTINGS : ~s->found[CP_COUNTED]);
+    uint64_t won = node->open[standing] & reached;
+    if (standing != CP_COUNTED)
+        won &= ~s->found[CP_COUNTED].settings;
+    const leaders *found = &s->found[standing];
+    for (int i = 0; won && i < found->count; i++)
+        if (!beats(challenger, found->leads[i].best))
+            won &= ~found->leads[i].settings;
+    return won;
 }
 
-static bool may_improve(const search *s, const cp_match_node *node, candidate at_best)
+static void take_lead(leaders *found, lead new_lead)
 {
-    uint64_t reached = settings_reached(at_best.iou);
-    for (int standing = 0; standing < CP_STANDINGS; standing++) {
-        uint64_t settings = wanted(s, node, standing, reached);
-        if (settings & ~s->found[standing])
-            return true;
-        for (; settings; settings &= settings - 1)
-            if (beats(at_best, s->best[standing][__builtin_ctzll(settings)]))
-                return true;
+    int kept = 0;
+    for (int i = 0; i < found->count; i++) {
+        found->leads[i].settings &= ~new_lead.settings;
+        if (found->leads[i].settings)
+            found->leads[kept++] = found->leads[i];
     }
-    return false;
+    found->leads[kept] = new_lead;
+    found->count = kept + 1;
+    found->settings |= new_lead.settings;
 }
 
 static void consider(search *s, uint32_t object)
 {
-    candidate this = {.iou = s->query->iou(s->query->context, object), .object = object};
-    uint64_t reached = settings_reached(this.iou);
+    candidate challenger = {.iou = s->query->iou(s->query->context, object), .object = object};
+    uint64_t reached = settings_reached(challenger.iou);
     for (int standing = 0; standing < CP_STANDINGS; standing++) {
-        uint64_t settings = wanted(s, &s->tree->nodes[object], standing, reached);
-        for (uint64_t rest = settings; rest; rest &= rest - 1) {
-            int at = __builtin_ctzll(rest);
-            if (!(s->found[standing] >> at & 1) || beats(this, s->best[standing][at]))
-                s->best[standing][at] = this;
-        }
-        s->found[standing] |= settings;
+        uint64_t won = settings_won(s, &s->tree->nodes[object], standing, challenger, reached);
+        if (won)
+            take_lead(&s->found[standing], (lead){.best = challenger, .settings = won});
     }
 }
 
 static candidate best_case(const search *s, uint32_t number)
 {
     const cp_match_node *node = &s->tree->nodes[number];
-    return (candidate){.iou = s->query->bound(s->query->context, &node->envelope), .object = node->last};
+    uint64_t of_interest =
+        node->open[CP_COUNTED] | (node->open[CP_IGNORED_TRUTH] & ~s->found[CP_COUNTED].settings);
+    return (candidate){.iou = of_interest ? s->query->bound(s->query->context, &node->envelope) : 0,
+                       .object = node->last};
 }
 
 /* The more promising child comes first, so that its match rules out most of the other. */
 static void visit(search *s, uint32_t number, candidate at_best)
 {
+    if (at_best.iou < CP_LOWEST_THRESHOLD)
+        return;
     const cp_match_node *node = &s->tree->nodes[number];
-    if (!may_improve(s, node, at_best))
+    uint64_t reached = settings_reached(at_best.iou);
+    if (!settings_won(s, node, CP_COUNTED, at_best, reached) &&
+        !settings_won(s, node, CP_IGNORED_TRUTH, at_best, reached))
         return;
     if (number < s->tree->object_count) {
         consider(s, number);
@@ -181,16 +221,11 @@ void cp_match_tree_take(cp_match_tree *tree, const cp_detection_query *query, ui
     search s = {.tree = tree, .query = query};
     if (tree->object_count)
         visit(&s, tree->root, best_case(&s, tree->root));
-    matched[CP_COUNTED] = s.found[CP_COUNTED];
-    matched[CP_IGNORED_TRUTH] = s.found[CP_IGNORED_TRUTH] & ~s.found[CP_COUNTED];
+    matched[CP_COUNTED] = s.found[CP_COUNTED].settings;
+    matched[CP_IGNORED_TRUTH] = s.found[CP_IGNORED_TRUTH].settings & ~matched[CP_COUNTED];
     for (int standing = 0; standing < CP_STANDINGS; standing++) {
-        for (uint64_t rest = matched[standing]; rest;) {
-            uint32_t object = s.best[standing][__builtin_ctzll(rest)].object;
-            uint64_t others = rest;
-            while (others && s.best[standing][__builtin_ctzll(others)].object == object)
-                others &= others - 1;
-            close_settings(tree, object, standing, rest & ~others);
-            rest = others;
-        }
+        const leaders *found = &s.found[standing];
+        for (const lead *l = found->leads; l < found->leads + found->count; l++)
+            close_settings(tree, l->best.object, standing, l->settings & matched[standing]);
     }
 }

@@ -15,8 +15,9 @@ enum { CP_COUNTED, CP_IGNORED_TRUTH, CP_STANDINGS };
 
 typedef struct {
     cp_envelope envelope;
-    uint64_t open[CP_STANDINGS]; /* the settings at which any object below is unmatched, and of that standing */
-    uint32_t last;               /* the highest number of an object below */
+    uint64_t
+        open[CP_STANDINGS]; /* the settings at which any object below is unmatched, and of that standing */
+    uint32_t last;          /* the highest number of an object below */
     uint32_t parent, children[2];
 } cp_match_node;
 

@@ -24,7 +24,8 @@ typedef struct {
     cp_mask_profile profile; /* of the mask that was prepared last */
 } matcher;
 
-static cp_status prepare(matcher *m, const cp_objects *all, const cp_object *object, item *it, cp_error *error)
+static cp_status prepare(matcher *m, const cp_objects *all, const cp_object *object, item *it,
+                         cp_error *error)
 {
     bool is_truth = all == &m->request->truth->objects;
     CP_TRY(cp_progress_report(m->request->stop, "matching", 0, 1, error));
@@ -34,7 +35,8 @@ static cp_status prepare(matcher *m, const cp_objects *all, const cp_object *obj
     cp_rect extent = it->mask.extent;
     const double of_mask[4] = {extent.x1, extent.y1, cp_rect_width(extent), cp_rect_height(extent)};
     memcpy(it->box, object->has_box ? object->box : of_mask, sizeof it->box);
-    it->area[CP_MASKS] = object->shape_kind == CP_SHAPE_NONE ? it->box[2] * it->box[3] : (double)it->mask.pixels;
+    it->area[CP_MASKS] =
+        object->shape_kind == CP_SHAPE_NONE ? it->box[2] * it->box[3] : (double)it->mask.pixels;
     it->area[CP_BOXES] = object->has_box && !is_truth ? it->box[2] * it->box[3] : it->area[CP_MASKS];
     if (is_truth && isfinite(object->area))
         it->area[CP_BOXES] = it->area[CP_MASKS] = object->area;
@@ -102,8 +104,9 @@ static cp_status add_truth(matcher *m, const cp_object *object, uint32_t number,
 
 static cp_status match_detection(matcher *m, const cp_object *object, uint32_t rank, cp_error *error)
 {
-    const cp_detection_query queries[CP_KINDS] = {[CP_BOXES] = {.bound = box_bound, .iou = box_iou, .context = m},
-                                                  [CP_MASKS] = {.bound = mask_bound, .iou = mask_iou, .context = m}};
+    const cp_detection_query queries[CP_KINDS] = {
+        [CP_BOXES] = {.bound = box_bound, .iou = box_iou, .context = m},
+        [CP_MASKS] = {.bound = mask_bound, .iou = mask_iou, .context = m}};
     CP_TRY(prepare(m, m->request->detections, object, &m->found, error));
     cp_outcome *outcome = &m->matching->outcomes[m->matching->outcome_count++];
     *outcome = (cp_outcome){.score = object->score,
@@ -115,7 +118,8 @@ static cp_status match_detection(matcher *m, const cp_object *object, uint32_t r
         cp_match_tree_take(&m->trees[kind], &queries[kind], matched);
         outcome->matched[kind] = matched[CP_COUNTED] | matched[CP_IGNORED_TRUTH];
         uint64_t unmatched = CP_ALL_SETTINGS & ~outcome->matched[kind];
-        outcome->ignored[kind] = matched[CP_IGNORED_TRUTH] | (unmatched & ~settings_in_range(&m->found, kind));
+        outcome->ignored[kind] =
+            matched[CP_IGNORED_TRUTH] | (unmatched & ~settings_in_range(&m->found, kind));
     }
     m->matching->has_masks |= object->shape_kind != CP_SHAPE_NONE;
     m->pool.run_count = m->found.mask.first_run; /* its mask is needed no more */
@@ -191,8 +195,9 @@ cp_status cp_match_image(const cp_match_request *request, cp_matching *matching,
                  .trees = {{.nodes = cp_alloc(count, 2 * sizeof(cp_match_node))},
                            {.nodes = cp_alloc(count, 2 * sizeof(cp_match_node))}},
                  .scratch = cp_alloc(count, sizeof(uint32_t))};
-    *matching = (cp_matching){.outcomes = cp_alloc(request->count, sizeof(cp_outcome)),
-                              .demands = cp_alloc(CP_MIN(count, truth->category_ids.count), sizeof(cp_demand))};
+    *matching =
+        (cp_matching){.outcomes = cp_alloc(request->count, sizeof(cp_outcome)),
+                      .demands = cp_alloc(CP_MIN(count, truth->category_ids.count), sizeof(cp_demand))};
     bool allocated = truths.all && detections.all && m.truths && m.trees[CP_BOXES].nodes &&
                      m.trees[CP_MASKS].nodes && m.scratch && matching->outcomes && matching->demands;
     cp_status status = allocated ? CP_OK : cp_fail_memory(error, "the evaluation");

@@ -52,7 +52,8 @@ static void end_message(cp_problems *problems, cp_problem_kind kind, size_t star
     problems->items[problems->count++] = (cp_problem){kind, start};
 }
 
-void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *remedy, const char *format, ...)
+void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *file, const char *remedy,
+                    const char *format, ...)
 {
     char what[1200];
     va_list arguments;

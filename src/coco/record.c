@@ -293,7 +293,8 @@ static void read_name(cp_json *json, cp_span key, cp_record *record)
 
 static void read_rare_member(cp_json *json, cp_span key, cp_record *record)
 {
-    record->federated |= cp_span_is(key, "neg_category_ids") || cp_span_is(key, "not_exhaustive_category_ids");
+    record->federated |=
+        cp_span_is(key, "neg_category_ids") || cp_span_is(key, "not_exhaustive_category_ids");
     if (cp_span_is(key, "ignore"))
         record->ignore = read_flag(json);
     else if (cp_span_is(key, "whole"))
@@ -342,7 +343,7 @@ static void read_member(cp_json *json, cp_span key, cp_record *record)
 #define TEXT_BUFFERS(record)                                                                    \
     {                                                                                           \
         &(record)->id, &(record)->image_id, &(record)->category_id, &(record)->source_image_id, \
-            &(record)->name, &(record)->category_name, &(record)->shape, &(record)->scratch                               \
+            &(record)->name, &(record)->category_name, &(record)->shape, &(record)->scratch     \
     }
 
 void cp_record_read(cp_json *json, cp_record *record)

@@ -15,14 +15,14 @@ typedef struct {
     bool id_quoted;
     cp_buffer name; /* an image's file_name, or a category's name */
     bool name_is_address;
-    bool name_is_file;       /* it came from file_name or filename */
-    cp_buffer category_name; /* of a detection */
+    bool name_is_file;                                   /* it came from file_name or filename */
+    cp_buffer category_name;                             /* of a detection */
     double width, height, area, score, significant_bits; /* NaN if absent */
     double bbox[4];
     bool has_bbox, bbox_broken;
     const char *bbox_hint; /* what a broken box looks like, or NULL */
     bool crowd, ignore;
-    bool cut;        /* "whole": false, as `build` writes it */
+    bool cut;       /* "whole": false, as `build` writes it */
     bool federated; /* an image with LVIS's lists of the categories that were and were not labelled */
 
     cp_shape_kind shape_kind;

@@ -86,7 +86,8 @@ static bool index_truth(image_search *s, const cp_truth *truth)
 /* An id has the last word only where a name is lacking on either side. */
 static bool goes_by_name(const image_search *s, const char *name, uint32_t image_by_id)
 {
-    return *name && s->index.paths.count && (image_by_id == CP_NO_NAME || s->file_of[image_by_id] != CP_NO_NAME);
+    return *name && s->index.paths.count &&
+           (image_by_id == CP_NO_NAME || s->file_of[image_by_id] != CP_NO_NAME);
 }
 
 static bool match_names(image_search *s, const cp_references *references)
@@ -131,18 +132,20 @@ static void choose_images(const image_search *s, cp_references *references, cons
     size_t guesses = 0, example = 0;
     for (size_t i = 0; i < references->pairs.count; i++) {
         cp_reference *reference = &references->items[i];
-        if (s->matches[i].path == CP_NO_NAME && !goes_by_name(s, name_of(references, reference), reference->target))
+        if (s->matches[i].path == CP_NO_NAME &&
+            !goes_by_name(s, name_of(references, reference), reference->target))
             continue;
         choose_image(s, references, reference, s->matches[i]);
         if (reference->target != CP_NO_NAME && s->matches[i].difference > CP_SHORTER_PATH && !guesses++)
             example = i;
     }
     if (guesses)
-        cp_warn(listener->warn, listener->warn_user,
-                "%s: %zu of its file names are not the dataset's, so the nearest are taken, such as %s for %s; "
-                "predict on the annotation file to have its names",
-                path, guesses, cp_name_text(&s->index.paths, s->matches[example].path),
-                name_of(references, &references->items[example]));
+        cp_warn(
+            listener->warn, listener->warn_user,
+            "%s: %zu of its file names are not the dataset's, so the nearest are taken, such as %s for %s; "
+            "predict on the annotation file to have its names",
+            path, guesses, cp_name_text(&s->index.paths, s->matches[example].path),
+            name_of(references, &references->items[example]));
 }
 
 bool cp_resolve_images(cp_references *references, const cp_truth *truth, const char *path,

@@ -195,7 +195,8 @@ static cp_status write_annotation(repair *r, size_t index, cp_error *error)
     if (image->stated_width)
         cp_put_keypoints(&r->source, cp_affine_of(cp_image_label_map(dataset, image)),
                          cp_box_of_rect(cp_image_canvas(image)), &r->text);
-    put_segmentation(r, annotation->empty_mask ? (cp_shape){.kind = CP_SHAPE_NONE} : cp_annotation_shape(dataset, annotation));
+    put_segmentation(r, annotation->empty_mask ? (cp_shape){.kind = CP_SHAPE_NONE}
+                                               : cp_annotation_shape(dataset, annotation));
     cp_coco_write_annotation(&r->writer, &r->text);
     return r->text.failed ? cp_fail_memory(error, "an annotation's record") : CP_OK;
 }

@@ -41,7 +41,7 @@ typedef struct {
     cp_truth *filling; /* NULL when reading results */
     const cp_truth *truth;
     cp_objects *objects;
-    cp_references images, categories; /* as annotations name them, since the lists may come later */
+    cp_references images, categories;  /* as annotations name them, since the lists may come later */
     cp_buffer scratch, annotation_ids; /* each id ends with a NUL */
     bool federated;
     size_t records, faults;
@@ -52,8 +52,8 @@ typedef struct {
 static void complain(reader *r, size_t index, const char *what, const char *why, const char *subject)
 {
     if (r->faults++ < CP_PROBLEM_EXAMPLES)
-        cp_warn(r->listener->warn, r->listener->warn_user, "%s: %s[%zu] %s: %s%s; correct or remove it", r->path,
-                r->filling ? "annotations" : "results", index, what, why, subject);
+        cp_warn(r->listener->warn, r->listener->warn_user, "%s: %s[%zu] %s: %s%s; correct or remove it",
+                r->path, r->filling ? "annotations" : "results", index, what, why, subject);
 }
 
 static const char *as_utf8(reader *r, const cp_buffer *text)
@@ -99,13 +99,15 @@ static bool add_object(reader *r, const cp_record *record)
     if (record->shape_fault)
         complain(r, object.position, "counts as a box alone", "its segmentation ", record->shape_fault);
     if (record->bbox_broken && (record->shape_kind != CP_SHAPE_NONE || record->bbox_hint))
-        complain(r, object.position, record->shape_kind != CP_SHAPE_NONE ? "takes the box of its mask" : "has no box",
+        complain(r, object.position,
+                 record->shape_kind != CP_SHAPE_NONE ? "takes the box of its mask" : "has no box",
                  "its bbox ", record->bbox_hint ? record->bbox_hint : "is not four numbers");
     cp_objects_add(r->objects, object);
     add_shape(r, record, object.position);
     if (r->filling) {
         r->filling->flagged_ignore += flagged_ignore && !crowd;
-        cp_buffer_add(&r->annotation_ids, cp_buffer_string(&record->id), strlen(cp_buffer_string(&record->id)) + 1);
+        cp_buffer_add(&r->annotation_ids, cp_buffer_string(&record->id),
+                      strlen(cp_buffer_string(&record->id)) + 1);
     }
     return object.image != CP_NO_NAME && object.category != CP_NO_NAME && !r->objects->shapes.failed;
 }
@@ -145,8 +147,8 @@ static cp_status on_record(void *context, cp_section section, const cp_record *r
     (void)offset;
     reader *r = context;
     bool stored = section == CP_ANNOTATIONS ? add_object(r, record)
-                  : section == CP_IMAGES
-                      ? add_image(r, record) : add_category(r, record);
+                  : section == CP_IMAGES    ? add_image(r, record)
+                                            : add_category(r, record);
     return stored && !r->scratch.failed && !r->annotation_ids.failed ? CP_OK : cp_fail_memory(error, r->path);
 }
 
@@ -168,13 +170,16 @@ static bool link_object(reader *r, size_t index)
         if (CP_MAX(runs.width, runs.height) > CP_MAX_SIDE ||
             (image->width &&
              (runs.width != (uint32_t)image->width || runs.height != (uint32_t)image->height))) {
-            complain(r, index, "counts as a box alone", "its RLE has not the size of image ", cp_name_text(&r->truth->image_ids, object->image));
+            complain(r, index, "counts as a box alone", "its RLE has not the size of image ",
+                     cp_name_text(&r->truth->image_ids, object->image));
             object->shape_kind = CP_SHAPE_NONE;
         }
     }
     if ((!object->has_box && object->shape_kind == CP_SHAPE_NONE) ||
         (!r->filling && !isfinite(object->score))) {
-        complain(r, index, "is skipped", r->filling ? "it has neither a box nor a mask" : "it needs a score, and a box or a mask", "");
+        complain(r, index, "is skipped",
+                 r->filling ? "it has neither a box nor a mask" : "it needs a score, and a box or a mask",
+                 "");
         return false;
     }
     return true;
@@ -257,8 +262,8 @@ static bool take_real_sizes(reader *r)
 static bool link_objects(reader *r)
 {
     cp_resolve_categories(&r->categories, r->truth);
-    if (!cp_resolve_images(&r->images, r->truth, r->path, r->listener) || (r->dataset && !take_real_sizes(r)) ||
-        !group_by_image(r))
+    if (!cp_resolve_images(&r->images, r->truth, r->path, r->listener) ||
+        (r->dataset && !take_real_sizes(r)) || !group_by_image(r))
         return false;
     cp_truth_source source = {.path = r->path,
                               .listener = r->listener,

@@ -7,7 +7,7 @@
 
 typedef struct {
     uint32_t image, category; /* numbers in the truth's tables of ids */
-    uint32_t position; /* in its file */
+    uint32_t position;        /* in its file */
     double box[4];            /* x, y, width, height */
     double area, score;
     size_t shape; /* within `shapes` */
@@ -32,7 +32,8 @@ static inline cp_shape cp_object_shape(const cp_objects *objects, const cp_objec
 {
     if (object->shape_kind == CP_SHAPE_NONE)
         return (cp_shape){.kind = CP_SHAPE_NONE};
-    return (cp_shape){.kind = object->shape_kind, .code = (const uint8_t *)objects->shapes.data + object->shape};
+    return (cp_shape){.kind = object->shape_kind,
+                      .code = (const uint8_t *)objects->shapes.data + object->shape};
 }
 
 typedef struct {

@@ -13,16 +13,18 @@ static bool mark_repeats(const cp_truth *truth, bool *repeated)
     const size_t *starts = objects->image_starts;
     cp_repeat *items = NULL;
     size_t capacity = 0, image = 0;
-    for (; image < truth->image_ids.count && CP_GROW(items, capacity, starts[image + 1] - starts[image] + 1); image++) {
+    for (; image < truth->image_ids.count && CP_GROW(items, capacity, starts[image + 1] - starts[image] + 1);
+         image++) {
         size_t count = 0;
         for (size_t i = starts[image]; i < starts[image + 1]; i++) {
             const cp_object *object = &objects->items[i];
             if (!object->cut)
-                items[count++] = (cp_repeat){.index = (uint32_t)i,
-                                             .label = object->category,
-                                             .crowd = object->crowd,
-                                             .shape = cp_object_shape(objects, object),
-                                             .box = {object->box[0], object->box[1], object->box[2], object->box[3]}};
+                items[count++] =
+                    (cp_repeat){.index = (uint32_t)i,
+                                .label = object->category,
+                                .crowd = object->crowd,
+                                .shape = cp_object_shape(objects, object),
+                                .box = {object->box[0], object->box[1], object->box[2], object->box[3]}};
         }
         cp_find_repeats(items, count);
         for (size_t i = 0; i < count; i++)
@@ -37,10 +39,11 @@ static void warn_of_repeats(const cp_truth_source *source, size_t count, uint32_
     const char *id = source->annotation_ids;
     for (uint32_t i = 0; i < first_position; i++)
         id += strlen(id) + 1;
-    cp_warn(source->listener->warn, source->listener->warn_user,
-            "%s: annotations that repeat another's image, class and shape are skipped, where COCOeval would "
-            "count them as missed (%zu in all, from annotations[%u]%s%s on); `cocoprep check --fix` removes them",
-            source->path, count, first_position, *id ? " with id " : "", id);
+    cp_warn(
+        source->listener->warn, source->listener->warn_user,
+        "%s: annotations that repeat another's image, class and shape are skipped, where COCOeval would "
+        "count them as missed (%zu in all, from annotations[%u]%s%s on); `cocoprep check --fix` removes them",
+        source->path, count, first_position, *id ? " with id " : "", id);
 }
 
 static void drop_marked(cp_truth *truth, const bool *repeated, const cp_truth_source *source)
@@ -84,9 +87,11 @@ bool cp_truth_review(cp_truth *truth, const cp_truth_source *source)
     free(repeated);
     check_crowds(&truth->objects, source);
     if (source->federated)
-        cp_warn(source->listener->warn, source->listener->warn_user,
-                "%s: its images have LVIS's neg_category_ids or not_exhaustive_category_ids, which COCO's rules "
-                "pass over, so objects that nobody labelled count as false positives; use the LVIS API for LVIS AP",
-                source->path);
+        cp_warn(
+            source->listener->warn, source->listener->warn_user,
+            "%s: its images have LVIS's neg_category_ids or not_exhaustive_category_ids, which COCO's rules "
+            "pass over, so objects that nobody labelled count as false positives; use the LVIS API for LVIS "
+            "AP",
+            source->path);
     return marked;
 }

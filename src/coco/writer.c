@@ -153,8 +153,9 @@ cp_keyed *cp_category_order(const cp_dataset *dataset)
     if (!order)
         return NULL;
     for (uint32_t label = 0; label < dataset->category_count; label++)
-        order[label] = (cp_keyed){
-            .key = dataset->classes_listed ? 0 : (double)dataset->categories[label].record.offset, .index = label};
+        order[label] =
+            (cp_keyed){.key = dataset->classes_listed ? 0 : (double)dataset->categories[label].record.offset,
+                       .index = label};
     cp_sort_keyed(order, dataset->category_count);
     return order;
 }

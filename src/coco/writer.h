@@ -52,8 +52,8 @@ cp_status cp_coco_writer_open(cp_coco_writer *writer, const char *path, const cp
 /* The dataset's top-level members besides its three lists. */
 void cp_put_other_members(const cp_dataset *dataset, cp_buffer *header);
 
-/* The labels in the order to write their categories in: the file's, by which MMDetection numbers classes, unless
- * a list of classes gives another. Free the result, which is NULL if memory runs out. */
+/* The labels in the order to write their categories in: the file's, by which MMDetection numbers classes,
+ * unless a list of classes gives another. Free the result, which is NULL if memory runs out. */
 cp_keyed *cp_category_order(const cp_dataset *dataset);
 
 /* A category's members besides its id. */

@@ -13,8 +13,8 @@ enum { CP_INPUT_BYTES = 256 * 1024 };
 typedef struct {
     int descriptor;
     uint64_t bytes_left; /* that may still be read */
-    uint8_t *input; /* CP_INPUT_BYTES */
-    char *arena;    /* all that the codec allocates for one image */
+    uint8_t *input;      /* CP_INPUT_BYTES */
+    char *arena;         /* all that the codec allocates for one image */
     size_t arena_size, arena_used;
     jmp_buf escape; /* where failures go */
     char failure[200];

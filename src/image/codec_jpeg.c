@@ -17,7 +17,7 @@ struct cp_jpeg_codec {
     struct jpeg_progress_mgr progress;
     cp_codec_job *job;
     bool file_ended; /* and an end marker was made up */
-    size_t margin; /* decoded pixels to the left of the window */
+    size_t margin;   /* decoded pixels to the left of the window */
 };
 
 static cp_codec_job *job_of(void *jpeg)

@@ -252,13 +252,15 @@ static bool read_start(const char *path, uint8_t start[START_BYTES])
 bool cp_starts_like_an_image(const char *path)
 {
     uint8_t start[START_BYTES] = {0};
-    return read_start(path, start) && (starts_like_jpeg(start) || starts_like_png(start) || other_format(start));
+    return read_start(path, start) &&
+           (starts_like_jpeg(start) || starts_like_png(start) || other_format(start));
 }
 
 bool cp_is_jpeg_or_png(const char *path)
 {
     uint8_t start[START_BYTES] = {0};
-    return read_start(path, start) && ((starts_like_jpeg(start) && start[2] == 0xff) || starts_like_png(start));
+    return read_start(path, start) &&
+           ((starts_like_jpeg(start) && start[2] == 0xff) || starts_like_png(start));
 }
 
 /* A download that was cut may be filled up with zeros, which would decode as pixels of a JPEG. One zero may

@@ -18,7 +18,8 @@ static cp_status assign(const cp_dataset *dataset, const cp_split_options *optio
     if (count < 2)
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: all of it comes from one source image%s, and a split needs two; add more",
-                       dataset->path.text, sources.copies ? ", to judge by the files' names and content" : "");
+                       dataset->path.text,
+                       sources.copies ? ", to judge by the files' names and content" : "");
     report->sources = sources;
     cp_split_part *parts = report->parts;
     parts[1].sources = CP_CLAMP(wanted, 1, count - 1);

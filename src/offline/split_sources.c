@@ -83,9 +83,9 @@ static void join_equal_names(image_sets *sets)
 /* The length of such a word at `text` with the numbers after it, as in aug_3 or rot90; otherwise 0. */
 static size_t augmentation_length(const char *text)
 {
-    static const char *const words[] = {"aug",     "augment", "augmented", "augmentation", "flip",   "flipped",
-                                        "hflip",   "vflip",   "fliplr",    "flipud",       "rot",    "rotate",
-                                        "rotated", "mirror",  "mirrored",  "blur",         "blurred", "copy"};
+    static const char *const words[] = {
+        "aug",    "augment", "augmented", "augmentation", "flip",   "flipped",  "hflip", "vflip",   "fliplr",
+        "flipud", "rot",     "rotate",    "rotated",      "mirror", "mirrored", "blur",  "blurred", "copy"};
     size_t letters = strspn(text, "abcdefghijklmnopqrstuvwxyz");
     for (size_t i = 0; i < CP_COUNT(words); i++)
         if (letters == strlen(words[i]) && strncmp(text, words[i], letters) == 0)
@@ -224,7 +224,8 @@ static cp_status hash_files(const image_sets *sets, const cp_keyed *by_size, uin
         double size = by_size[i].key;
         bool shared = (i && by_size[i - 1].key == size) || (i + 1 < count && by_size[i + 1].key == size);
         if (size > 0 && shared)
-            CP_TRY(hash_file(cp_dataset_text(sets->dataset, image_at(sets, by_size[i].index)->path), &hashes[i], error));
+            CP_TRY(hash_file(cp_dataset_text(sets->dataset, image_at(sets, by_size[i].index)->path),
+                             &hashes[i], error));
         CP_TRY(cp_progress_report(progress, "comparing images", i + 1, count, error));
     }
     return CP_OK;
@@ -245,7 +246,8 @@ static void join_by_hash(image_sets *sets, const cp_keyed *by_size, const uint64
     cp_name_table_free(&sets->keys);
 }
 
-static cp_status join_equal_files(image_sets *sets, const cp_progress *progress, bool *all_equal, cp_error *error)
+static cp_status join_equal_files(image_sets *sets, const cp_progress *progress, bool *all_equal,
+                                  cp_error *error)
 {
     size_t count = sets->dataset->usable_count;
     cp_keyed *by_size = cp_alloc(count, sizeof *by_size);

@@ -6,7 +6,7 @@
 
 typedef struct {
     size_t count;
-    size_t copies; /* sources that were joined to another, being the same file or named as its copy */
+    size_t copies;  /* sources that were joined to another, being the same file or named as its copy */
     bool all_equal; /* every file has the same bytes, as placeholders do, so their content was passed over */
 } cp_sources;
 

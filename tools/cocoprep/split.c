@@ -22,7 +22,9 @@ static void report_missing_classes(cli_call *call, const cp_dataset *dataset, co
     if (missing > CP_PROBLEM_EXAMPLES)
         cp_buffer_printf(&names, " and %zu more classes, which --json lists", missing - CP_PROBLEM_EXAMPLES);
     if (missing)
-        cp_warn(cli_warn, call, "%s.json has no instance of %s, which so cannot be %s; try another --seed or --val, or label more images",
+        cp_warn(cli_warn, call,
+                "%s.json has no instance of %s, which so cannot be %s; try another --seed or --val, or label "
+                "more images",
                 cp_path_join(cli_text(call, "--output"), part_names[side]).text, cp_buffer_string(&names),
                 side ? "scored" : "learnt");
     call->json.failed |= names.failed;
@@ -53,10 +55,13 @@ static cp_status split(cli_call *call, const cp_dataset *dataset, cp_error *erro
     cp_split_report report;
     cp_status status = cp_split(dataset, &options, &report, error);
     if (status == CP_OK && report.sources.copies)
-        cli_note(call, "note: by their files or names, %zu of the images are copies of others, and stay on their side",
-                 report.sources.copies);
+        cli_note(
+            call,
+            "note: by their files or names, %zu of the images are copies of others, and stay on their side",
+            report.sources.copies);
     if (status == CP_OK && report.sources.all_equal)
-        cli_note(call, "note: all the image files have the same content, so only their names tell them apart");
+        cli_note(call,
+                 "note: all the image files have the same content, so only their names tell them apart");
     for (int side = 0; side < 2 && status == CP_OK; side++)
         report_part(call, dataset, &report, side);
     cp_split_report_free(&report);
