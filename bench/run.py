@@ -5,6 +5,7 @@ import sys
 
 import accuracy
 import binding
+import eval_growth
 import loader
 import scale
 import trainer
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "threads": loader.threads,
     "build": scale.build,
     "growth": scale.growth,
+    "eval-growth": eval_growth.growth,
     "file-size": scale.file_size,
     "long-run": scale.long_run,
     "steps": trainer.steps,

@@ -11,6 +11,11 @@ static uint32_t place(int x, int y)
     return (uint32_t)x << 16 | (uint32_t)y;
 }
 
+static int row_of(uint32_t position)
+{
+    return (int)(position & 0xffff);
+}
+
 static bool reserve_runs(cp_mask_pool *pool, size_t more)
 {
     size_t wanted = pool->run_count + more;
@@ -73,7 +78,7 @@ static void add_runs(cp_mask_pool *pool, cp_shape shape)
 static cp_rect rect_of(cp_column_run run)
 {
     int x = (int)(run.start >> 16);
-    return (cp_rect){x, (int)(run.start & 0xffff), x + 1, (int)(run.end & 0xffff)};
+    return (cp_rect){x, row_of(run.start), x + 1, row_of(run.end)};
 }
 
 cp_column_mask cp_mask_pool_add(cp_mask_pool *pool, cp_shape shape)
@@ -84,7 +89,9 @@ cp_column_mask cp_mask_pool_add(cp_mask_pool *pool, cp_shape shape)
     else if (shape.kind == CP_SHAPE_RUNS)
         add_runs(pool, shape);
     mask.end_run = pool->run_count;
+    mask.run_per_column = true;
     for (size_t i = mask.first_run; i < mask.end_run; i++) {
+        mask.run_per_column &= i == mask.first_run || rect_of(pool->runs[i]).x1 == mask.extent.x2;
         mask.pixels += pool->runs[i].end - pool->runs[i].start;
         mask.extent = cp_rect_union(mask.extent, rect_of(pool->runs[i]));
     }
@@ -98,8 +105,28 @@ void cp_mask_pool_free(cp_mask_pool *pool)
     free(pool->cursors);
 }
 
+/* The runs pair up by column, so no step waits for the last. Even 65,500 squared pixels fit the sum. */
+static int64_t shared_by_column(const cp_mask_pool *pool, const cp_column_mask *a, const cp_column_mask *b)
+{
+    int left = CP_MAX(a->extent.x1, b->extent.x1), right = CP_MIN(a->extent.x2, b->extent.x2);
+    if (left >= right)
+        return 0;
+    const cp_column_run *first = pool->runs + a->first_run + (left - a->extent.x1);
+    const cp_column_run *second = pool->runs + b->first_run + (left - b->extent.x1);
+    uint32_t shared = 0;
+#pragma omp simd reduction(+ : shared)
+    for (int i = 0; i < right - left; i++) {
+        int top = CP_MAX(row_of(first[i].start), row_of(second[i].start));
+        int bottom = CP_MIN(row_of(first[i].end), row_of(second[i].end));
+        shared += (uint32_t)CP_MAX(bottom - top, 0);
+    }
+    return shared;
+}
+
 int64_t cp_shared_pixels(const cp_mask_pool *pool, const cp_column_mask *a, const cp_column_mask *b)
 {
+    if (a->run_per_column && b->run_per_column)
+        return shared_by_column(pool, a, b);
     int64_t shared = 0;
     for (size_t i = a->first_run, k = b->first_run; i < a->end_run && k < b->end_run;) {
         cp_column_run first = pool->runs[i], second = pool->runs[k];

@@ -13,6 +13,7 @@ typedef struct {
     size_t first_run, end_run; /* in the pool */
     int64_t pixels;
     cp_rect extent;
+    bool run_per_column; /* exactly one in each column of the extent, as in any convex mask */
 } cp_column_mask;
 
 /* The runs of an image's masks. Start from zeros and a canvas. A failed allocation sticks. */

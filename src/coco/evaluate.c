@@ -5,7 +5,6 @@
 
 #include "base/json_write.h"
 #include "base/memory.h"
-#include "base/watch.h"
 
 enum { RECALL_POINTS = 101, CAPS = 3 };
 
@@ -116,7 +115,7 @@ static cp_status score_category(void *categories, size_t number, int thread, cp_
     for (int kind = 0; kind < CP_KINDS; kind++)
         for (int range = 0; range < CP_RANGES; range++)
             for (int threshold = 0; c->wanted[kind][range] && threshold < CP_THRESHOLDS; threshold++) {
-                CP_TRY(cp_progress_report(c->stop, "scoring", 0, 1, error));
+                CP_TRY(cp_progress_poll(c->stop, error));
                 trace_curve(c, kind, range, threshold);
             }
     return CP_OK;
@@ -199,8 +198,6 @@ cp_status cp_evaluator_finish(const cp_evaluator *evaluator, int threads, cp_sco
 typedef struct {
     cp_evaluator evaluator;
     const cp_objects *results;
-    int threads;
-    cp_scores *scores;
 } whole_run;
 
 static cp_status add_image(void *context, size_t image, int thread, cp_error *error)
@@ -212,26 +209,22 @@ static cp_status add_image(void *context, size_t image, int thread, cp_error *er
                             starts[image + 1] - starts[image], error);
 }
 
-static cp_status match_and_score(void *context, const cp_progress *progress, cp_error *error)
-{
-    whole_run *run = context;
-    run->evaluator.stop = progress;
-    cp_tasks tasks = {.run = add_image,
-                      .context = run,
-                      .count = run->evaluator.truth->image_ids.count,
-                      .threads = cp_thread_count(run->threads),
-                      .progress = progress};
-    CP_TRY(cp_tasks_run(&tasks, error));
-    return cp_evaluator_finish(&run->evaluator, run->threads, run->scores, error);
-}
-
 cp_status cp_evaluate(const cp_truth *truth, const cp_objects *results, size_t max_detections, int threads,
                       const cp_listener *listener, cp_scores *scores, cp_error *error)
 {
-    whole_run run = {.results = results, .threads = threads, .scores = scores};
+    whole_run run = {.results = results};
     cp_status status = cp_evaluator_init(&run.evaluator, truth, max_detections, listener, error);
+    run.evaluator.stop = listener->progress;
+    cp_tasks tasks = {.run = add_image,
+                      .context = &run,
+                      .count = truth->image_ids.count,
+                      .threads = cp_thread_count(threads),
+                      .progress = listener->progress,
+                      .what = "matching"};
     if (status == CP_OK)
-        status = cp_run_watched(match_and_score, &run, listener->progress, "matching", error);
+        status = cp_tasks_run(&tasks, error);
+    if (status == CP_OK)
+        status = cp_evaluator_finish(&run.evaluator, threads, scores, error);
     cp_evaluator_free(&run.evaluator);
     return status;
 }

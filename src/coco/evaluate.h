@@ -19,7 +19,7 @@ typedef struct {
     const cp_truth *truth;
     size_t max_detections;
     cp_matching *matchings;  /* for each image */
-    const cp_progress *stop; /* optional; any thread may ask it whether to go on */
+    const cp_progress *stop; /* optional; only polled, so its `stopped` must be set */
 } cp_evaluator;
 
 /* Warns if the cap is below the instances of an image. Free the evaluator whatever happens. */

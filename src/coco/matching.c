@@ -28,7 +28,7 @@ static cp_status prepare(matcher *m, const cp_objects *all, const cp_object *obj
                          cp_error *error)
 {
     bool is_truth = all == &m->request->truth->objects;
-    CP_TRY(cp_progress_report(m->request->stop, "matching", 0, 1, error));
+    CP_TRY(cp_progress_poll(m->request->stop, error));
     *it = (item){.object = object, .mask = cp_mask_pool_add(&m->pool, cp_object_shape(all, object))};
     if (m->pool.failed || !cp_mask_profile_take(&m->profile, &m->pool, &it->mask))
         return cp_fail_memory(error, "the evaluation");

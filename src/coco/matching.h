@@ -33,7 +33,7 @@ typedef struct {
     const cp_objects *detections;
     size_t first, count;     /* the image's, among those */
     size_t max_detections;   /* for each category */
-    const cp_progress *stop; /* asked before each object, on the calling thread; may be NULL */
+    const cp_progress *stop; /* polled before each object; may be NULL */
 } cp_match_request;
 
 /* Free both arrays of the matching whether or not it succeeds. */
