@@ -113,6 +113,8 @@ static int64_t shared_by_column(const cp_mask_pool *pool, const cp_column_mask *
         return 0;
     const cp_column_run *first = pool->runs + a->first_run + (left - a->extent.x1);
     const cp_column_run *second = pool->runs + b->first_run + (left - b->extent.x1);
+    for (int i = 0; i < right - left; i += 8) /* a cache line at a time */
+        __builtin_prefetch(second + i);
     uint32_t shared = 0;
 #pragma omp simd reduction(+ : shared)
     for (int i = 0; i < right - left; i++) {

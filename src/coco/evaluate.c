@@ -47,7 +47,7 @@ size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections)
 {
     size_t per_image = detections * (sizeof(cp_outcome) + 2 * sizeof(void *)) + 2 * sizeof(cp_matching) +
                        truth->category_ids.count * sizeof(cp_demand);
-    size_t trees = cp_size_mul(truth->most_instances, 2 * sizeof(cp_match_node) * CP_KINDS);
+    size_t trees = cp_size_mul(truth->most_instances, 3 * sizeof(cp_match_node) * CP_KINDS);
     return cp_size_add(cp_size_mul(truth->image_ids.count, per_image), trees);
 }
 

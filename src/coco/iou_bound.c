@@ -75,6 +75,14 @@ static double shared_box_area(const double box[4], const cp_envelope *group)
     return width > 0 && height > 0 ? width * height : 0;
 }
 
+double cp_box_iou(const double box[4], const cp_envelope *other)
+{
+    double shared = shared_box_area(box, other), area = box[2] * box[3];
+    if (shared <= 0)
+        return 0;
+    return shared / (other->crowds ? area : area + other->area.low - shared);
+}
+
 /* IoU = shared / (area + other - shared) is highest for the most that is shared, and then for the least other
  * area that holds it. With a crowd, COCO divides by the detection's area alone. */
 static double iou_bound(double shared, double area, const cp_envelope *group)

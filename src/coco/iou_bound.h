@@ -28,6 +28,9 @@ cp_envelope cp_box_envelope(const double box[4], bool crowd);
 cp_envelope cp_mask_envelope(const cp_mask_profile *profile, bool crowd);
 cp_envelope cp_join_envelopes(const cp_envelope *a, const cp_envelope *b);
 
+/* COCO's IoU with the envelope of one box. */
+double cp_box_iou(const double box[4], const cp_envelope *other);
+
 double cp_box_iou_bound(const double box[4], const cp_envelope *group);
 double cp_mask_iou_bound(const cp_mask_profile *profile, const cp_envelope *group);
 

@@ -1,6 +1,6 @@
 #include "coco/match_tree.h"
 
-enum { SETTINGS = CP_RANGES * CP_THRESHOLDS };
+enum { ROOT = 0, SETTINGS = CP_RANGES * CP_THRESHOLDS };
 
 /* ---- Building ---- */
 
@@ -62,40 +62,44 @@ static bool gather_open(cp_match_node *nodes, uint32_t number)
     cp_match_node *node = &nodes[number];
     bool changed = false;
     for (int standing = 0; standing < CP_STANDINGS; standing++) {
-        uint64_t open = nodes[node->children[0]].open[standing] | nodes[node->children[1]].open[standing];
+        uint64_t open = nodes[node->children].open[standing] | nodes[node->children + 1].open[standing];
         changed |= open != node->open[standing];
         node->open[standing] = open;
     }
     return changed;
 }
 
-static uint32_t build_node(cp_match_tree *tree, uint32_t *objects, uint32_t count, int depth)
+/* Nodes are laid out depth first, so that a search stays within a few pages of memory. */
+static void build_node(cp_match_tree *tree, uint32_t number, uint32_t *objects, uint32_t count, int depth)
 {
     enum { DEEPEST_PARTITION = 64 }; /* halving after that bounds the recursion */
-    if (count == 1)
-        return objects[0];
     cp_match_node *nodes = tree->nodes;
-    uint32_t below = depth < DEEPEST_PARTITION ? partition(nodes, objects, count) : 0;
+    if (count == 1) {
+        nodes[number] = tree->objects[objects[0]];
+        nodes[number].last = objects[0];
+        return;
+    }
+    uint32_t below = depth < DEEPEST_PARTITION ? partition(tree->objects, objects, count) : 0;
     if (below == 0 || below == count)
         below = count / 2;
-    uint32_t left = build_node(tree, objects, below, depth + 1);
-    uint32_t right = build_node(tree, objects + below, count - below, depth + 1);
-    uint32_t number = tree->node_count++;
+    uint32_t left = tree->node_count++, right = tree->node_count++;
+    build_node(tree, left, objects, below, depth + 1);
+    build_node(tree, right, objects + below, count - below, depth + 1);
     nodes[number] =
         (cp_match_node){.envelope = cp_join_envelopes(&nodes[left].envelope, &nodes[right].envelope),
                         .last = CP_MAX(nodes[left].last, nodes[right].last),
-                        .children = {left, right}};
+                        .children = left};
     nodes[left].parent = nodes[right].parent = number;
     gather_open(nodes, number);
-    return number;
 }
 
 void cp_match_tree_build(cp_match_tree *tree, uint32_t object_count, uint32_t *scratch)
 {
-    tree->object_count = tree->node_count = object_count;
     for (uint32_t i = 0; i < object_count; i++)
-        scratch[i] = tree->nodes[i].last = i;
-    tree->root = object_count ? build_node(tree, scratch, object_count, 0) : 0;
+        scratch[i] = i;
+    tree->node_count = object_count > 0;
+    if (object_count)
+        build_node(tree, ROOT, scratch, object_count, 0);
 }
 
 /* ---- Searching ---- */
@@ -108,6 +112,7 @@ typedef struct {
 /* The best object so far at some settings. One is usually the best at many. */
 typedef struct {
     candidate best;
+    uint32_t leaf;
     uint64_t settings;
 } lead;
 
@@ -128,16 +133,17 @@ static uint64_t settings_reached(double iou)
 {
     static const double thresholds[CP_THRESHOLDS] = {
         0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95};
-    int reached = 0;
-    for (int i = 0; i < CP_THRESHOLDS; i++)
-        reached += iou >= thresholds[i];
+    if (!(iou >= thresholds[0]))
+        return 0;
+    int nearest = (int)(CP_MIN(iou, 0.95) * 20 - 9.5); /* they are a twentieth apart */
+    int reached = nearest + (iou >= thresholds[nearest]);
     const uint64_t in_every_range = CP_ALL_SETTINGS / ((1 << CP_THRESHOLDS) - 1);
     return (((uint64_t)1 << reached) - 1) * in_every_range;
 }
 
 static bool beats(candidate a, candidate b)
 {
-    return a.iou > b.iou || (a.iou == b.iou && a.object > b.object);
+    return (a.iou > b.iou) | ((a.iou == b.iou) & (a.object > b.object)); /* no branch could predict these */
 }
 
 /* The settings at which an object of the node, with this standing and IoU, would take the lead. */
@@ -148,9 +154,8 @@ static uint64_t settings_won(const search *s, const cp_match_node *node, int sta
     if (standing != CP_COUNTED)
         won &= ~s->found[CP_COUNTED].settings;
     const leaders *found = &s->found[standing];
-    for (int i = 0; won && i < found->count; i++)
-        if (!beats(challenger, found->leads[i].best))
-            won &= ~found->leads[i].settings;
+    for (int i = 0, count = won ? found->count : 0; i < count; i++)
+        won &= ~(found->leads[i].settings * !beats(challenger, found->leads[i].best));
     return won;
 }
 
@@ -167,44 +172,56 @@ static void take_lead(leaders *found, lead new_lead)
     found->settings |= new_lead.settings;
 }
 
-static void consider(search *s, uint32_t object)
+static void consider(search *s, uint32_t leaf)
 {
-    candidate challenger = {.iou = s->query->iou(s->query->context, object), .object = object};
+    const cp_match_node *node = &s->tree->nodes[leaf];
+    candidate challenger = {.iou = s->query->iou(s->query->context, node), .object = node->last};
     uint64_t reached = settings_reached(challenger.iou);
     for (int standing = 0; standing < CP_STANDINGS; standing++) {
-        uint64_t won = settings_won(s, &s->tree->nodes[object], standing, challenger, reached);
+        uint64_t won = settings_won(s, node, standing, challenger, reached);
         if (won)
-            take_lead(&s->found[standing], (lead){.best = challenger, .settings = won});
+            take_lead(&s->found[standing], (lead){.best = challenger, .leaf = leaf, .settings = won});
     }
 }
 
-static candidate best_case(const search *s, uint32_t number)
+/* Detections come in the order of their scores, so from anywhere, and a large tree is not in the cache. */
+static void prefetch_pair(const cp_match_node *pair)
+{
+    enum { CACHE_LINE = 64 };
+    for (size_t offset = 0; offset < 2 * sizeof *pair; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)pair + offset);
+}
+
+/* `wanted` has the settings of each standing that the node's parent could win. */
+static candidate best_case(const search *s, uint32_t number, const uint64_t wanted[CP_STANDINGS])
 {
     const cp_match_node *node = &s->tree->nodes[number];
-    uint64_t of_interest =
-        node->open[CP_COUNTED] | (node->open[CP_IGNORED_TRUTH] & ~s->found[CP_COUNTED].settings);
-    return (candidate){.iou = of_interest ? s->query->bound(s->query->context, &node->envelope) : 0,
-                       .object = node->last};
+    if (!((node->open[CP_COUNTED] & wanted[CP_COUNTED]) |
+          (node->open[CP_IGNORED_TRUTH] & wanted[CP_IGNORED_TRUTH])))
+        return (candidate){0};
+    prefetch_pair(&s->tree->nodes[node->children]);
+    return (candidate){.iou = s->query->bound(s->query->context, &node->envelope), .object = node->last};
 }
 
 /* The more promising child comes first, so that its match rules out most of the other. */
 static void visit(search *s, uint32_t number, candidate at_best)
 {
-    if (at_best.iou < CP_LOWEST_THRESHOLD)
+    uint64_t reached = settings_reached(at_best.iou);
+    if (!reached)
         return;
     const cp_match_node *node = &s->tree->nodes[number];
-    uint64_t reached = settings_reached(at_best.iou);
-    if (!settings_won(s, node, CP_COUNTED, at_best, reached) &&
-        !settings_won(s, node, CP_IGNORED_TRUTH, at_best, reached))
+    const uint64_t won[CP_STANDINGS] = {settings_won(s, node, CP_COUNTED, at_best, reached),
+                                        settings_won(s, node, CP_IGNORED_TRUTH, at_best, reached)};
+    if (!(won[CP_COUNTED] | won[CP_IGNORED_TRUTH]))
         return;
-    if (number < s->tree->object_count) {
+    if (!node->children) {
         consider(s, number);
         return;
     }
-    candidate cases[2] = {best_case(s, node->children[0]), best_case(s, node->children[1])};
-    int first = beats(cases[1], cases[0]);
-    visit(s, node->children[first], cases[first]);
-    visit(s, node->children[!first], cases[!first]);
+    candidate cases[2] = {best_case(s, node->children, won), best_case(s, node->children + 1, won)};
+    uint32_t first = beats(cases[1], cases[0]);
+    visit(s, node->children + first, cases[first]);
+    visit(s, node->children + !first, cases[!first]);
 }
 
 static void close_settings(cp_match_tree *tree, uint32_t number, int standing, uint64_t settings)
@@ -212,20 +229,21 @@ static void close_settings(cp_match_tree *tree, uint32_t number, int standing, u
     if (tree->nodes[number].envelope.crowds)
         return;
     tree->nodes[number].open[standing] &= ~settings;
-    while (number != tree->root && gather_open(tree->nodes, tree->nodes[number].parent))
+    while (number != ROOT && gather_open(tree->nodes, tree->nodes[number].parent))
         number = tree->nodes[number].parent;
 }
 
 void cp_match_tree_take(cp_match_tree *tree, const cp_detection_query *query, uint64_t matched[CP_STANDINGS])
 {
+    static const uint64_t everything[CP_STANDINGS] = {CP_ALL_SETTINGS, CP_ALL_SETTINGS};
     search s = {.tree = tree, .query = query};
-    if (tree->object_count)
-        visit(&s, tree->root, best_case(&s, tree->root));
+    if (tree->node_count)
+        visit(&s, ROOT, best_case(&s, ROOT, everything));
     matched[CP_COUNTED] = s.found[CP_COUNTED].settings;
     matched[CP_IGNORED_TRUTH] = s.found[CP_IGNORED_TRUTH].settings & ~matched[CP_COUNTED];
     for (int standing = 0; standing < CP_STANDINGS; standing++) {
         const leaders *found = &s.found[standing];
         for (const lead *l = found->leads; l < found->leads + found->count; l++)
-            close_settings(tree, l->best.object, standing, l->settings & matched[standing]);
+            close_settings(tree, l->leaf, standing, l->settings & matched[standing]);
     }
 }

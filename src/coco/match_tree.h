@@ -14,24 +14,26 @@ enum { CP_THRESHOLDS = 10, CP_RANGES = 4 /* all, small, medium, large */ };
 enum { CP_COUNTED, CP_IGNORED_TRUTH, CP_STANDINGS };
 
 typedef struct {
+    /* The settings at which any object below is unmatched, and of that standing. */
+    uint64_t open[CP_STANDINGS];
+    uint32_t last;     /* the highest number of an object below; a leaf's own */
+    uint32_t children; /* the first of two in a row; 0 in a leaf */
+    uint32_t parent;
     cp_envelope envelope;
-    uint64_t
-        open[CP_STANDINGS]; /* the settings at which any object below is unmatched, and of that standing */
-    uint32_t last;          /* the highest number of an object below */
-    uint32_t parent, children[2];
 } cp_match_node;
 
 typedef struct {
-    cp_match_node *nodes; /* the objects come first, in the file's order; room for twice as many */
-    uint32_t object_count, node_count, root;
+    cp_match_node *objects; /* in the file's order */
+    cp_match_node *nodes;   /* room for twice as many */
+    uint32_t node_count;
 } cp_match_tree;
 
-/* Fill in each object's node first: its envelope, and `open`. `scratch` holds a number for each. */
+/* Fill in `objects` first: the envelope and `open` of each. `scratch` holds a number for each. */
 void cp_match_tree_build(cp_match_tree *tree, uint32_t object_count, uint32_t *scratch);
 
 typedef struct {
     double (*bound)(const void *context, const cp_envelope *group);
-    double (*iou)(const void *context, uint32_t object);
+    double (*iou)(const void *context, const cp_match_node *leaf);
     const void *context;
 } cp_detection_query;
 

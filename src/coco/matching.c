@@ -7,7 +7,6 @@
 
 /* An object, ready to be compared. */
 typedef struct {
-    const cp_object *object;
     double box[4], area[CP_KINDS];
     cp_column_mask mask;
 } item;
@@ -17,7 +16,7 @@ typedef struct {
     const cp_match_request *request;
     cp_matching *matching;
     cp_mask_pool pool;
-    item *truths; /* of the category */
+    cp_column_mask *masks; /* of the category's true objects */
     cp_match_tree trees[CP_KINDS];
     uint32_t *scratch;
     item found;              /* the detection at hand */
@@ -29,7 +28,7 @@ static cp_status prepare(matcher *m, const cp_objects *all, const cp_object *obj
 {
     bool is_truth = all == &m->request->truth->objects;
     CP_TRY(cp_progress_poll(m->request->stop, error));
-    *it = (item){.object = object, .mask = cp_mask_pool_add(&m->pool, cp_object_shape(all, object))};
+    *it = (item){.mask = cp_mask_pool_add(&m->pool, cp_object_shape(all, object))};
     if (m->pool.failed || !cp_mask_profile_take(&m->profile, &m->pool, &it->mask))
         return cp_fail_memory(error, "the evaluation");
     cp_rect extent = it->mask.extent;
@@ -43,24 +42,18 @@ static cp_status prepare(matcher *m, const cp_objects *all, const cp_object *obj
     return CP_OK;
 }
 
-static double box_iou(const void *context, uint32_t object)
+static double box_iou(const void *context, const cp_match_node *leaf)
 {
     const matcher *m = context;
-    const item *truth = &m->truths[object];
-    const double *a = m->found.box, *b = truth->box;
-    double width = CP_MIN(a[2] + a[0], b[2] + b[0]) - CP_MAX(a[0], b[0]),
-           height = CP_MIN(a[3] + a[1], b[3] + b[1]) - CP_MAX(a[1], b[1]);
-    if (width <= 0 || height <= 0)
-        return 0;
-    return width * height / (truth->object->crowd ? a[2] * a[3] : a[2] * a[3] + b[2] * b[3] - width * height);
+    return cp_box_iou(m->found.box, &leaf->envelope);
 }
 
-static double mask_iou(const void *context, uint32_t object)
+static double mask_iou(const void *context, const cp_match_node *leaf)
 {
     const matcher *m = context;
-    const item *truth = &m->truths[object];
-    int64_t shared = cp_shared_pixels(&m->pool, &m->found.mask, &truth->mask), own = m->found.mask.pixels;
-    return (double)shared / (double)(truth->object->crowd ? own : own + truth->mask.pixels - shared);
+    const cp_column_mask *truth = &m->masks[leaf->last];
+    int64_t shared = cp_shared_pixels(&m->pool, &m->found.mask, truth), own = m->found.mask.pixels;
+    return (double)shared / (double)(leaf->envelope.crowds ? own : own + truth->pixels - shared);
 }
 
 static double box_bound(const void *context, const cp_envelope *group)
@@ -87,13 +80,14 @@ static uint64_t settings_in_range(const item *it, int kind)
 static cp_status add_truth(matcher *m, const cp_object *object, uint32_t number, cp_demand *demand,
                            cp_error *error)
 {
-    item *truth = &m->truths[number];
-    CP_TRY(prepare(m, &m->request->truth->objects, object, truth, error));
+    item truth;
+    CP_TRY(prepare(m, &m->request->truth->objects, object, &truth, error));
+    m->masks[number] = truth.mask;
     for (int kind = 0; kind < CP_KINDS; kind++) {
         bool never_counts = object->crowd || (kind == CP_MASKS && object->shape_kind == CP_SHAPE_NONE);
-        uint64_t counted = never_counts ? 0 : settings_in_range(truth, kind);
-        m->trees[kind].nodes[number] = (cp_match_node){
-            .envelope = kind == CP_BOXES ? cp_box_envelope(truth->box, object->crowd)
+        uint64_t counted = never_counts ? 0 : settings_in_range(&truth, kind);
+        m->trees[kind].objects[number] = (cp_match_node){
+            .envelope = kind == CP_BOXES ? cp_box_envelope(truth.box, object->crowd)
                                          : cp_mask_envelope(&m->profile, object->crowd),
             .open = {[CP_COUNTED] = counted, [CP_IGNORED_TRUTH] = CP_ALL_SETTINGS & ~counted}};
         for (int range = 0; range < CP_RANGES; range++)
@@ -189,25 +183,29 @@ cp_status cp_match_image(const cp_match_request *request, cp_matching *matching,
     queue detections = sorted_queue(request->detections, request->first, request->count, compare_detections);
     matcher m = {.request = request,
                  .matching = matching,
-                 .pool.canvas = {0, 0, image->width ? image->width : CP_MAX_SIDE,
-                                 image->height ? image->height : CP_MAX_SIDE},
-                 .truths = cp_alloc(count, sizeof(item)),
-                 .trees = {{.nodes = cp_alloc(count, 2 * sizeof(cp_match_node))},
-                           {.nodes = cp_alloc(count, 2 * sizeof(cp_match_node))}},
+                 .pool.canvas = cp_truth_canvas(image),
+                 .masks = cp_alloc(count, sizeof(cp_column_mask)),
                  .scratch = cp_alloc(count, sizeof(uint32_t))};
     *matching =
         (cp_matching){.outcomes = cp_alloc(request->count, sizeof(cp_outcome)),
                       .demands = cp_alloc(CP_MIN(count, truth->category_ids.count), sizeof(cp_demand))};
-    bool allocated = truths.all && detections.all && m.truths && m.trees[CP_BOXES].nodes &&
-                     m.trees[CP_MASKS].nodes && m.scratch && matching->outcomes && matching->demands;
+    bool allocated =
+        truths.all && detections.all && m.masks && m.scratch && matching->outcomes && matching->demands;
+    for (int kind = 0; kind < CP_KINDS; kind++) {
+        m.trees[kind].objects = cp_alloc(count, sizeof(cp_match_node));
+        m.trees[kind].nodes = cp_alloc(count, 2 * sizeof(cp_match_node));
+        allocated &= m.trees[kind].objects && m.trees[kind].nodes;
+    }
     cp_status status = allocated ? CP_OK : cp_fail_memory(error, "the evaluation");
     while (status == CP_OK && (truths.next < truths.end || detections.next < detections.end))
         status = match_category(&m, &truths, &detections, error);
     free(truths.all);
     free(detections.all);
-    free(m.truths);
-    free(m.trees[CP_BOXES].nodes);
-    free(m.trees[CP_MASKS].nodes);
+    free(m.masks);
+    for (int kind = 0; kind < CP_KINDS; kind++) {
+        free(m.trees[kind].objects);
+        free(m.trees[kind].nodes);
+    }
     free(m.scratch);
     free(m.profile.sums);
     cp_mask_pool_free(&m.pool);

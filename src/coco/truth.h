@@ -42,6 +42,12 @@ typedef struct {
     uint32_t name;     /* in `texts` */
 } cp_truth_image;
 
+static inline cp_rect cp_truth_canvas(const cp_truth_image *image)
+{
+    return (cp_rect){0, 0, image->width ? image->width : CP_MAX_SIDE,
+                     image->height ? image->height : CP_MAX_SIDE};
+}
+
 typedef struct {
     uint32_t name; /* in `texts` */
     bool used;     /* by any annotation */
