@@ -1,6 +1,5 @@
 #include "base/files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -117,45 +116,6 @@ cp_status cp_remove_tree(const char *path, cp_error *error)
     if (cp_path_exists(path) && nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0)
         return cp_fail_errno(error, path, "remove it");
     return CP_OK;
-}
-
-static int is_shown(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
-static int compare_entries(const struct dirent **a, const struct dirent **b)
-{
-    return strcmp((*a)->d_name, (*b)->d_name); /* alphasort would depend on the locale */
-}
-
-static cp_status walk(const char *root, const char *relative, int depth, bool (*visit)(void *, const char *),
-                      void *context, cp_error *error)
-{
-    enum { MAX_DEPTH = 8 }; /* also ends a loop of links */
-    cp_path folder = cp_path_join(root, relative);
-    struct dirent **entries;
-    int count = scandir(folder.text, &entries, is_shown, compare_entries);
-    if (count < 0)
-        return depth && errno != ENOMEM ? CP_OK : cp_fail_errno(error, folder.text, "list the folder");
-    cp_status status = CP_OK;
-    for (int i = 0; i < count && status == CP_OK; i++) {
-        cp_path child = cp_path_join(relative, entries[i]->d_name), full = cp_path_join(root, child.text);
-        if (!cp_is_folder(full.text))
-            status = visit(context, child.text) ? CP_OK : cp_fail_memory(error, "the list of files");
-        else if (depth < MAX_DEPTH)
-            status = walk(root, child.text, depth + 1, visit, context, error);
-    }
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    free(entries);
-    return status;
-}
-
-cp_status cp_walk_files(const char *folder, bool (*visit)(void *context, const char *relative), void *context,
-                        cp_error *error)
-{
-    return walk(folder, "", 0, visit, context, error);
 }
 
 ssize_t cp_read_bytes(int descriptor, void *bytes, size_t length, off_t offset)

@@ -35,10 +35,6 @@ cp_status cp_lock_folder(const char *path, int *lock, cp_error *error);
 /* Does not follow links. A missing path is no error. */
 cp_status cp_remove_tree(const char *path, cp_error *error);
 
-/* Calls `visit` with the relative path of each file below `folder` that is not hidden, in sorted order. */
-cp_status cp_walk_files(const char *folder, bool (*visit)(void *context, const char *relative), void *context,
-                        cp_error *error);
-
 /* Reads until `length` bytes or the end of the file, from `offset` or, if that is negative, from where the
  * descriptor stands. Returns the count, or -1. */
 ssize_t cp_read_bytes(int descriptor, void *bytes, size_t length, off_t offset);

@@ -208,7 +208,7 @@ static bool is_input(const cp_dataset *dataset, const char *path)
         return false;
     if (cp_has_image_ending(path) || cp_starts_like_an_image(path))
         return true;
-    return !dataset->is_folder && cp_path_within(path, dataset->path.text);
+    return cp_protect_input(path, dataset->path.text, NULL) != CP_OK;
 }
 
 static cp_status write_all(repair *r, const char *path, const cp_progress *progress, cp_error *error)

@@ -1,10 +1,12 @@
 #include "coco/truth_review.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "coco/crowds.h"
+#include "coco/mask_faults.h"
 #include "coco/repeats.h"
 
 static bool mark_repeats(const cp_truth *truth, bool *repeated)
@@ -34,16 +36,27 @@ static bool mark_repeats(const cp_truth *truth, bool *repeated)
     return image == truth->image_ids.count;
 }
 
-static void warn_of_repeats(const cp_truth_source *source, size_t count, uint32_t first_position)
+/* "annotations[4] with id 7" */
+typedef struct {
+    char text[120];
+} record_name;
+
+static record_name name_record(const cp_truth_source *source, uint32_t position)
 {
     const char *id = source->annotation_ids;
-    for (uint32_t i = 0; i < first_position; i++)
+    for (uint32_t i = 0; i < position; i++)
         id += strlen(id) + 1;
-    cp_warn(
-        source->listener->warn, source->listener->warn_user,
-        "%s: annotations that repeat another's image, class and shape are skipped, where COCOeval would "
-        "count them as missed (%zu in all, from annotations[%u]%s%s on); `cocoprep check --fix` removes them",
-        source->path, count, first_position, *id ? " with id " : "", id);
+    record_name name;
+    snprintf(name.text, sizeof name.text, "annotations[%u]%s%.60s", position, *id ? " with id " : "", id);
+    return name;
+}
+
+static void warn_of_repeats(const cp_truth_source *source, size_t count, uint32_t first_position)
+{
+    cp_warn(source->listener->warn, source->listener->warn_user,
+            "%s: annotations that repeat another's image, class and shape are skipped, where COCOeval would "
+            "count them as missed (%zu in all; the first is %s); `cocoprep check --fix` removes them",
+            source->path, count, name_record(source, first_position).text);
 }
 
 static void drop_marked(cp_truth *truth, const bool *repeated, const cp_truth_source *source)
@@ -78,6 +91,42 @@ static void check_crowds(const cp_objects *objects, const cp_truth_source *sourc
                 source->path, tally.crowds, objects->count);
 }
 
+static bool covers_a_pixel(const cp_truth *truth, const cp_object *object, bool *covers)
+{
+    cp_shape shape = cp_object_shape(&truth->objects, object);
+    cp_rect bounds = cp_box_cover(cp_shape_bounds(shape));
+    if (shape.kind == CP_SHAPE_RUNS) {
+        *covers = !cp_rect_empty(bounds);
+        return true;
+    }
+    cp_rect window = cp_rect_intersect(bounds, cp_truth_canvas(&truth->images[object->image]));
+    return cp_shape_covers_a_pixel(shape, window, covers);
+}
+
+static bool check_empty_masks(const cp_truth *truth, const cp_truth_source *source)
+{
+    size_t count = 0;
+    uint32_t first_position = UINT32_MAX;
+    for (size_t i = 0; i < truth->objects.count; i++) {
+        const cp_object *object = &truth->objects.items[i];
+        if (object->crowd || object->cut || object->shape_kind == CP_SHAPE_NONE)
+            continue;
+        bool covers;
+        if (!covers_a_pixel(truth, object, &covers))
+            return false;
+        if (!covers) {
+            count++;
+            first_position = CP_MIN(first_position, object->position);
+        }
+    }
+    if (count)
+        cp_warn(source->listener->warn, source->listener->warn_user,
+                "%s: masks that cover no pixel count as missed whatever the model finds (%zu in all; the "
+                "first is %s); draw them at least a pixel wide, or remove them",
+                source->path, count, name_record(source, first_position).text);
+    return true;
+}
+
 bool cp_truth_review(cp_truth *truth, const cp_truth_source *source)
 {
     bool *repeated = cp_alloc(truth->objects.count, sizeof *repeated);
@@ -93,5 +142,5 @@ bool cp_truth_review(cp_truth *truth, const cp_truth_source *source)
             "pass over, so objects that nobody labelled count as false positives; use the LVIS API for LVIS "
             "AP",
             source->path);
-    return marked;
+    return marked && check_empty_masks(truth, source);
 }

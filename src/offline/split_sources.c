@@ -78,33 +78,57 @@ static void join_equal_names(image_sets *sets)
 /* ---- Augmented copies ---- */
 
 #define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyz"
 #define SEPARATORS "_-. "
 
-/* The length of such a word at `text` with the numbers after it, as in aug_3 or rot90; otherwise 0. */
+static bool opens_with_one_of(const char *text, const char *const *words)
+{
+    size_t letters = strspn(text, LETTERS);
+    for (; *words; words++)
+        if (letters == strlen(*words) && strncmp(text, *words, letters) == 0)
+            return true;
+    return false;
+}
+
+/* These words may also say what a photo shows, as in black_rot_12. */
+static bool opens_with_common_word(const char *text)
+{
+    static const char *const words[] = {"rot", "mirror", "blur", "blurred", "copy", NULL};
+    return opens_with_one_of(text, words);
+}
+
+/* The length of a word for an augmentation with the numbers after it, as in aug-3 or rot90; otherwise 0. */
 static size_t augmentation_length(const char *text)
 {
     static const char *const words[] = {
-        "aug",    "augment", "augmented", "augmentation", "flip",   "flipped",  "hflip", "vflip",   "fliplr",
-        "flipud", "rot",     "rotate",    "rotated",      "mirror", "mirrored", "blur",  "blurred", "copy"};
-    size_t letters = strspn(text, "abcdefghijklmnopqrstuvwxyz");
-    for (size_t i = 0; i < CP_COUNT(words); i++)
-        if (letters == strlen(words[i]) && strncmp(text, words[i], letters) == 0)
-            return letters + strspn(text + letters, SEPARATORS DIGITS "()");
-    return 0;
+        "aug",   "augment", "augmented", "augmentation", "flip",    "flipped",  "hflip",
+        "vflip", "fliplr",  "flipud",    "rotate",       "rotated", "mirrored", NULL};
+    if (!opens_with_one_of(text, words) && !opens_with_common_word(text))
+        return 0;
+    size_t letters = strspn(text, LETTERS);
+    return letters + strspn(text + letters, "-()" DIGITS);
 }
 
-/* Cuts NAME_aug_3 or NAME_flip_rot90 to NAME. */
-static bool cut_augmentations(char *stem)
+static bool is_only_augmentations(const char *text)
 {
-    for (char *gap = stem + strcspn(stem, SEPARATORS); *gap;) {
-        char *word = gap + strspn(gap, SEPARATORS), *end = word;
-        for (size_t length; (length = augmentation_length(end));)
-            end += length;
-        if (gap > stem && end > word && !*end) {
-            *gap = 0;
+    for (size_t length; (length = augmentation_length(text));)
+        text += length;
+    return !*text;
+}
+
+/* Cuts NAME-aug-3 or NAME-flip-rot90 to NAME. A common word counts only after a number, or after the whole
+ * stem of another image. */
+static bool cut_augmentations(char *stem, const cp_name_table *stems)
+{
+    for (char *gap = stem; (gap = strchr(gap, '-')); gap += strspn(gap, "-")) {
+        const char *word = gap + strspn(gap, "-");
+        if (gap == stem || !*word || !is_only_augmentations(word))
+            continue;
+        *gap = 0;
+        if (!opens_with_common_word(word) || strchr(DIGITS, gap[-1]) ||
+            cp_name_find(stems, stem) != CP_NO_NAME)
             return true;
-        }
-        gap = word + strcspn(word, SEPARATORS);
+        *gap = '-';
     }
     return false;
 }
@@ -142,44 +166,59 @@ static bool cut_augmentor_id(char *stem)
     return true;
 }
 
-/* aug_NAME, or aug_3_NAME. */
+/* aug-NAME, or aug-3-NAME. */
 static bool cut_leading_mark(char *stem)
 {
     size_t letters = strncmp(stem, "augmented", 9) == 0 ? 9 : strncmp(stem, "aug", 3) == 0 ? 3 : 0;
     const char *rest = stem + letters + strspn(stem + letters, DIGITS);
-    if (!letters || *rest != '_' || !rest[1])
+    if (!letters || *rest != '-' || !rest[1])
         return false;
     size_t number = strspn(++rest, DIGITS);
-    if (number && rest[number] == '_')
+    if (number && rest[number] == '-')
         rest += number + 1;
     memmove(stem, rest, strlen(rest) + 1);
     return true;
 }
 
-/* The stem of the photo that the image was made from. Returns whether its name marks it as a copy. */
-static bool original_stem(const image_sets *sets, uint32_t image, cp_path *stem)
+/* The image's stem without a tool's hash, and with "-" for each separator, since Roboflow changes those too.
+ * Returns whether it had such a hash. */
+static bool plain_stem(const image_sets *sets, uint32_t image, cp_path *stem)
 {
     *stem = cp_path_stem(file_name_at(sets, image).text);
     cp_fold_text(stem->text);
-    bool is_copy = cut_roboflow_hash(stem->text);
-    is_copy |= cut_augmentor_id(stem->text);
-    is_copy |= cut_augmentations(stem->text);
-    is_copy |= cut_leading_mark(stem->text);
-    for (char *c = stem->text; (c = strpbrk(c, SEPARATORS)); c++) /* Roboflow changes these too */
+    bool had_hash = cut_roboflow_hash(stem->text);
+    had_hash |= cut_augmentor_id(stem->text);
+    for (char *c = stem->text; (c = strpbrk(c, SEPARATORS)); c++)
         *c = '-';
+    return had_hash;
+}
+
+/* The stem of the photo that the image was made from. Returns whether its name marks it as a copy. */
+static bool original_stem(const image_sets *sets, uint32_t image, const cp_name_table *stems, cp_path *stem)
+{
+    bool is_copy = plain_stem(sets, image, stem);
+    is_copy |= cut_augmentations(stem->text, stems);
+    is_copy |= cut_leading_mark(stem->text);
     return is_copy && *stem->text;
 }
 
 /* Plain names join only the copies that are named after them, since day1/001.png is not day2/001.png. */
 static void join_augmented_copies(image_sets *sets)
 {
+    size_t count = sets->dataset->usable_count;
+    cp_name_table stems = {0};
     cp_path stem;
-    for (uint32_t i = 0; i < sets->dataset->usable_count; i++)
-        if (original_stem(sets, i, &stem))
+    for (uint32_t i = 0; i < count; i++) {
+        plain_stem(sets, i, &stem);
+        sets->failed |= cp_name_add(&stems, stem.text) == CP_NO_NAME;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        if (original_stem(sets, i, &stems, &stem))
             join_by_key(sets, i, stem.text);
-    for (uint32_t i = 0; i < sets->dataset->usable_count && sets->keys.count; i++)
-        if (!original_stem(sets, i, &stem) && cp_name_find(&sets->keys, stem.text) != CP_NO_NAME)
+    for (uint32_t i = 0; i < count && sets->keys.count; i++)
+        if (!original_stem(sets, i, &stems, &stem) && cp_name_find(&sets->keys, stem.text) != CP_NO_NAME)
             join_by_key(sets, i, stem.text);
+    cp_name_table_free(&stems);
     cp_name_table_free(&sets->keys);
 }
 

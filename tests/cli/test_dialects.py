@@ -15,10 +15,11 @@ BOX, AREA = [10, 8, 20, 16], 320
 RUNS = {"size": [HEIGHT, WIDTH], "counts": [488, *[16, 32] * 19, 16, 1656]}  # the same square
 
 
-def write_png(path, width=WIDTH, height=HEIGHT, row=None, depth=8):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
+
+def write_png(path, width=WIDTH, height=HEIGHT, row=None, depth=8):
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 0, 0, 0, 0))
     pixels = chunk(b"IDAT", zlib.compress((b"\0" + (row or bytes(width))) * height))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -78,6 +79,8 @@ class Records(DialectTest):
             [[[point] for point in POINTS]],
             [{"x": x, "y": y} for x, y in POINTS],
             [[], list(map(str, SQUARE))],
+            [[SQUARE]],
+            [[POINTS]],
             RUNS,
             [RUNS],
         ):
@@ -112,7 +115,7 @@ class Records(DialectTest):
         self.coco["annotations"] += [
             {**self.annotation, "id": 1, "image_id": "b", "category_id": "x", "note": float("nan")},
             {**self.annotation, "id": 0, "image_id": "1", "iscrowd": True},
-            {**self.annotation, "id": 2, "image_id": 123},
+            {**self.annotation, "id": 2, "image_id": 123, "segmentation": RUNS},
         ]
         self.save().write_text(json.dumps(self.coco).replace("123", "1e0"))
         found, fixed = self.fix(path="set.json")
@@ -155,7 +158,10 @@ class Records(DialectTest):
         self.assertAlmostEqual(
             self.report("eval", "set.json", results, "--crowds-as-instances")["segm"][0], 1
         )
-        self.coco["annotations"] += [self.annotation, {"image_id": 1, "category_id": 1, "bbox": BOX}]
+        self.coco["annotations"] += [
+            {**self.annotation, "segmentation": [SQUARE]},
+            {"image_id": 1, "category_id": 1, "bbox": BOX},
+        ]
         self.assertEqual(kinds(self.report("check", self.save())), ["only_crowds"])
 
     def test_warnings_are_grouped_and_json_lists_them_all(self):
@@ -298,7 +304,8 @@ class Text(DialectTest):
         for shift in ("", " "):  # so that a surrogate pair lies across a window's edge
             notes = [shift + "\U0001f9eb" * 70000, "\u00e9\u4e2d" * 40000, "end"]
             self.coco["annotations"] = [
-                {**self.annotation, "id": i, "note": n} for i, n in enumerate(notes, 1)
+                {"id": i, "image_id": 1, "category_id": 1, "bbox": [i, 0, 5, 5], "note": n}
+                for i, n in enumerate(notes, 1)
             ]
             (self.dir / "set.json").write_bytes(json.dumps(self.coco, ensure_ascii=False).encode("utf-16"))
             self.assertTrue([each["note"] for each in self.fix(path="set.json")[1]["annotations"]] == notes)
@@ -398,11 +405,22 @@ class Tools(DialectTest):
         self.assertEqual(self.changed_outside("drawn", *words, tool="cocodet"), set())
 
 
+FAULTS = (
+    "cvat-polygons-and-brush",
+    "duplicate-annotations",
+    "five-number-box",
+    "ignore-flag",
+    "jpeg-no-end-marker",
+    "over-nested-polygon",
+    "png-exif-quarter-turn",
+)
+
+
 @needs_shared
 class KnownOddities(ToolTest):
     def test_each_gives_its_answer(self):
-        cases = sorted((SHARED / "cases").iterdir())
-        self.assertTrue(cases)
+        cases = [*sorted((SHARED / "cases").iterdir()), *(SHARED / "faults" / name for name in FAULTS)]
+        self.assertGreater(len(cases), len(FAULTS))
         for case in cases:
             with self.subTest(case.name):
                 expected = read_json(case / "expect.json")
@@ -416,6 +434,7 @@ class KnownOddities(ToolTest):
                     self.assertIn(words.lower(), done.stderr.lower())
                 self.assertEqual((self.dir / case.name).exists(), not failed)
                 if not failed:
-                    fixed = self.report("check", case.name, "--images", case / "images", "--strict")
+                    fixed = self.report("check", case.name, "--images", case / "images")
+                    self.assertEqual(kinds(fixed), [kind for kind in kinds(found) if kind == "only_crowds"])
                     for key in ("images", "instances", "crowd", "mask_pixels"):
                         self.assertEqual((found[key], fixed[key]), (expected[key],) * 2, key)

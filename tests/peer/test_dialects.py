@@ -93,3 +93,42 @@ class Depth(PeerTest):
         self.assert_close(
             batch["images"][0], pixels[y : y + 20, x : x + 20, 2::-1].transpose(2, 0, 1) >> 2, 0
         )
+
+
+class OddImages(PeerTest):
+    def noise(self, mode):
+        pixels = np.random.default_rng(0).integers(0, 256, (37, 53, 3), np.uint8)
+        return Image.fromarray(pixels).convert(mode)
+
+    def test_a_png_is_turned_as_pillow_turns_it(self):
+        exif = Image.Exif()
+        for mode in ("RGB", "RGBA", "L", "P", "1"):
+            for exif[0x112] in range(1, 9):
+                self.noise(mode).save(self.dir / "a.png", exif=exif)
+                self.assert_close(self.dump("a.png")["images"][0], read_with_pillow(self.dir / "a.png"), 0)
+
+    def test_tiles_of_a_turned_png_are_upright_at_their_own_depth(self):
+        exif = Image.Exif()
+        exif[0x112] = 6
+        stored = np.random.default_rng(0).integers(0, 65536, (32, 64), np.uint16)
+        Image.fromarray(stored).save(self.dir / "a.png", exif=exif)
+        self.call("build", "a.png", "-o", "out", "--tile", "32x32")
+        tiles = read_json(self.dir / "out" / "annotations.json")["images"]
+        self.assertGreater(len(tiles), 1)
+        for tile in tiles:
+            x, y, width, height = tile["source_rect"]
+            pixels = cv2.imread(str(self.dir / "out" / "images" / tile["file_name"]), cv2.IMREAD_UNCHANGED)
+            self.assert_close(pixels, np.rot90(stored, -1)[y : y + height, x : x + width], 0)
+
+    def test_a_jpeg_without_its_end_marker_is_read_only_if_it_is_whole(self):
+        path, pixels = self.dir / "a.jpg", np.asarray(self.noise("RGB"))
+        for options in ([], [cv2.IMWRITE_JPEG_PROGRESSIVE, 1], [cv2.IMWRITE_JPEG_RST_INTERVAL, 2]):
+            cv2.imwrite(str(path), pixels, options)
+            content, expected = path.read_bytes(), read_with_pillow(path)
+            for trailer in (b"", b"\xff", bytes(99), b"\xff\xe1 a camera's trailer"):
+                with self.subTest(options=options, trailer=trailer):
+                    path.write_bytes(content[:-2] + trailer)
+                    self.assert_close(self.dump("a.jpg", "--strict")["images"][0], expected, 0)
+            for end in (content.rindex(b"\xff\xda"), len(content) // 2, len(content) - 12):
+                path.write_bytes(content[:end])
+                self.assertIn("ends part-way", self.call("check", "a.jpg", status=1).stderr)

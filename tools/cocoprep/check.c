@@ -72,9 +72,8 @@ static cp_status check_seg_maps(cli_call *call, const cp_dataset *dataset, cp_pr
 
 static cp_status fix(cli_call *call, const cp_dataset *dataset, cp_error *error)
 {
-    const char *path = cli_text(call, "--fix"), *class_file = cli_text(call, "--classes");
-    if (class_file && cp_is_file(path) && cp_path_within(path, class_file))
-        return cp_fail(error, CP_ERROR_ARGUMENT, "%s is an input; write the repaired file elsewhere", path);
+    const char *path = cli_text(call, "--fix");
+    CP_TRY(cp_protect_input(path, cli_text(call, "--classes"), error));
     CP_TRY(cp_write_repaired(dataset, path, &call->progress, error));
     cp_put_string(&call->json, "fixed", path);
     cli_print(call, "wrote %s\n", path);

@@ -57,7 +57,7 @@ static cp_status split(cli_call *call, const cp_dataset *dataset, cp_error *erro
     if (status == CP_OK && report.sources.copies)
         cli_note(
             call,
-            "note: by their files or names, %zu of the images are copies of others, and stay on their side",
+            "note: by their content or names, %zu images are copies of others; each stays with its original",
             report.sources.copies);
     if (status == CP_OK && report.sources.all_equal)
         cli_note(call,
