@@ -5,6 +5,7 @@ import math
 import random
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from measure import WORK
@@ -68,9 +69,12 @@ def write_set(folder: Path, shape: Callable[[random.Random], Points], instances:
 def growth() -> None:
     """The images keep their size, so they become ten times as dense."""
     print("1,000 -> 10,000 instances an image")
-    with tempfile.TemporaryDirectory(dir=WORK) as name:
+    # A child's peak memory includes this process's, so another one makes the sets.
+    with tempfile.TemporaryDirectory(dir=WORK) as name, ProcessPoolExecutor(1) as maker:
         for title, shape in (("discs", disc), ("pile", piled), ("fibres", fibre)):
-            small, large = (write_set(Path(name, f"{title}{n}"), shape, n) for n in (1000, 10000))
+            small, large = (
+                maker.submit(write_set, Path(name, f"{title}{n}"), shape, n).result() for n in (1000, 10000)
+            )
             compare(
                 f"eval, {title}",
                 3,

@@ -164,7 +164,7 @@ class Split(IdentityTest):
             message, done = self.call(*words).stderr, self.report(*words, "--force")
             in_val = any(each["id"] == 1 for each in read_json(self.dir / f"{seed}/val.json")["images"])
             has, lacks = ("val", "train") if in_val else ("train", "val")
-            self.assertIn(f'{lacks}.json has no instance of "rare",', message)
+            self.assertIn(f'{lacks}.json has no instance of "rare", so that class', message)
             self.assertEqual((done[has]["missing_classes"], done[lacks]["missing_classes"]), ([], ["rare"]))
             lacking.add(lacks)
         self.assertEqual(lacking, {"train", "val"})

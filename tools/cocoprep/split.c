@@ -20,13 +20,13 @@ static void report_missing_classes(cli_call *call, const cp_dataset *dataset, co
     }
     cp_put_close(&call->json, ']');
     if (missing > CP_PROBLEM_EXAMPLES)
-        cp_buffer_printf(&names, " and %zu more classes, which --json lists", missing - CP_PROBLEM_EXAMPLES);
+        cp_buffer_printf(&names, " and %zu more (--json lists them)", missing - CP_PROBLEM_EXAMPLES);
     if (missing)
         cp_warn(cli_warn, call,
-                "%s.json has no instance of %s, which so cannot be %s; try another --seed or --val, or label "
+                "%s.json has no instance of %s, so %s cannot be %s; try another --seed or --val, or label "
                 "more images",
                 cp_path_join(cli_text(call, "--output"), part_names[side]).text, cp_buffer_string(&names),
-                side ? "scored" : "learnt");
+                missing == 1 ? "that class" : "those classes", side ? "scored" : "learnt");
     call->json.failed |= names.failed;
     cp_buffer_free(&names);
 }
