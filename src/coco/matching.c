@@ -91,7 +91,7 @@ static cp_status add_truth(matcher *m, const cp_object *object, uint32_t number,
                                          : cp_mask_envelope(&m->profile, object->crowd),
             .open = {[CP_COUNTED] = counted, [CP_IGNORED_TRUTH] = CP_ALL_SETTINGS & ~counted}};
         for (int range = 0; range < CP_RANGES; range++)
-            demand->wanted[kind][range] += counted >> range * CP_THRESHOLDS & 1;
+            demand->wanted[kind][range] += (counted >> range * CP_THRESHOLDS & 1) != 0;
     }
     return CP_OK;
 }
