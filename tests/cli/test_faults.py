@@ -120,11 +120,15 @@ class Offline(FaultTest):
         data["annotations"][0]["segmentation"] = {"size": [48, 64], "counts": [50, 9, 48 * 64 - 59]}
         data["annotations"][1]["category_id"] = 99
         self.set.write_text(json.dumps(data))
-        results = self.write_json("results.json", [{**each, "score": 0.5} for each in data["annotations"]])
+        found = [{**each, "score": 0.5} for each in data["annotations"]]
+        found[2].update(file_name="000001.JPG", category_name=data["categories"][0]["name"])
+        results = self.write_json("results.json", found)
         config = self.write_json("config.json", MIXING)
         for words in (
             ("check", self.set),
             ("check", self.set.parent),
+            ("check", self.set, "--fix", "out/fixed.json"),
+            ("split", self.set, "-o", "out"),
             ("stats", self.set),
             ("eval", self.set, results),
             ("dump", self.set, "--config", config, "-o", "out/batch.safetensors"),
