@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/system_limits.h"
+#include "base/threads.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -99,6 +100,12 @@ size_t cp_resident_bytes(void)
 size_t cp_available_bytes(void)
 {
     return cp_system_free_bytes("");
+}
+
+size_t cp_plannable_bytes(size_t resident, int threads)
+{
+    size_t stacks = (size_t)threads * CP_STACK_BYTES, available = cp_available_bytes();
+    return cp_size_add(resident, available - CP_MIN(stacks, available));
 }
 
 cp_size_text cp_format_size(size_t bytes)

@@ -33,6 +33,10 @@ size_t cp_peak_resident_bytes(void);
 /* What this process could still take, from the machine, its cgroups and its ulimits. */
 size_t cp_available_bytes(void);
 
+/* The most that a plan without a budget may come to: what is resident and what is available, less the stacks
+ * of so many threads. Little of a stack is ever resident, but `ulimit -v` counts it all. */
+size_t cp_plannable_bytes(size_t resident, int threads);
+
 typedef struct {
     char text[24];
 } cp_size_text;

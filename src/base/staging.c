@@ -24,6 +24,12 @@ static cp_status check_replaceable(const cp_staging *staging, const char *name, 
     return CP_OK;
 }
 
+static void announce(const cp_progress *progress, const cp_staging *staging)
+{
+    if (progress && progress->staging)
+        progress->staging(staging);
+}
+
 cp_status cp_staging_open(cp_staging *staging, cp_error *error)
 {
     for (const char *const *name = staging->names; *name; name++)
@@ -34,6 +40,7 @@ cp_status cp_staging_open(cp_staging *staging, cp_error *error)
     staging->made_folder = !cp_path_exists(staging->folder);
     CP_TRY(cp_make_folders(staging->folder, error));
     CP_TRY(cp_lock_folder(staging->folder, &staging->lock, error));
+    announce(staging->progress, staging);
     cp_status status = cp_remove_tree(staging->work.text, error);
     if (status == CP_OK)
         status = cp_make_folders(staging->work.text, error);
@@ -66,7 +73,6 @@ static cp_status sync_tree(const cp_staging *staging, const char *path, cp_error
  * folder is synced after each step, which keeps that order through a power cut. */
 static cp_status publish(const cp_staging *staging, cp_error *error)
 {
-    CP_TRY(sync_tree(staging, staging->work.text, error));
     size_t count = 0;
     while (staging->names[count])
         count++;
@@ -84,13 +90,21 @@ static cp_status publish(const cp_staging *staging, cp_error *error)
     return CP_OK;
 }
 
+void cp_staging_discard(const cp_staging *staging)
+{
+    cp_remove_tree(staging->work.text, NULL);
+    if (staging->made_folder)
+        rmdir(staging->folder); /* fails if anything is published there */
+}
+
 cp_status cp_staging_finish(cp_staging *staging, cp_status status, cp_error *error)
 {
     if (status == CP_OK)
+        status = sync_tree(staging, staging->work.text, error);
+    announce(staging->progress, NULL);
+    if (status == CP_OK)
         status = publish(staging, error);
-    cp_remove_tree(staging->work.text, NULL);
-    if (status != CP_OK && staging->made_folder)
-        rmdir(staging->folder);
+    cp_staging_discard(staging);
     close(staging->lock);
     return status;
 }

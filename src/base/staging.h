@@ -5,7 +5,7 @@
 #include "base/files.h"
 #include "base/threads.h"
 
-typedef struct {
+typedef struct cp_staging {
     const char *folder;
     const char *const *names;    /* ended by NULL; the last is the one that marks the set as finished */
     const char *const *inputs;   /* paths that must survive, ended by NULL; may be NULL */
@@ -26,5 +26,8 @@ cp_status cp_staging_open(cp_staging *staging, cp_error *error);
 
 /* Syncs and publishes the outputs if `status` is CP_OK; otherwise discards them. */
 cp_status cp_staging_finish(cp_staging *staging, cp_status status, cp_error *error);
+
+/* Removes what is staged, for a process that must end before it can finish. */
+void cp_staging_discard(const cp_staging *staging);
 
 #endif

@@ -7,8 +7,7 @@
 
 enum { CP_MAX_THREADS = 1024 };
 
-/* Below 2 MiB, so that no system backs a stack with a huge page that the plan has not counted. Little of it
- * is ever resident, but `ulimit -v` counts it all. */
+/* Below 2 MiB, so that no system backs a stack with a huge page that the plan has not counted. */
 enum { CP_STACK_BYTES = 1536 * 1024 };
 
 /* 0 means all cores. */
@@ -17,11 +16,17 @@ int cp_thread_count(int requested);
 /* The thread blocks signals, which so reach the program's own threads. */
 bool cp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
+struct cp_staging;
+
 /* Hears how far long work has come, on the thread that started it. Returning false stops the work. */
 typedef struct {
     bool (*report)(void *user, const char *what, size_t done, size_t total);
     void *user;
     bool (*stopped)(void); /* optional; any thread may ask it, between reports */
+
+    /* Optional. Hears of a set while it is being staged, and NULL before that is published or cleared away.
+     */
+    void (*staging)(const struct cp_staging *staging);
 } cp_progress;
 
 /* `progress` may be NULL. */

@@ -83,8 +83,7 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
                              .max_width = format->worst.size.width,
                              .max_instances = format->worst.instances};
 
-    size_t stacks = (size_t)options->threads * CP_STACK_BYTES, available = cp_available_bytes();
-    size_t free_bytes = cp_size_add(resident, available - CP_MIN(stacks, available));
+    size_t free_bytes = cp_plannable_bytes(resident, options->threads);
     size_t budget = options->memory_budget ? options->memory_budget : free_bytes;
     size_t per_batch = cp_batch_buffer_bytes(format),
            per_thread = cp_size_add(cp_workbench_bytes(format), THREAD_ALLOWANCE);

@@ -12,7 +12,11 @@ typedef struct {
     cp_buffer unfit; /* the other instances, as the items of a JSON list */
 } cp_build_report;
 
+/* All but `source_images` and `unfit`. */
 void cp_add_build_report(cp_build_report *total, const cp_build_report *more);
+
+/* The unfit instances of which no tile has even a piece. */
+size_t cp_count_omitted(const cp_build_report *report);
 
 /* The report's members, without braces. */
 void cp_put_build_report(cp_buffer *out, const cp_build_report *report);

@@ -8,6 +8,7 @@
 
 typedef struct {
     const char *folder;
+    const cp_progress *progress;
     cp_path work;
     int shards;
     char stamp[80];
@@ -99,8 +100,7 @@ static cp_status take_report(merger *m, int shard, const char *path, cp_error *e
 
 static bool read_record(merger *m, FILE *file)
 {
-    ssize_t length = getdelim(&m->record, &m->record_capacity, 0, file);
-    return length > 1 && m->record[length - 1] == 0;
+    return cp_read_record(&m->record, &m->record_capacity, file);
 }
 
 static cp_status take_records(merger *m, int shard, FILE *file, const char *path, cp_error *error)
@@ -137,6 +137,7 @@ static cp_status take_shards(merger *m, cp_error *error)
 {
     CP_TRY(cp_make_folders(cp_path_join(m->work.text, "images").text, error));
     for (int shard = 0; shard < m->shards; shard++) {
+        CP_TRY(cp_progress_report(m->progress, "merging", (size_t)shard, (size_t)m->shards, error));
         cp_path path = shard_path(m, shard, CP_SHARD_FILE);
         FILE *file = fopen(path.text, "rbe");
         if (!file)
@@ -153,14 +154,16 @@ static cp_status take_shards(merger *m, cp_error *error)
     return cp_write_build_report(m->work.text, m->report, error);
 }
 
-cp_status cp_merge_shards(const char *folder, bool force, cp_build_report *report, cp_error *error)
+cp_status cp_merge_shards(const char *folder, bool force, const cp_progress *progress,
+                          cp_build_report *report, cp_error *error)
 {
     *report = (cp_build_report){0};
-    merger m = {folder, .report = report};
+    merger m = {.folder = folder, .progress = progress, .report = report};
     CP_TRY(find_shards(&m, error));
     cp_staging staging = {.folder = folder,
                           .names = (const char *const[]){"images", "report.json", "annotations.json", NULL},
-                          .force = force};
+                          .force = force,
+                          .progress = progress};
     CP_TRY(cp_staging_open(&staging, error));
     m.work = staging.work;
     cp_status status = cp_coco_writer_finish(&m.writer, take_shards(&m, error), error);

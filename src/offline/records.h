@@ -14,8 +14,19 @@ enum {
     CP_IMAGE_MARK = 'i',
     CP_ANNOTATION_MARK = 'a',
     CP_UNFIT_MARK = 'u',
-    CP_REPORT_MARK = 'r'
+    CP_REPORT_MARK = 'r',
+
+    /* These never reach a shard. */
+    CP_WARNING_MARK = 'w',
+    CP_END_OF_SCENE_MARK = 'e'
 };
+
+/* Like getdelim. False at the end of the file, or if the record is cut short. */
+static inline bool cp_read_record(char **record, size_t *capacity, FILE *file)
+{
+    ssize_t length = getdelim(record, capacity, 0, file);
+    return length > 1 && (*record)[length - 1] == 0;
+}
 
 /* Gives an image or an annotation its ids. A failure shows in `scratch`. */
 static inline void cp_write_record(cp_coco_writer *writer, const char *record, cp_buffer *scratch)

@@ -5,24 +5,43 @@
 #include "base/memory.h"
 #include "loader/sampler.h"
 
-static void carve(cp_scene *scene, cp_carver *carver, cp_room room)
+static size_t carve(cp_scene *scene, const cp_worst_case *worst, void *block)
 {
-    cp_sample_carve(&scene->sample, carver, room);
-    CP_CARVE(carver, scene->tiling.items, room.instances);
-    CP_CARVE(carver, scene->instance_of_item, room.instances);
+    enum { MOST_CHANNELS = 4 };
+    cp_carver carver = {.base = block};
+    size_t instances = worst->room.instances, width = (size_t)worst->size.width;
+    cp_sample_carve(&scene->sample, &carver, worst->room);
+    CP_CARVE(&carver, scene->tiling.items, instances);
+    CP_CARVE(&carver, scene->masks, instances);
+    CP_CARVE(&carver, scene->pieces, instances);
+    CP_CARVE(&carver, scene->patches, cp_size_mul(instances, CP_MOST_PATCHES));
+    if (scene->options->pipeline) {
+        CP_CARVE(&carver, scene->pixels, 3 * width * (size_t)worst->size.height + CP_ROW_SLACK);
+    } else if (scene->options->max_side) {
+        CP_CARVE(&carver, scene->pixels, width * MOST_CHANNELS * sizeof(uint16_t));
+        CP_CARVE(&carver, scene->sums, width * MOST_CHANNELS);
+    }
+    return carver.used;
+}
+
+size_t cp_scene_bytes(const cp_build_options *options, const cp_worst_case *worst)
+{
+    size_t own = carve(&(cp_scene){.options = options}, worst, NULL);
+    return cp_size_add(cp_pages_size(own), cp_renderer_bytes(worst));
 }
 
 cp_status cp_scene_init(cp_scene *scene, const cp_dataset *dataset, const cp_build_options *options,
                         const cp_worst_case *worst, cp_error *error)
 {
+    scene->options = options;
     CP_TRY(cp_record_source_open(&scene->records, dataset, error));
     CP_TRY(cp_renderer_init(&scene->renderer, options->pipeline, worst, options->exact, error));
     scene->sample.workspace = &scene->renderer.workspace;
-    cp_carver measuring = {0};
-    carve(scene, &measuring, worst->room);
-    if (!(scene->block = cp_pages_alloc(scene->block_bytes = measuring.used)))
-        return cp_fail_memory(error, "an image's instances");
-    carve(scene, &(cp_carver){.base = scene->block}, worst->room);
+    scene->block_bytes = carve(scene, worst, NULL);
+    scene->block = cp_pages_alloc(scene->block_bytes);
+    if (!scene->block)
+        return cp_fail_memory(error, "a thread's buffers");
+    carve(scene, worst, scene->block);
     return CP_OK;
 }
 
@@ -31,16 +50,18 @@ void cp_scene_free(cp_scene *scene)
     cp_renderer_free(&scene->renderer);
     cp_record_source_close(&scene->records);
     free(scene->rle.lengths);
+    free(scene->edges.rows);
     cp_pages_free(scene->block, scene->block_bytes);
-    free(scene->picture.pixels);
     free(scene->tiling.tiles);
 }
 
-cp_status cp_scene_plan(cp_scene *scene, const cp_build_options *options, size_t number, cp_error *error)
+cp_status cp_scene_plan(cp_scene *scene, size_t number, cp_error *error)
 {
+    const cp_build_options *options = scene->options;
     const cp_dataset *dataset = scene->records.dataset;
     cp_sample *sample = &scene->sample;
     cp_position at = {number / dataset->usable_count, number % dataset->usable_count};
+    scene->number = number;
     scene->untouched = false;
     if (options->pipeline)
         return cp_sampler_plan(&(cp_sampler){dataset, options->pipeline, options->seed, false}, at, &(int){0},
@@ -55,59 +76,33 @@ cp_status cp_scene_plan(cp_scene *scene, const cp_build_options *options, size_t
     return CP_OK;
 }
 
-cp_status cp_scene_paint(cp_scene *scene, const cp_build_options *options, cp_error *error)
-{
-    cp_sample *sample = &scene->sample;
-    cp_picture *picture = &scene->picture;
-    free(picture->pixels);
-    picture->pixels = NULL;
-    if (options->pipeline) {
-        CP_TRY(cp_picture_alloc(picture, sample->width, sample->height, 3, 1, error));
-        cp_render_target target = {picture->pixels, picture->width, picture->height,
-                                   CP_UINT8,        CP_NHWC,        .order = CP_RGB};
-        return cp_render(&scene->renderer, sample, &target, error);
-    }
-    cp_decode_request request = {cp_dataset_text(sample->origin.dataset, sample->origin.image->path),
-                                 &sample->origin.image->info, 1, .native = true};
-    CP_TRY(cp_decode_new(&request, picture, error));
-    if (scene->untouched)
-        return CP_OK;
-    cp_picture full = *picture;
-    cp_status status =
-        cp_picture_alloc(picture, sample->width, sample->height, full.channels, full.channel_bytes, error);
-    if (status == CP_OK)
-        cp_picture_shrink(&full, picture);
-    free(full.pixels);
-    return status;
-}
-
 static bool item_shows(void *context, size_t item, cp_rect tile)
 {
     cp_scene *scene = context;
-    const cp_instance *instance = cp_scene_instance(scene, item);
-    if (!instance->shaped)
-        return true;
-    cp_bitmap bitmap = cp_instance_draw(&scene->sample, instance, tile);
-    return cp_bitmap_measure(&bitmap).area > 0;
+    const cp_patched_mask *mask = &scene->masks[item];
+    return !mask->instance->shaped || cp_patches_show(&scene->sample, mask, tile);
 }
 
 /* A label too thin to cover any pixel is kept all the same, wherever its box is whole. */
-static cp_tile_item describe_item(cp_sample *sample, cp_instance *instance)
+static cp_tile_item describe_item(cp_sample *sample, cp_instance *instance, cp_patch *patches,
+                                  cp_patched_mask *mask)
 {
     cp_rect box = cp_box_cover(cp_box_clip(instance->box, cp_layer_of(sample, instance)->visible.bounds));
     cp_tile_item item = {.pixels = box, .whole = box, .crowd = instance->state == CP_IGNORED};
+    *mask = (cp_patched_mask){.instance = instance};
     if (!instance->shaped)
         return item;
     instance->measured = false;
     item.whole = cp_rect_union(box, cp_instance_reach(sample, instance));
-    cp_instance_measure(sample, instance);
+    *mask = cp_find_patches(sample, instance, patches);
     if (instance->mask.area || item.crowd)
         item.pixels = instance->mask.extent;
     return item;
 }
 
-cp_status cp_scene_choose_tiles(cp_scene *scene, const cp_build_options *options, cp_error *error)
+cp_status cp_scene_choose_tiles(cp_scene *scene, cp_error *error)
 {
+    const cp_build_options *options = scene->options;
     cp_sample *sample = &scene->sample;
     cp_tiling *tiling = &scene->tiling;
     *tiling = (cp_tiling){.items = tiling->items,
@@ -117,15 +112,20 @@ cp_status cp_scene_choose_tiles(cp_scene *scene, const cp_build_options *options
                           .max_height = options->tile.height ? options->tile.height : CP_MAX_SIDE,
                           .shows = item_shows,
                           .context = scene,
+                          .progress = options->progress,
                           .tiles = tiling->tiles,
                           .tile_capacity = tiling->tile_capacity};
+    cp_patch *patches = scene->patches;
     for (uint32_t i = 0; i < (uint32_t)sample->instance_count; i++) {
         if (sample->instances[i].state != CP_LABELLED && sample->instances[i].state != CP_IGNORED)
             continue;
-        cp_tile_item item = describe_item(sample, &sample->instances[i]);
+        CP_TRY(cp_progress_poll(options->progress, error));
+        cp_patched_mask *mask = &scene->masks[tiling->item_count];
+        cp_tile_item item = describe_item(sample, &sample->instances[i], patches, mask);
         if (cp_rect_empty(item.pixels))
             continue;
-        scene->instance_of_item[tiling->item_count] = i;
+        patches += mask->count;
+        scene->pieces[tiling->item_count] = 0;
         tiling->items[tiling->item_count++] = item;
     }
     if (sample->fault)

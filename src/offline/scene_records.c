@@ -60,8 +60,7 @@ cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp
     cp_box shown = cp_map_box(into_tile, shown_part(layer, tile)),
            box = cp_box_clip(cp_map_box(into_tile, instance->box), shown);
 
-    cp_bitmap bitmap = cp_instance_draw(sample, instance, tile);
-    cp_mask_measure mask = instance->shaped ? cp_bitmap_measure(&bitmap) : (cp_mask_measure){0};
+    cp_mask_measure mask = cp_patches_measure(sample, &scene->masks[item], tile);
     if (mask.area && !whole)
         box = cp_map_box(into_tile, cp_box_of_rect(mask.extent));
 
@@ -88,7 +87,8 @@ cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp
         cp_put_polygons(out, cp_annotation_shape(dataset, annotation), cp_affine_axes(map),
                         whole ? NULL : &shown);
     } else {
-        cp_rle_from_bitmap(&scene->rle, &bitmap, tile);
+        cp_bitmap bitmap = cp_instance_draw(sample, instance, mask.extent);
+        cp_rle_from_edges(&scene->rle, &bitmap, tile, &scene->edges);
         cp_put_rle(out, &scene->rle, cp_rect_width(tile), cp_rect_height(tile));
     }
     return CP_OK;

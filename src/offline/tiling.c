@@ -9,17 +9,26 @@
 #include "base/memory.h"
 #include "base/sort.h"
 
+enum { NOBODY = -1 };
+
 typedef struct {
     cp_rect pixels, whole;
     uint32_t item;
-    bool owned;
+    int owner; /* the depth of the node that must hold it whole, or NOBODY */
 } entry;
 
 typedef struct {
     cp_rect cell;
-    entry *entries; /* at least all that reach into its tile */
+    entry *entries; /* at least all that reach into its tile, in the order of the items */
     size_t count;
+    int depth;
+    entry *spare; /* room for as many again */
 } node;
+
+static bool owns(const node *part, const entry *e)
+{
+    return e->owner == part->depth;
+}
 
 typedef enum { BY_CENTER, ALL_TO_FIRST, ALL_TO_SECOND, RULES } straddle_rule;
 
@@ -60,7 +69,7 @@ static cp_rect tile_of(const node *part)
 {
     cp_rect tile = part->cell;
     for (size_t i = 0; i < part->count; i++)
-        if (part->entries[i].owned)
+        if (owns(part, &part->entries[i]))
             tile = cp_rect_union(tile, part->entries[i].whole);
     return tile;
 }
@@ -112,7 +121,7 @@ static void try_cut(const cp_tiling *tiling, const node *part, cut line, double 
         size_t items[2] = {0, 0};
         for (const entry *e = part->entries; e < part->entries + part->count; e++) {
             int side = side_of(e->whole, line);
-            if (e->owned)
+            if (owns(part, e))
                 tiles[side] = cp_rect_union(tiles[side], e->whole);
         }
         for (const entry *e = part->entries; e < part->entries + part->count; e++)
@@ -129,8 +138,8 @@ static double typical_size(const node *part)
 {
     double sum = 0, count = 0;
     for (const entry *e = part->entries; e < part->entries + part->count; e++) {
-        sum += e->owned ? sqrt((double)cp_rect_area(e->whole)) : 0;
-        count += e->owned;
+        sum += owns(part, e) ? sqrt((double)cp_rect_area(e->whole)) : 0;
+        count += owns(part, e);
     }
     return CP_MAX(sum / CP_MAX(count, 1), 8);
 }
@@ -162,7 +171,7 @@ static entry *largest_owned(const node *part)
 {
     entry *largest = NULL;
     for (entry *e = part->entries; e < part->entries + part->count; e++)
-        if (e->owned && (!largest || cp_rect_area(e->whole) > cp_rect_area(largest->whole)))
+        if (owns(part, e) && (!largest || cp_rect_area(e->whole) > cp_rect_area(largest->whole)))
             largest = e;
     return largest;
 }
@@ -182,26 +191,51 @@ static cp_rect widen(const cp_tiling *tiling, const node *part, cp_rect tile, cp
     return tile;
 }
 
-/* `visit` returns false if memory runs out, and so does this. */
+/* Moves those that reach into the tile to the front, and returns how many they are. */
+static size_t bring_forward(const node *part, cp_rect tile)
+{
+    size_t near = 0, far = 0;
+    for (size_t i = 0; i < part->count; i++) {
+        if (cp_rect_overlaps(tile, part->entries[i].pixels))
+            part->entries[near++] = part->entries[i];
+        else
+            part->spare[far++] = part->entries[i];
+    }
+    memcpy(part->entries + near, part->spare, far * sizeof(entry));
+    return near;
+}
+
+/* Undoes that, by merging. What the half and its own halves owned is settled now. */
+static void put_back(const node *part, size_t near)
+{
+    entry *to = part->entries, *far = part->entries + near, *end = part->entries + part->count;
+    memcpy(part->spare, part->entries, near * sizeof(entry));
+    for (entry *e = part->spare; e < part->spare + near; e++) {
+        while (far < end && far->item < e->item)
+            *to++ = *far++;
+        if (e->owner > part->depth)
+            e->owner = NOBODY;
+        *to++ = *e;
+    }
+}
+
+/* The halves work within their parent's entries, so memory does not grow with the depth. `visit` returns
+ * false if memory runs out or the work is stopped, and so does this. */
 static bool visit_halves(cp_tiling *tiling, const node *part, cut line,
                          bool (*visit)(cp_tiling *, const node *))
 {
-    entry *entries = cp_alloc(part->count, sizeof *entries);
-    bool done = entries != NULL;
+    bool done = cp_progress_poll(tiling->progress, NULL) == CP_OK;
     for (int side = 0; done && side < 2; side++) {
-        node half = {half_of(part->cell, line, side), entries, part->count};
-        for (size_t i = 0; i < part->count; i++) {
-            entries[i] = part->entries[i];
-            entries[i].owned &= side_of(entries[i].whole, line) == side;
-        }
-        cp_rect tile = tile_of(&half);
-        half.count = 0;
-        for (size_t i = 0; i < part->count; i++)
-            if (cp_rect_overlaps(tile, entries[i].pixels))
-                entries[half.count++] = entries[i];
+        node half = *part;
+        half.cell = half_of(part->cell, line, side);
+        half.depth++;
+        for (entry *e = part->entries; e < part->entries + part->count; e++)
+            if (owns(part, e) && side_of(e->whole, line) == side)
+                e->owner = half.depth;
+        half.count = bring_forward(part, tile_of(&half));
         done = visit(tiling, &half);
+        put_back(part, half.count);
     }
-    free(entries);
     return done;
 }
 
@@ -225,11 +259,12 @@ static bool cover(cp_tiling *tiling, const node *part)
             break;
         /* Cutting the cell would hardly shrink this object's tile, so it gets one of its own. */
         cp_rect own = widen(tiling, part, largest->whole, tile);
-        if (!add_tile(tiling, own))
+        if (!add_tile(tiling, own) || cp_progress_poll(tiling->progress, NULL) != CP_OK)
             return false;
         cell_covered |= cp_rect_contains(own, part->cell);
-        for (size_t i = 0; i < part->count; i++)
-            part->entries[i].owned &= !cp_rect_contains(own, part->entries[i].whole);
+        for (entry *e = part->entries; e < part->entries + part->count; e++)
+            if (owns(part, e) && cp_rect_contains(own, e->whole))
+                e->owner = NOBODY;
     }
     return visit_halves(tiling, part, best_cut(tiling, part), cover);
 }
@@ -243,7 +278,7 @@ static bool find_unfit(cp_tiling *tiling, const node *part)
     bool vertical = cp_rect_width(cell) > cp_rect_height(cell);
     if (part->count <= FEW || CP_MAX(cp_rect_width(cell), cp_rect_height(cell)) <= 64) {
         for (const entry *e = part->entries; e < part->entries + part->count; e++)
-            if (e->owned && !allowed(tiling, part, e->whole))
+            if (owns(part, e) && !allowed(tiling, part, e->whole))
                 tiling->items[e->item].fit =
                     small_enough(tiling, e->whole) ? CP_UNFIT_TOO_CROWDED : CP_UNFIT_TOO_LARGE;
         return true;
@@ -275,15 +310,36 @@ static bool drop_repeats(cp_tiling *tiling)
     return true;
 }
 
+size_t cp_tiling_bytes(size_t item_count)
+{
+    return cp_size_mul(item_count, 2 * sizeof(entry));
+}
+
+/* The whole canvas owns every item that must be whole and is not known to be unfit. */
+static void list_entries(const cp_tiling *tiling, const node *all)
+{
+    for (uint32_t i = 0; i < all->count; i++) {
+        const cp_tile_item *item = &tiling->items[i];
+        bool owned = !item->crowd && item->fit == CP_FITS;
+        all->entries[i] =
+            (entry){.pixels = item->pixels, .whole = item->whole, .item = i, .owner = owned ? 0 : NOBODY};
+    }
+}
+
 cp_status cp_tiling_run(cp_tiling *tiling, cp_error *error)
 {
-    node all = {tiling->canvas, cp_alloc(tiling->item_count, sizeof(entry)), tiling->item_count};
-    for (uint32_t i = 0; all.entries && i < all.count; i++)
-        all.entries[i] = (entry){tiling->items[i].pixels, tiling->items[i].whole, i, !tiling->items[i].crowd};
-    bool done = all.entries && find_unfit(tiling, &all);
-    for (size_t i = 0; done && i < all.count; i++)
-        all.entries[i].owned &= tiling->items[i].fit == CP_FITS;
+    entry *entries = cp_alloc(cp_tiling_bytes(tiling->item_count), 1);
+    if (!entries)
+        return cp_fail_memory(error, "choosing tiles");
+    node all = {.cell = tiling->canvas,
+                .entries = entries,
+                .count = tiling->item_count,
+                .spare = entries + tiling->item_count};
+    list_entries(tiling, &all);
+    bool done = find_unfit(tiling, &all);
+    list_entries(tiling, &all);
     done = done && cover(tiling, &all) && drop_repeats(tiling);
-    free(all.entries);
+    free(entries);
+    CP_TRY(cp_progress_poll(tiling->progress, error));
     return done ? CP_OK : cp_fail_memory(error, "choosing tiles");
 }

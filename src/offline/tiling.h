@@ -2,8 +2,8 @@
 #ifndef CP_OFFLINE_TILING_H
 #define CP_OFFLINE_TILING_H
 
-#include "base/error.h"
 #include "base/rect.h"
+#include "base/threads.h"
 
 typedef enum { CP_FITS, CP_UNFIT_TOO_LARGE, CP_UNFIT_TOO_CROWDED } cp_fit;
 
@@ -24,12 +24,16 @@ typedef struct {
     /* Whether an item shows in a tile that cuts through its `pixels`. */
     bool (*shows)(void *context, size_t item, cp_rect tile);
     void *context;
+    const cp_progress *progress; /* may be NULL */
 
     /* Results. Free `tiles` when done. */
     cp_rect *tiles;
     size_t tile_count, tile_capacity;
     int64_t uncovered_pixels; /* so crowded that not even a small tile may show them */
 } cp_tiling;
+
+/* The memory that a run takes, besides its tiles. */
+size_t cp_tiling_bytes(size_t item_count);
 
 cp_status cp_tiling_run(cp_tiling *tiling, cp_error *error);
 

@@ -70,4 +70,5 @@ const cli_command bench_command = {
                                  {0}},
               loader_flags, batch_flags, label_flags, dataset_flags},
     .run = run,
+    .stops_promptly = true,
 };

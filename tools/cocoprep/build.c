@@ -6,7 +6,8 @@
 
 static void print_report(cli_call *call, const cp_build_report *report, const char *folder)
 {
-    cp_put_build_report(&call->json, report);
+    if (cli_given(call, "--json"))
+        cp_put_build_report(&call->json, report);
     cli_print(call, "%s%zu images became %zu (%zu copied as they were), with %.2f times the pixels\n",
               cli_given(call, "--shard") ? "this shard's part of " : "", report->source_images,
               report->images, report->copied_images,
@@ -29,6 +30,39 @@ static void print_report(cli_call *call, const cp_build_report *report, const ch
         cp_warn(cli_warn, call,
                 "%zu instances fit whole in no tile, and %s lists them; raise --max-instances or --tile",
                 report->instances - report->whole_instances, cp_path_join(folder, "report.json").text);
+    size_t omitted = cp_count_omitted(report);
+    if (omitted)
+        cp_warn(cli_warn, call,
+                "%zu of %zu instances are in no tile at all, not even as a piece, since more objects overlap "
+                "there than a tile may show; raise --max-instances",
+                omitted, report->instances);
+    if (report->uncovered_pixels)
+        cli_note(call,
+                 "note: %lld pixels are left out, where even a 16-pixel tile shows more than --max-instances",
+                 (long long)report->uncovered_pixels);
+}
+
+static cp_status plan_and_build(cli_call *call, const cp_dataset *dataset, const cp_build_options *options,
+                                cp_error *error)
+{
+    cp_build_plan plan;
+    CP_TRY(cp_plan_build(dataset, options, &plan, error));
+    cli_print(call, "planned %s: process %s, %d %s %s\n", cp_format_size(plan.planned_bytes).text,
+              cp_format_size(plan.process_bytes).text, plan.threads, plan.threads == 1 ? "thread" : "threads",
+              cp_format_size(plan.worker_bytes).text);
+    fflush(stdout);
+    cp_build_report report;
+    cp_status status = cp_build(dataset, options, &plan, &report, error);
+    if (status == CP_OK)
+        print_report(call, &report, options->folder);
+    cp_buffer_free(&report.unfit);
+    /* These differ from run to run, and without a budget the JSON is just report.json. */
+    if (options->memory_budget) {
+        cp_put_int(&call->json, "planned_bytes", (int64_t)plan.planned_bytes);
+        cp_put_int(&call->json, "threads", plan.threads);
+        cp_put_int(&call->json, "peak_rss_bytes", (int64_t)cp_peak_resident_bytes());
+    }
+    return status;
 }
 
 static bool parse_shard(const char *text, int *shard, int *shards)
@@ -61,6 +95,7 @@ static cp_status build(cli_call *call, const cp_dataset *dataset, cp_error *erro
                                 .strict = cli_given(call, "--strict"),
                                 .jpeg_quality = cli_int(call, "--quality"),
                                 .threads = cli_int(call, "--threads"),
+                                .memory_budget = cli_bytes(call, "--memory-budget"),
                                 .progress = &call->progress,
                                 .warn = cli_warn,
                                 .warn_user = call};
@@ -73,11 +108,7 @@ static cp_status build(cli_call *call, const cp_dataset *dataset, cp_error *erro
         shard_folder = cp_path_join(options.folder, name);
         options.folder = shard_folder.text;
     }
-    cp_build_report report;
-    cp_status status = cp_build(dataset, &options, &report, error);
-    if (status == CP_OK)
-        print_report(call, &report, options.folder);
-    cp_buffer_free(&report.unfit);
+    cp_status status = plan_and_build(call, dataset, &options, error);
     cp_pipeline_free(pipeline);
     return status;
 }
@@ -121,16 +152,20 @@ const cli_command build_command = {
                   SEED_FLAG,
                   EXACT_FLAG,
                   {"--quality", FLAG_INT, "Q", "of the JPEGs that are written", "95", .min = 1, .max = 100},
+                  {"--memory-budget", FLAG_BYTES, "SIZE",
+                   .help = "for the whole process, as 512M or 12G (default: what is free)"},
                   FORCE_FLAG,
                   {0}},
               dataset_flags},
     .run = run,
+    .stops_promptly = true,
 };
 
 static cp_status merge(cli_call *call, cp_error *error)
 {
     cp_build_report report;
-    cp_status status = cp_merge_shards(call->operands[0], cli_given(call, "--force"), &report, error);
+    cp_status status =
+        cp_merge_shards(call->operands[0], cli_given(call, "--force"), &call->progress, &report, error);
     if (status == CP_OK)
         print_report(call, &report, call->operands[0]);
     cp_buffer_free(&report.unfit);
@@ -145,4 +180,5 @@ const cli_command merge_command = {
     .example = "bounded",
     .flags = {(const cli_flag[]){FORCE_FLAG, {0}}},
     .run = merge,
+    .stops_promptly = true,
 };

@@ -35,4 +35,5 @@ const cli_command synth_command = {
                                  FORCE_FLAG,
                                  {0}}},
     .run = run,
+    .stops_promptly = true,
 };

@@ -16,6 +16,7 @@
 #include "base/cpu.h"
 #include "base/numbers.h"
 #include "base/suggest.h"
+#include "common/deadline.h"
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 
@@ -152,6 +153,29 @@ static bool has_word(int argc, char **argv, const char *word)
     return false;
 }
 
+/* On the deadline's thread, while the command's own is still at work. */
+static void exit_interrupted(void *context)
+{
+    const cli_call *call = context;
+    const char *erase_line = isatty(STDERR_FILENO) ? "\r\033[K" : "";
+    dprintf(STDERR_FILENO, "%s%s: error: interrupted\n", erase_line, call->program);
+    if (cli_given(call, "--json"))
+        dprintf(STDOUT_FILENO, "{\"error\":\"interrupted\"}\n");
+    _exit(128 + caught_signal);
+}
+
+static cp_status run_command(cli_call *call, cp_error *error)
+{
+    catch_signals();
+    if (!call->command->stops_promptly)
+        return call->command->run(call, error);
+    call->progress.staging = deadline_note_staging;
+    deadline_start(cli_interrupted, exit_interrupted, call);
+    cp_status status = call->command->run(call, error);
+    deadline_cancel();
+    return status;
+}
+
 static cp_status run(cli_call *call, const cli_command *const *commands, int argc, char **argv,
                      cp_error *error)
 {
@@ -173,8 +197,7 @@ static cp_status run(cli_call *call, const cli_command *const *commands, int arg
     call->wrong_call = cli_parse(call, argc - 1, argv + 1, error) != CP_OK;
     if (call->wrong_call)
         return CP_ERROR_ARGUMENT;
-    catch_signals();
-    CP_TRY(call->command->run(call, error));
+    CP_TRY(run_command(call, error));
     if (call->warnings && cli_given(call, "--strict"))
         return cp_fail(error, CP_ERROR_DATA, "there are warnings, and --strict is set");
     return call->json.failed ? cp_fail_memory(error, "the report") : CP_OK;

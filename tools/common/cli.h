@@ -34,6 +34,10 @@ typedef struct {
     const char *summary, *details, *example;
     const cli_flag *flags[5]; /* lists, each ended by a NULL name */
     cp_status (*run)(cli_call *call, cp_error *error);
+
+    /* It has nothing to save, so the process ends if it has not stopped a second after a signal. Its outputs,
+     * if any, must be staged with the call's `progress`. */
+    bool stops_promptly;
 } cli_command;
 
 enum { CLI_MAX_FLAGS = 48 };

@@ -1,0 +1,97 @@
+/* A scene's pixels, a row at a time. Only a pipeline's sample is ever in memory whole. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "offline/scene.h"
+
+cp_status cp_scene_paint(cp_scene *scene, cp_error *error)
+{
+    cp_sample *sample = &scene->sample;
+    const cp_image_info *info = &sample->origin.image->info;
+    bool baked = scene->options->pipeline != NULL;
+    cp_picture *picture = &scene->picture;
+    *picture = (cp_picture){.pixels = scene->pixels,
+                            .width = sample->width,
+                            .height = sample->height,
+                            .channels = baked ? 3 : info->channels,
+                            .channel_bytes = baked ? 1 : info->channel_bytes};
+    picture->stride = (size_t)picture->width * (size_t)(picture->channels * picture->channel_bytes);
+    if (!baked)
+        return CP_OK;
+    cp_render_target target = {.pixels = picture->pixels,
+                               .width = picture->width,
+                               .height = picture->height,
+                               .type = CP_UINT8,
+                               .layout = CP_NHWC,
+                               .order = CP_RGB};
+    return cp_render(&scene->renderer, sample, &target, error);
+}
+
+void cp_scene_begin_rows(cp_scene *scene)
+{
+    const cp_origin *origin = &scene->sample.origin;
+    cp_decode_request request = {.path = cp_dataset_text(origin->dataset, origin->image->path),
+                                 .info = &origin->image->info,
+                                 .reduction = 1,
+                                 .native = true};
+    if (!scene->options->pipeline)
+        cp_decoder_begin(scene->renderer.decoder, &request);
+}
+
+cp_status cp_scene_end_rows(cp_scene *scene, cp_error *error)
+{
+    return scene->options->pipeline ? CP_OK : cp_decoder_end(scene->renderer.decoder, error);
+}
+
+/* Adds to each sum the pixels of a source row that its own pixel covers, weighted by area. */
+static void add_to_sums(const cp_scene *scene, const uint8_t *row, double row_share)
+{
+    const cp_picture *to = &scene->picture;
+    int source_width = scene->sample.origin.image->info.width;
+    double across = (double)source_width / to->width, *sums = scene->sums;
+    bool wide = to->channel_bytes == 2;
+    for (int column = 0; column < to->width; column++, sums += to->channels) {
+        double x1 = column * across, x2 = (column + 1) * across;
+        const uint8_t *in = row + (size_t)x1 * (size_t)(to->channels * to->channel_bytes);
+        for (int x = (int)x1; x < x2 && x < source_width; x++) {
+            double weight = row_share * (CP_MIN(x + 1, x2) - CP_MAX(x, x1));
+            for (int c = 0; c < to->channels; c++, in += to->channel_bytes)
+                sums[c] += weight * (wide ? in[0] << 8 | in[1] : in[0]);
+        }
+    }
+}
+
+/* Each pixel is the mean of the area that it covers. */
+static const uint8_t *shrunk_row(const cp_scene *scene, int row)
+{
+    const cp_picture *to = &scene->picture;
+    const cp_image_info *source = &scene->sample.origin.image->info;
+    double across = (double)source->width / to->width, down = (double)source->height / to->height;
+    double y1 = row * down, y2 = (row + 1) * down;
+    memset(scene->sums, 0, (size_t)to->width * (size_t)to->channels * sizeof *scene->sums);
+    for (int y = (int)y1; y < y2 && y < source->height; y++) {
+        const uint8_t *pixels = cp_decoder_row(scene->renderer.decoder, y);
+        if (!pixels)
+            return NULL;
+        add_to_sums(scene, pixels, CP_MIN(y + 1, y2) - CP_MAX(y, y1));
+    }
+    uint8_t *out = to->pixels;
+    const double *sum = scene->sums;
+    for (int column = 0; column < to->width; column++) {
+        double area = ((column + 1) * across - column * across) * (y2 - y1);
+        for (int c = 0; c < to->channels; c++) {
+            int mean = cp_floor(*sum++ / area + 0.5);
+            if (to->channel_bytes == 2)
+                *out++ = (uint8_t)(mean >> 8);
+            *out++ = (uint8_t)mean;
+        }
+    }
+    return to->pixels;
+}
+
+const uint8_t *cp_scene_row(cp_scene *scene, int y)
+{
+    if (scene->options->pipeline)
+        return cp_picture_at(&scene->picture, 0, y);
+    return scene->untouched ? cp_decoder_row(scene->renderer.decoder, y) : shrunk_row(scene, y);
+}
