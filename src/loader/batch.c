@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "transforms/covers.h"
 
 static size_t image_bytes(const cp_batch_format *format, int width, int height)
 {
@@ -213,7 +214,8 @@ static void render_masks(cp_batch_buffer *batch, int index)
     int stride = batch->format->options.mask_stride;
     size_t width = (size_t)batch->view.mask_width, plane = width * (size_t)batch->view.mask_height;
     bool dense = batch->view.mask_format == CP_MASKS_DENSE;
-    for (int i = 0; i < plan->labelled_count; i++) {
+    cp_sample_begin_sweep(plan);
+    for (int i = plan->labelled_count - 1; i >= 0; i--) {
         const cp_instance *instance = cp_sample_instance(plan, i);
         uint8_t *mask = batch->masks + batch->mask_offsets[batch->offsets[index] + i];
         if (dense)
@@ -227,7 +229,8 @@ static void render_masks(cp_batch_buffer *batch, int index)
             cp_bitmap_pack(&bitmap, stride, mask);
     }
     uint8_t *ignore = memset(batch->ignore + (size_t)index * plane, 0, plane);
-    for (int i = 0; i < plan->instance_count; i++) {
+    cp_sample_begin_sweep(plan);
+    for (int i = plan->instance_count - 1; i >= 0; i--) {
         if (plan->instances[i].state == CP_IGNORED) {
             cp_bitmap bitmap = cp_instance_draw(plan, &plan->instances[i], cp_sample_canvas(plan));
             cp_bitmap_stamp(&bitmap, stride, ignore, width);
@@ -238,9 +241,10 @@ static void render_masks(cp_batch_buffer *batch, int index)
 static void fit_rotated_boxes(cp_batch_buffer *batch, int index, const cp_workbench *bench)
 {
     cp_sample *plan = &batch->samples[index].plan;
-    float *box = batch->rotated_boxes + 5 * (size_t)batch->offsets[index];
-    for (int i = 0; i < plan->labelled_count; i++, box += 5)
-        cp_rotated_box(&bench->hull, plan, cp_sample_instance(plan, i), box);
+    float *boxes = batch->rotated_boxes + 5 * (size_t)batch->offsets[index];
+    cp_sample_begin_sweep(plan);
+    for (int i = plan->labelled_count - 1; i >= 0; i--)
+        cp_rotated_box(&bench->hull, plan, cp_sample_instance(plan, i), boxes + 5 * (size_t)i);
 }
 
 static void render_semantic(cp_batch_buffer *batch, int index, const cp_workbench *bench)

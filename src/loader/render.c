@@ -4,6 +4,7 @@
 
 #include "image/colors.h"
 #include "loader/canvas.h"
+#include "transforms/covers.h"
 #include "transforms/warp.h"
 
 static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *block)
@@ -14,6 +15,8 @@ static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *blo
     CP_CARVE(&carver, renderer->workspace.raster_words, worst->raster_words);
     CP_CARVE(&carver, renderer->workspace.cover_words, worst->raster_words);
     CP_CARVE(&carver, renderer->workspace.order, worst->room.instances);
+    if (worst->covers)
+        renderer->workspace.covers = cp_cover_index_carve(&carver, worst->room.instances, worst->target);
     CP_CARVE(&carver, renderer->blended, width * 3 + CP_ROW_SLACK);
     CP_CARVE(&carver, renderer->taps.starts, width);
     CP_CARVE(&carver, renderer->taps.weights, width);
@@ -258,7 +261,8 @@ static void erase(const cp_canvas *canvas)
     cp_sample *sample = canvas->sample;
     cp_bitmap erased = cp_bitmap_clear(canvas->renderer->mask_words, cp_sample_canvas(sample));
     for (int pass = 0; pass < 2; pass++) {
-        for (int i = 0; i < sample->instance_count; i++) {
+        cp_sample_begin_sweep(sample);
+        for (int i = sample->instance_count - 1; i >= 0; i--) {
             if (sample->instances[i].state != (pass ? CP_LABELLED : CP_ERASED))
                 continue;
             cp_bitmap bitmap = cp_instance_draw(sample, &sample->instances[i], erased.rect);

@@ -51,18 +51,25 @@ static bool small_enough(const cp_tiling *tiling, cp_rect tile)
     return cp_rect_width(tile) <= tiling->max_width && cp_rect_height(tile) <= tiling->max_height;
 }
 
+/* Masks are consulted only until the answer is certain. */
 static bool allowed(const cp_tiling *tiling, const node *part, cp_rect tile)
 {
-    size_t inside = 0, touching = 0, showing = 0;
-    for (size_t i = 0; i < part->count; i++) {
-        inside += cp_rect_contains(tile, part->entries[i].pixels);
-        touching += cp_rect_overlaps(tile, part->entries[i].pixels);
-    }
-    if (!small_enough(tiling, tile) || inside > tiling->max_items)
+    if (!small_enough(tiling, tile))
         return false;
-    for (size_t i = 0; touching > tiling->max_items && showing <= tiling->max_items && i < part->count; i++)
-        showing += cp_tile_shows(tiling, part->entries[i].item, tile);
-    return showing <= tiling->max_items;
+    size_t least = 0, most = 0; /* that it shows */
+    for (const entry *e = part->entries; e < part->entries + part->count; e++) {
+        least += cp_rect_contains(tile, e->pixels);
+        most += cp_rect_overlaps(tile, e->pixels);
+    }
+    for (const entry *e = part->entries; least <= tiling->max_items && most > tiling->max_items; e++) {
+        if (!cp_rect_overlaps(tile, e->pixels) || cp_rect_contains(tile, e->pixels))
+            continue;
+        if (tiling->shows(tiling->context, e->item, tile))
+            least++;
+        else
+            most--;
+    }
+    return most <= tiling->max_items;
 }
 
 static cp_rect tile_of(const node *part)
@@ -176,19 +183,58 @@ static entry *largest_owned(const node *part)
     return largest;
 }
 
-/* Widens a tile within `room`, a side at a time, for as long as it stays allowed. */
-static cp_rect widen(const cp_tiling *tiling, const node *part, cp_rect tile, cp_rect room)
+/* A tile that is being widened. */
+typedef struct {
+    cp_rect rect;
+    size_t shown;
+    entry *unseen; /* those that it does not show yet, and that a wider one might */
+    size_t unseen_count;
+} growing_tile;
+
+/* Takes in a strip along one side, unless the tile would then show too many. Only an item that reaches into
+ * the strip can come into view. */
+static void try_strip(const cp_tiling *tiling, growing_tile *tile, cp_rect strip)
 {
+    cp_rect wider = cp_rect_union(tile->rect, strip);
+    if (cp_rect_empty(strip) || !small_enough(tiling, wider))
+        return;
+    size_t appearing = 0; /* they are moved to the front */
+    for (size_t i = 0; i < tile->unseen_count; i++) {
+        entry e = tile->unseen[i];
+        if (!cp_rect_overlaps(strip, e.pixels) || !cp_tile_shows(tiling, e.item, wider))
+            continue;
+        if (tile->shown + appearing == tiling->max_items)
+            return;
+        tile->unseen[i] = tile->unseen[appearing];
+        tile->unseen[appearing++] = e;
+    }
+    tile->rect = wider;
+    tile->shown += appearing;
+    tile->unseen += appearing;
+    tile->unseen_count -= appearing;
+}
+
+/* Widens an allowed tile within `room`, a side at a time, for as long as it stays allowed. */
+static cp_rect widen(const cp_tiling *tiling, const node *part, cp_rect start, cp_rect room)
+{
+    growing_tile tile = {.rect = start, .unseen = part->spare};
+    for (const entry *e = part->entries; e < part->entries + part->count; e++) {
+        if (cp_tile_shows(tiling, e->item, start))
+            tile.shown++;
+        else
+            tile.unseen[tile.unseen_count++] = *e;
+    }
     for (int step = CP_MAX(cp_rect_width(room), cp_rect_height(room)); step > 0; step /= 2) {
         for (int side = 0; side < 4; side++) {
-            cp_rect wider = {tile.x1 - step * (side == 0), tile.y1 - step * (side == 1),
-                             tile.x2 + step * (side == 2), tile.y2 + step * (side == 3)};
-            wider = cp_rect_intersect(wider, room);
-            if (allowed(tiling, part, wider))
-                tile = wider;
+            cp_rect r = tile.rect;
+            const cp_rect strips[] = {{r.x1 - step, r.y1, r.x1, r.y2},
+                                      {r.x1, r.y1 - step, r.x2, r.y1},
+                                      {r.x2, r.y1, r.x2 + step, r.y2},
+                                      {r.x1, r.y2, r.x2, r.y2 + step}};
+            try_strip(tiling, &tile, cp_rect_intersect(strips[side], room));
         }
     }
-    return tile;
+    return tile.rect;
 }
 
 /* Moves those that reach into the tile to the front, and returns how many they are. */

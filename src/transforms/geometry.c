@@ -29,6 +29,7 @@ void cp_sample_move_labels(cp_sample *sample, cp_affine by)
 {
     bool keeps_pixels =
         cp_affine_is_straight(by) && is_unit(by) && by.x0 == floor(by.x0) && by.y0 == floor(by.y0);
+    sample->cover_index = NULL;
     for (cp_layer *layer = sample->layers; layer < sample->layers + sample->layer_count; layer++) {
         if (layer->frozen)
             continue;
@@ -107,6 +108,7 @@ static bool box_shows(const cp_instance *instance, const cp_region *visible)
 
 void cp_sample_crop_layers(cp_sample *sample)
 {
+    sample->cover_index = NULL;
     for (cp_layer *layer = sample->layers; layer < sample->layers + sample->layer_count; layer++)
         if (!layer->frozen)
             cp_region_crop(&layer->visible, cp_box_of_size(cp_sample_size(sample)));

@@ -1,7 +1,7 @@
 /* A plan's instances: their pixels, and what becomes of them. */
 #include <string.h>
 
-#include "transforms/sample.h"
+#include "transforms/covers.h"
 
 cp_affine cp_instance_map(const cp_instance *instance, cp_affine of_image)
 {
@@ -75,8 +75,8 @@ static cp_bitmap draw(cp_sample *sample, const cp_instance *instance, cp_affine 
     return bitmap;
 }
 
-static cp_bitmap draw_cover(cp_sample *sample, const cp_instance *instance, const cp_layer *layer,
-                            cp_rect window, uint64_t *words)
+cp_bitmap cp_instance_draw_cover_in(cp_sample *sample, const cp_instance *instance, const cp_layer *layer,
+                                    cp_rect window, uint64_t *words)
 {
     window = cp_rect_intersect(window, cp_instance_cover_reach(instance, layer));
     if (covers_by_shape(instance))
@@ -89,21 +89,7 @@ static cp_bitmap draw_cover(cp_sample *sample, const cp_instance *instance, cons
 cp_bitmap cp_instance_draw_cover(cp_sample *sample, const cp_instance *instance, const cp_layer *layer,
                                  cp_rect window)
 {
-    return draw_cover(sample, instance, layer, window, sample->workspace->raster_words);
-}
-
-static void cut_out_covers(cp_sample *sample, const cp_instance *instance, const cp_bitmap *bitmap)
-{
-    int position = (int)(instance - sample->instances);
-    for (const cp_instance *cover = instance + 1; cover < sample->instances + sample->instance_count;
-         cover++) {
-        const cp_layer *layer = cp_layer_of(sample, cover);
-        if (position < cover->covers_first || position >= cover->covers_end ||
-            !cp_rect_overlaps(bitmap->rect, cp_instance_cover_reach(cover, layer)))
-            continue;
-        cp_bitmap hidden = draw_cover(sample, cover, layer, bitmap->rect, sample->workspace->cover_words);
-        cp_bitmap_paint(bitmap, &hidden, false);
-    }
+    return cp_instance_draw_cover_in(sample, instance, layer, window, sample->workspace->raster_words);
 }
 
 cp_bitmap cp_instance_draw(cp_sample *sample, const cp_instance *instance, cp_rect window)
@@ -114,7 +100,7 @@ cp_bitmap cp_instance_draw(cp_sample *sample, const cp_instance *instance, cp_re
                             instance->shaped ? cp_instance_map(instance, layer->map) : CP_IDENTITY,
                             &layer->visible, window, sample->workspace->raster_words);
     if (instance->covered)
-        cut_out_covers(sample, instance, &bitmap);
+        cp_cut_out_covers(sample, (int)(instance - sample->instances), &bitmap);
     return bitmap;
 }
 
@@ -125,21 +111,6 @@ void cp_instance_measure(cp_sample *sample, cp_instance *instance)
     cp_bitmap bitmap = cp_instance_draw(sample, instance, cp_sample_canvas(sample));
     instance->mask = cp_bitmap_measure(&bitmap);
     instance->measured = true;
-}
-
-/* With a pixel to spare, since a later enlargement can show an overlap that is now too thin. */
-void cp_sample_mark_covered(cp_sample *sample, const cp_instance *cover)
-{
-    cp_rect reach = cp_instance_cover_reach(cover, cp_layer_of(sample, cover));
-    reach = (cp_rect){reach.x1 - 2, reach.y1 - 2, reach.x2 + 2, reach.y2 + 2};
-    for (cp_instance *under = sample->instances + cover->covers_first;
-         under < sample->instances + cover->covers_end; under++) {
-        if (under->state == CP_GONE || (under->covered && !under->measured) ||
-            !cp_rect_overlaps(reach, cp_instance_reach(sample, under)))
-            continue;
-        under->covered = true;
-        under->measured = false;
-    }
 }
 
 /* ---- Fates ---- */
@@ -170,7 +141,8 @@ static void widen_to_mask(cp_instance *instance)
 
 void cp_sample_settle(cp_sample *sample)
 {
-    for (int i = 0; i < sample->labelled_count; i++) {
+    cp_sample_begin_sweep(sample);
+    for (int i = sample->labelled_count - 1; i >= 0; i--) {
         cp_instance *instance = cp_sample_instance(sample, i);
         if (!instance->shaped)
             continue;

@@ -71,6 +71,7 @@ struct cp_pipeline {
 
     int mixes, turns; /* steps that do */
     int pictures;     /* that all steps together render apart */
+    bool covers;      /* instances are put on others */
     bool nudges;      /* instances move within their images */
 };
 

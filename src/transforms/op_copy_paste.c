@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "transforms/covers.h"
 #include "transforms/mixing.h"
 
 enum { MOST, BOX_CHANGE, LEAST_AREA, SELECTED, BY_BOX, DROPPED };
@@ -9,27 +10,22 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
     if (!pipeline->with_masks && !cp_arg_int(step, BY_BOX))
         return "it pastes masks, so set with_mask in LoadAnnotations, or paste_by_box here";
     pipeline->pictures++;
+    pipeline->covers = true;
     return cp_prepare_mix(step, pipeline, false);
 }
 
 /* An instance that InstaBoost left lying on a chosen one would show in part, so it comes along, ignored. */
 static void bring_covers(cp_sample *partner, uint8_t bit)
 {
-    for (cp_instance *cover = partner->instances; cover < partner->instances + partner->instance_count;
-         cover++) {
-        cp_rect reach =
-            cover->nudged ? cp_instance_cover_reach(cover, cp_layer_of(partner, cover)) : (cp_rect){0};
-        for (int i = cover->covers_first; i < cover->covers_end && !(cover->pasted_by & bit); i++) {
-            const cp_instance *under = &partner->instances[i];
-            if (!(under->pasted_by & bit) ||
-                !cp_rect_overlaps(reach, cp_instance_cover_reach(under, cp_layer_of(partner, under))))
-                continue;
-            cover->pasted_by |= bit;
-            cover->state = CP_IGNORED;
-            cover->shaped = cover->covered = true;
-            cover->measured = false;
-            partner->counts.ignored++;
-        }
+    cp_sample_mark_nudged_covers(partner, bit);
+    for (int i = 0; i < partner->instance_count; i++) {
+        cp_instance *cover = &partner->instances[i];
+        if (!(cover->pasted_by & bit) || cover->state == CP_LABELLED)
+            continue;
+        cover->state = CP_IGNORED;
+        cover->shaped = cover->covered = true;
+        cover->measured = false;
+        partner->counts.ignored++;
     }
 }
 
@@ -119,9 +115,10 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
             continue;
         cover->covers_first = 0; /* any that it covered already lie just past the sample's own */
         cover->covers_end = cover->nudged ? cover->covers_end : own;
-        cp_sample_mark_covered(sample, cover);
     }
-    for (int i = 0; i < own_labelled; i++)
+    cp_sample_mark_covered(sample, bit);
+    cp_sample_begin_sweep(sample);
+    for (int i = own_labelled - 1; i >= 0; i--)
         judge_covered(step, sample, i);
     return true;
 }

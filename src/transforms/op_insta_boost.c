@@ -1,3 +1,4 @@
+#include "transforms/covers.h"
 #include "transforms/op.h"
 
 enum { ACTIONS, CHANCES, SCALES, ACROSS, DOWN, ANGLES, CHANCE, HEAT_MAP };
@@ -13,7 +14,7 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
     if (cp_arg_int(step, HEAT_MAP))
         return "placing by a heat map is not supported, so set hflag to false";
     step->chance = cp_arg_number(step, CHANCE);
-    pipeline->nudges = true;
+    pipeline->nudges = pipeline->covers = true;
     pipeline->pictures += 2;
     return cp_count_turn(pipeline);
 }
@@ -74,8 +75,8 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
         instance->nudged = true;
         instance->box = cp_affine_box(by, instance->box);
         instance->covers_end = (int)sample->labelled[i];
-        cp_sample_mark_covered(sample, instance);
     }
+    cp_sample_mark_covered(sample, 0);
     cp_sample_crop_labels(sample, true);
     cp_sample_fit_boxes(sample);
     return true;

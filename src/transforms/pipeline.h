@@ -22,6 +22,7 @@ typedef struct {
     size_t raster_words;
     size_t picture_bytes; /* for nodes that render their children apart */
     size_t decoder_bytes;
+    bool covers; /* whether instances are put on others */
 } cp_worst_case;
 
 /* Hears the least scale at which each image can be drawn. */

@@ -99,6 +99,7 @@ void cp_sample_append_labels(cp_sample *sample, const cp_sample *other)
         instance->covers_first += sample->instance_count;
         instance->covers_end += sample->instance_count;
     }
+    sample->cover_index = NULL;
     sample->layer_count += other->layer_count;
     sample->instance_count += other->instance_count;
 }

@@ -120,11 +120,14 @@ typedef struct {
 
 /* ---- The whole ---- */
 
+typedef struct cp_cover_index cp_cover_index;
+
 /* What a thread lends to the sample that it is working on. */
 typedef struct {
     uint64_t *raster_words, *cover_words;
     size_t raster_capacity; /* of each */
     cp_keyed *order;        /* one for each instance of a plan */
+    cp_cover_index *covers; /* NULL if the pipeline puts no instance on another */
 } cp_workspace;
 
 typedef struct {
@@ -163,6 +166,10 @@ struct cp_sample {
     bool normalized;
     uint8_t eraser[3], fresh_eraser[3]; /* with and without the recolouring since the last erasure */
     cp_counts counts;
+
+    /* Where its covers were last indexed. Whatever moves or adds a layer must set this to NULL. */
+    const cp_cover_index *cover_index;
+    uint64_t cover_version;
 };
 
 /* Provides the arrays. */
@@ -252,9 +259,10 @@ cp_rect cp_instance_cover_reach(const cp_instance *instance, const cp_layer *lay
 cp_bitmap cp_instance_draw_cover(cp_sample *sample, const cp_instance *instance, const cp_layer *layer,
                                  cp_rect window);
 
-void cp_instance_measure(cp_sample *sample, cp_instance *instance);
+/* The same, into either of the workspace's two buffers. */
+cp_bitmap cp_instance_draw_cover_in(cp_sample *sample, const cp_instance *instance, const cp_layer *layer,
+                                    cp_rect window, uint64_t *words);
 
-/* Notes which instances lie under instance `cover`, whose range is set. */
-void cp_sample_mark_covered(cp_sample *sample, const cp_instance *cover);
+void cp_instance_measure(cp_sample *sample, cp_instance *instance);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "transforms/covers.h"
+
 static int shared_pixels(cp_border border, int side)
 {
     return border == CP_BORDER_REFLECT_101 && side > 1;
@@ -85,14 +87,16 @@ static void repeat_around(cp_sample *sample, const cp_warp *warp)
 /* A repeat that is out of sight was never there, so it is not counted. */
 static void settle_repeats(cp_sample *sample, int first, int most_labelled, bool ignore)
 {
+    cp_sample_begin_sweep(sample);
+    for (int i = sample->instance_count - 1; i >= first; i--)
+        if (sample->instances[i].state == CP_LABELLED)
+            cp_instance_measure(sample, &sample->instances[i]);
     int labelled = 0;
     for (cp_instance *instance = sample->instances; instance < sample->instances + sample->instance_count;
          instance++) {
         if (instance->state != CP_LABELLED)
             continue;
         bool repeat = instance >= sample->instances + first;
-        if (repeat)
-            cp_instance_measure(sample, instance);
         if (repeat && !instance->mask.area) {
             instance->state = CP_GONE;
         } else if (repeat && (ignore || labelled == most_labelled)) {

@@ -93,6 +93,7 @@ static void add_scratch(const cp_pipeline *pipeline, const cp_bounds *all, cp_si
     cp_size drawn = all->largest_drawn, target = cp_size_larger(all->most, all->largest_picture);
     int side = CP_MAX(drawn.width, drawn.height), turned = CP_MAX(side, source_span);
     worst->target = target;
+    worst->covers = pipeline->covers;
     worst->widest = cp_size_larger(target, source);
     worst->raster_words =
         pipeline->turns ? 2 * cp_raster_words(turned, turned) : cp_raster_words(drawn.width, drawn.height);
