@@ -108,7 +108,7 @@ cp_status cp_lock_folder(const char *path, int *lock, cp_error *error)
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
 {
     (void)status, (void)type, (void)position;
-    return remove(path);
+    return remove(path) != 0 && errno != ENOENT; /* another thread may be removing the same tree */
 }
 
 cp_status cp_remove_tree(const char *path, cp_error *error)

@@ -101,10 +101,12 @@ cp_status cp_staging_finish(cp_staging *staging, cp_status status, cp_error *err
 {
     if (status == CP_OK)
         status = sync_tree(staging, staging->work.text, error);
-    announce(staging->progress, NULL);
-    if (status == CP_OK)
+    if (status == CP_OK) {
+        announce(staging->progress, NULL);
         status = publish(staging, error);
+    }
     cp_staging_discard(staging);
+    announce(staging->progress, NULL);
     close(staging->lock);
     return status;
 }

@@ -24,8 +24,7 @@ typedef struct {
     void *user;
     bool (*stopped)(void); /* optional; any thread may ask it, between reports */
 
-    /* Optional. Hears of a set while it is being staged, and NULL before that is published or cleared away.
-     */
+    /* Optional. Hears of a set once it is staged, and NULL before it is published or after it is removed. */
     void (*staging)(const struct cp_staging *staging);
 } cp_progress;
 

@@ -32,8 +32,7 @@ static extremes find_extremes(const cp_dataset *dataset)
     return most;
 }
 
-/* The tiles are not chosen yet, so this allows four for each instance and each --tile that the image holds.
- */
+/* The tiles are not chosen yet, so this allows four for each instance and each --tile of the image. */
 static size_t tile_list_bytes(const cp_build_options *options, const cp_worst_case *worst)
 {
     enum { TILES_FOR_EACH = 4, BYTES_A_TILE = 64 };

@@ -50,19 +50,15 @@ static void copy_png_chunks(FILE *from, FILE *to)
     }
 }
 
-cp_status cp_copy_image(const char *from, const cp_image_info *info, const char *to, cp_error *error)
+cp_status cp_copy_without_exif(const char *from, cp_image_format format, const char *to, cp_error *error)
 {
-    cp_image_info stored;
-    CP_TRY(cp_image_probe(from, &stored, error));
-    if (stored.orientation == info->orientation)
-        return cp_copy_file(from, to, error);
     FILE *input = fopen(from, "rbe");
     if (!input)
         return cp_fail_errno(error, from, "open it");
     cp_output output;
     cp_status status = cp_output_open(&output, to, error);
     if (status == CP_OK) {
-        if (info->format == CP_FORMAT_PNG)
+        if (format == CP_FORMAT_PNG)
             copy_png_chunks(input, output.file);
         else
             copy_jpeg_segments(input, output.file);

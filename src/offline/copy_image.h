@@ -3,8 +3,7 @@
 
 #include "image/probe.h"
 
-/* Copies an image's file. If `info` passes over the file's EXIF orientation, the copy has no EXIF, so that
- * other loaders do not turn it away from its labels. The pixels are never encoded again. */
-cp_status cp_copy_image(const char *from, const cp_image_info *info, const char *to, cp_error *error);
+/* Copies an image's file but for its EXIF. The pixels are not encoded again. */
+cp_status cp_copy_without_exif(const char *from, cp_image_format format, const char *to, cp_error *error);
 
 #endif

@@ -88,6 +88,7 @@ static cp_tile_item describe_item(cp_sample *sample, cp_instance *instance, cp_p
                                   cp_patched_mask *mask)
 {
     cp_rect box = cp_box_cover(cp_box_clip(instance->box, cp_layer_of(sample, instance)->visible.bounds));
+    box = cp_rect_intersect(box, cp_sample_canvas(sample)); /* a scaled edge can round to just past it */
     cp_tile_item item = {.pixels = box, .whole = box, .crowd = instance->state == CP_IGNORED};
     *mask = (cp_patched_mask){.instance = instance};
     if (!instance->shaped)

@@ -143,14 +143,25 @@ static cp_status run_pass(tile_job *job, bool first_pass, cp_error *error)
     if (status == CP_OK)
         status = decoded;
     while (job->open)
-        end_tile(job, &job->open, status, NULL);
+        status = end_tile(job, &job->open, status, error);
     return status;
+}
+
+/* An orientation that the labels do not follow must go, or other loaders would turn the copy away from them.
+ */
+static cp_status copy_source(const tile_job *job, cp_error *error)
+{
+    const cp_origin *origin = &job->scene->sample.origin;
+    const char *from = cp_dataset_text(origin->dataset, origin->image->path);
+    cp_path to = tile_path(job, job->scene->tiling.canvas);
+    if (origin->image->orientation_forgotten)
+        return cp_copy_without_exif(from, origin->image->info.format, to.text, error);
+    return cp_copy_file(from, to.text, error);
 }
 
 cp_status cp_write_tiles(const cp_tile_writer *writer, cp_scene *scene, cp_error *error)
 {
     const cp_tiling *tiling = &scene->tiling;
-    const cp_origin *origin = &scene->sample.origin;
     tile_job job = {
         .writer = writer, .scene = scene, .waiting = cp_alloc(tiling->tile_count, sizeof(cp_keyed))};
     if (!job.waiting)
@@ -166,8 +177,7 @@ cp_status cp_write_tiles(const cp_tile_writer *writer, cp_scene *scene, cp_error
         status = run_pass(&job, false, error);
     free(job.waiting);
     if (status == CP_OK && has_copy)
-        status = cp_copy_image(cp_dataset_text(origin->dataset, origin->image->path), &origin->image->info,
-                               tile_path(&job, tiling->canvas).text, error);
+        status = copy_source(&job, error);
     for (size_t i = 0; status == CP_ERROR_DATA && i < tiling->tile_count; i++)
         unlink(tile_path(&job, tiling->tiles[i]).text);
     return status;

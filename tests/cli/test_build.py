@@ -125,7 +125,8 @@ class Build(ToolTest):
         config = ROOT / "configs" / "crop-and-limit.json"
         words = ("build", self.synth(), "-o", self.dir / "out", "--config", config, "--repeat")
         for how in (signal.SIGINT, signal.SIGKILL):
-            with subprocess.Popen(self.command(*words, 100000), stderr=subprocess.DEVNULL) as process:
+            command = self.command(*words, 100000)
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
                 while process.poll() is None and not any((self.dir / "out").glob("*/images/*.jpg")):
                     time.sleep(0.01)
                 process.send_signal(how)

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from PIL import Image
 from pycocotools import mask as rle
 
 from harness import ROOT, SANITIZED, needs_shared
@@ -59,6 +60,52 @@ class Build(PeerTest):
                 ]
                 self.assertEqual(unfit, set())
                 self.assertLessEqual(pixels[0], 1.3 * pixels[1])
+
+    def test_fibres_and_rings_are_labelled_wherever_they_show(self):
+        """They fill little of their boxes. Every second fibre, and each ring, is an RLE."""
+        rng, shapes = np.random.default_rng(0), []
+        for number in range(36):
+            ends = rng.uniform(5, 495, (2, 2))
+            outline = np.r_[ends, ends[::-1] + 2.5].round(2).ravel().tolist()
+            shape = rle.merge(rle.frPyObjects([outline], 500, 500))
+            if number % 3 == 0:
+                ring = np.zeros((500, 500), np.uint8)
+                cv2.circle(ring, ends[0].astype(int).tolist(), int(rng.integers(40, 200)), 1, 2)
+                shape = rle.encode(np.asfortranarray(ring))
+            shapes.append([outline] if number % 3 == 1 else {**shape, "counts": shape["counts"].decode()})
+        (self.dir / "images").mkdir()
+        cv2.imwrite(str(self.dir / "images" / "a.png"), rng.integers(0, 256, (500, 500), np.uint8))
+        image = {"id": 1, "file_name": "a.png", "width": 500, "height": 500}
+        annotations = [
+            {"id": number, "image_id": 1, "category_id": 1, "segmentation": shape}
+            for number, shape in enumerate(shapes)
+        ]
+        path = self.write_json(
+            "set.json", {"images": [image], "annotations": annotations, "categories": [{"id": 1}]}
+        )
+        source = load_coco(path)
+        _, built = self.build(path, "--max-instances", 14)
+        self.assertEqual(max(map(len, built.imgToAnns.values())), 14)
+        self.compare_tiles(path, source, built, image)
+        for each in built.anns.values():
+            if isinstance(each["segmentation"], dict):
+                self.assertEqual(each["area"], rle.area(each["segmentation"]))
+                self.assertEqual(each["bbox"], rle.toBbox(each["segmentation"]).tolist())
+
+    def test_opencv_reads_a_copy_as_its_labels_have_it(self):
+        pixels, exif = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8), Image.Exif()
+        exif[0x112] = 6  # a quarter turn
+        Image.fromarray(pixels).save(self.dir / "a.jpg", exif=exif, progressive=True)
+        for width, height, flags in ((64, 48, cv2.IMREAD_IGNORE_ORIENTATION), (48, 64, 0)):
+            data = {
+                "images": [{"id": 1, "file_name": "a.jpg", "width": width, "height": height}],
+                "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [4, 4, 9, 9]}],
+                "categories": [{"id": 1}],
+            }
+            self.build(self.write_json("set.json", data), "--max-instances", 10)
+            written = cv2.imread(str(self.dir / "out" / "images" / "a.jpg"))
+            self.assertEqual(written.shape, (height, width, 3))
+            self.assert_close(written, cv2.imread(str(self.dir / "a.jpg"), cv2.IMREAD_COLOR | flags), 0)
 
     @needs_shared
     def test_mmdetection_loads_the_result(self):

@@ -1,8 +1,13 @@
 #include "common/deadline.h"
 
+#include <stdatomic.h>
 #include <time.h>
 
 #include "base/cpu.h"
+
+/* Seconds for the command to stop by itself, and then for its staged set to be removed. */
+#define TIME_TO_STOP 0.9
+#define TIME_TO_DISCARD 0.6
 
 /* There is one, as there is one set of signal handlers. */
 static struct {
@@ -11,6 +16,7 @@ static struct {
     pthread_t thread;
     bool running, lifted;
     const cp_staging *staging;
+    atomic_bool discarded;
     bool (*interrupted)(void);
     void (*end_process)(void *context);
     void *context;
@@ -28,17 +34,36 @@ static void wait_a_moment(void)
     pthread_cond_timedwait(&deadline.changed, &deadline.lock, &until);
 }
 
+static void *discard(void *unused)
+{
+    cp_staging_discard(deadline.staging);
+    deadline.discarded = true;
+    return unused;
+}
+
+/* A set of very many files takes long to remove. The next run clears whatever is left. */
+static void discard_for_a_while(void)
+{
+    const struct timespec pause = {.tv_nsec = 10000000};
+    pthread_t thread;
+    if (!cp_thread_start(&thread, discard, NULL))
+        return;
+    pthread_detach(thread);
+    for (double start = cp_seconds(); !deadline.discarded && cp_seconds() - start < TIME_TO_DISCARD;)
+        nanosleep(&pause, NULL);
+}
+
 static void *watch(void *unused)
 {
     pthread_mutex_lock(&deadline.lock);
     while (!deadline.lifted && !deadline.interrupted())
         wait_a_moment();
     double signalled = cp_seconds();
-    while (!deadline.lifted && cp_seconds() - signalled < 0.9)
+    while (!deadline.lifted && cp_seconds() - signalled < TIME_TO_STOP)
         wait_a_moment();
     if (!deadline.lifted) {
         if (deadline.staging)
-            cp_staging_discard(deadline.staging);
+            discard_for_a_while();
         deadline.end_process(deadline.context);
     }
     pthread_mutex_unlock(&deadline.lock);

@@ -5,7 +5,8 @@
 
 #include "base/staging.h"
 
-/* A second after `interrupted` turns true, another thread discards any staged set and calls `end_process`. */
+/* A second after `interrupted` turns true, another thread discards any staged set, for up to 0.6 s, and
+ * calls `end_process`. */
 void deadline_start(bool (*interrupted)(void), void (*end_process)(void *context), void *context);
 void deadline_cancel(void);
 
