@@ -1,52 +1,17 @@
 """Whether `cocoprep eval` grows in proportion to the instances of an image, however they lie."""
 
 import json
-import math
 import random
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from awkward import SHAPES, SIDE, Points, record
 from measure import WORK
 from scale import cocoprep, compare
 
-SIDE, IMAGES = 2000, 4
-
-Points = list[tuple[float, float]]
-
-
-def circle(x: float, y: float, radius: float) -> Points:
-    angles = [step * math.tau / 10 for step in range(10)]
-    return [(x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles]
-
-
-def disc(rng: random.Random) -> Points:
-    return circle(rng.uniform(12, SIDE - 12), rng.uniform(12, SIDE - 12), rng.uniform(8, 12))
-
-
-def piled(rng: random.Random) -> Points:
-    """All of them overlap."""
-    return circle(SIDE / 2 + rng.uniform(-60, 60), SIDE / 2 + rng.uniform(-60, 60), rng.uniform(30, 100))
-
-
-def fibre(rng: random.Random) -> Points:
-    """600 by 3 pixels, at any angle."""
-    angle = rng.uniform(0, math.pi)
-    cos, sin = math.cos(angle), math.sin(angle)
-    x, y = (rng.uniform(reach + 2, SIDE - reach - 2) for reach in (300 * abs(cos), 300 * sin))
-    corners = [(-300, -1.5), (300, -1.5), (300, 1.5), (-300, 1.5)]
-    return [(x + along * cos - across * sin, y + along * sin + across * cos) for along, across in corners]
-
-
-def record(image: int, points: Points) -> dict[str, object]:
-    xs, ys = ([round(point[axis], 2) for point in points] for axis in (0, 1))
-    return {
-        "image_id": image,
-        "category_id": 1,
-        "bbox": [min(xs), min(ys), round(max(xs) - min(xs), 2), round(max(ys) - min(ys), 2)],
-        "segmentation": [[value for point in zip(xs, ys) for value in point]],
-    }
+IMAGES = 4
 
 
 def write_set(folder: Path, shape: Callable[[random.Random], Points], instances: int) -> Path:
@@ -71,7 +36,7 @@ def growth() -> None:
     print("1,000 -> 10,000 instances an image")
     # A child's peak memory includes this process's, so another one makes the sets.
     with tempfile.TemporaryDirectory(dir=WORK) as name, ProcessPoolExecutor(1) as maker:
-        for title, shape in (("discs", disc), ("pile", piled), ("fibres", fibre)):
+        for title, shape in SHAPES.items():
             small, large = (
                 maker.submit(write_set, Path(name, f"{title}{n}"), shape, n).result() for n in (1000, 10000)
             )

@@ -1,11 +1,13 @@
 """Whether time and memory grow in proportion to the input, and memory not at all with the length of a run."""
 
 import json
+import random
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from awkward import SHAPES, SIDE, record
 from measure import MIB, ROOT, WORK, Figures, crowded_set, medians, other_peer, ours
 
 cocoprep = partial(ours, "cocoprep", cores=1)
@@ -62,6 +64,55 @@ def build() -> None:
         seconds, peak = figures["seconds"], figures["peak_rss_bytes"] / MIB
         ratio = found["sahi"]["seconds"] / seconds
         print(f"{name:5} {figures['images']:.0f} tiles {seconds:5.2f} s {ratio:5.1f}x {peak:4.0f} MiB")
+
+
+def awkward_set(folder: Path, kind: str, instances: int) -> Path:
+    """One image."""
+    rng, path = random.Random(0), synth(folder / f"{kind}{instances}", 1, 1, f"{SIDE}x{SIDE}")
+    data = json.loads(path.read_text())
+    data["annotations"] = [{"id": number + 1, **record(1, SHAPES[kind](rng))} for number in range(instances)]
+    path.write_text(json.dumps(data))
+    return path
+
+
+def paste_growth() -> None:
+    """The image keeps its size, so it becomes ten times as dense."""
+    paste, boost = {"type": "CopyPaste", "selected": False}, {"type": "InstaBoost", "aug_ratio": 1}
+    pipelines = {"CopyPaste": [paste], "InstaBoost": [boost], "both": [boost, paste]}
+    print("1,000 -> 10,000 instances an image")
+    with tempfile.TemporaryDirectory(dir=WORK) as name:
+        config = Path(name, "config.json")
+        loading = ("--config", config, "--samples", 2, "--batch-size", 1, "--mask-stride", 4)
+        for kind in SHAPES:
+            sets = [awkward_set(Path(name), kind, instances) for instances in (1000, 10000)]
+            for title, pipeline in pipelines.items():
+                config.write_text(json.dumps(pipeline))
+                compare(f"{title}, {kind}", 1, lambda path: cocoprep("bench", path, *loading), *sets)
+
+
+def thin_objects() -> None:
+    """A fibre has 19 times the outline of a disc, and 6 times the pixels."""
+    with tempfile.TemporaryDirectory(dir=WORK) as name:
+        flags = ("-o", Path(name, "built"), "--force", "--max-instances", 100)
+        discs, fibres = (awkward_set(Path(name), kind, 1000) for kind in ("discs", "fibres"))
+        compare("discs -> fibres", 3, lambda path: cocoprep("build", path, *flags), discs, fibres)
+
+
+def build_memory() -> None:
+    """The slide's pixels take 1,144 MiB."""
+    with tempfile.TemporaryDirectory(dir=WORK) as name:
+        path = synth(Path(name, "slide"), 1, 20000, "20000x20000")
+        for flags in (("--max-instances", 100), ("--tile", "512x512"), ("--max-side", 4000)):
+            for budget in ("1G", "40M"):
+                found = cocoprep(
+                    "build", path, "-o", Path(name, "built"), "--force", "--memory-budget", budget, *flags
+                )
+                print(
+                    *flags,
+                    f"in {budget}: planned {found['planned_bytes'] / MIB:.0f} MiB, "
+                    f"peak {found['peak_rss_bytes'] / MIB:.0f} MiB, {found['cpu_seconds']:.1f} CPU s",
+                    flush=True,
+                )
 
 
 def write_copies(source: Path, path: Path, size: int) -> Path:

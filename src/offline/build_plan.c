@@ -133,18 +133,22 @@ cp_status cp_plan_build(const cp_dataset *dataset, const cp_build_options *optio
     size_t process = cp_size_add(CP_MAX(resident, cp_peak_resident_bytes()), list_bytes(dataset, plan));
     plan->process_bytes = cp_size_add(cp_size_align(process, CP_MIB), PROCESS_ALLOWANCE);
     plan->threads = (int)CP_CLAMP(plan->scene_count, 1, (size_t)cp_thread_count(options->threads));
-    size_t budget =
-        options->memory_budget ? options->memory_budget : cp_plannable_bytes(resident, plan->threads);
+    size_t free_bytes = cp_plannable_bytes(resident, plan->threads);
+    size_t budget = options->memory_budget ? options->memory_budget : free_bytes;
     size_t least_room = cp_open_tile_bytes(most.format, worst->size.width);
     plan->encoder_room = ample_encoder_room(most.format, worst->size.width);
-    for (add_up(plan, per_thread); plan->planned_bytes > budget; add_up(plan, per_thread)) {
+    /* A budget may be more than the job is allowed. It is taken at its word only once nothing else can go. */
+    size_t room = CP_MIN(budget, free_bytes);
+    for (add_up(plan, per_thread); plan->planned_bytes > room; add_up(plan, per_thread)) {
         if (plan->threads > 1)
             plan->threads--;
         else if (plan->encoder_room > least_room)
             plan->encoder_room = CP_MAX(plan->encoder_room / 2, least_room);
         else
-            return refuse(dataset, options, plan, most.hardest, budget, error);
+            break;
     }
+    if (plan->planned_bytes > budget)
+        return refuse(dataset, options, plan, most.hardest, budget, error);
     plan->most_open_tiles = most_open_tiles(plan->threads);
     return CP_OK;
 }

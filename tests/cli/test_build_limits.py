@@ -10,9 +10,8 @@ import time
 import zlib
 
 from cli.test_build import files_of
+from cli.test_limits import MIB, capped
 from harness import ToolTest, read_json, without_sanitizers
-
-MIB = 1 << 20
 
 
 def png_chunk(kind, data):
@@ -80,17 +79,13 @@ class Memory(BuildTest):
 
     def test_an_image_is_never_held_whole(self):
         """Its pixels take 103 MiB."""
-
-        def limit():
-            resource.setrlimit(resource.RLIMIT_AS, (64 * MIB, 64 * MIB))
-
         path = self.write_set(6000, 6000, [square(10, 10, 20)])
         for flags, images in (
             (("--tile", "6000x3000"), 2),
             (("--max-side", 300), 1),
             (("--max-instances", 1), 1),
         ):
-            report = self.report("build", path, "-o", "out", "--force", *flags, preexec_fn=limit)
+            report = self.report("build", path, "-o", "out", "--force", *flags, **capped(64 * MIB))
             self.assertEqual((report["images"], report["whole_instances"]), (images, 1))
 
     def test_the_least_budget_is_kept_and_changes_no_byte(self):
@@ -109,6 +104,8 @@ class Memory(BuildTest):
         refusal = self.call("build", path, "-o", "out", "--memory-budget", "24M", *flags, status=1).stderr
         self.assertRegex(refusal, r"save .*0\.png without .*interlacing")
         self.assertEqual(self.build(path, "out", 100 * MIB, *flags)["threads"], 1)
+        words = ("build", path, "-o", "capped", "--memory-budget", "1G", *flags)
+        self.assertEqual(self.report(*words, **capped(120 * MIB))["threads"], 1)
 
 
 class Passes(BuildTest):
