@@ -17,6 +17,7 @@ void cp_semantic_carve(cp_semantic_scratch *scratch, cp_carver *carver, cp_size 
         CP_CARVE(carver, scratch->cells[axis], side + 1);
     }
     CP_CARVE(carver, scratch->source, source_pixels);
+    CP_CARVE(carver, scratch->painted, cp_bitmap_words(largest_sample.width, largest_sample.height));
 }
 
 cp_status cp_semantic_require(const cp_dataset *dataset, const cp_pipeline *pipeline, cp_error *error)
@@ -138,19 +139,25 @@ static uint8_t value_of(const cp_instance *instance)
     return annotation->shape_kind == CP_SHAPE_NONE ? CP_SEG_IGNORED : (uint8_t)(annotation->label + 1);
 }
 
-/* What is ignored goes first, since a label says more. */
+/* A pixel keeps its first value. Labels go before what is ignored, since they say more, and later instances
+ * before earlier ones. */
 static void derive_layer(const painter *p, const cp_layer *layer)
 {
     cp_sample *sample = p->sample;
     paint_layer(p, &(ink){.value = BACKGROUND}, layer);
-    for (int pass = 0; pass < 2; pass++) {
-        for (const cp_instance *instance = sample->instances;
-             instance < sample->instances + sample->instance_count; instance++) {
+    cp_bitmap painted = cp_bitmap_clear(p->scratch->painted, cp_sample_canvas(sample));
+    for (int ignored = 0; ignored < 2; ignored++) {
+        cp_sample_begin_sweep(sample);
+        for (int i = sample->instance_count - 1; i >= 0; i--) {
+            const cp_instance *instance = &sample->instances[i];
             ink with = {.value = value_of(instance)};
             if (cp_layer_of(sample, instance) != layer || with.value == BACKGROUND ||
-                (with.value == CP_SEG_IGNORED) == pass)
+                (with.value == CP_SEG_IGNORED) != ignored)
                 continue;
-            paint_bitmap(p, &with, cp_outline_pixels(sample, instance));
+            cp_bitmap pixels = cp_outline_pixels(sample, instance);
+            cp_bitmap_paint(&pixels, &painted, false);
+            cp_bitmap_paint(&painted, &pixels, true);
+            paint_bitmap(p, &with, pixels);
         }
     }
 }

@@ -9,6 +9,7 @@
 typedef struct {
     int *pixels[2], *cells[2]; /* across and down */
     uint8_t *source;           /* one image's map */
+    uint64_t *painted;         /* a bitmap of the sample, while a map is derived */
 } cp_semantic_scratch;
 
 /* `source_pixels` is the area of the largest map that is read from a file. */
