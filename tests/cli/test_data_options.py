@@ -164,16 +164,16 @@ class Trainer(DataTest):
         words = ("plan", self.set, "--model", "nano", "--config", self.config(**keys), *TOOL_THREADS)
         return self.call(*words, tool="cocodet", status=status).stderr
 
-    def test_a_file_of_classes_must_cover_the_labels(self):
+    def test_a_file_of_classes_may_name_a_subset_of_the_labels(self):
         names = self.dir / "configs" / "names.txt"
         names.write_text("\r\n".join(self.names[::-1]))
         self.assertIn(
             "with_seg is passed over", self.plan(classes="names.txt", pipeline=[WITH_SEG], mmdet_version=3)
         )
         names.write_text(self.names[0])
-        self.assertIn("not among the classes", self.plan(status=1, classes="names.txt"))
+        self.assertIn("are left out, since classes lacks", self.plan(classes="names.txt"))
 
-    def test_an_epoch_follows_the_sampling_and_a_resume_must_too(self):
+    def test_an_epoch_follows_the_sampling_and_so_does_a_resume(self):
         self.coco["annotations"] = [
             a for a in self.coco["annotations"] if a["image_id"] != self.coco["images"][1]["id"]
         ]
@@ -183,8 +183,8 @@ class Trainer(DataTest):
         done = self.call(*words, "--epochs", 1, "--batch-size", 1, "--group-by-aspect-ratio", tool="cocodet")
         self.assertIn("leave out 1 of 3 images", done.stderr)
         self.assertEqual(len((self.dir / "run" / "log.jsonl").read_text().splitlines()), 2)
-        self.assertIn("other sampling", self.call(*words, "--resume", tool="cocodet", status=1).stderr)
-        self.call(*words, "--resume", "--epochs", 2, "--group-by-aspect-ratio", tool="cocodet")
+        self.call(*words, "--resume", "--epochs", 2, tool="cocodet")
+        self.assertEqual(len((self.dir / "run" / "log.jsonl").read_text().splitlines()), 4)
 
     def test_validation_takes_one_fixed_view(self):
         def views(*steps, flip=False):

@@ -33,7 +33,7 @@ class Ladder(StandInTest):
     def test_recomputed_micro_batches_follow_the_cpu(self):
         name, flags = "recompute all, micro-batches of 1", ("--precision", "float32", "--lr", 0)
         self.assertIn(name, self.train(*flags, "--device-memory", self.needs(*flags)[name], steps=2).stderr)
-        self.assertEqual(self.seen["graphs_instantiated"], 2)  # one is the report's
+        self.assertEqual(self.seen["graphs_instantiated"], 3)  # with the self-check's and the report's
         self.assert_same_steps(self.log(), self.cpu_log_on(name), 1e-3)
 
     def cpu_log_on(self, name):

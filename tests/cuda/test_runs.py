@@ -64,7 +64,7 @@ class Devices(StandInTest):
     def test_a_failed_call_ends_in_a_message_and_leaks_nothing(self):
         self.train("--device", "cuda:0", steps=2, folder="whole")
         calls, recovered = self.seen["calls"], 0
-        # Not the pinning or the questions about workspace, whose failures are worked around.
+        # Not the pinning, whose failure is worked around.
         for number in [*range(1, 16, 2), calls // 7, calls - calls // 7, calls - 5]:
             with self.subTest(number):
                 done = self.train(
@@ -73,8 +73,10 @@ class Devices(StandInTest):
                 if done.returncode:
                     self.assertRegex(done.stderr, "error: .*cuda:0")
                     continue
-                self.assertIn("could not be had after all: recompute some", done.stderr)
                 self.assertEqual(self.log(f"run{number}"), self.log("whole"))
+                if f"WorkspaceSize: call {number} fails" in done.stderr:  # the next algorithm is taken
+                    continue
+                self.assertIn("could not be had after all: recompute some", done.stderr)
                 recovered += 1
         self.assertEqual(recovered, 1)  # the allocation at the start
 
@@ -92,9 +94,10 @@ class Runs(StandInTest):
         plan = json.loads(self.train("--lr", 0, "--json", steps=4).stdout)
         self.assert_same_steps(self.log(), self.log("cpu"), 1e-3)
         seen = self.seen
-        # Four steps and the report's four pictures: of each, the first runs directly and the rest replay.
+        # Four steps, the self-check's six tiles and the report's four pictures: of each kind, the first
+        # runs directly and the rest replay.
         self.assertEqual(
-            (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]), (1, 2, 6)
+            (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]), (1, 3, 3 + 5 + 3)
         )
         self.assertAlmostEqual(
             seen["device_bytes"], plan["device_bytes"] - plan["device_runtime_bytes"], delta=4096
