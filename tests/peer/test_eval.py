@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from eval_growth import fibre, piled, record
+from awkward import fibre, piled, record
 from harness import SHARED, needs_shared, read_json
 from peer.common import PeerTest, load_coco, quietly
 from peers import coco_figures, jittered_results
