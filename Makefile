@@ -48,9 +48,9 @@ PRODUCTS := cocoprep $(if $(HAVE_DNNL),cocodet)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco transforms loader offline))
-KERNEL_OBJECTS := $(call objects,src/model/cpu/kernels)
+KERNEL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(shell grep -rl --include='*.c' model/cpu/simd.h src/model))
 AVX2_OBJECTS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),$(KERNEL_OBJECTS:.o=.avx2.o))
-DET_OBJECTS := $(call objects,src/model src/model/cpu src/model/gpu src/model/selftest) $(KERNEL_OBJECTS) $(AVX2_OBJECTS)
+DET_OBJECTS := $(call objects,src/model/* src/model/*/* src/model/*/*/*) $(AVX2_OBJECTS)
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_DNNL),tests/model/test_*.c)))
 C_FILES = $(shell find include src cuda mpi tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 

@@ -6,7 +6,7 @@
 
 #include "reduce.cuh"
 
-enum { SLICE = THREADS / CD_BLOCK }; /* the most octets across that a block takes */
+enum { SLICE = THREADS / CD_BLOCK }; /* the most vectors across that a block takes */
 
 struct column_sums {
     float *partial;   /* [series, part, padded channel] */
@@ -34,13 +34,13 @@ inline column_sums plan_sums(const cd_device *device, const cd_tensor &tensor, b
             CP_CLAMP(rows / (4 * rows_at_once), 1, CP_MAX(CD_GPU_PARTS / groups, 1)), groups};
 }
 
-/* `add(row, block, sums)` adds one octet to each of the series. */
+/* `add(row, block, sums)` adds one vector to each of the series. */
 template <int SERIES, typename Add> static __device__ void sum_columns(const column_sums &plan, Add add)
 {
     __shared__ float cells[THREADS][CD_BLOCK + 1];
     int first = blockIdx.y * SLICE, width = min(plan.blocks - first, (int)SLICE), height = THREADS / width;
     int thread = threadIdx.x, line = thread / width;
-    octet sums[SERIES] = {};
+    float8 sums[SERIES] = {};
     for (int row = blockIdx.x * height + line; line < height && row < plan.rows; row += plan.parts * height)
         add(row, first + thread % width, sums);
 #pragma unroll

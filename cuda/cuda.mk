@@ -1,4 +1,4 @@
-# The CUDA back end, as a module that cocodet loads when a card is wanted. It is built when nvcc and cuDNN are
+# The CUDA back end, as a module that cocodet loads when a GPU is wanted. It is built when nvcc and cuDNN are
 # found; NVCC= leaves it out. CUDNN_PREFIX names a cuDNN outside the compiler's own paths.
 
 NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
@@ -9,13 +9,13 @@ CUDNN_MAJOR := $(if $(and $(NVCC),$(HAVE_DNNL)),$(if $(SANITIZE),,$(shell \
 	sed -n 's/^.define CUDNN_MAJOR //p')))
 CUDA_MODULE := $(if $(CUDNN_MAJOR),$(BUILD)/libcocodet-cuda.so)
 
-CUDA_SOURCES := $(wildcard cuda/*.c cuda/*.cu)
-MODULE_NEEDS := $(BUILD)/obj/src/model/gpu/layout.o $(BUILD)/libcocoprep.a
+CUDA_SOURCES := $(wildcard $(foreach folder,cuda cuda/ops cuda/ops/*,$(folder)/*.c $(folder)/*.cu))
+MODULE_NEEDS := $(BUILD)/obj/src/model/runtime/gpu_layout.o $(BUILD)/libcocoprep.a
 comma_joined = $(subst $() ,$(comma),$(strip $(1)))
-# The newest also travels as PTX, which the driver compiles for later cards.
+# The newest also travels as PTX, which the driver compiles for later GPUs.
 GENCODE := $(foreach a,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(a),code=sm_$(a)) \
 	-gencode arch=compute_$(lastword $(CUDA_ARCHITECTURES)),code=compute_$(lastword $(CUDA_ARCHITECTURES))
-NVCC_COMPILE = $(NVCC) -O2 -Iinclude -Isrc $(CUDNN_CFLAGS) -MMD -MP -Xcompiler -fPIC,-fvisibility=hidden
+NVCC_COMPILE = $(NVCC) -O2 -Iinclude -Isrc -Icuda $(CUDNN_CFLAGS) -MMD -MP -Xcompiler -fPIC,-fvisibility=hidden
 
 # cuDNN 9 marks the convolution calls as deprecated, and cuDNN 8 has no simpler ones.
 $(BUILD)/obj/cuda/%.c.o: cuda/%.c cuda/cuda.mk

@@ -1,4 +1,4 @@
-/* Opening and closing a card, failures, and plain copies. */
+/* Opening and closing a GPU, failures, and plain copies. */
 #include "device.h"
 
 #include <stdarg.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "model/program.h"
+#include "model/graph/program.h"
 
 void cd_cuda_fail(cd_device *device, cp_status status, const char *format, ...)
 {
@@ -17,14 +17,14 @@ void cd_cuda_fail(cd_device *device, cp_status status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    cp_error_set(&device->failure, status, "cuda:%d: %s", device->capacity.card, text);
+    cp_error_set(&device->failure, status, "cuda:%d: %s", device->capacity.gpu_index, text);
 }
 
 static void fail_in(cd_device *device, const char *call, const char *why, bool out_of_memory)
 {
     cd_cuda_fail(device, out_of_memory ? CP_ERROR_MEMORY : CP_ERROR_IO, "%s failed (%s); %s", call, why,
                  out_of_memory ? "free some memory, or use --amp or a smaller --batch-size"
-                               : "`cocodet selftest` checks the card and its libraries");
+                               : "`cocodet selftest` checks the GPU and its libraries");
 }
 
 bool cd_cuda_ok(cd_device *device, cudaError_t result, const char *call)
@@ -43,10 +43,10 @@ bool cd_cudnn_ok(cd_device *device, cudnnStatus_t result, const char *call)
     return device->failure.status == CP_OK;
 }
 
-/* Also after a failure, since cleaning up on another card would make a context there. */
+/* Also after a failure, since cleaning up on another GPU would make a context there. */
 bool cd_cuda_enter(cd_device *device)
 {
-    return cd_cuda_ok(device, cudaSetDevice(device->capacity.card), "cudaSetDevice");
+    return cd_cuda_ok(device, cudaSetDevice(device->capacity.gpu_index), "cudaSetDevice");
 }
 
 void cd_cuda_send(cd_device *device, void *to, const void *host, size_t bytes)
@@ -74,8 +74,8 @@ static void close_device(cd_device *device)
         cd_cuda_enter(device);
         cd_cuda_leave(device);
         cd_cuda_unpin_all(device);
-        for (int i = 0; i < CD_BINDINGS; i++)
-            cd_cuda_unbind(device, &device->bindings[i]);
+        for (int i = 0; i < CD_CACHED_SHAPES; i++)
+            cd_cuda_evict(device, &device->shape_cache[i]);
         if (device->cudnn)
             cd_cudnn_ok(device, cudnnDestroy(device->cudnn), "cudnnDestroy");
         if (device->uploaded)
@@ -154,7 +154,7 @@ static cp_status open_device(const cd_capacity *capacity, size_t bytes, cd_devic
     check_sizes(device);
     place_filters(device);
     struct cudaDeviceProp properties;
-    if (CD_CUDA(device, cudaGetDeviceProperties, &properties, capacity->card) && cd_cuda_enter(device) &&
+    if (CD_CUDA(device, cudaGetDeviceProperties, &properties, capacity->gpu_index) && cd_cuda_enter(device) &&
         CD_CUDA(device, cudaStreamCreateWithFlags, &device->stream, cudaStreamNonBlocking) &&
         CD_CUDA(device, cudaStreamCreateWithFlags, &device->upload_stream, cudaStreamNonBlocking) &&
         CD_CUDA(device, cudaEventCreateWithFlags, &device->uploaded, cudaEventDisableTiming) &&
@@ -199,9 +199,9 @@ static void clear(cd_device *device, float *floats, size_t count)
     cd_cuda_zero(device, floats, count * sizeof *floats);
 }
 
-static void sum_over_ranks(cd_device *device, float *floats, size_t count)
+static void all_reduce(cd_device *device, float *floats, size_t count)
 {
-    cd_cuda_sum(device, floats, count, false);
+    cd_cuda_all_reduce(device, floats, count, false);
 }
 
 const cd_backend cd_cuda_backend = {
@@ -216,7 +216,7 @@ const cd_backend cd_cuda_backend = {
     .write = write_floats,
     .read = read_floats,
     .clear = clear,
-    .sum_over_ranks = sum_over_ranks,
+    .all_reduce = all_reduce,
     .load = cd_cuda_load,
     .pin = cd_cuda_pin,
     .unpin_all = cd_cuda_unpin_all,

@@ -11,9 +11,9 @@
 extern "C" {
 #endif
 
-#include "model/gpu/layout.h"
+#include "model/runtime/gpu_layout.h"
 
-enum { CD_BINDINGS = 16, CD_MOST_PINS = 8, CD_FIRST_RUNS = 1024 };
+enum { CD_CACHED_SHAPES = 16, CD_MOST_PINS = 8, CD_FIRST_RUNS = 1024 };
 
 typedef struct cd_convolution cd_convolution;
 
@@ -26,7 +26,7 @@ typedef struct {
     bool has_run;
     int graph_kind;
     cudaGraphExec_t graph;
-} cd_binding;
+} cd_cached_shape;
 
 typedef enum { CD_DIRECT, CD_CAPTURING, CD_REPLAYING } cd_mode;
 
@@ -59,7 +59,7 @@ struct cd_device {
 
     int current;            /* which of the layout's batches is in use */
     const cp_batch *staged; /* the host's batch that is going into the other */
-    cd_binding bindings[CD_BINDINGS], *bound;
+    cd_cached_shape shape_cache[CD_CACHED_SHAPES], *bound;
     uint64_t bind_count;
     cd_mode mode;
     cp_error failure;
@@ -82,7 +82,7 @@ void cd_cuda_fail(cd_device *device, cp_status status, const char *format, ...) 
 #define CD_CUDNN(device, function, ...) \
     ((device)->failure.status == CP_OK && cd_cudnn_ok(device, function(__VA_ARGS__), #function))
 
-/* The caller may have moved this thread to another card, or be on a new thread. */
+/* The caller may have moved this thread to another GPU, or be on a new thread. */
 bool cd_cuda_enter(cd_device *device);
 
 /* In stream order. */
@@ -96,14 +96,15 @@ extern const cd_backend cd_cuda_backend;
 
 /* bindings.c */
 void cd_cuda_bind(cd_device *device, cd_shape shape, bool training);
-void cd_cuda_unbind(cd_device *device, cd_binding *binding);
+void cd_cuda_evict(cd_device *device, cd_cached_shape *cached);
 void cd_cuda_begin_step(cd_device *device, int kind);
 void cd_cuda_end_step(cd_device *device);
 
 /* collective.c */
 void cd_cuda_join(cd_device *device);
 void cd_cuda_leave(cd_device *device);
-void cd_cuda_sum(cd_device *device, void *values, size_t count, bool doubles); /* in place, in stream order */
+void cd_cuda_all_reduce(cd_device *device, void *values, size_t count,
+                        bool doubles); /* in place, in stream order */
 
 /* upload.c */
 void cd_cuda_pin(cd_device *device, void *buffer, size_t bytes);
@@ -143,7 +144,8 @@ void cd_cuda_mask_loss(cd_device *device, const cd_head *head, const cd_head *gr
 void cd_cuda_update(cd_device *device, const cd_weights *weights, const cd_update *update);
 
 /* detect.cu */
-int cd_cuda_detect(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found);
+int cd_cuda_detect(cd_device *device, const cd_head *head, const cd_detect_options *options,
+                   cd_scored_box *found);
 void cd_cuda_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle);
 
 #ifdef __cplusplus

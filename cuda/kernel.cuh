@@ -29,7 +29,7 @@ void launch(cd_device *device, const char *name, void (*kernel)(Parameters...), 
 #define LAUNCH(device, kernel, grid, threads, ...) \
     launch(device, "the kernel " #kernel, kernel, grid, threads, __VA_ARGS__)
 
-/* For a kernel that loops with FOR_EACH: enough blocks to fill the card. */
+/* For a kernel that loops with FOR_EACH: enough blocks to fill the GPU. */
 inline int blocks_for(const cd_device *device, size_t count)
 {
     return (int)CP_CLAMP((count + THREADS - 1) / THREADS, 1, 8 * (size_t)device->multiprocessors);
@@ -54,7 +54,7 @@ template <typename T> struct __align__(16) eight
 {
     T at[CD_BLOCK];
 };
-typedef eight<float> octet;
+typedef eight<float> float8;
 
 #define FOR_LANES(lane) for (int lane = 0; lane < CD_BLOCK; lane++)
 
@@ -63,7 +63,7 @@ inline __host__ __device__ int rows_of(const cd_tensor &tensor)
     return tensor.batch * tensor.height * tensor.width;
 }
 
-inline __host__ __device__ int octets_of(const cd_tensor &tensor)
+inline __host__ __device__ int vectors_of(const cd_tensor &tensor)
 {
     return rows_of(tensor) * cd_blocks(tensor.channels);
 }
@@ -77,13 +77,13 @@ template <typename To, typename From> __device__ __forceinline__ eight<To> conve
 }
 
 /* Parameters and statistics are padded as channels are. */
-__device__ __forceinline__ octet load(const float *floats, int index)
+__device__ __forceinline__ float8 load(const float *floats, int index)
 {
-    return ((const octet *)floats)[index];
+    return ((const float8 *)floats)[index];
 }
 
 /* The kernels wait on memory, so this branch, which all threads take alike, costs less than three copies. */
-__device__ __forceinline__ octet load(const cd_tensor &tensor, int index)
+__device__ __forceinline__ float8 load(const cd_tensor &tensor, int index)
 {
     if (tensor.precision == CD_BFLOAT16)
         return convert<float>(((const eight<__nv_bfloat16> *)tensor.data)[index]);
@@ -92,14 +92,14 @@ __device__ __forceinline__ octet load(const cd_tensor &tensor, int index)
     return load(tensor.data, index);
 }
 
-__device__ __forceinline__ void store(const cd_tensor &tensor, int index, const octet &values)
+__device__ __forceinline__ void store(const cd_tensor &tensor, int index, const float8 &values)
 {
     if (tensor.precision == CD_BFLOAT16)
         ((eight<__nv_bfloat16> *)tensor.data)[index] = convert<__nv_bfloat16>(values);
     else if (tensor.precision == CD_FLOAT16)
         ((eight<__half> *)tensor.data)[index] = convert<__half>(values);
     else
-        ((octet *)tensor.data)[index] = values;
+        ((float8 *)tensor.data)[index] = values;
 }
 
 __device__ __forceinline__ int row_at(const cd_tensor &tensor, int image, int pixel)
@@ -126,7 +126,7 @@ __device__ __forceinline__ void set_element(const cd_tensor &tensor, int row, in
         tensor.data[index] = value;
 }
 
-/* Where an octet lies. */
+/* Where an vector lies. */
 struct place {
     int image, y, x, block;
 };

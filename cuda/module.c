@@ -1,5 +1,5 @@
 /* What the module exports. None of these calls makes a context. */
-#include "model/gpu/module.h"
+#include "model/runtime/gpu_module.h"
 
 #include <stdio.h>
 
@@ -9,7 +9,7 @@ static cp_status explain(cudaError_t result, cp_error *error)
 {
     int driver, runtime;
     if (result == cudaErrorNoDevice)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "CUDA sees no card (CUDA_VISIBLE_DEVICES can hide them)");
+        return cp_fail(error, CP_ERROR_ARGUMENT, "CUDA sees no GPU (CUDA_VISIBLE_DEVICES can hide them)");
     if (result == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess &&
         cudaRuntimeGetVersion(&runtime) == cudaSuccess)
         return cp_fail(error, CP_ERROR_ARGUMENT,
@@ -19,7 +19,7 @@ static cp_status explain(cudaError_t result, cp_error *error)
                    cudaGetErrorString(result));
 }
 
-static cp_status count_cards(int *count, cp_error *error)
+static cp_status count_gpus(int *count, cp_error *error)
 {
     cudaError_t result = cudaGetDeviceCount(count);
     if (result == cudaSuccess && *count > 0)
@@ -28,12 +28,12 @@ static cp_status count_cards(int *count, cp_error *error)
     return explain(result == cudaSuccess ? cudaErrorNoDevice : result, error);
 }
 
-static cp_status describe(int card, cd_gpu *gpu, cp_error *error)
+static cp_status describe(int gpu_index, cd_gpu *gpu, cp_error *error)
 {
     struct cudaDeviceProp properties;
-    cudaError_t result = cudaGetDeviceProperties(&properties, card);
+    cudaError_t result = cudaGetDeviceProperties(&properties, gpu_index);
     if (result == cudaSuccess)
-        result = cudaDeviceGetPCIBusId(gpu->bus, (int)sizeof gpu->bus, card);
+        result = cudaDeviceGetPCIBusId(gpu->bus, (int)sizeof gpu->bus, gpu_index);
     if (result != cudaSuccess)
         return explain(result, error);
     snprintf(gpu->name, sizeof gpu->name, "%s", properties.name);
@@ -43,5 +43,5 @@ static cp_status describe(int card, cd_gpu *gpu, cp_error *error)
     return CP_OK;
 }
 
-CP_API const cd_gpu_module cd_cuda_module = {CP_VERSION, CD_MODULE_LAYOUT, count_cards, describe,
+CP_API const cd_gpu_module cd_cuda_module = {CP_VERSION, CD_MODULE_LAYOUT, count_gpus, describe,
                                              &cd_cuda_backend};

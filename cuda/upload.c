@@ -1,4 +1,4 @@
-/* Batches, from the loader's buffers to the card. */
+/* Batches, from the loader's buffers to the GPU. */
 #include "device.h"
 
 /* A system that refuses, as WSL2 may, still copies from the buffer, though not in the background. */
@@ -57,7 +57,7 @@ static void upload(cd_device *device, const cp_batch *from, cp_batch *to, bool l
     to->instance_count = from->instance_count;
 }
 
-/* The other batch on the card is free: the host has waited for the last step that used it. */
+/* The other batch on the GPU is free: the host has waited for the last step that used it. */
 void cd_cuda_stage(cd_device *device, const cp_batch *batch)
 {
     cd_cuda_enter(device);

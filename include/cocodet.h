@@ -99,10 +99,10 @@ typedef struct cd_train_options {
     void *user;
 
     /* For a GPU. */
-    bool amp;              /* bfloat16 where the card has it, and otherwise float16 */
+    bool amp;              /* bfloat16 where the GPU has it, and otherwise float16 */
     bool no_graph;         /* launch each kernel on its own, rather than replaying a CUDA graph */
     const char *precision; /* "float32", "bfloat16" or "float16"; takes the place of `amp` */
-    size_t device_memory;  /* the most to take on the card; default: what it has free */
+    size_t device_memory;  /* the most to take on the GPU; default: what it has free */
 
     /* As in cp_loader_options. A negative number switches off what the config asks for. */
     bool filter_empty_gt, group_by_aspect_ratio;
@@ -130,7 +130,7 @@ typedef struct cd_memory_plan {
     size_t process_bytes; /* the program and its datasets */
     size_t loader_bytes;  /* of every stage, and of validation */
     size_t weight_bytes;
-    size_t optimizer_bytes;  /* gradients, moments and the moving average */
+    size_t optimizer_bytes;  /* gradients, moments and the EMA */
     size_t activation_bytes; /* the arena */
     size_t workspace_bytes;  /* of convolutions, the assigner and the losses */
     size_t validation_bytes;

@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "base/numbers.h"
-#include "model/team.h"
+#include "model/runtime/ranks.h"
 
 /* MPI counts in ints, and takes a buffer as large as what it is given to sum. */
 enum { PIECE = 1 << 20 };
@@ -26,26 +26,26 @@ static int share_cores(MPI_Comm machine)
     return (int)share;
 }
 
-static void join(cd_team *team)
+static void join(cd_ranks *world)
 {
     int started, threading;
     MPI_Initialized(&started);
     if (!started)
         MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
-    team->started_mpi = !started;
-    MPI_Comm_rank(MPI_COMM_WORLD, &team->rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &team->size);
+    world->started_mpi = !started;
+    MPI_Comm_rank(MPI_COMM_WORLD, &world->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &world->size);
     MPI_Comm machine;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, team->rank, MPI_INFO_NULL, &machine);
-    MPI_Comm_rank(machine, &team->local_rank);
-    MPI_Comm_size(machine, &team->local_size);
-    team->own_cores = share_cores(machine);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, world->rank, MPI_INFO_NULL, &machine);
+    MPI_Comm_rank(machine, &world->local_rank);
+    MPI_Comm_size(machine, &world->local_size);
+    world->own_cores = share_cores(machine);
     MPI_Comm_free(&machine);
 }
 
-static void leave(const cd_team *team)
+static void leave(const cd_ranks *world)
 {
-    if (team->started_mpi)
+    if (world->started_mpi)
         MPI_Finalize();
 }
 

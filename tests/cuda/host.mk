@@ -4,15 +4,15 @@ include tests/cuda/stand_in.mk
 
 HOST_FOLDER := $(BUILD)/stand-in
 HOST_OBJECTS := $(CUDA_SOURCES:%=$(BUILD)/obj/stand-in/%.o)
-$(patsubst %.c,build/tidy/%.ok,$(wildcard cuda/*.c) tests/cuda/nccl.c): LANGUAGE += $(STAND_IN_CFLAGS)
+$(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(CUDA_SOURCES)) tests/cuda/nccl.c): LANGUAGE += $(STAND_IN_CFLAGS) -Icuda
 
 $(BUILD)/obj/stand-in/%.c.o: %.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
-	$(call say,CC) $(COMPILE) $(STAND_IN_CFLAGS) -c $< -o $@
+	$(call say,CC) $(COMPILE) $(STAND_IN_CFLAGS) -Icuda -c $< -o $@
 
 $(BUILD)/obj/stand-in/%.cu.o: %.cu Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
-	$(call say,CXX) $(STAND_IN_CXX) -c $< -o $@
+	$(call say,CXX) $(STAND_IN_CXX) -Icuda -c $< -o $@
 
 $(HOST_FOLDER)/libcocodet-cuda.so: $(HOST_OBJECTS) $(MODULE_NEEDS) $(STAND_IN_LIBRARY)
 	$(call say,LD) $(LINK) -shared -Wl,--exclude-libs,ALL $(HOST_OBJECTS) $(MODULE_NEEDS) $(STAND_IN_LIBS) -o $@

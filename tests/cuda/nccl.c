@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/team.h"
+#include "model/runtime/ranks.h"
 
 enum { SUCCESS = 0, INVALID_ARGUMENT = 4, SUM = 0, FLOAT32 = 7, FLOAT64 = 8 };
 

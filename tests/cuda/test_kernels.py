@@ -32,7 +32,7 @@ class Kernels(StandInTest):
 
     def plant(self, name, right, wrong):
         """A copy of cocodet, beside a module with one mistake."""
-        source = (ROOT / "cuda" / name).read_text()
+        source = (ROOT / "cuda" / "ops" / "rtmdet" / name).read_text()
         self.assertEqual(source.count(right), 1)
         (self.dir / name).write_text(source.replace(right, wrong))
         words = [

@@ -28,9 +28,9 @@ class Devices(StandInTest):
     def test_auto_says_what_it_chose_and_why(self):
         for cards, device, precision, why in [
             (f"{FULL},{VOLTA},{TURING}", "cuda:2", "float16", "most free memory"),
-            (ROOMY, "cuda:0", "bfloat16", "the only card"),
+            (ROOMY, "cuda:0", "bfloat16", "the only GPU"),
             (VOLTA, "cpu", "float32", "7.5"),
-            ("", "cpu", "float32", "sees no card"),
+            ("", "cpu", "float32", "sees no GPU"),
             ("old-driver", "cpu", "float32", "update the driver"),
         ]:
             with self.subTest(cards):
@@ -42,7 +42,7 @@ class Devices(StandInTest):
 
     def test_refusals_name_the_device(self):
         for flags, cards, expected in [
-            (("--device", "cuda:6"), ROOMY, "cuda:6 is not available: CUDA sees 1 card;"),
+            (("--device", "cuda:6"), ROOMY, "cuda:6 is not available: CUDA sees 1 GPU;"),
             (("--device", "cuda:0"), VOLTA, "cuda:0 is not available.*7.0"),
             (("--device", "cuda:0"), "old-driver", "cuda:0 is not available.*update the driver"),
             (("--device", "cuda:0"), "8.6:8192:300", "on cuda:0, and its free memory is 300"),

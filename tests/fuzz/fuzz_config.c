@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "coco/class_list.h"
-#include "model/config.h"
+#include "model/config/config.h"
 #include "offline/synth.h"
 #include "transforms/pipeline.h"
 

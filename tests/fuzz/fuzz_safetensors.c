@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "base/memory.h"
-#include "model/card.h"
+#include "model/weights/metadata.h"
 
 /* A tensor that the file was opened with lies within it. */
 static void read_tensor(const cp_safetensors *file, const char *name, size_t size)
@@ -23,9 +23,9 @@ static void read_file(const uint8_t *data, size_t size)
     cp_error error = {0};
     cp_safetensors file;
     if (succeeded(cp_safetensors_open(&file, file_holding(data, size), &error), &error)) {
-        cd_card card = cd_default_card();
-        succeeded(cd_card_read(&file, &card, &error), &error);
-        cd_card_free(&card);
+        cd_metadata metadata = cd_default_metadata();
+        succeeded(cd_metadata_read(&file, &metadata, &error), &error);
+        cd_metadata_free(&metadata);
         for (const cJSON *entry = file.header->child; entry; entry = entry->next)
             read_tensor(&file, entry->string, size);
     }

@@ -107,8 +107,8 @@ TARGETS = {
     "coco": (coco, ["coco/record*.c", "coco/scan.c", "base/json_cursor.c"]),
     "rle": (rle, ["coco/rle.c"]),
     "exif": (exif, ["image/*.c"]),
-    "config": (config, ["transforms/*.c", "model/config.c", "loader/data_config.c"]),
-    "safetensors": (safetensors, ["base/safetensors.c", "model/card.c"]),
+    "config": (config, ["transforms/*.c", "model/config/*.c", "loader/data_config.c"]),
+    "safetensors": (safetensors, ["base/safetensors.c", "model/weights/metadata.c"]),
 }
 EXTREMES = ["1e308", "-1e308", "1e-308", "65500", "2147483647", "4294967296", "NaN", "null", "[]", "{}"]
 

@@ -2,9 +2,9 @@
  * Usage: first_step ANN CONFIG WEIGHTS */
 #include <stdlib.h>
 
-#include "model/checkpoint.h"
-#include "model/cpu/assigner.h"
-#include "model/trainer.h"
+#include "model/cpu/ops/rtmdet/assigner.h"
+#include "model/train/trainer.h"
+#include "model/weights/checkpoint.h"
 
 static void print_assignment(cd_device *device, const cd_head *head, const cd_head *gradients,
                              const cd_loss_options *options)
@@ -37,7 +37,7 @@ static cp_status step(cd_trainer *trainer, cp_error *error)
     CP_TRY(cd_checkpoint_read(&trainer->start, engine, (cd_section){"", .floats = engine->weights.weights},
                               &(cd_loading){0}, error));
     CP_TRY(cp_loader_next(trainer->loaders[0], &batch, error));
-    CP_TRY(cd_engine_start_step(engine, batch, &trainer->card.normalization,
+    CP_TRY(cd_engine_start_step(engine, batch, &trainer->metadata.normalization,
                                 &(cd_loss_options){trainer->class_of_label, .top_k = 13}, NULL, error));
     CP_TRY(engine->backend->wait(engine->device, &losses, error));
     printf("],\"loss_cls\":%.9g,\"loss_bbox\":%.9g,\"loss_mask\":%.9g}\n", losses.loss_cls, losses.loss_bbox,

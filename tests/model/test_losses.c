@@ -2,10 +2,10 @@
 #include "../unit/support.h"
 
 #include "base/cpu.h"
-#include "model/cpu/assigner.h"
-#include "model/loss_math.h"
-#include "model/program.h"
-#include "model/rtmdet.h"
+#include "model/cpu/ops/rtmdet/assigner.h"
+#include "model/families/rtmdet/rtmdet.h"
+#include "model/graph/program.h"
+#include "model/ops/loss_math.h"
 
 enum { CLASSES = 5, WIDTH = 160, HEIGHT = 128, PRIORS = 420, TENSORS = 3 * CD_LEVELS + 1 };
 

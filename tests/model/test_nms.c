@@ -5,7 +5,8 @@
 
 enum { MOST = 400 };
 
-static int suppress_plainly(cd_found *pool, int left, const cd_detect_options *options, cd_found *found)
+static int suppress_plainly(cd_scored_box *pool, int left, const cd_detect_options *options,
+                            cd_scored_box *found)
 {
     int count = 0;
     for (; left && count < options->max_detections; count++) {
@@ -14,7 +15,7 @@ static int suppress_plainly(cd_found *pool, int left, const cd_detect_options *o
             best = pool[i].score > pool[best].score ? i : best;
         found[count] = pool[best];
         for (int i = 0; i < left; i++) {
-            cd_found other = pool[i];
+            cd_scored_box other = pool[i];
             if (i != best && cd_survives(&other, &found[count], options))
                 pool[kept++] = other;
         }
@@ -24,15 +25,15 @@ static int suppress_plainly(cd_found *pool, int left, const cd_detect_options *o
 }
 
 /* Boxes of very different sizes and shapes, many of them near an earlier one, with tied scores. */
-static int draw_candidates(cp_random *random, const cd_detect_options *options, cd_found *pool)
+static int draw_candidates(cp_random *random, const cd_detect_options *options, cd_scored_box *pool)
 {
     int count = 0;
     for (int wanted = cp_random_int(random, 0, MOST); wanted > 0; wanted--) {
-        cd_found *next = &pool[count];
-        *next = (cd_found){.score = (float)cp_random_int(random, 1, 30) / 30,
-                           .label = cp_random_int(random, 0, 1),
-                           .prior = count};
-        const cd_found *near = count && wanted % 3 ? &pool[cp_random_int(random, 0, count - 1)] : NULL;
+        cd_scored_box *next = &pool[count];
+        *next = (cd_scored_box){.score = (float)cp_random_int(random, 1, 30) / 30,
+                                .label = cp_random_int(random, 0, 1),
+                                .prior = count};
+        const cd_scored_box *near = count && wanted % 3 ? &pool[cp_random_int(random, 0, count - 1)] : NULL;
         for (int axis = 0; axis < 2; axis++) {
             double center = cp_random_unit(random) * (axis ? options->height : options->width);
             double side = exp2(cp_random_between(random, 1, 8));
@@ -44,7 +45,7 @@ static int draw_candidates(cp_random *random, const cd_detect_options *options, 
             next->box[axis] = (float)(center - side / 2);
             next->box[axis + 2] = (float)(center + side / 2);
         }
-        count += cd_clip_found(next, options);
+        count += cd_clip_box(next, options);
     }
     return count;
 }
@@ -64,7 +65,7 @@ static void the_grid_gives_the_winners_of_the_definition(void **state)
                                      .max_detections = trial % 7 ? MOST : 20,
                                      .width = cp_random_int(&random, 8, 2000),
                                      .height = cp_random_int(&random, 8, 2000)};
-        cd_found pool[MOST], copy[MOST], ours[MOST], expected[MOST];
+        cd_scored_box pool[MOST], copy[MOST], ours[MOST], expected[MOST];
         int count = draw_candidates(&random, &options, pool);
         memcpy(copy, pool, (size_t)count * sizeof *pool);
         int winners = suppress_plainly(copy, count, &options, expected);

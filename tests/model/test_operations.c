@@ -5,7 +5,7 @@
 
 #include "base/cpu.h"
 #include "model/cpu/kernels.h"
-#include "model/program.h"
+#include "model/graph/program.h"
 
 enum { MOST_ARRAYS = 8 };
 
@@ -240,7 +240,7 @@ static void updates_match_and_skip_a_gradient_that_is_not_finite(void **state)
             bench *b = &benches[twin];
             set_up(b, operations, cd_cpu_kernels_for(twin ? cp_cpu_features() : 0));
             weights[twin] = (cd_weights){.ends = {COUNT / 2, COUNT - 64, COUNT}};
-            float **arrays[] = {&weights[twin].weights, &weights[twin].gradients, &weights[twin].averages,
+            float **arrays[] = {&weights[twin].weights, &weights[twin].gradients, &weights[twin].ema,
                                 &weights[twin].first_moments, &weights[twin].second_moments};
             for (size_t i = 0; i < CP_COUNT(arrays); i++)
                 *arrays[i] = floats(b, COUNT, i < 3);
@@ -251,7 +251,7 @@ static void updates_match_and_skip_a_gradient_that_is_not_finite(void **state)
             }
         }
         assert_floats_near(weights[0].weights, weights[1].weights, COUNT, 1e-6);
-        assert_floats_near(weights[0].averages, weights[1].averages, COUNT, 1e-6);
+        assert_floats_near(weights[0].ema, weights[1].ema, COUNT, 1e-6);
         tear_down(&benches[0]);
         tear_down(&benches[1]);
     }

@@ -3,7 +3,7 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 #include "common/cli.h"
-#include "model/gpu/module.h"
+#include "model/runtime/gpu_module.h"
 
 static void begin_device(cli_call *call, const char *device, const char *name)
 {
@@ -13,10 +13,10 @@ static void begin_device(cli_call *call, const char *device, const char *name)
     cli_print(call, "%-8s%s", device, name);
 }
 
-static void put_gpu(cli_call *call, int card, const cd_gpu *gpu)
+static void put_gpu(cli_call *call, int gpu_index, const cd_gpu *gpu)
 {
     char device[24], capability[24];
-    snprintf(device, sizeof device, "cuda:%d", card);
+    snprintf(device, sizeof device, "cuda:%d", gpu_index);
     snprintf(capability, sizeof capability, "%d.%d", gpu->major, gpu->minor);
     begin_device(call, device, gpu->name);
     cp_put_string(&call->json, "compute_capability", capability);
@@ -48,12 +48,12 @@ static cp_status run(cli_call *call, cp_error *error)
     int count = 0;
     if (cd_find_gpus(&module, &count, &reason) != CP_OK)
         cli_note(call, "no GPU can be used: %s", reason.message);
-    for (int card = 0; card < count; card++) {
+    for (int gpu_index = 0; gpu_index < count; gpu_index++) {
         cd_gpu gpu;
-        if (cd_describe_gpu(module, card, &gpu, &reason) == CP_OK)
-            put_gpu(call, card, &gpu);
+        if (cd_describe_gpu(module, gpu_index, &gpu, &reason) == CP_OK)
+            put_gpu(call, gpu_index, &gpu);
         else
-            cli_note(call, "cuda:%d cannot be used: %s", card, reason.message);
+            cli_note(call, "cuda:%d cannot be used: %s", gpu_index, reason.message);
     }
     cp_put_close(&call->json, ']');
     return CP_OK;
@@ -63,7 +63,7 @@ const cli_command devices_command = {
     .name = "devices",
     .operands = "",
     .summary = "List the devices and their free memory",
-    .details = "It takes no memory on any card.",
+    .details = "It takes no memory on any GPU.",
     .example = "--json",
     .run = run,
 };

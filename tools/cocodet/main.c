@@ -1,5 +1,5 @@
 #include "common/cli.h"
-#include "model/threads.h"
+#include "model/runtime/threads.h"
 
 extern const cli_command plan_command, train_command, predict_command, eval_command, devices_command,
     selftest_command;

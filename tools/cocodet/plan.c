@@ -1,5 +1,5 @@
 #include "cocodet/shared.h"
-#include "model/trainer.h"
+#include "model/train/trainer.h"
 
 static cp_status put_ladder(cli_call *call, const cd_trainer *trainer, cp_error *error)
 {

@@ -1,5 +1,5 @@
 #include "model/selftest/selftest.h"
-#include "model/threads.h"
+#include "model/runtime/threads.h"
 
 #include "common/inputs.h"
 
@@ -46,18 +46,18 @@ static bool show_note(void *call, const cd_event *event)
 static cp_status run(cli_call *call, cp_error *error)
 {
     cd_events events;
-    cd_placement placement;
+    cd_device_choice choice;
     cd_events_init(&events, show_note, call);
     CP_TRY(cd_choose_device(
         &(cd_device_request){cli_text(call, "--device"), .no_graph = cli_given(call, "--no-graph")}, &events,
-        &placement, error));
+        &choice, error));
     tally t = {.call = call};
-    cd_selftest_run(&(cd_selftest){&placement, cd_thread_count(cli_int(call, "--threads"), &CD_ALONE),
+    cd_selftest_run(&(cd_selftest){&choice, cd_thread_count(cli_int(call, "--threads"), &CD_ALONE),
                                    cli_given(call, "--quick"), cli_text(call, "--only"), report, &t});
     end_group(&t);
     if (!t.checks)
         return cli_wrong_call(call, error, "no group's name starts with '%s'", cli_text(call, "--only"));
-    cp_put_string(&call->json, "device", placement.name);
+    cp_put_string(&call->json, "device", choice.name);
     cp_put_int(&call->json, "checks", t.checks);
     cp_put_int(&call->json, "failed", t.failed);
     if (t.failed)
@@ -65,9 +65,9 @@ static cp_status run(cli_call *call, cp_error *error)
             error, CP_ERROR_DATA,
             "%d of %d checks failed on %s; do not train there, and report this output with that of "
             "`cocodet devices`",
-            t.failed, t.checks, placement.name);
-    cli_print(call, "all %d checks passed on %s%s%s\n", t.checks, placement.name,
-              *placement.gpu.name ? ", " : "", placement.gpu.name);
+            t.failed, t.checks, choice.name);
+    cli_print(call, "all %d checks passed on %s%s%s\n", t.checks, choice.name, *choice.gpu.name ? ", " : "",
+              choice.gpu.name);
     return CP_OK;
 }
 

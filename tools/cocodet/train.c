@@ -1,7 +1,7 @@
 #include "base/memory.h"
 #include "cocodet/shared.h"
 #include "common/scores.h"
-#include "model/trainer.h"
+#include "model/train/trainer.h"
 
 static void put_self_check(cli_call *call, const cd_self_check *check)
 {
@@ -21,7 +21,7 @@ static cp_status run(cli_call *call, cp_error *error)
     options.distributed = !cli_given(call, "--no-distributed");
     cd_trainer *trainer;
     CP_TRY(cd_trainer_open(&options, &trainer, error));
-    call->silent = trainer->team.rank != 0;
+    call->silent = trainer->world.rank != 0;
     cp_status status = call->warnings && options.strict ? CP_OK : cd_trainer_run(trainer, error);
     trainer->out_of_step |= !trainer->ran;
     put_plan(call, cd_trainer_plan(trainer), false);

@@ -4,7 +4,7 @@
 
 #include "base/cpu.h"
 #include "model/cpu/kernels.h"
-#include "model/program.h"
+#include "model/graph/program.h"
 
 const cd_cpu_kernels *cd_cpu_kernels_for(unsigned cpu)
 {
@@ -136,9 +136,9 @@ static void clear(cd_device *device, float *floats, size_t count)
     memset(floats, 0, count * sizeof *floats);
 }
 
-static void sum_over_ranks(cd_device *device, float *floats, size_t count)
+static void all_reduce(cd_device *device, float *floats, size_t count)
 {
-    device->capacity.team->mpi->sum(floats, count, false);
+    device->capacity.world->mpi->sum(floats, count, false);
 }
 
 /* As in MMDetection, padding is zero after normalising. */
@@ -207,7 +207,7 @@ const cd_backend cd_cpu_backend = {
     .write = copy,
     .read = copy,
     .clear = clear,
-    .sum_over_ranks = sum_over_ranks,
+    .all_reduce = all_reduce,
     .load = load,
     .forward = {conv_forward, forward, forward, forward, forward, forward, forward},
     .backward = {conv_backward, backward, backward, backward, backward, backward, backward},

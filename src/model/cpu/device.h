@@ -5,8 +5,8 @@
 
 #include "base/memory.h"
 #include "base/sort.h"
-#include "model/backend.h"
 #include "model/cpu/free_cores.h"
+#include "model/runtime/backend.h"
 
 typedef struct cd_convolutions cd_convolutions;
 typedef struct cd_cpu_kernels cd_cpu_kernels;
@@ -29,10 +29,10 @@ struct cd_device {
 };
 
 /* Over the ranks, if there are several. */
-static inline void cd_cpu_sum(const cd_device *device, double *values, size_t count)
+static inline void cd_cpu_all_reduce(const cd_device *device, double *values, size_t count)
 {
-    if (device->capacity.team)
-        cd_team_sum(device->capacity.team, values, count);
+    if (device->capacity.world)
+        cd_all_reduce_sum(device->capacity.world, values, count);
 }
 
 /* One image's pixels in one block of channels. */
@@ -68,7 +68,8 @@ void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradie
 
 /* detect.c */
 size_t cd_detect_workspace(const cd_capacity *capacity);
-int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options, cd_found *found);
+int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options,
+                  cd_scored_box *found);
 void cd_cpu_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle);
 
 #endif

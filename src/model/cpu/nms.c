@@ -47,17 +47,17 @@ static int cell_at(const grid *g, int axis, double position)
     return (int)CP_CLAMP(position * g->cells_per_pixel[axis], 0, g->cells[axis] - 1);
 }
 
-static double center_of(const cd_found *found, int axis)
+static double center_of(const cd_scored_box *found, int axis)
 {
     return ((double)found->box[axis] + found->box[axis + 2]) / 2;
 }
 
-static double side_of(const cd_found *found, int axis)
+static double side_of(const cd_scored_box *found, int axis)
 {
     return (double)found->box[axis + 2] - found->box[axis];
 }
 
-static grid fill_grid(const cd_nms_work *work, const cd_found *candidates, int count,
+static grid fill_grid(const cd_nms_work *work, const cd_scored_box *candidates, int count,
                       const cd_detect_options *options)
 {
     int cells = cp_divide_up(count, CANDIDATES_IN_A_CELL);
@@ -69,7 +69,7 @@ static grid fill_grid(const cd_nms_work *work, const cd_found *candidates, int c
     for (int cell = 0; cell < cells; cell++)
         work->first_in_cell[cell] = NO_CANDIDATE;
     for (int i = 0; i < count; i++) {
-        const cd_found *found = &candidates[i];
+        const cd_scored_box *found = &candidates[i];
         int cell = cell_at(&g, 1, center_of(found, 1)) * g.cells[0] + cell_at(&g, 0, center_of(found, 0));
         work->next_in_cell[i] = work->first_in_cell[cell];
         work->first_in_cell[cell] = i;
@@ -81,7 +81,7 @@ static grid fill_grid(const cd_nms_work *work, const cd_found *candidates, int c
 
 /* A box whose IoU with the winner is over t touches it, and has no side over 1 / t times the winner's. The
  * extra pixel covers rounding. */
-static double reach_of(const grid *g, const cd_found *winner, int axis, double iou_threshold)
+static double reach_of(const grid *g, const cd_scored_box *winner, int axis, double iou_threshold)
 {
     double own = side_of(winner, axis), other = g->longest_side[axis];
     if (other * iou_threshold > own)
@@ -90,8 +90,8 @@ static double reach_of(const grid *g, const cd_found *winner, int axis, double i
 }
 
 /* It also unlinks those that are gone, so that a pile is not walked again. */
-static void suppress_in_cell(const cd_nms_work *work, int cell, cd_found *candidates, const cd_found *winner,
-                             const cd_detect_options *options)
+static void suppress_in_cell(const cd_nms_work *work, int cell, cd_scored_box *candidates,
+                             const cd_scored_box *winner, const cd_detect_options *options)
 {
     int *link = &work->first_in_cell[cell];
     while (*link != NO_CANDIDATE) {
@@ -104,8 +104,8 @@ static void suppress_in_cell(const cd_nms_work *work, int cell, cd_found *candid
     }
 }
 
-static void suppress_around(const cd_nms_work *work, const grid *g, cd_found *candidates,
-                            const cd_found *winner, const cd_detect_options *options)
+static void suppress_around(const cd_nms_work *work, const grid *g, cd_scored_box *candidates,
+                            const cd_scored_box *winner, const cd_detect_options *options)
 {
     int first[2], last[2];
     for (int axis = 0; axis < 2; axis++) {
@@ -118,8 +118,8 @@ static void suppress_around(const cd_nms_work *work, const grid *g, cd_found *ca
             suppress_in_cell(work, y * g->cells[0] + x, candidates, winner, options);
 }
 
-int cd_nms(const cd_nms_work *work, cd_found *candidates, int count, const cd_detect_options *options,
-           cd_found *found)
+int cd_nms(const cd_nms_work *work, cd_scored_box *candidates, int count, const cd_detect_options *options,
+           cd_scored_box *found)
 {
     if (count <= 0)
         return 0;

@@ -4,7 +4,7 @@
 #define CD_MODEL_CPU_NMS_H
 
 #include "base/memory.h"
-#include "model/suppression.h"
+#include "model/ops/nms.h"
 
 typedef struct {
     float score; /* when it entered the heap; soft-NMS may have lowered it since */
@@ -21,7 +21,7 @@ void cd_nms_take(cd_nms_work *work, cp_carver *carver, size_t most_candidates);
 
 /* Copies the winners to `found`, best first, and returns their number. Among equal scores the earlier
  * candidate wins. Boxes lie within the options' width and height. It changes the candidates' scores. */
-int cd_nms(const cd_nms_work *work, cd_found *candidates, int count, const cd_detect_options *options,
-           cd_found *found);
+int cd_nms(const cd_nms_work *work, cd_scored_box *candidates, int count, const cd_detect_options *options,
+           cd_scored_box *found);
 
 #endif

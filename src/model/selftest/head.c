@@ -1,26 +1,26 @@
 /* What follows the network, on random outputs: the assigner and the losses, and prediction. */
 #include <stdlib.h>
 
-#include "model/selftest/rig.h"
+#include "model/selftest/harness.h"
 
 enum { CLASSES = 10, TENSORS = 3 * CD_LEVELS + 1, ROOM = 4 << 20 };
 
 typedef struct {
-    cd_twin tensors[TENSORS];
+    cd_pair tensors[TENSORS];
     cd_head on[CD_SIDES];
-} twin_head;
+} head_pair;
 
-static twin_head make_head(cd_rig *rig, cd_shape shape, bool filled)
+static head_pair make_head(cd_harness *harness, cd_shape shape, bool filled)
 {
     static const int channels[] = {CLASSES, 4, CD_KERNEL_FLOATS, CD_PROTOTYPES};
     static const double middles[] = {-1.5, 1.5, 0, 0}, spreads[] = {1.5, 0.8, 0.4, 1};
-    twin_head head;
+    head_pair head;
     for (int t = 0; t < TENSORS; t++) {
         int kind = t / CD_LEVELS, level = t % CD_LEVELS;
-        int stride = t == TENSORS - 1 ? cd_mask_stride(&rig->graph) : CD_FINEST_STRIDE << level;
-        head.tensors[t] = cd_twin_tensor(rig, (cd_value){channels[kind], stride}, shape);
+        int stride = t == TENSORS - 1 ? cd_mask_stride(&harness->graph) : CD_FINEST_STRIDE << level;
+        head.tensors[t] = cd_pair_tensor(harness, (cd_value){channels[kind], stride}, shape);
         if (filled)
-            cd_twin_fill(rig, head.tensors[t], middles[kind], spreads[kind]);
+            cd_pair_fill(harness, head.tensors[t], middles[kind], spreads[kind]);
         for (int side = 0; side < CD_SIDES; side++) {
             cd_head *own = &head.on[side];
             cd_tensor *lists[] = {own->scores, own->boxes, own->kernels, &own->mask_features};
@@ -38,28 +38,30 @@ typedef struct {
     cd_mask_loss mask_loss;
 } loss_case;
 
-static void compare_losses(cd_rig *rig, const loss_case *c, const cp_batch *batch)
+static void compare_losses(cd_harness *harness, const loss_case *c, const cp_batch *batch)
 {
     static const char *const kinds[] = {"score gradients", "box gradients", "kernel gradients",
                                         "feature gradients"};
-    static const int classes[CD_MADE_UP_LABELS] = {9, 0, 4};
-    twin_head head = make_head(rig, c->shape, true), gradients = make_head(rig, c->shape, false);
-    cd_twin image = cd_twin_tensor(rig, (cd_value){3, 1}, c->shape);
+    static const int classes[CD_SYNTHETIC_LABELS] = {9, 0, 4};
+    head_pair head = make_head(harness, c->shape, true), gradients = make_head(harness, c->shape, false);
+    cd_pair image = cd_pair_tensor(harness, (cd_value){3, 1}, c->shape);
     cd_loss_options options = {classes, c->top_k, c->max_masks, .random = {7}, .mask_loss = c->mask_loss};
     for (int side = 0; side < CD_SIDES; side++) {
-        const cd_engine *engine = &rig->engines[side];
+        const cd_engine *engine = &harness->engines[side];
         engine->backend->bind(engine->device, c->shape, true);
-        engine->backend->load(engine->device, batch, &cd_made_up_normalization, image.on[side]);
+        engine->backend->load(engine->device, batch, &cd_synthetic_normalization, image.on[side]);
         engine->backend->losses(engine->device, &head.on[side], &gradients.on[side], &options);
     }
     cd_losses losses[CD_SIDES];
-    if (!cd_rig_wait(rig, losses))
+    if (!cd_harness_wait(harness, losses))
         return;
-    cd_rig_compare(rig, "normalised image", image);
-    cd_rig_compare_losses(rig, losses, 1e-4); /* in every precision, since both sides read the same numbers */
-    cd_rig_report(rig, "unmatched", abs(losses[CD_TESTED].unmatched - losses[CD_REFERENCE].unmatched), 0);
+    cd_harness_compare(harness, "normalised image", image);
+    cd_harness_compare_losses(harness, losses,
+                              1e-4); /* in every precision, since both sides read the same numbers */
+    cd_harness_report(harness, "unmatched", abs(losses[CD_TESTED].unmatched - losses[CD_REFERENCE].unmatched),
+                      0);
     for (int t = 0; t < TENSORS; t++)
-        cd_rig_compare(rig, kinds[t / CD_LEVELS], gradients.tensors[t]);
+        cd_harness_compare(harness, kinds[t / CD_LEVELS], gradients.tensors[t]);
 }
 
 void cd_test_losses(const cd_selftest *test, cd_precision precision)
@@ -68,7 +70,7 @@ void cd_test_losses(const cd_selftest *test, cd_precision precision)
         {"losses", {3, 128, 160}, 30, .top_k = 13},
         {"losses of a crowd, with few masks",
          {2, 96, 96},
-         CD_MADE_UP_INSTANCES,
+         CD_SYNTHETIC_INSTANCES,
          CD_MAX_TOP_K,
          .max_masks = 9},
         {"losses on whole tiles", {1, 224, 32}, 5, .top_k = 13},
@@ -83,15 +85,15 @@ void cd_test_losses(const cd_selftest *test, cd_precision precision)
          .mask_loss = CD_MASK_LOSS_WINDOW},
     };
     for (const loss_case *c = cases; c < cases + CP_COUNT(cases); c++) {
-        cd_rig rig;
-        cd_made_up_batch batch = {0};
-        if (!cd_rig_begin(&rig, test, c->name, precision))
+        cd_harness harness;
+        cd_synthetic_batch batch = {0};
+        if (!cd_harness_begin(&harness, test, c->name, precision))
             continue;
-        rig.graph.fine_masks = c->fine_masks;
-        if (cd_rig_open(&rig, cd_made_up_capacity(c->shape, (cd_shape){0}), 2 * ROOM) &&
-            cd_make_up_batch(&rig, c->shape, c->instances, &batch))
-            compare_losses(&rig, c, &batch.view);
-        cd_rig_end(&rig);
+        harness.graph.fine_masks = c->fine_masks;
+        if (cd_harness_open(&harness, cd_synthetic_capacity(c->shape, (cd_shape){0}), 2 * ROOM) &&
+            cd_make_synthetic_batch(&harness, c->shape, c->instances, &batch))
+            compare_losses(&harness, c, &batch.view);
+        cd_harness_end(&harness);
         free(batch.block);
     }
 }
@@ -100,11 +102,11 @@ void cd_test_losses(const cd_selftest *test, cd_precision precision)
 
 enum { MOST_FOUND = 40 };
 
-static double compare_found(cd_found found[CD_SIDES][MOST_FOUND], const int counts[CD_SIDES])
+static double compare_found(cd_scored_box found[CD_SIDES][MOST_FOUND], const int counts[CD_SIDES])
 {
     double worst = counts[CD_REFERENCE] && counts[CD_REFERENCE] == counts[CD_TESTED] ? 0 : INFINITY;
     for (int i = 0; worst < INFINITY && i < counts[CD_REFERENCE]; i++) {
-        const cd_found *a = &found[CD_REFERENCE][i], *b = &found[CD_TESTED][i];
+        const cd_scored_box *a = &found[CD_REFERENCE][i], *b = &found[CD_TESTED][i];
         double gap = a->prior != b->prior || a->label != b->label ? INFINITY : fabsf(a->score - b->score);
         for (int side = 0; side < 4; side++)
             gap += fabsf(a->box[side] - b->box[side]);
@@ -132,7 +134,7 @@ static void compare_runs(const cp_rle rles[CD_SIDES], double *differing, double 
 }
 
 /* The last image is so wide that a GPU hands over its runs in parts. */
-static void compare_masks(cd_rig *rig, const twin_head *head, const cd_found *found, int count)
+static void compare_masks(cd_harness *harness, const head_pair *head, const cd_scored_box *found, int count)
 {
     cp_rle rles[CD_SIDES] = {{0}};
     double differing = 0, area = 0;
@@ -143,20 +145,21 @@ static void compare_masks(cd_rig *rig, const twin_head *head, const cd_found *fo
         if (i % 2 || i == count - 1)
             frame.within = (cp_rect){0, 0, frame.width, frame.height};
         for (int side = 0; side < CD_SIDES; side++) {
-            const cd_engine *engine = &rig->engines[side];
+            const cd_engine *engine = &harness->engines[side];
             cp_rle_begin(&rles[side]);
             engine->backend->mask(engine->device, &head->on[side], found[i].prior, &frame, &rles[side]);
             cp_rle_end(&rles[side], (int64_t)frame.width * frame.height);
         }
         compare_runs(rles, &differing, &area);
     }
-    if (cd_rig_wait(rig, NULL))
-        cd_rig_report(rig, "mask pixels", rles[0].failed || rles[1].failed ? NAN : differing / area, 1e-4);
+    if (cd_harness_wait(harness, NULL))
+        cd_harness_report(harness, "mask pixels", rles[0].failed || rles[1].failed ? NAN : differing / area,
+                          1e-4);
     free(rles[0].lengths);
     free(rles[1].lengths);
 }
 
-static void compare_prediction(cd_rig *rig, cd_shape shape)
+static void compare_prediction(cd_harness *harness, cd_shape shape)
 {
     static const struct {
         const char *name;
@@ -166,30 +169,30 @@ static void compare_prediction(cd_rig *rig, cd_shape shape)
         {"soft-NMS", {0.3F, 0.05F, CD_SOFT_NMS, 20, MOST_FOUND, 150, 100}},
         {"few candidates", {0.9F, 0.6F, CD_NMS, 100, MOST_FOUND, 150, 100}},
     };
-    twin_head head = make_head(rig, shape, true);
-    cd_found found[CD_SIDES][MOST_FOUND];
+    head_pair head = make_head(harness, shape, true);
+    cd_scored_box found[CD_SIDES][MOST_FOUND];
     int counts[CD_SIDES];
     for (size_t i = 0; i < CP_COUNT(cases); i++) {
         for (int side = 0; side < CD_SIDES; side++)
-            counts[side] = rig->engines[side].backend->detect(rig->engines[side].device, &head.on[side],
-                                                              &cases[i].options, found[side]);
-        if (!cd_rig_wait(rig, NULL))
+            counts[side] = harness->engines[side].backend->detect(
+                harness->engines[side].device, &head.on[side], &cases[i].options, found[side]);
+        if (!cd_harness_wait(harness, NULL))
             return;
-        cd_rig_report(rig, cases[i].name, compare_found(found, counts), 1e-4);
+        cd_harness_report(harness, cases[i].name, compare_found(found, counts), 1e-4);
     }
-    compare_masks(rig, &head, found[CD_REFERENCE], CP_MIN(counts[CD_REFERENCE], 8));
+    compare_masks(harness, &head, found[CD_REFERENCE], CP_MIN(counts[CD_REFERENCE], 8));
 }
 
 void cd_test_prediction(const cd_selftest *test, cd_precision precision)
 {
     const cd_shape shape = {1, 128, 160};
     for (int fine = 0; fine < 2; fine++) {
-        cd_rig rig;
-        if (!cd_rig_begin(&rig, test, fine ? "prediction of fine masks" : "prediction", precision))
+        cd_harness harness;
+        if (!cd_harness_begin(&harness, test, fine ? "prediction of fine masks" : "prediction", precision))
             continue;
-        rig.graph.fine_masks = fine;
-        if (cd_rig_open(&rig, cd_made_up_capacity((cd_shape){0}, shape), ROOM))
-            compare_prediction(&rig, shape);
-        cd_rig_end(&rig);
+        harness.graph.fine_masks = fine;
+        if (cd_harness_open(&harness, cd_synthetic_capacity((cd_shape){0}, shape), ROOM))
+            compare_prediction(&harness, shape);
+        cd_harness_end(&harness);
     }
 }

@@ -1,5 +1,5 @@
 /* Each operation, forward and backward, and the optimiser. */
-#include "model/selftest/rig.h"
+#include "model/selftest/harness.h"
 
 static const cd_shape shape = {3, 64, 96};
 
@@ -31,47 +31,48 @@ static const operation operations[] = {
 };
 
 typedef struct {
-    cd_twin in[CD_MAX_INPUTS], in_gradient[CD_MAX_INPUTS], out, out_gradient;
-    cd_twin weight, bias, mean, variance, weight_gradient, bias_gradient, saved;
-} twins;
+    cd_pair in[CD_MAX_INPUTS], in_gradient[CD_MAX_INPUTS], out, out_gradient;
+    cd_pair weight, bias, mean, variance, weight_gradient, bias_gradient, saved;
+} pairs;
 
-static cd_twin filled_floats(cd_rig *rig, size_t count, double middle, double spread)
+static cd_pair filled_floats(cd_harness *harness, size_t count, double middle, double spread)
 {
-    cd_twin twin = cd_twin_floats(rig, count);
-    cd_twin_fill(rig, twin, middle, spread);
-    return twin;
+    cd_pair pair = cd_pair_floats(harness, count);
+    cd_pair_fill(harness, pair, middle, spread);
+    return pair;
 }
 
 /* The gradients of parameters start as something, since backward must add to them. */
-static twins make_twins(cd_rig *rig, const operation *op)
+static pairs make_pairs(cd_harness *harness, const operation *op)
 {
-    twins t = {.out = cd_twin_tensor(rig, op->out, shape),
-               .out_gradient = cd_twin_tensor(rig, op->out, shape)};
+    pairs t = {.out = cd_pair_tensor(harness, op->out, shape),
+               .out_gradient = cd_pair_tensor(harness, op->out, shape)};
     bool norm = op->node.op == CD_OP_NORM;
-    cd_twin_fill(rig, t.out_gradient, 0.1, 1);
+    cd_pair_fill(harness, t.out_gradient, 0.1, 1);
     for (int i = 0; i < op->node.input_count; i++) {
-        cd_twin_fill(rig, t.in[i] = cd_twin_tensor(rig, op->in, shape), norm ? 5 : 0.5, 1);
-        t.in_gradient[i] = norm && i ? t.out_gradient : cd_twin_tensor(rig, op->in, shape);
+        cd_pair_fill(harness, t.in[i] = cd_pair_tensor(harness, op->in, shape), norm ? 5 : 0.5, 1);
+        t.in_gradient[i] = norm && i ? t.out_gradient : cd_pair_tensor(harness, op->in, shape);
     }
-    size_t channels = (size_t)op->out.channels, weights = norm ? channels : rig->graph.parameters[0].count;
+    size_t channels = (size_t)op->out.channels,
+           weights = norm ? channels : harness->graph.parameters[0].count;
     if (op->node.op == CD_OP_CONV || op->biased) {
-        t.weight = filled_floats(rig, weights, 0, 0.5);
-        t.weight_gradient = filled_floats(rig, weights, 0, 5);
+        t.weight = filled_floats(harness, weights, 0, 0.5);
+        t.weight_gradient = filled_floats(harness, weights, 0, 5);
     }
     if (op->biased) {
-        t.bias = filled_floats(rig, channels, 0, 1);
-        t.bias_gradient = filled_floats(rig, channels, 0, 5);
+        t.bias = filled_floats(harness, channels, 0, 1);
+        t.bias_gradient = filled_floats(harness, channels, 0, 5);
     }
-    t.mean = filled_floats(rig, channels, 4, 1);
-    t.variance = filled_floats(rig, channels, 2, 0.2);
-    t.saved = cd_twin_floats(rig, 2 * (size_t)(shape.batch * cd_blocks(op->out.channels)) * CD_BLOCK);
+    t.mean = filled_floats(harness, channels, 4, 1);
+    t.variance = filled_floats(harness, channels, 2, 0.2);
+    t.saved = cd_pair_floats(harness, 2 * (size_t)(shape.batch * cd_blocks(op->out.channels)) * CD_BLOCK);
     return t;
 }
 
-static void run_on(cd_rig *rig, int side, const operation *op, const twins *t)
+static void run_on(cd_harness *harness, int side, const operation *op, const pairs *t)
 {
-    const cd_engine *engine = &rig->engines[side];
-    cd_call call = {rig->graph.nodes,
+    const cd_engine *engine = &harness->engines[side];
+    cd_call call = {harness->graph.nodes,
                     .training = !op->predicts,
                     .out = t->out.on[side],
                     .out_gradient = t->out_gradient.on[side],
@@ -93,86 +94,86 @@ static void run_on(cd_rig *rig, int side, const operation *op, const twins *t)
     engine->backend->add(engine->device, call.out_gradient, call.out);
 }
 
-static void compare(cd_rig *rig, const operation *op, const twins *t)
+static void compare(cd_harness *harness, const operation *op, const pairs *t)
 {
-    cd_rig_compare(rig, "output", t->out);
-    cd_rig_compare(rig, "addition", t->out_gradient);
+    cd_harness_compare(harness, "output", t->out);
+    cd_harness_compare(harness, "addition", t->out_gradient);
     if (op->node.op == CD_OP_NORM) {
-        cd_rig_compare(rig, "running mean", t->mean);
-        cd_rig_compare(rig, "running variance", t->variance);
+        cd_harness_compare(harness, "running mean", t->mean);
+        cd_harness_compare(harness, "running variance", t->variance);
     }
     if (op->predicts)
         return;
     for (int i = 0; i < op->node.input_count; i++)
-        cd_rig_compare(rig, "input gradient", t->in_gradient[i]);
+        cd_harness_compare(harness, "input gradient", t->in_gradient[i]);
     if (t->weight.on[0].data)
-        cd_rig_compare(rig, "weight gradient", t->weight_gradient);
+        cd_harness_compare(harness, "weight gradient", t->weight_gradient);
     if (op->biased)
-        cd_rig_compare(rig, "bias gradient", t->bias_gradient);
+        cd_harness_compare(harness, "bias gradient", t->bias_gradient);
 }
 
 void cd_test_operations(const cd_selftest *test, cd_precision precision)
 {
     for (const operation *op = operations; op < operations + CP_COUNT(operations); op++) {
-        cd_rig rig;
-        if (!cd_rig_begin(&rig, test, op->name, precision))
+        cd_harness harness;
+        if (!cd_harness_begin(&harness, test, op->name, precision))
             continue;
         cd_node node = op->node;
         int side = CP_MAX(node.kernel, 1);
         node.weight = cd_graph_add_parameter(
-            &rig.graph,
+            &harness.graph,
             (cd_parameter){CD_DECAYED, 4,
                            .shape = {op->out.channels, node.depthwise ? 1 : op->in.channels, side, side}});
         node.bias = op->biased ? 0 : CD_NONE;
-        cd_graph_add_value(&rig.graph, op->in.channels, op->in.stride);
-        cd_graph_add_node(&rig.graph, node, op->out.channels, op->out.stride);
-        if (cd_rig_open(&rig, (cd_capacity){.training = shape}, 8 * CP_MIB)) {
-            twins t = make_twins(&rig, op);
+        cd_graph_add_value(&harness.graph, op->in.channels, op->in.stride);
+        cd_graph_add_node(&harness.graph, node, op->out.channels, op->out.stride);
+        if (cd_harness_open(&harness, (cd_capacity){.training = shape}, 8 * CP_MIB)) {
+            pairs t = make_pairs(&harness, op);
             for (int i = 0; i < CD_SIDES; i++)
-                run_on(&rig, i, op, &t);
-            if (cd_rig_wait(&rig, NULL))
-                compare(&rig, op, &t);
+                run_on(&harness, i, op, &t);
+            if (cd_harness_wait(&harness, NULL))
+                compare(&harness, op, &t);
         }
-        cd_rig_end(&rig);
+        cd_harness_end(&harness);
     }
 }
 
-static void compare_updates(cd_rig *rig, bool sgd)
+static void compare_updates(cd_harness *harness, bool sgd)
 {
     enum { COUNT = 50000, LAST_STEP = 4 };
-    cd_twin weights = filled_floats(rig, COUNT, 0, 1), averages = filled_floats(rig, COUNT, 0, 1),
-            first = filled_floats(rig, COUNT, 0, 0), second = filled_floats(rig, COUNT, 0, 0),
-            gradients = cd_twin_floats(rig, COUNT);
+    cd_pair weights = filled_floats(harness, COUNT, 0, 1), ema = filled_floats(harness, COUNT, 0, 1),
+            first = filled_floats(harness, COUNT, 0, 0), second = filled_floats(harness, COUNT, 0, 0),
+            gradients = cd_pair_floats(harness, COUNT);
     cd_losses losses[CD_SIDES];
     for (int step = 1; step <= LAST_STEP; step++) {
-        cd_twin_fill(rig, gradients, step == 2 ? INFINITY : 0, 1); /* which must change nothing */
+        cd_pair_fill(harness, gradients, step == 2 ? INFINITY : 0, 1); /* which must change nothing */
         for (int side = 0; side < CD_SIDES; side++) {
-            cd_weights arrays = {weights.on[side].data,  gradients.on[side].data,
-                                 first.on[side].data,    second.on[side].data,
-                                 averages.on[side].data, {COUNT / 2, COUNT - 1024, COUNT}};
+            cd_weights arrays = {weights.on[side].data, gradients.on[side].data,
+                                 first.on[side].data,   second.on[side].data,
+                                 ema.on[side].data,     {COUNT / 2, COUNT - 1024, COUNT}};
             cd_update update = {sgd, 0.1F, 0.05F, 0.9F, 0.999F, step == 1 ? 0 : 35, 0.3F, .step = step};
-            rig->engines[side].backend->update(rig->engines[side].device, &arrays, &update);
+            harness->engines[side].backend->update(harness->engines[side].device, &arrays, &update);
         }
-        if (!cd_rig_wait(rig, losses))
+        if (!cd_harness_wait(harness, losses))
             return;
     }
-    cd_rig_report(rig, "gradient norm",
-                  fabs(losses[CD_TESTED].gradient_norm / losses[CD_REFERENCE].gradient_norm - 1),
-                  cd_rig_tolerance(rig));
-    cd_rig_compare(rig, "weights", weights);
-    cd_rig_compare(rig, "averages", averages);
-    cd_rig_compare(rig, "first moments", first);
-    cd_rig_compare(rig, "second moments", second);
+    cd_harness_report(harness, "gradient norm",
+                      fabs(losses[CD_TESTED].gradient_norm / losses[CD_REFERENCE].gradient_norm - 1),
+                      cd_harness_tolerance(harness));
+    cd_harness_compare(harness, "weights", weights);
+    cd_harness_compare(harness, "averages", ema);
+    cd_harness_compare(harness, "first moments", first);
+    cd_harness_compare(harness, "second moments", second);
 }
 
 void cd_test_updates(const cd_selftest *test)
 {
     for (int sgd = 0; sgd < 2; sgd++) {
-        cd_rig rig;
-        if (!cd_rig_begin(&rig, test, sgd ? "update by SGD" : "update by AdamW", CD_FLOAT32))
+        cd_harness harness;
+        if (!cd_harness_begin(&harness, test, sgd ? "update by SGD" : "update by AdamW", CD_FLOAT32))
             continue;
-        if (cd_rig_open(&rig, (cd_capacity){.training = shape}, 2 * CP_MIB))
-            compare_updates(&rig, sgd);
-        cd_rig_end(&rig);
+        if (cd_harness_open(&harness, (cd_capacity){.training = shape}, 2 * CP_MIB))
+            compare_updates(&harness, sgd);
+        cd_harness_end(&harness);
     }
 }

@@ -1,11 +1,11 @@
-#include "model/selftest/rig.h"
+#include "model/selftest/harness.h"
 
 void cd_selftest_run(const cd_selftest *test)
 {
-    const cd_placement *placement = test->placement;
-    for (cd_precision precision = 0; precision < (placement->card == CD_NONE ? 1 : CD_PRECISIONS);
+    const cd_device_choice *choice = test->choice;
+    for (cd_precision precision = 0; precision < (choice->gpu_index == CD_NONE ? 1 : CD_PRECISIONS);
          precision++) {
-        if (precision == CD_BFLOAT16 && !cd_gpu_has_bfloat16(&placement->gpu))
+        if (precision == CD_BFLOAT16 && !cd_gpu_has_bfloat16(&choice->gpu))
             continue;
         cd_test_operations(test, precision);
         cd_test_losses(test, precision);

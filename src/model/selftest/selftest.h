@@ -1,9 +1,9 @@
 /* Compares a device with the CPU's portable kernels: each operation, the losses, the optimiser, prediction
  * and whole steps, in every precision that the device has. */
-#ifndef CD_MODEL_SELFTEST_H
-#define CD_MODEL_SELFTEST_H
+#ifndef CD_MODEL_SELFTEST_SELFTEST_H
+#define CD_MODEL_SELFTEST_SELFTEST_H
 
-#include "model/placement.h"
+#include "model/runtime/device_choice.h"
 
 typedef struct {
     const char *group, *name;
@@ -18,7 +18,7 @@ static inline bool cd_check_passed(const cd_check *check)
 }
 
 typedef struct {
-    const cd_placement *placement;
+    const cd_device_choice *choice;
     int threads;
     bool quick;       /* whole steps in float32 alone */
     const char *only; /* NULL, or the start of the names of the groups to run */

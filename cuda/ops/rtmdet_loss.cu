@@ -1,0 +1,96 @@
+/* The class and box losses, and the order of the whole. */
+#include "ops/rtmdet/head.cuh"
+
+static __device__ float class_loss(const loss_problem &p, const cd_head &gradients, int index, cd_prior prior)
+{
+    const cp_batch &batch = p.step->batch;
+    const cd_tensor &scores = p.head.scores[prior.level];
+    int image = index / p.priors, instance = p.work.instance[index], blocks = cd_blocks(scores.channels),
+        first = prior_row(p.head, image, prior) * blocks;
+    bool counts = instance != CD_NONE ||
+                  (cd_prior_counts(&batch, image, prior) && !cd_prior_ignored(&batch, &p.head, image, prior));
+    int own = instance == CD_NONE ? (int)CD_NONE : p.class_of_label[batch.labels[instance]];
+    float sum = 0, scale = p.results->per_iou * loss_scale(p);
+    for (int block = 0; block < blocks; block++) {
+        float8 logits = load(scores, first + block), gradient = {};
+#pragma unroll
+        FOR_LANES (lane) {
+            int k = block * CD_BLOCK + lane;
+            if (counts && k < scores.channels)
+                sum += cd_focal_loss(logits.at[lane], k == own ? p.work.iou[index] : 0, &gradient.at[lane]);
+            gradient.at[lane] *= scale;
+        }
+        store(gradients.scores[prior.level], first + block, gradient);
+    }
+    return sum;
+}
+
+static __device__ float box_loss(const loss_problem &p, const cd_head &gradients, int index, cd_prior prior)
+{
+    int instance = p.work.instance[index], row = prior_row(p.head, index / p.priors, prior);
+    float8 gradient = {};
+    float loss = 0;
+    if (instance != CD_NONE) {
+        float8 sides = load(p.head.boxes[prior.level], row);
+        float by_side[4], weight = CD_BOX_LOSS_WEIGHT * p.work.iou[index];
+        loss = weight * cd_giou_loss(p.work.boxes + 4 * index, p.step->batch.boxes + 4 * instance, by_side);
+        weight *= p.results->per_iou * loss_scale(p) * prior.stride;
+        for (int side = 0; side < 4; side++)
+            gradient.at[side] = sides.at[side] > 0 ? by_side[side] * (side < 2 ? -weight : weight) : 0;
+    }
+    store(gradients.boxes[prior.level], row, gradient);
+    return loss;
+}
+
+static __global__ void prior_losses(IN_PLACE loss_problem p, IN_PLACE cd_head gradients)
+{
+    double classes = 0, boxes = 0;
+    FOR_EACH (index, p.images * p.priors) {
+        cd_prior prior = cd_prior_at(&p.head, index % p.priors);
+        classes += class_loss(p, gradients, index, prior);
+        boxes += box_loss(p, gradients, index, prior);
+    }
+    classes = block_sum(classes);
+    boxes = block_sum(boxes);
+    if (threadIdx.x == 0) {
+        p.work.partial[2 * blockIdx.x] = classes;
+        p.work.partial[2 * blockIdx.x + 1] = boxes;
+    }
+}
+
+static __global__ void total_losses(IN_PLACE loss_problem p, int parts)
+{
+    double classes = 0, boxes = 0, masks = 0;
+    FOR_EACH (part, parts) {
+        classes += p.work.partial[2 * part];
+        boxes += p.work.partial[2 * part + 1];
+    }
+    FOR_EACH (i, p.results->masks)
+        masks += p.work.dice[3 * i];
+    classes = block_sum(classes);
+    boxes = block_sum(boxes);
+    masks = block_sum(masks);
+    if (threadIdx.x == 0) {
+        p.results->losses.loss_cls = classes * p.results->per_iou;
+        p.results->losses.loss_bbox = boxes * p.results->per_iou;
+        p.results->losses.loss_mask = masks * CD_MASK_LOSS_WEIGHT / p.results->all_masks;
+    }
+}
+
+void cd_cuda_losses(cd_device *device, const cd_head *head, const cd_head *gradients,
+                    const cd_loss_options *options)
+{
+    cd_host_side *host = device->host;
+    size_t class_bytes = device->capacity.labels * sizeof(int);
+    host->step.options = *options;
+    memcpy(host->class_of_label, options->class_of_label, class_bytes);
+    cd_cuda_send(device, &device->layout.step->options, &host->step.options, sizeof *options);
+    cd_cuda_send(device, device->layout.class_of_label, host->class_of_label, class_bytes);
+
+    cd_cuda_assign(device, head);
+    loss_problem p = loss_problem_of(device, head);
+    int parts = CP_MIN(blocks_for(device, p.images * p.priors), (int)CD_GPU_PARTS);
+    LAUNCH(device, prior_losses, parts, THREADS, p, *gradients);
+    cd_cuda_mask_loss(device, head, gradients);
+    LAUNCH(device, total_losses, 1, THREADS, p, parts);
+}

@@ -1,0 +1,76 @@
+/* Clipping, AdamW or SGD, and the EMA, in one pass over the weights. */
+#include "reduce.cuh"
+
+/* Float16's loss scale comes off first, since its square could overflow. */
+static __device__ float unscale(const cd_update &update)
+{
+    return update.loss_scale > 0 ? 1 / update.loss_scale : 1;
+}
+
+static __global__ void sum_squares(const float *gradients, int count, const cd_update *update,
+                                   double *partial)
+{
+    float sum = 0, factor = unscale(*update);
+    FOR_EACH (i, count)
+        sum += gradients[i] * factor * (gradients[i] * factor);
+    double total = block_sum((double)sum);
+    if (threadIdx.x == 0)
+        partial[blockIdx.x] = total;
+}
+
+static __global__ void compute_step_size(const double *partial, int parts, const cd_update *update,
+                                         cd_gpu_results *results)
+{
+    double sum = 0;
+    FOR_EACH (i, parts)
+        sum += partial[i];
+    double norm = sqrt(block_sum(sum)), step = (double)update->step;
+    if (threadIdx.x != 0)
+        return;
+    results->losses.gradient_norm = norm;
+    results->clip =
+        unscale(*update) * (update->max_norm > 0 ? (float)fmin(update->max_norm / (norm + 1e-6), 1.0) : 1);
+    results->step_size = update->rate / (float)(1 - pow((double)update->beta1, step));
+    results->unbias = (float)(1 / sqrt(1 - pow((double)update->beta2, step)));
+}
+
+static __global__ void move_weights(cd_weights w, const cd_update *update, const cd_gpu_results *results)
+{
+    if (!(results->losses.gradient_norm < INFINITY))
+        return;
+    const cd_update u = *update;
+    float clip = results->clip, step_size = results->step_size, unbias = results->unbias;
+    FOR_EACH (i, (int)w.ends[CD_STATISTIC]) {
+        float value = w.weights[i], decay = i < (int)w.ends[CD_DECAYED] ? u.decay : 0;
+        if (i < (int)w.ends[CD_UNDECAYED]) {
+            float gradient = clip * w.gradients[i], first = w.first_moments[i];
+            if (u.sgd) {
+                first = u.beta1 * first + gradient + decay * value;
+                value -= u.rate * first;
+            } else {
+                float second = w.second_moments[i];
+                first += (1 - u.beta1) * (gradient - first);
+                w.second_moments[i] = second += (1 - u.beta2) * (gradient * gradient - second);
+                value = value * (1 - u.rate * decay) - step_size * first / (sqrtf(second) * unbias + 1e-8F);
+            }
+            w.first_moments[i] = first;
+            w.weights[i] = value;
+        }
+        if (w.ema)
+            w.ema[i] += u.ema_momentum * (value - w.ema[i]);
+    }
+}
+
+void cd_cuda_update(cd_device *device, const cd_weights *weights, const cd_update *update)
+{
+    const cd_gpu_layout *layout = &device->layout;
+    cd_update *settings = &layout->step->update;
+    device->host->step.update = *update;
+    cd_cuda_send(device, settings, &device->host->step.update, sizeof *update);
+    int trained = (int)weights->ends[CD_UNDECAYED],
+        parts = CP_MIN(blocks_for(device, trained), (int)CD_GPU_PARTS);
+    double *partial = (double *)layout->scratch;
+    LAUNCH(device, sum_squares, parts, THREADS, weights->gradients, trained, settings, partial);
+    LAUNCH(device, compute_step_size, 1, THREADS, partial, parts, settings, layout->results);
+    LAUNCH_FOR_EACH(device, move_weights, weights->ends[CD_STATISTIC], *weights, settings, layout->results);
+}

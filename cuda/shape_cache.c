@@ -1,0 +1,68 @@
+/* For each recent shape of batch: cuDNN's descriptors and algorithms, and the step as a CUDA graph. */
+#include "device.h"
+
+static void drop_graph(cd_device *device, cd_cached_shape *cached)
+{
+    if (cached->graph)
+        cd_cuda_ok(device, cudaGraphExecDestroy(cached->graph), "cudaGraphExecDestroy");
+    cached->graph = NULL;
+}
+
+void cd_cuda_evict(cd_device *device, cd_cached_shape *cached)
+{
+    drop_graph(device, cached);
+    cd_cuda_convolutions_free(device, cached->convolutions);
+    *cached = (cd_cached_shape){0};
+}
+
+void cd_cuda_bind(cd_device *device, cd_shape shape, bool training)
+{
+    cd_cuda_enter(device);
+    cd_cached_shape *chosen = NULL, *oldest = device->shape_cache;
+    for (cd_cached_shape *cached = device->shape_cache; cached < device->shape_cache + CD_CACHED_SHAPES;
+         cached++) {
+        if (cached->training == training && memcmp(&cached->shape, &shape, sizeof shape) == 0)
+            chosen = cached;
+        if (cached->last_used < oldest->last_used)
+            oldest = cached;
+    }
+    if (!chosen) {
+        cd_cuda_evict(device, chosen = oldest);
+        *chosen = (cd_cached_shape){shape, training, .convolutions = cd_cuda_convolutions_create(device)};
+    }
+    if (!chosen->convolutions)
+        cd_cuda_fail(device, CP_ERROR_MEMORY, "the host is out of memory");
+    chosen->last_used = ++device->bind_count;
+    device->bound = chosen;
+}
+
+/* A shape's first step runs directly: cuDNN loads code and allocates then, which a capture forbids. */
+void cd_cuda_begin_step(cd_device *device, int kind)
+{
+    cd_cached_shape *cached = device->bound;
+    if (cached->graph_kind != kind)
+        drop_graph(device, cached);
+    cached->graph_kind = kind;
+    if (cached->graph)
+        device->mode = CD_REPLAYING;
+    else if (cached->has_run && !device->capacity.no_graph &&
+             CD_CUDA(device, cudaStreamBeginCapture, device->stream, cudaStreamCaptureModeThreadLocal))
+        device->mode = CD_CAPTURING;
+    cached->has_run = true;
+}
+
+void cd_cuda_end_step(cd_device *device)
+{
+    cd_cached_shape *cached = device->bound;
+    if (device->mode == CD_CAPTURING) {
+        cudaGraph_t captured = NULL;
+        if (cd_cuda_ok(device, cudaStreamEndCapture(device->stream, &captured),
+                       "capturing the step (--no-graph avoids that)"))
+            (void)CD_CUDA(device, cudaGraphInstantiateWithFlags, &cached->graph, captured, 0);
+        if (captured)
+            cd_cuda_ok(device, cudaGraphDestroy(captured), "cudaGraphDestroy");
+    }
+    if (device->mode != CD_DIRECT)
+        (void)CD_CUDA(device, cudaGraphLaunch, cached->graph, device->stream);
+    device->mode = CD_DIRECT;
+}

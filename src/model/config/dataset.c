@@ -1,0 +1,15 @@
+#include "model/config/dataset.h"
+
+static void on_note(void *events, const char *message)
+{
+    cd_emit(events, (cd_event){.kind = CD_EVENT_NOTE, .message = message});
+}
+
+cp_status cd_open_dataset(cd_events *events, const char *path, cp_dataset_request request, bool strict,
+                          cp_dataset **dataset, cp_error *error)
+{
+    request.checking = CP_IMAGES_PROBED;
+    request.progress = &events->progress;
+    request.note = on_note;
+    return cp_dataset_load_and_warn(path, &request, strict, events->listener.warn, events, dataset, error);
+}

@@ -1,0 +1,21 @@
+/* What a recipe needs to know of a dataset. An object's size is the square root of its box's area. */
+#ifndef CD_MODEL_CONFIG_DATASET_STATISTICS_H
+#define CD_MODEL_CONFIG_DATASET_STATISTICS_H
+
+#include "coco/dataset.h"
+
+typedef struct {
+    /* If objects follow the size of their image, as in photos from several cameras, this is a typical longer
+     * side, and the rest is measured on images that are fitted to it. Otherwise 0. */
+    int fitted_side;
+    double small, typical, large; /* objects: the 10th, 50th and 90th percentiles */
+    double width, height;         /* of a typical image */
+    double longest_side, pixels;  /* of all images */
+    double room;                  /* pixels for each object, in a typical image that has any */
+    bool any_way_up;              /* every class is as often wide as tall */
+} cd_dataset_statistics;
+
+/* The dataset has instances. */
+cp_status cd_measure_dataset(const cp_dataset *dataset, cd_dataset_statistics *statistics, cp_error *error);
+
+#endif

@@ -1,0 +1,107 @@
+/* Where the bilinear enlargement of a mask's logits exceeds a threshold, as runs down the image's columns.
+ * The enlargement is never made: between two cells it is a line, whose crossing is solved for. */
+#ifndef CD_MODEL_OPS_MASK_RUNS_H
+#define CD_MODEL_OPS_MASK_RUNS_H
+
+#include "base/axis_map.h"
+#include "coco/rle.h"
+
+typedef struct {
+    int width, height; /* of the image */
+    cp_map to_image;   /* from the cells of the logits, without a mirror */
+    cp_axis to_cells;  /* back, for columns */
+    float threshold;
+    cp_rect within; /* the pixels of the image that the mask may have */
+} cd_mask_frame;
+
+typedef struct {
+    float *logits;
+    int *firsts, *lasts; /* in each column, the outermost rows above the threshold; else `height` and -1 */
+    int width, height;
+} cd_logit_grid;
+
+typedef struct {
+    int column, start, length;
+} cd_run;
+
+CP_ANYWHERE int cd_most_runs_in_column(int grid_height)
+{
+    return grid_height / 2 + 1;
+}
+
+/* The cells of a grid that the frame's pixels are interpolated from. No other logit needs to be made. */
+static inline cp_rect cd_frame_cells(const cd_mask_frame *frame, const cd_logit_grid *grid)
+{
+    cp_box box = cp_map_box(cp_map_inverse(frame->to_image), cp_box_of_rect(frame->within));
+    cp_rect cells;
+    cells.x1 = CP_CLAMP(cp_floor(box.x1) - 1, 0, grid->width - 1);
+    cells.y1 = CP_CLAMP(cp_floor(box.y1) - 1, 0, grid->height);
+    cells.x2 = CP_CLAMP(cp_ceil(box.x2) + 2, cells.x1 + 1, grid->width);
+    cells.y2 = CP_CLAMP(cp_ceil(box.y2) + 1, cells.y1, grid->height);
+    return cells;
+}
+
+/* Fills `firsts` and `lasts` for a column of those cells. The rows next to them are given a level below the
+ * threshold, and the rest are never read. */
+CP_ANYWHERE void cd_find_column_span(const cd_logit_grid *grid, cp_rect cells, int x, float threshold)
+{
+    float *column = grid->logits + x;
+    size_t width = (size_t)grid->width;
+    int first = grid->height, last = -1;
+    for (int y = cells.y1; y < cells.y2; y++) {
+        if (column[(size_t)y * width] > threshold) {
+            first = CP_MIN(first, y);
+            last = y;
+        }
+    }
+    grid->firsts[x] = first;
+    grid->lasts[x] = last;
+    if (cells.y1 > 0)
+        column[(size_t)(cells.y1 - 1) * width] = threshold - 1;
+    if (cells.y2 < grid->height)
+        column[(size_t)cells.y2 * width] = threshold - 1;
+}
+
+CP_ANYWHERE int cd_first_pixel_past(const cd_mask_frame *frame, double row)
+{
+    double y = cp_axis_apply(frame->to_image.y, row + 0.5) - 0.5;
+    return y > frame->within.y1 ? cp_ceil(CP_MIN(y, frame->within.y2)) : frame->within.y1;
+}
+
+/* Returns their number. `runs` may be NULL. */
+CP_ANYWHERE int cd_column_runs(const cd_logit_grid *grid, const cd_mask_frame *frame, int x, cd_run *runs)
+{
+    double column = cp_axis_apply(frame->to_cells, x + 0.5) - 0.5, above = -1;
+    if (column < -1 || column > grid->width)
+        return 0;
+    column = CP_CLAMP(column, 0, grid->width - 1);
+    int left = (int)column, right = CP_MIN(left + 1, grid->width - 1), start = 0, count = 0;
+    int first = CP_MAX(CP_MIN(grid->firsts[left], grid->firsts[right]) - 1, 0),
+        last = CP_MAX(grid->lasts[left], grid->lasts[right]) + 1;
+    for (int y = first; y <= last; y++) {
+        const float *row = grid->logits + (size_t)CP_MIN(y, grid->height - 1) * (size_t)grid->width;
+        double level = y == grid->height
+                           ? -1
+                           : row[left] + (column - left) * (row[right] - row[left]) - frame->threshold;
+        if ((level > 0) != (above > 0)) {
+            /* Past the outer cells' centres, the level stays theirs up to the grid's edge. */
+            double crossing = y == 0 || y == grid->height ? y - 0.5 : y - 1 + above / (above - level);
+            int pixel = cd_first_pixel_past(frame, crossing);
+            bool ends = level <= 0 && pixel > start;
+            if (ends && runs)
+                runs[count] = (cd_run){x, start, pixel - start};
+            count += ends;
+            start = pixel;
+        }
+        above = level;
+    }
+    return count;
+}
+
+static inline void cd_add_runs(cp_rle *rle, const cd_mask_frame *frame, const cd_run *runs, int count)
+{
+    for (const cd_run *run = runs; run < runs + count; run++)
+        cp_rle_add_run(rle, (int64_t)run->column * frame->height + run->start, run->length);
+}
+
+#endif

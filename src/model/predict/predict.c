@@ -1,0 +1,232 @@
+#include "base/memory.h"
+#include "coco/protect.h"
+#include "model/config/dataset.h"
+#include "model/config/pipelines.h"
+#include "model/predict/writers.h"
+#include "model/runtime/device_choice.h"
+#include "model/runtime/host_memory.h"
+#include "model/runtime/threads.h"
+#include "model/weights/checkpoint.h"
+
+typedef struct {
+    cd_predict_options options;
+    bool scores;
+    size_t program_bytes;
+    cd_events events;
+    cp_safetensors file;
+    cd_metadata metadata;
+    cd_config config;
+    cp_dataset *dataset;
+    cp_truth truth;
+    cd_graph graph;
+    cd_predictor predictor;
+    cd_device_choice choice;
+    cd_engine engine;
+    cd_results results;
+    cd_drawings drawings;
+} prediction;
+
+static cp_status read_model(prediction *p, cp_error *error)
+{
+    const char *path = p->options.weights;
+    CP_TRY(cp_safetensors_open(&p->file, path, error));
+    CP_TRY(cd_metadata_read(&p->file, &p->metadata, error));
+    if (!p->metadata.model || !p->metadata.class_count)
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: not a whole RTMDet-Ins model; use the last.safetensors or best.safetensors of a run", path);
+    const cd_model *asked = p->metadata.model;
+    if (p->options.model)
+        CP_TRY(cd_find_model(p->options.model, &asked, error));
+    if (asked != p->metadata.model)
+        return cp_fail(error, CP_ERROR_DATA, "%s holds %s, not %s; leave out --model", path,
+                       p->metadata.model->name, asked->name);
+    p->graph.fine_masks = p->metadata.fine_masks;
+    return cd_build_rtmdet(&p->graph, p->metadata.model, p->metadata.class_count, error);
+}
+
+static cp_status choose_pipeline(prediction *p, cp_error *error)
+{
+    cp_buffer *pipeline = &p->metadata.test_pipeline;
+    if (p->options.scale > 0 || (!p->config.val_pipeline && !pipeline->length)) {
+        bool stretches =
+            strstr(cp_buffer_string(pipeline), "ResizeToMultiple"); /* it may never have seen padding */
+        cp_buffer_cut(pipeline, 0);
+        cp_buffer_text(pipeline, "[{");
+        cp_put_string(pipeline, "type", p->options.scale > 0 ? "Resize" : "LimitSize");
+        cp_put_double(pipeline, p->options.scale > 0 ? "scale_factor" : "max_side",
+                      p->options.scale > 0 ? p->options.scale : CD_USUAL_LONGEST_SIDE);
+        cp_put_close(pipeline, '}');
+        if (stretches)
+            cp_put_raw(pipeline, NULL, "{\"type\":\"ResizeToMultiple\"}");
+        cd_end_test_pipeline(pipeline);
+    } else if (p->config.val_pipeline) {
+        cp_buffer_cut(pipeline, 0);
+        CP_TRY(cd_put_val_pipeline(&p->config, pipeline, error));
+    }
+    return pipeline->failed ? cp_fail_memory(error, "the pipeline") : CP_OK;
+}
+
+static cp_status choose_settings(prediction *p, cd_test_settings *test, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    *test = p->metadata.test;
+    test->max_detections =
+        CP_MAX(test->max_detections, p->scores           ? cd_detection_cap_for(p->truth.most_instances)
+                                     : p->metadata.named ? 1
+                                                         : 100);
+    CP_TRY(cd_test_settings_read(p->config.test, p->config.name, test, error));
+    if (options->max_detections < 0 || options->max_detections > 1000000 || !(options->score_threshold <= 1))
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "max_detections runs up to a million, and score_threshold up to 1");
+    if (options->max_detections)
+        test->max_detections = options->max_detections;
+    if (options->score_threshold != 0)
+        test->score_threshold = CP_MAX(options->score_threshold, 0);
+    p->predictor.cap_grows = !p->scores && !options->max_detections &&
+                             (test->cap_pixels > 0 || !cp_json_get(p->config.test, "max_per_img"));
+    if (options->tile_size > CP_MAX_SIDE || options->tile_overlap < 0)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "tile_size runs up to %d, and tile_overlap cannot be negative", CP_MAX_SIDE);
+    if (options->tile_size) {
+        test->tile_size = options->tile_size;
+        test->tile_overlap = 0;
+    }
+    if (options->tile_overlap)
+        test->tile_overlap = options->tile_overlap;
+    if (options->soft_nms)
+        test->suppression = CD_SOFT_NMS;
+    return CP_OK;
+}
+
+static void note_sizes(prediction *p)
+{
+    if (p->predictor.most_shrinking > 3 && p->options.scale <= 0 && !p->config.val_pipeline)
+        cd_note(&p->events,
+                "these weights fit images to a size, which shrinks some %.0f times; --scale 1 would run them "
+                "as they are, in tiles",
+                p->predictor.most_shrinking);
+}
+
+static cp_status plan(prediction *p, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    int threads = cd_thread_count(options->threads, &CD_ALONE);
+    size_t process = p->program_bytes + cd_dataset_bytes(p->dataset) + cd_truth_bytes(&p->truth);
+    p->predictor = (cd_predictor){p->dataset, &p->metadata, .events = &p->events, .exact = options->exact,
+                                  .strict = options->strict};
+    CP_TRY(choose_settings(p, &p->predictor.test, error));
+    CP_TRY(choose_pipeline(p, error));
+    CP_TRY(cd_predictor_open(&p->predictor, p->metadata.test_pipeline.data,
+                             options->config ? options->config : options->weights, error));
+    note_sizes(p);
+    if (p->scores)
+        CP_TRY(cd_fit_truth_to_classes(&p->predictor, &p->truth, error));
+    p->engine.capacity =
+        (cd_capacity){&p->graph, .predicting = p->predictor.shape, threads, p->predictor.test.candidates};
+    cd_set_engine_device(&p->choice, &p->engine);
+    CP_TRY(cd_engine_plan(&p->engine, error));
+    size_t planned =
+        cp_size_add(cd_engine_host_bytes(&p->engine),
+                    process + p->predictor.bytes + (options->draw ? cd_drawings_bytes(p->dataset) : 0) +
+                        (p->scores ? cd_scoring_bytes(&p->predictor, &p->truth) : 0));
+    cd_note(&p->events, "%s on %s, %s up to %dx%d with %d detections, in at most %s", p->metadata.model->name,
+            cd_describe_device(&p->choice).text, p->predictor.tiled ? "in tiles of" : "at",
+            p->predictor.shape.width, p->predictor.shape.height, p->predictor.most_detections,
+            cd_describe_memory(planned, cd_engine_device_bytes(&p->engine)).text);
+    const char *remedy = "use smaller tiles, with --tile";
+    CP_TRY(cd_check_device_fit(&p->choice, cd_engine_device_bytes(&p->engine), remedy, error));
+    return cd_check_fit(planned, cd_host_room(options->memory_budget, 1), options->memory_budget != 0, remedy,
+                        error);
+}
+
+static cp_status emit_detection(void *events, const cp_image *image, const cd_detection *detection,
+                                const cp_rle *mask, cp_error *error)
+{
+    (void)image, (void)mask, (void)error;
+    cd_emit(events, (cd_event){CD_EVENT_DETECTION, .detection = detection});
+    return CP_OK;
+}
+
+static cp_status protect_inputs(const prediction *p, cp_error *error)
+{
+    const char *output = p->options.output;
+    if (!output || cp_is_folder(output))
+        return CP_OK;
+    CP_TRY(cp_protect_input(output, p->options.weights, error));
+    CP_TRY(cp_protect_input(output, p->options.config, error));
+    return cp_protect_dataset(output, p->dataset, error);
+}
+
+static cp_status run(prediction *p, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    if (!options->weights || !options->input)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "prediction needs weights and an input");
+    if (options->output && (cp_path_within(options->output, options->input) && cp_is_file(options->input)))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s is the input; write the results elsewhere",
+                       options->output);
+    cd_events_init(&p->events, options->on_event, options->user);
+    cd_device_request request = {options->device, options->precision, options->amp, options->no_graph,
+                                 .memory = options->device_memory};
+    CP_TRY(cd_choose_device(&request, &p->events, &p->choice, error));
+    CP_TRY(cd_config_read(options->config, &p->config, error));
+    CP_TRY(read_model(p, error));
+    cp_dataset_request reading = {
+        .images = options->images, .threads = options->threads, .reading = CP_READING_OF(options)};
+    CP_TRY(cd_open_dataset(&p->events, options->input, reading, options->strict, &p->dataset, error));
+    CP_TRY(protect_inputs(p, error));
+    if (p->scores && p->dataset->is_folder)
+        return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a COCO file",
+                       options->input);
+    if (p->scores) /* the dataset has warned of its faults already */
+        CP_TRY(cp_truth_of_dataset(p->dataset, &(cp_listener){.progress = &p->events.progress}, &p->truth,
+                                   error));
+    CP_TRY(plan(p, error));
+    CP_TRY(cd_engine_open(&p->engine, error));
+    CP_TRY(cd_checkpoint_read(&p->file, &p->engine, (cd_section){"", .floats = p->engine.weights.weights},
+                              &(cd_loading){0}, error));
+
+    cd_writer writers[CD_MAX_WRITERS] = {{.detection = emit_detection, .context = &p->events}};
+    if (options->output)
+        CP_TRY(cd_results_open(&p->results, &p->predictor, options->output, &writers[1], error));
+    if (options->draw) /* a threshold that was asked for holds for the pictures too */
+        CP_TRY(cd_drawings_open(&p->drawings, p->dataset, options->draw,
+                                options->score_threshold != 0 ? 0 : 0.3F, &writers[2], error));
+    if (!p->scores)
+        return cd_predictor_run(&p->predictor, &p->engine, writers, CD_MAX_WRITERS, error);
+    cd_scores scores;
+    CP_TRY(cd_predictor_score(&p->predictor, &p->engine, writers, CD_MAX_WRITERS, &p->truth,
+                              &p->events.listener, &scores, error));
+    cd_emit(&p->events, (cd_event){CD_EVENT_SCORES, .scores = &scores});
+    return CP_OK;
+}
+
+static cp_status predict(const cd_predict_options *options, bool scores, cp_error *error)
+{
+    prediction p = {.scores = scores, .program_bytes = cd_program_bytes(), .metadata = cd_default_metadata()};
+    CP_TRY(cp_copy_options(&p.options, sizeof p.options, options, error));
+    cd_affinity affinity = cd_widen_affinity();
+    cp_status status = cd_results_finish(&p.results, run(&p, error), error);
+    cd_drawings_free(&p.drawings);
+    cd_engine_free(&p.engine);
+    cd_predictor_free(&p.predictor);
+    cd_graph_free(&p.graph);
+    cp_truth_free(&p.truth);
+    cp_dataset_close(p.dataset);
+    cJSON_Delete(p.config.tree);
+    cd_metadata_free(&p.metadata);
+    cp_safetensors_close(&p.file);
+    cd_restore_affinity(&affinity);
+    return status;
+}
+
+cp_status cd_predict(const cd_predict_options *options, cp_error *error)
+{
+    return predict(options, false, error);
+}
+
+cp_status cd_evaluate(const cd_predict_options *options, cp_error *error)
+{
+    return predict(options, true, error);
+}

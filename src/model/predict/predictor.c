@@ -1,0 +1,287 @@
+#include "model/predict/predictor.h"
+
+#include <stdlib.h>
+
+#include "base/cpu.h"
+#include "base/memory.h"
+
+enum {
+    WINDOWS_ACROSS = 8,
+    FEW_TILES = 9,
+    SMALLEST_TILE = 64,
+    SMALLEST_USUAL_TILE = 512,
+    MOST_DETECTIONS = 1000000
+};
+
+/* ---- Planning ---- */
+
+int cd_tile_side_for_crops(int width, int height)
+{
+    return CP_MAX(2 * CP_MAX(width, height), SMALLEST_USUAL_TILE);
+}
+
+cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *test, cp_error *error)
+{
+    int side = test->tile_size < 0 ? CP_MAX_SIDE
+               : test->tile_size
+                   ? CP_MAX(test->tile_size, SMALLEST_TILE)
+                   : CP_MAX(CD_USUAL_LONGEST_SIDE, CP_MAX(metadata->input_width, metadata->input_height));
+    test->tile_size = cp_divide_up(side, CD_LARGEST_STRIDE) * CD_LARGEST_STRIDE;
+    if (!test->tile_overlap)
+        test->tile_overlap = CP_MIN(CP_MAX(test->tile_size / 8, 96), test->tile_size / 3);
+    if (test->tile_overlap > test->tile_size / 3)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "tiles of %d pixels can overlap by %d at most; use larger tiles or less overlap",
+                       test->tile_size, test->tile_size / 3);
+    return CP_OK;
+}
+
+cd_tile_grid cd_grid_of_image(const cd_tile_reader *reader, const cd_test_settings *test)
+{
+    int side = test->tile_size, overlap = test->tile_overlap;
+    return (cd_tile_grid){cd_cut_axis(reader->unpadded.width, reader->sample.width, side, overlap),
+                          cd_cut_axis(reader->unpadded.height, reader->sample.height, side, overlap)};
+}
+
+int cd_candidates_for(const cd_test_settings *test, int detections, cd_shape tile, int classes)
+{
+    int64_t scores = (int64_t)(tile.height / CD_FINEST_STRIDE) * (tile.width / CD_FINEST_STRIDE) * classes;
+    int asked = test->candidates ? test->candidates : CP_MAX(1000, 10 * detections);
+    return (int)CP_MIN(asked, scores);
+}
+
+/* Weights that do not say what size of image their cap is meant for have it for each tile. */
+static int cap_of(const cd_predictor *predictor, const cp_image *image, const cd_tile_grid *grid)
+{
+    const cd_test_settings *test = &predictor->test;
+    double times = !predictor->cap_grows ? 1
+                   : test->cap_pixels > 0
+                       ? fmax((double)cp_rect_area(cp_image_canvas(image)) / test->cap_pixels, 1)
+                       : cd_tile_count(grid);
+    return (int)fmin(ceil(test->max_detections * times), MOST_DETECTIONS);
+}
+
+static cp_status survey_images(cd_predictor *predictor, cp_error *error)
+{
+    const cp_dataset *dataset = predictor->dataset;
+    cp_size tile = {0, 0};
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_image *image = &dataset->images[dataset->usable[i]];
+        CP_TRY(cd_tile_reader_seek(&predictor->reader, image, error));
+        cd_tile_grid grid = cd_grid_of_image(&predictor->reader, &predictor->test);
+        double shrinking = predictor->reader.to_image.x.scale;
+        tile = cp_size_larger(tile, (cp_size){grid.x.side, grid.y.side});
+        predictor->tiled |= cd_tile_count(&grid) > 1;
+        predictor->widest_tile = CP_MAX(predictor->widest_tile, (size_t)ceil(grid.x.side * shrinking));
+        predictor->all_pixels += (double)cd_tile_count(&grid) * grid.x.side * grid.y.side;
+        predictor->most_shrinking = fmax(predictor->most_shrinking, shrinking);
+        predictor->most_detections = CP_MAX(predictor->most_detections, cap_of(predictor, image, &grid));
+    }
+    predictor->shape = cd_padded_shape(1, tile.height, tile.width);
+    return CP_OK;
+}
+
+cp_status cd_predictor_open(cd_predictor *predictor, const char *pipeline, const char *name, cp_error *error)
+{
+    cd_test_settings *test = &predictor->test;
+    CP_TRY(cd_resolve_tile_size(predictor->metadata, test, error));
+    predictor->reader = (cd_tile_reader){predictor->dataset,
+                                         predictor->metadata->order,
+                                         predictor->exact,
+                                         {test->tile_size, test->tile_size},
+                                         .windows_across = WINDOWS_ACROSS};
+    CP_TRY(cd_tile_reader_open(&predictor->reader, pipeline, name, error));
+    CP_TRY(survey_images(predictor, error));
+    cd_shape shape = predictor->shape;
+    if ((int64_t)shape.height * shape.width > INT32_MAX)
+        return cp_fail(error, CP_ERROR_MEMORY, "%dx%d is over 2^31 pixels; predict in tiles", shape.width,
+                       shape.height);
+    test->candidates =
+        cd_candidates_for(test, predictor->most_detections, shape, predictor->metadata->class_count);
+    size_t in_a_tile = (size_t)CP_MIN(predictor->most_detections, CD_LEVELS * test->candidates);
+    predictor->label_of_class = cp_alloc((size_t)predictor->metadata->class_count, sizeof(int));
+    predictor->found = cp_alloc(in_a_tile, sizeof(cd_scored_box));
+    predictor->unreadable = cp_alloc(predictor->dataset->usable_count, sizeof(bool));
+    if (!predictor->label_of_class || !predictor->found || !predictor->unreadable)
+        return cp_fail_memory(error, "detections");
+    cd_match_classes(predictor->metadata, predictor->dataset, predictor->label_of_class);
+    predictor->bytes = predictor->reader.bytes + in_a_tile * sizeof(cd_scored_box) + 4 * CP_MIB;
+    if (!predictor->tiled)
+        return CP_OK;
+    predictor->bytes += cd_tile_merge_bytes((size_t)predictor->most_detections);
+    return cd_tile_merge_open(&predictor->merge, (size_t)predictor->most_detections,
+                              (float)test->iou_threshold, error);
+}
+
+void cd_predictor_free(cd_predictor *predictor)
+{
+    cd_tile_reader_free(&predictor->reader);
+    cd_tile_merge_free(&predictor->merge);
+    free(predictor->label_of_class);
+    free(predictor->found);
+    free(predictor->unreadable);
+    free(predictor->rle.lengths);
+}
+
+/* ---- One image ---- */
+
+typedef struct {
+    cd_predictor *predictor;
+    cd_engine *engine;
+    const cd_writer *writers;
+    size_t writer_count;
+    const cp_image *image;
+    cd_tile_grid grid;
+    int cap;
+} pass;
+
+static cp_box box_in_image(const pass *p, cp_box box)
+{
+    return cp_box_clip(cp_map_box(p->predictor->reader.to_image, box),
+                       cp_box_of_rect(cp_image_canvas(p->image)));
+}
+
+static cp_status deliver(const pass *p, cd_object object, const cp_rle *mask, cp_error *error)
+{
+    const cd_predictor *predictor = p->predictor;
+    const cp_image *image = p->image;
+    cp_box box = box_in_image(p, object.box);
+    cd_detection detection = {cp_dataset_text(predictor->dataset, image->id),
+                              cp_dataset_text(predictor->dataset, image->path),
+                              image->info.width,
+                              image->info.height,
+                              {(float)box.x1, (float)box.y1, (float)box.x2, (float)box.y2},
+                              object.score,
+                              object.label,
+                              predictor->metadata->classes[object.label].name,
+                              mask->lengths,
+                              mask->count};
+    for (const cd_writer *writer = p->writers; writer < p->writers + p->writer_count; writer++)
+        if (writer->detection)
+            CP_TRY(writer->detection(writer->context, image, &detection, mask, error));
+    return CP_OK;
+}
+
+/* A large tile's masks can take minutes, so the caller gets chances to stop. Ranks have to finish their
+ * round. */
+static cp_status report_masks(const pass *p, double start, size_t done, size_t total, cp_error *error)
+{
+    const double quiet_seconds = 0.5;
+    if (cd_predictor_ranks(p->predictor).mpi || cp_seconds() - start < quiet_seconds)
+        return CP_OK;
+    return cp_progress_report(&p->predictor->events->progress, "making masks", done, total, error);
+}
+
+/* The reader is showing it. */
+static cp_status detect_in_tile(const pass *p, int tile, cp_error *error)
+{
+    cd_predictor *predictor = p->predictor;
+    cp_rect rect = cd_tile_rect(&p->grid, tile);
+    cp_map to_sample = cp_map_shift(rect.x1, rect.y1);
+    bool alone = cd_tile_count(&p->grid) == 1;
+    cd_tile_detections seen = {p->engine, &predictor->test, .found = predictor->found};
+    CP_TRY(cd_detect_in_tile(&seen, &predictor->reader.batch, &predictor->metadata->normalization, p->cap,
+                             error));
+    double start = cp_seconds();
+    for (const cd_scored_box *found = seen.found; found < seen.found + seen.count; found++) {
+        CP_TRY(report_masks(p, start, (size_t)(found - seen.found), (size_t)seen.count, error));
+        cd_object object = {cp_map_box(to_sample, cd_box_of(found)), found->score, found->label};
+        bool on_padding = cp_box_empty(box_in_image(p, object.box));
+        if (on_padding || (!alone && !cd_tile_merge_needs(&predictor->merge, tile, object)))
+            continue;
+        CP_TRY(cd_decode_mask(&seen, found, cp_map_then(to_sample, predictor->reader.to_image),
+                              cp_image_canvas(p->image), &predictor->rle, error));
+        CP_TRY(alone ? deliver(p, object, &predictor->rle, error)
+                     : cd_tile_merge_add(&predictor->merge, tile, object, &predictor->rle, error));
+    }
+    return CP_OK;
+}
+
+static cp_status deliver_joined(const pass *p, cp_error *error)
+{
+    for (;;) {
+        cd_object object;
+        const cp_rle *mask;
+        CP_TRY(cd_tile_merge_next(&p->predictor->merge, &object, &mask, error));
+        if (!mask)
+            return CP_OK;
+        CP_TRY(deliver(p, object, mask, error));
+    }
+}
+
+/* The reader is showing the first. */
+static cp_status detect_in_tiles(const pass *p, cp_error *error)
+{
+    cd_predictor *predictor = p->predictor;
+    int tiles = cd_tile_count(&p->grid);
+    if (tiles == 1)
+        return detect_in_tile(p, 0, error);
+    cd_tile_merge_begin(&predictor->merge, p->grid, predictor->reader.to_image, cp_image_canvas(p->image),
+                        (size_t)p->cap);
+    for (int tile = 0; tile < tiles; tile++) {
+        CP_TRY(cd_tile_reader_read(&predictor->reader, cd_tile_rect(&p->grid, tile), error));
+        CP_TRY(detect_in_tile(p, tile, error));
+        /* One image can take minutes. Ranks have to finish their round, so they stop only after it. */
+        if (!cd_predictor_ranks(predictor).mpi && tiles > FEW_TILES)
+            CP_TRY(cp_progress_report(&predictor->events->progress, "predicting tiles", (size_t)tile + 1,
+                                      (size_t)tiles, error));
+    }
+    return deliver_joined(p, error);
+}
+
+static cp_status pass_over(cd_predictor *predictor, size_t usable, const cp_error *failure, cp_error *error)
+{
+    size_t images = predictor->dataset->usable_count;
+    if (predictor->strict)
+        return cp_fail(error, failure->status, "%s; replace the file", failure->message);
+    if (++predictor->failures > images / 2)
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s; %zu of the %zu images have failed, so check the image folder", failure->message,
+                       predictor->failures, images);
+    if (!predictor->unreadable[usable])
+        cd_warning(predictor->events, "%s; it has no detections until you replace the file",
+                   failure->message);
+    predictor->unreadable[usable] = true;
+    return CP_OK;
+}
+
+static cp_status detect_image(pass p, size_t usable, cp_error *error)
+{
+    cd_predictor *predictor = p.predictor;
+    p.image = &predictor->dataset->images[predictor->dataset->usable[usable]];
+    CP_TRY(cd_tile_reader_seek(&predictor->reader, p.image, error));
+    p.grid = cd_grid_of_image(&predictor->reader, &predictor->test);
+    p.cap = cap_of(predictor, p.image, &p.grid);
+    cp_error failure;
+    if (cd_tile_reader_read(&predictor->reader, cd_tile_rect(&p.grid, 0), &failure) != CP_OK)
+        return pass_over(predictor, usable, &failure, error);
+    for (const cd_writer *writer = p.writers; writer < p.writers + p.writer_count; writer++)
+        if (writer->begin_image)
+            CP_TRY(writer->begin_image(writer->context, p.image, error));
+    CP_TRY(detect_in_tiles(&p, error));
+    for (const cd_writer *writer = p.writers; writer < p.writers + p.writer_count; writer++)
+        if (writer->end_image)
+            CP_TRY(writer->end_image(writer->context, p.image, error));
+    return CP_OK;
+}
+
+cp_status cd_predictor_run(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
+                           size_t writer_count, cp_error *error)
+{
+    const pass p = {predictor, engine, writers, .writer_count = writer_count};
+    const cd_ranks world = cd_predictor_ranks(predictor);
+    size_t images = cp_dataset_image_count(predictor->dataset);
+    predictor->failures = 0;
+    for (size_t first = 0; first < images; first += (size_t)world.size) {
+        if (first + (size_t)world.rank < images)
+            CP_TRY(detect_image(p, first + (size_t)world.rank, error));
+        for (const cd_writer *writer = writers; writer < writers + writer_count; writer++)
+            if (writer->end_round)
+                CP_TRY(writer->end_round(writer->context, error));
+        cp_status status = cp_progress_report(&predictor->events->progress, "predicting",
+                                              CP_MIN(first + (size_t)world.size, images), images, error);
+        if (cd_all_reduce_max(&world, status != CP_OK))
+            return status != CP_OK ? status : cp_fail(error, CP_STOPPED, "stopped by another rank");
+    }
+    return CP_OK;
+}

@@ -1,0 +1,91 @@
+/* Runs a model over the images of a dataset, in tiles where they are large, and hands on one detection at a
+ * time. */
+#ifndef CD_MODEL_PREDICT_PREDICTOR_H
+#define CD_MODEL_PREDICT_PREDICTOR_H
+
+#include "coco/evaluate.h"
+#include "coco/rle.h"
+#include "model/predict/tile_detections.h"
+#include "model/predict/tile_merge.h"
+#include "model/predict/tile_reader.h"
+#include "model/runtime/events.h"
+
+typedef struct {
+    /* The caller sets these, and zeroes the rest. */
+    const cp_dataset *dataset;
+    const cd_metadata *metadata;
+    cd_test_settings test;
+    cd_events *events;
+    const cd_ranks *world; /* whose ranks share out the images; may be NULL */
+    bool exact, strict;
+    bool cap_grows; /* with the size of an image */
+
+    cd_tile_reader reader;
+    cd_shape shape;     /* of the largest tile */
+    bool tiled;         /* some image has several */
+    size_t widest_tile; /* in pixels of its image */
+    double most_shrinking;
+    double all_pixels;   /* of all tiles */
+    int most_detections; /* of an image */
+    int *label_of_class; /* the dataset's, or CD_NONE */
+    size_t bytes;        /* all that it takes besides the engine and the dataset */
+
+    cd_scored_box *found;
+    cp_rle rle;
+    cd_tile_merge merge;
+    bool *unreadable; /* for each usable image, once it has been warned of */
+    size_t failures;  /* in this run */
+} cd_predictor;
+
+static inline cd_ranks cd_predictor_ranks(const cd_predictor *predictor)
+{
+    return predictor->world ? *predictor->world : CD_ALONE;
+}
+
+/* `pipeline` is a JSON list, whose faults are reported under `name`. Free the predictor whatever happens. */
+cp_status cd_predictor_open(cd_predictor *predictor, const char *pipeline, const char *name, cp_error *error);
+void cd_predictor_free(cd_predictor *predictor);
+
+enum { CD_MAX_WRITERS = 3 };
+
+/* Any of the functions may be NULL. */
+typedef struct {
+    cp_status (*begin_image)(void *context, const cp_image *image, cp_error *error);
+    cp_status (*detection)(void *context, const cp_image *image, const cd_detection *detection,
+                           const cp_rle *mask, cp_error *error);
+    cp_status (*end_image)(void *context, const cp_image *image, cp_error *error);
+    void *context;
+    cp_status (*end_round)(void *context,
+                           cp_error *error); /* each rank has had its turn, with an image or none */
+} cd_writer;
+
+cp_status cd_predictor_run(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
+                           size_t writer_count, cp_error *error);
+
+/* The same, and scores the detections against `truth`, which is of the predictor's dataset. */
+cp_status cd_predictor_score(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
+                             size_t writer_count, const cp_truth *truth, const cp_listener *listener,
+                             cd_scores *scores, cp_error *error);
+
+/* An allowance for scoring. */
+size_t cd_scoring_bytes(const cd_predictor *predictor, const cp_truth *truth);
+
+/* Makes the truth of the predictor's dataset follow the model's classes. Instances of other classes are
+ * refused or, if training left categories out on purpose, not scored. */
+cp_status cd_fit_truth_to_classes(const cd_predictor *predictor, cp_truth *truth, cp_error *error);
+
+/* The side of a tile, unless training had larger samples. */
+enum { CD_USUAL_LONGEST_SIDE = 1344 };
+
+/* A network that has only seen crops has never been far from an edge, so its tiles should not be much larger.
+ */
+int cd_tile_side_for_crops(int width, int height);
+
+/* Gives the tile's size and overlap their defaults, and checks them. A grid needs such settings. */
+cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *test, cp_error *error);
+cd_tile_grid cd_grid_of_image(const cd_tile_reader *reader, const cd_test_settings *test);
+
+/* For each level, before NMS. */
+int cd_candidates_for(const cd_test_settings *test, int detections, cd_shape tile, int classes);
+
+#endif

@@ -1,0 +1,192 @@
+/* Scores a predictor against the labels, one image at a time. */
+#include "model/predict/predictor.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+typedef struct {
+    const cd_predictor *predictor;
+    cp_evaluator evaluator;
+    cp_objects objects, received; /* of one image each */
+    uint32_t image;               /* of `objects`, once they are complete; else CP_NO_NAME */
+} scoring;
+
+/* In the truth; CP_NO_NAME if it has none. */
+static uint32_t category_of_label(const cd_predictor *predictor, const cp_truth *truth, int label)
+{
+    if (label == CD_NONE)
+        return CP_NO_NAME;
+    return cp_name_find(&truth->category_ids, cp_dataset_class_id(predictor->dataset, (size_t)label));
+}
+
+/* For each category of the truth: the one that the model reports its objects under, or CP_NO_NAME. */
+static void match_categories(const cd_predictor *predictor, const cp_truth *truth, uint32_t *reported_as)
+{
+    const cd_metadata *metadata = predictor->metadata;
+    for (size_t category = 0; category < truth->category_ids.count; category++)
+        reported_as[category] = CP_NO_NAME;
+    for (int label = 0; metadata->named && label < (int)predictor->dataset->category_count; label++) {
+        int own = cd_metadata_find_class(metadata, cp_dataset_class_name(predictor->dataset, (size_t)label));
+        uint32_t category = category_of_label(predictor, truth, label);
+        if (own != CD_NONE && category != CP_NO_NAME)
+            reported_as[category] = category_of_label(predictor, truth, predictor->label_of_class[own]);
+    }
+    for (int own = 0; own < metadata->class_count; own++) {
+        uint32_t category = category_of_label(predictor, truth, predictor->label_of_class[own]);
+        if (category != CP_NO_NAME)
+            reported_as[category] = category;
+    }
+}
+
+static cp_status report_other_classes(const cd_predictor *predictor, const cp_truth *truth,
+                                      const uint32_t *reported_as, cp_error *error)
+{
+    const cp_dataset *dataset = predictor->dataset;
+    size_t annotations = dataset->instance_count + dataset->crowd_count, others = 0;
+    const char *example = NULL;
+    for (size_t i = 0; i < annotations; i++) {
+        uint32_t label = dataset->annotations[dataset->grouped[i]].label;
+        uint32_t category = category_of_label(predictor, truth, (int)label);
+        if (category == CP_NO_NAME || reported_as[category] != CP_NO_NAME)
+            continue;
+        others++;
+        example = example ? example : cp_dataset_class_name(dataset, label);
+    }
+    if (others && (!predictor->metadata->chosen_classes || others == annotations))
+        return cp_fail(
+            error, CP_ERROR_DATA,
+            "%s: its class \"%s\" is not among the model's %d; use the classes that it is trained on",
+            dataset->path.text, example, predictor->metadata->class_count);
+    if (others)
+        cd_note(
+            predictor->events,
+            "%s: %zu annotations are not scored, since the model's classes leave out theirs, such as \"%s\"",
+            dataset->path.text, others, example);
+    return CP_OK;
+}
+
+cp_status cd_fit_truth_to_classes(const cd_predictor *predictor, cp_truth *truth, cp_error *error)
+{
+    uint32_t *reported_as = cp_alloc(truth->category_ids.count, sizeof *reported_as);
+    if (!reported_as)
+        return cp_fail_memory(error, "the classes");
+    match_categories(predictor, truth, reported_as);
+    cp_status status = report_other_classes(predictor, truth, reported_as, error);
+    for (size_t i = 0; i < truth->objects.count; i++) {
+        cp_object *object = &truth->objects.items[i];
+        if (reported_as[object->category] != CP_NO_NAME)
+            object->category = reported_as[object->category];
+        else if (predictor->metadata->chosen_classes)
+            object->crowd = true; /* COCOeval leaves a category with nothing but crowds out of its means */
+    }
+    free(reported_as);
+    return status;
+}
+
+static cp_status collect(void *context, const cp_image *image, const cd_detection *detection,
+                         const cp_rle *mask, cp_error *error)
+{
+    (void)image;
+    scoring *s = context;
+    int label = s->predictor->label_of_class[detection->label];
+    uint32_t category = category_of_label(s->predictor, s->evaluator.truth, label);
+    if (category == CP_NO_NAME)
+        return CP_OK;
+    const float *box = detection->box;
+    cp_objects_add(&s->objects, (cp_object){.category = category,
+                                            .box = {box[0], box[1], box[2] - box[0], box[3] - box[1]},
+                                            .score = detection->score,
+                                            .shape_kind = CP_SHAPE_RUNS,
+                                            .has_box = true});
+    cp_code_write_runs(&s->objects.shapes, (uint32_t)detection->height, (uint32_t)detection->width,
+                       mask->lengths, mask->count);
+    return s->objects.shapes.failed ? cp_fail_memory(error, "detections") : CP_OK;
+}
+
+static cp_status end_image(void *context, const cp_image *image, cp_error *error)
+{
+    (void)error;
+    scoring *s = context;
+    s->image =
+        cp_name_find(&s->evaluator.truth->image_ids, cp_dataset_text(s->predictor->dataset, image->id));
+    return CP_OK;
+}
+
+/* Sends one rank's detections to the others, which take them into `objects`. */
+static cp_status pass_round(const cd_ranks *world, int from, uint32_t *image, cp_objects *objects,
+                            cp_error *error)
+{
+    uint64_t sizes[] = {*image, objects->count, objects->shapes.length};
+    world->mpi->broadcast(from, sizes, sizeof sizes);
+    if (from != world->rank) {
+        cp_buffer_cut(&objects->shapes, 0);
+        if (!CP_GROW(objects->items, objects->capacity, sizes[1] + 1) ||
+            !cp_buffer_reserve(&objects->shapes, sizes[2]))
+            return cp_fail_memory(error, "detections");
+        cp_buffer_cut(&objects->shapes, sizes[2]);
+    }
+    *image = (uint32_t)sizes[0];
+    objects->count = sizes[1];
+    world->mpi->broadcast(from, objects->items, objects->count * sizeof *objects->items);
+    world->mpi->broadcast(from, objects->shapes.data, sizes[2]);
+    return CP_OK;
+}
+
+/* Matching costs little beside predicting, so every rank matches all, and has the same scores. */
+static cp_status match(void *context, cp_error *error)
+{
+    scoring *s = context;
+    cd_ranks world = cd_predictor_ranks(s->predictor);
+    for (int rank = 0; rank < world.size; rank++) {
+        cp_objects *objects = rank == world.rank ? &s->objects : &s->received;
+        uint32_t image = s->image;
+        if (world.mpi)
+            CP_TRY(pass_round(&world, rank, &image, objects, error));
+        if (image != CP_NO_NAME)
+            CP_TRY(cp_evaluator_add(&s->evaluator, image, objects, 0, objects->count, error));
+    }
+    s->image = CP_NO_NAME;
+    s->objects.count = 0;
+    cp_buffer_cut(&s->objects.shapes, 0);
+    return CP_OK;
+}
+
+size_t cd_scoring_bytes(const cd_predictor *predictor, const cp_truth *truth)
+{
+    size_t detections = (size_t)predictor->test.max_detections, widest = 0;
+    for (size_t i = 0; i < predictor->dataset->usable_count; i++)
+        widest = CP_MAX(widest, (size_t)predictor->dataset->images[predictor->dataset->usable[i]].info.width);
+    if (predictor->tiled) /* then few masks are wider than a tile */
+        widest = CP_MIN(widest, predictor->widest_tile);
+    size_t held = cd_predictor_ranks(predictor).mpi ? 2 * detections : detections;
+    /* One image's masks, at a run or two in every column, which only an untrained model comes near. */
+    return cp_evaluator_bytes(truth, detections) + (held + truth->most_instances) * (256 + 16 * widest);
+}
+
+cp_status cd_predictor_score(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
+                             size_t writer_count, const cp_truth *truth, const cp_listener *listener,
+                             cd_scores *scores, cp_error *error)
+{
+    scoring s = {.predictor = predictor, .image = CP_NO_NAME};
+    cd_writer all[1 + CD_MAX_WRITERS] = {
+        {.detection = collect, .end_image = end_image, .context = &s, .end_round = match}};
+    for (size_t i = 0; i < writer_count; i++)
+        all[1 + i] = writers[i];
+    cp_scores figures;
+    cp_status status =
+        cp_evaluator_init(&s.evaluator, truth, (size_t)predictor->test.max_detections, listener, error);
+    if (status == CP_OK)
+        status = cd_predictor_run(predictor, engine, all, 1 + writer_count, error);
+    if (status == CP_OK)
+        status = cp_evaluator_finish(&s.evaluator, engine->capacity.threads, &figures, error);
+    if (status == CP_OK) {
+        memcpy(scores->bbox, figures.figures[CP_BOXES], sizeof scores->bbox);
+        memcpy(scores->segm, figures.figures[CP_MASKS], sizeof scores->segm);
+        scores->max_detections = predictor->test.max_detections;
+    }
+    cp_evaluator_free(&s.evaluator);
+    cp_objects_free(&s.objects);
+    cp_objects_free(&s.received);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* What the network makes of one window: its detections, and their masks when they are asked for. */
+#ifndef CD_MODEL_PREDICT_TILE_DETECTIONS_H
+#define CD_MODEL_PREDICT_TILE_DETECTIONS_H
+
+#include "model/config/config.h"
+#include "model/runtime/engine.h"
+
+/* It lasts until the engine's next use. */
+typedef struct {
+    /* The caller sets these. */
+    cd_engine *engine;
+    const cd_test_settings *test;
+    cd_scored_box *found; /* room for the cap, or for all levels' candidates if those are fewer */
+
+    int count; /* best first */
+    cd_head head;
+    cp_box window;
+} cd_tile_detections;
+
+cp_status cd_detect_in_tile(cd_tile_detections *detections, const cp_batch *window,
+                            const cd_normalization *normalization, int cap, cp_error *error);
+
+/* As a mask of `image`, onto which the window is mapped. */
+cp_status cd_decode_mask(const cd_tile_detections *detections, const cd_scored_box *found, cp_map to_image,
+                         cp_rect image, cp_rle *mask, cp_error *error);
+
+static inline cp_box cd_box_of(const cd_scored_box *found)
+{
+    return (cp_box){found->box[0], found->box[1], found->box[2], found->box[3]};
+}
+
+#endif

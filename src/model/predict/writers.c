@@ -1,0 +1,193 @@
+#include "model/predict/writers.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "coco/overlay.h"
+#include "coco/raster.h"
+#include "coco/writer.h"
+#include "image/decoder.h"
+#include "image/encode.h"
+#include "offline/file_names.h"
+
+static cp_status write_result(void *context, const cp_image *image, const cd_detection *detection,
+                              const cp_rle *mask, cp_error *error)
+{
+    cd_results *results = context;
+    const cp_dataset *dataset = results->predictor->dataset;
+    cp_buffer *out = &results->text;
+    cp_buffer_cut(out, 0);
+    cp_put_id(out, "image_id", dataset, image->id, image->id_quoted);
+    if (dataset->is_folder)
+        cp_put_string(out, "file_name", cp_dataset_text(dataset, image->name));
+    const cd_metadata *metadata = results->predictor->metadata;
+    int label = results->predictor->label_of_class[detection->label];
+    if (label != CD_NONE)
+        cp_put_id(out, "category_id", dataset, dataset->categories[label].id,
+                  dataset->categories[label].id_quoted);
+    else if (results->spare_ids[detection->label])
+        cp_put_int(out, "category_id", results->spare_ids[detection->label]);
+    else
+        cp_put_raw(out, "category_id", metadata->classes[detection->label].id);
+    if (label == CD_NONE && metadata->named)
+        cp_put_string(out, "category_name", detection->class_name);
+    cp_put_float(out, "score", detection->score);
+    cp_put_box(out, "bbox",
+               (cp_box){detection->box[0], detection->box[1], detection->box[2], detection->box[3]});
+    cp_put_rle(out, mask, detection->width, detection->height);
+    fprintf(results->output.file, "%s\n{%s}", results->count++ ? "," : "", cp_buffer_string(out));
+    return out->failed ? cp_fail_memory(error, results->output.path.text) : CP_OK;
+}
+
+/* `id` is JSON, so it may have quotes. */
+static bool has_category(const cp_dataset *dataset, const char *id)
+{
+    size_t quotes = *id == '"', length = strlen(id) - 2 * quotes;
+    for (size_t label = 0; label < dataset->category_count; label++) {
+        const char *own = cp_dataset_class_id(dataset, label);
+        if (strlen(own) == length && strncmp(own, id + quotes, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int64_t higher_id(int64_t highest, const char *id)
+{
+    long long number = strtoll(id + (*id == '"'), NULL, 10);
+    return number > highest && number < INT64_MAX / 2 ? number : highest;
+}
+
+/* A class that the input lacks keeps the id of its training, unless that is another class's in the input. */
+static void give_spare_ids(cd_results *results)
+{
+    const cd_predictor *predictor = results->predictor;
+    const cp_dataset *dataset = predictor->dataset;
+    const cd_metadata *metadata = predictor->metadata;
+    int64_t highest = 0;
+    for (size_t label = 0; label < dataset->category_count; label++)
+        highest = higher_id(highest, cp_dataset_class_id(dataset, label));
+    for (int i = 0; i < metadata->class_count; i++)
+        highest = higher_id(highest, metadata->classes[i].id);
+    int first = CD_NONE, moved = 0;
+    for (int i = 0; metadata->named && i < metadata->class_count; i++) {
+        if (predictor->label_of_class[i] != CD_NONE || !has_category(dataset, metadata->classes[i].id))
+            continue;
+        results->spare_ids[i] = ++highest;
+        first = moved++ ? first : i;
+    }
+    if (moved)
+        cd_warning(
+            predictor->events,
+            "%s: it lacks %d of the model's classes, whose ids are others' there, so their results get "
+            "new ids: \"%s\" is %lld, and so on upwards; add them to its categories to choose their ids",
+            dataset->path.text, moved, metadata->classes[first].name, (long long)results->spare_ids[first]);
+}
+
+cp_status cd_results_open(cd_results *results, const cd_predictor *predictor, const char *path,
+                          cd_writer *writer, cp_error *error)
+{
+    results->predictor = predictor;
+    *writer = (cd_writer){.detection = write_result, .context = results};
+    results->spare_ids = cp_alloc((size_t)predictor->metadata->class_count, sizeof *results->spare_ids);
+    if (!results->spare_ids)
+        return cp_fail_memory(error, "the classes");
+    give_spare_ids(results);
+    CP_TRY(cp_output_open(&results->output, path, error));
+    fputc('[', results->output.file);
+    return CP_OK;
+}
+
+cp_status cd_results_finish(cd_results *results, cp_status status, cp_error *error)
+{
+    if (results->output.file)
+        fputs("]\n", results->output.file);
+    cp_buffer_free(&results->text);
+    free(results->spare_ids);
+    return cp_output_finish(&results->output, status, error);
+}
+
+static cp_status begin_picture(void *context, const cp_image *image, cp_error *error)
+{
+    cd_drawings *drawings = context;
+    free(drawings->picture.pixels);
+    drawings->drawn = 0;
+    CP_TRY(cp_decode_new(
+        &(cp_decode_request){cp_dataset_text(drawings->dataset, image->path), &image->info, .reduction = 1},
+        &drawings->picture, error));
+    return CP_GROW(drawings->words, drawings->word_capacity,
+                   cp_raster_words(image->info.width, image->info.height))
+               ? CP_OK
+               : cp_fail_memory(error, "a mask");
+}
+
+static cp_status draw(void *context, const cp_image *image, const cd_detection *detection, const cp_rle *mask,
+                      cp_error *error)
+{
+    (void)image;
+    cd_drawings *drawings = context;
+    if (detection->score < drawings->least_score)
+        return CP_OK;
+    cp_buffer_cut(&drawings->code, 0);
+    cp_code_write_runs(&drawings->code, (uint32_t)detection->height, (uint32_t)detection->width,
+                       mask->lengths, mask->count);
+    if (drawings->code.failed)
+        return cp_fail_memory(error, "a mask");
+    cp_shape shape = {CP_SHAPE_RUNS, (const uint8_t *)drawings->code.data};
+    cp_bitmap bitmap =
+        cp_rasterize(shape, CP_IDENTITY_MAP, cp_box_cover(cp_shape_bounds(shape)), drawings->words);
+    uint8_t rgb[3];
+    cp_distinct_color((unsigned)detection->label, rgb);
+    cp_overlay_box(&drawings->picture,
+                   (cp_box){detection->box[0], detection->box[1], detection->box[2], detection->box[3]}, 1,
+                   rgb, 110);
+    cp_distinct_color(drawings->drawn++, rgb);
+    cp_overlay_mask(&drawings->picture, &bitmap, 1, rgb);
+    return CP_OK;
+}
+
+static cp_status write_picture(void *context, const cp_image *image, cp_error *error)
+{
+    const cd_drawings *drawings = context;
+    cp_path path = cp_path_join(
+        drawings->folder,
+        cp_file_name_for(drawings->dataset, image, drawings->distinct_names, "", image->info.format).text);
+    return image->info.format == CP_FORMAT_PNG ? cp_write_png(path.text, &drawings->picture, error)
+                                               : cp_write_jpeg(path.text, &drawings->picture, 95, error);
+}
+
+size_t cd_drawings_bytes(const cp_dataset *dataset)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_image_info *info = &dataset->images[dataset->usable[i]].info;
+        most = CP_MAX(most, (size_t)info->width * (size_t)info->height * 4 + cp_decoder_bytes(info));
+    }
+    return most;
+}
+
+cp_status cd_drawings_open(cd_drawings *drawings, const cp_dataset *dataset, const char *folder,
+                           float least_score, cd_writer *writer, cp_error *error)
+{
+    *drawings =
+        (cd_drawings){dataset, folder, least_score, .distinct_names = cp_find_distinct_names(dataset)};
+    *writer = (cd_writer){begin_picture, draw, write_picture, .context = drawings};
+    if (!drawings->distinct_names)
+        return cp_fail_memory(error, "the list of images");
+    for (size_t i = 0; i < dataset->usable_count && cp_is_folder(folder); i++) {
+        cp_path home = cp_path_folder(cp_dataset_image_path(dataset, dataset->usable[i]));
+        if (cp_path_within(home.text, folder) && cp_path_within(folder, home.text))
+            return cp_fail(
+                error, CP_ERROR_ARGUMENT,
+                "%s holds the images themselves, which the pictures would replace; choose another folder",
+                folder);
+    }
+    return cp_make_folders(folder, error);
+}
+
+void cd_drawings_free(cd_drawings *drawings)
+{
+    free(drawings->distinct_names);
+    free(drawings->picture.pixels);
+    free(drawings->words);
+    cp_buffer_free(&drawings->code);
+}

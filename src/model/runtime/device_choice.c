@@ -1,0 +1,208 @@
+#include "model/runtime/device_choice.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "model/runtime/gpu_layout.h"
+
+const char *const cd_precision_names[CD_PRECISIONS] = {"float32", "bfloat16", "float16"};
+
+/* "cuda" alone is the first GPU. CD_NONE for any other text. */
+static int gpu_named(const char *device)
+{
+    if (strcmp(device, "cuda") == 0)
+        return 0;
+    if (strncmp(device, "cuda:", 5) != 0)
+        return CD_NONE;
+    size_t digits = strspn(device + 5, "0123456789");
+    return digits && digits <= 4 && !device[5 + digits] ? (int)strtol(device + 5, NULL, 10) : CD_NONE;
+}
+
+/* Errors give the reason alone. */
+static cp_status find_gpu(cd_device_choice *choice, cp_error *error)
+{
+    const cd_gpu_module *module;
+    int count;
+    CP_TRY(cd_find_gpus(&module, &count, error));
+    if (choice->gpu_index >= count)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "CUDA sees %d GPU%s; `cocodet devices` lists them", count,
+                       count == 1 ? "" : "s");
+    cd_gpu gpu;
+    CP_TRY(cd_describe_gpu(module, choice->gpu_index, &gpu, error));
+    if (!cd_gpu_is_supported(&gpu))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s has compute capability %d.%d, and the least is 7.5",
+                       gpu.name, gpu.major, gpu.minor);
+    choice->gpu = gpu;
+    choice->backend = module->backend;
+    return CP_OK;
+}
+
+/* Errors give the reason alone. */
+static cp_status find_freest_gpu(cd_device_choice *choice, int *count, cp_error *error)
+{
+    const cd_gpu_module *module;
+    CP_TRY(cd_find_gpus(&module, count, error));
+    for (int gpu_index = 0; gpu_index < *count; gpu_index++) {
+        cd_gpu gpu;
+        if (cd_describe_gpu(module, gpu_index, &gpu, error) != CP_OK || !cd_gpu_is_supported(&gpu) ||
+            (choice->gpu_index != CD_NONE && gpu.free_bytes <= choice->gpu.free_bytes))
+            continue;
+        choice->gpu_index = gpu_index;
+        choice->gpu = gpu;
+        choice->backend = module->backend;
+    }
+    return choice->gpu_index != CD_NONE
+               ? CP_OK
+               : cp_fail(error, CP_ERROR_ARGUMENT, "no GPU has a compute capability of 7.5 or more");
+}
+
+static int local_ranks(const cd_device_choice *choice)
+{
+    return choice->request.world ? choice->request.world->local_size : 1;
+}
+
+/* The ranks of a machine take its GPUs in turn. */
+static cp_status find_own_gpu(cd_device_choice *choice, cp_error *error)
+{
+    const cd_gpu_module *module;
+    int count;
+    CP_TRY(cd_find_gpus(&module, &count, error));
+    choice->gpu_index = choice->request.world->local_rank % count;
+    choice->sharers = cp_divide_up(local_ranks(choice) - choice->gpu_index, count);
+    return find_gpu(choice, error);
+}
+
+static void choose_automatically(cd_device_choice *choice, cd_events *events)
+{
+    cp_error reason;
+    int count = 0;
+    bool several = local_ranks(choice) > 1;
+    if ((several ? find_own_gpu(choice, &reason) : find_freest_gpu(choice, &count, &reason)) != CP_OK) {
+        choice->gpu_index = CD_NONE;
+        cd_note(events, "device auto: using the cpu, since %s", reason.message);
+    } else if (several)
+        cd_note(events, "device auto: the ranks of a machine take its GPUs in turn");
+    else
+        cd_note(events, "device auto: using cuda:%d, since it is %s", choice->gpu_index,
+                count == 1               ? "the only GPU"
+                : choice->gpu.knows_free ? "the usable GPU with the most free memory"
+                                         : "the first usable GPU");
+}
+
+static cp_status choose_named_gpu(cd_device_choice *choice, cd_events *events, cp_error *error)
+{
+    const char *device = choice->request.device;
+    if ((choice->gpu_index = gpu_named(device)) == CD_NONE)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "unknown device \"%s\"; use auto, cpu or cuda:N", device);
+    cp_error reason;
+    choice->sharers = local_ranks(choice);
+    bool in_turn = local_ranks(choice) > 1 && strcmp(device, "cuda") == 0;
+    if ((in_turn ? find_own_gpu(choice, &reason) : find_gpu(choice, &reason)) == CP_OK)
+        return CP_OK;
+    if (!choice->request.plan_only)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "device %s is not available: %s; or use --device cpu",
+                       device, reason.message);
+    cd_note(events, "planning for %s, though it is not available here: %s", device, reason.message);
+    choice->backend = &cd_absent_gpu_backend;
+    return CP_OK;
+}
+
+cd_precision cd_half_precision(const cd_device_choice *choice)
+{
+    return choice->backend == &cd_absent_gpu_backend || cd_gpu_has_bfloat16(&choice->gpu) ? CD_BFLOAT16
+                                                                                          : CD_FLOAT16;
+}
+
+static cp_status choose_precision(cd_device_choice *choice, cd_events *events, cp_error *error)
+{
+    const cd_device_request *request = &choice->request;
+    cd_precision precision = request->amp ? cd_half_precision(choice) : CD_FLOAT32;
+    if (request->precision)
+        for (precision = 0; strcmp(request->precision, cd_precision_names[precision]) != 0;)
+            if (++precision == CD_PRECISIONS)
+                return cp_fail(error, CP_ERROR_ARGUMENT,
+                               "unknown precision \"%s\"; use float32, bfloat16 or float16",
+                               request->precision);
+    if (choice->gpu_index == CD_NONE) {
+        if (precision != CD_FLOAT32)
+            cd_note(events, "%s changes nothing on the CPU, which works in float32",
+                    request->precision ? "--precision" : "--amp");
+        return CP_OK;
+    }
+    if (precision == CD_BFLOAT16 && cd_half_precision(choice) != CD_BFLOAT16)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s (%s) has no bfloat16; use --amp, which takes float16 there", choice->name,
+                       choice->gpu.name);
+    choice->precision = precision;
+    return CP_OK;
+}
+
+cp_status cd_choose_device(const cd_device_request *request, cd_events *events, cd_device_choice *choice,
+                           cp_error *error)
+{
+    *choice = cd_on_the_cpu(request);
+    if (cd_is_automatic(request))
+        choose_automatically(choice, events);
+    else if (strcmp(request->device, "cpu") != 0)
+        CP_TRY(choose_named_gpu(choice, events, error));
+    if (choice->gpu_index != CD_NONE)
+        snprintf(choice->name, sizeof choice->name, "cuda:%hu", (unsigned short)choice->gpu_index);
+    return choose_precision(choice, events, error);
+}
+
+void cd_set_engine_device(const cd_device_choice *choice, cd_engine *engine)
+{
+    engine->backend = choice->backend;
+    engine->capacity.precision = choice->precision;
+    engine->capacity.gpu_index = choice->gpu_index;
+    engine->capacity.no_graph = choice->request.no_graph || cd_is_distributed(&engine->capacity);
+    engine->capacity.shares_gpu = choice->sharers > 1;
+}
+
+size_t cd_device_room(const cd_device_choice *choice)
+{
+    const cd_device_request *request = &choice->request;
+    size_t free_bytes = choice->gpu.knows_free ? choice->gpu.free_bytes / (size_t)choice->sharers : SIZE_MAX;
+    if (!request->memory)
+        return free_bytes;
+    return request->plan_only ? request->memory : CP_MIN(request->memory, free_bytes);
+}
+
+cp_status cd_check_device_fit(const cd_device_choice *choice, size_t planned, const char *remedy,
+                              cp_error *error)
+{
+    size_t room = cd_device_room(choice);
+    if (planned <= room)
+        return CP_OK;
+    return cp_fail(error, CP_ERROR_MEMORY, "the plan needs %s on %s, and %s is %s; %s",
+                   cp_format_size(planned).text, choice->name,
+                   room == choice->request.memory ? "--device-memory" : "its free memory",
+                   cp_format_size(room).text, remedy);
+}
+
+size_t cd_device_bytes_taken(const cd_device_choice *choice)
+{
+    cd_gpu now = choice->gpu;
+    if (!now.knows_free)
+        return 0;
+    cd_read_free_memory(&now);
+    return now.knows_free ? choice->gpu.free_bytes - CP_MIN(now.free_bytes, choice->gpu.free_bytes) : 0;
+}
+
+cd_phrase cd_describe_device(const cd_device_choice *choice)
+{
+    cd_phrase phrase = {"the cpu"};
+    if (choice->gpu_index != CD_NONE)
+        snprintf(phrase.text, sizeof phrase.text, "%s (%s, %s)", choice->name, choice->gpu.name,
+                 cd_precision_names[choice->precision]);
+    return phrase;
+}
+
+cd_phrase cd_describe_memory(size_t host_bytes, size_t device_bytes)
+{
+    cd_phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, device_bytes ? "%s, and %s on the GPU" : "%s",
+             cp_format_size(host_bytes).text, cp_format_size(device_bytes).text);
+    return phrase;
+}

@@ -1,0 +1,71 @@
+/* Where a model runs, and in which precision. */
+#ifndef CD_MODEL_RUNTIME_DEVICE_CHOICE_H
+#define CD_MODEL_RUNTIME_DEVICE_CHOICE_H
+
+#include <string.h>
+
+#include "model/runtime/engine.h"
+#include "model/runtime/events.h"
+#include "model/runtime/gpu_module.h"
+
+extern const char *const cd_precision_names[CD_PRECISIONS];
+
+/* The first five are as in cd_train_options. */
+typedef struct {
+    const char *device, *precision;
+    bool amp, no_graph;
+    size_t memory;
+    bool plan_only;        /* then the GPU need not be there */
+    const cd_ranks *world; /* may be NULL */
+} cd_device_request;
+
+typedef struct {
+    cd_device_request request;
+    const cd_backend *backend;
+    char name[16]; /* "cpu" or "cuda:N" */
+    int gpu_index; /* CD_NONE for the CPU */
+    cd_gpu gpu;    /* zeros unless the GPU is there */
+    cd_precision precision;
+    int sharers; /* the ranks on the GPU */
+} cd_device_choice;
+
+static inline cd_device_choice cd_on_the_cpu(const cd_device_request *request)
+{
+    return (cd_device_choice){*request, &cd_cpu_backend, "cpu", .gpu_index = CD_NONE, .sharers = 1};
+}
+
+static inline bool cd_is_automatic(const cd_device_request *request)
+{
+    return !request->device || strcmp(request->device, "auto") == 0;
+}
+
+/* What --amp takes on a GPU. */
+cd_precision cd_half_precision(const cd_device_choice *choice);
+
+/* The budget, or this rank's share of what is free; SIZE_MAX if neither is known. */
+size_t cd_device_room(const cd_device_choice *choice);
+
+cp_status cd_choose_device(const cd_device_request *request, cd_events *events, cd_device_choice *choice,
+                           cp_error *error);
+
+/* Sets the back end, and completes the capacity. */
+void cd_set_engine_device(const cd_device_choice *choice, cd_engine *engine);
+
+/* Refuses a plan that is over the budget or the GPU's free memory. */
+cp_status cd_check_device_fit(const cd_device_choice *choice, size_t planned, const char *remedy,
+                              cp_error *error);
+
+/* How far the GPU's free memory has fallen since it was chosen; 0 if that is unknown. */
+size_t cd_device_bytes_taken(const cd_device_choice *choice);
+
+typedef struct {
+    char text[320];
+} cd_phrase;
+
+/* "the cpu", or "cuda:0 (NVIDIA T4, float16)" */
+cd_phrase cd_describe_device(const cd_device_choice *choice);
+
+/* "1.5 GiB", or "1.5 GiB, and 800 MiB on the GPU" */
+cd_phrase cd_describe_memory(size_t host_bytes, size_t device_bytes);
+
+#endif

@@ -1,0 +1,251 @@
+#include "model/selftest/harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/cpu/kernels.h"
+
+enum { GUARD_FLOATS = 64, MOST_FLOATS = 4 << 20 };
+
+bool cd_harness_begin(cd_harness *harness, const cd_selftest *test, const char *group, cd_precision precision)
+{
+    *harness = (cd_harness){test, group, precision, .random = {1}};
+    return !test->only || strncmp(group, test->only, strlen(test->only)) == 0;
+}
+
+static cp_status open_side(cd_harness *harness, int side, size_t room)
+{
+    cd_engine *engine = &harness->engines[side];
+    if (!room) {
+        CP_TRY(cd_engine_plan(engine, &harness->failure));
+        return cd_engine_open(engine, &harness->failure);
+    }
+    size_t workspace = cp_size_align(engine->backend->workspace_bytes(&engine->capacity), 256);
+    void *block;
+    CP_TRY(engine->backend->open(&engine->capacity, workspace + room, &engine->device, &block,
+                                 &harness->failure));
+    harness->room[side] = (cp_carver){block, .used = workspace};
+    return CP_OK;
+}
+
+bool cd_harness_open(cd_harness *harness, cd_capacity capacity, size_t room)
+{
+    capacity.graph = &harness->graph;
+    capacity.threads = harness->test->threads;
+    for (cd_engine *side = harness->engines; side < harness->engines + CD_SIDES; side++)
+        *side = (cd_engine){&cd_cpu_backend, capacity, .ema = true};
+    cd_set_engine_device(harness->test->choice, &harness->engines[CD_TESTED]);
+    harness->engines[CD_TESTED].capacity.precision = harness->precision;
+    bool allocated = !harness->graph.failed;
+    for (size_t i = 0; i < CP_COUNT(harness->host); i++)
+        allocated &= (harness->host[i] = cp_pages_alloc(MOST_FLOATS * sizeof(float))) != NULL;
+    if (!allocated)
+        cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
+    if (!allocated || open_side(harness, CD_REFERENCE, room) != CP_OK ||
+        open_side(harness, CD_TESTED, room) != CP_OK)
+        return false;
+    harness->engines[CD_REFERENCE].device->kernels = &cd_kernels_portable;
+    return true;
+}
+
+bool cd_harness_wait(cd_harness *harness, cd_losses losses[CD_SIDES])
+{
+    for (int side = CD_SIDES - 1; side >= 0 && harness->failure.status == CP_OK; side--)
+        harness->engines[side].backend->wait(harness->engines[side].device, losses ? &losses[side] : NULL,
+                                             &harness->failure);
+    return harness->failure.status == CP_OK;
+}
+
+void cd_harness_end(cd_harness *harness)
+{
+    size_t touched = 0;
+    for (size_t i = 0; i < harness->guard_count; i++) {
+        const cd_engine *tested = &harness->engines[CD_TESTED];
+        uint32_t guard[GUARD_FLOATS];
+        tested->backend->read(tested->device, (float *)guard, harness->guards[i].on[CD_TESTED].data,
+                              GUARD_FLOATS);
+        for (int k = 0; k < GUARD_FLOATS; k++)
+            touched += guard[k] != UINT32_MAX;
+    }
+    if (!cd_harness_wait(harness, NULL))
+        harness->test->report(harness->test->user, &(cd_check){harness->group, "running", harness->precision,
+                                                               .failure = harness->failure.message});
+    else if (harness->guard_count)
+        cd_harness_report(harness, "words written past a tensor", (double)touched, 0);
+    for (cd_engine *side = harness->engines; side < harness->engines + CD_SIDES; side++)
+        cd_engine_free(side);
+    for (size_t i = 0; i < CP_COUNT(harness->host); i++)
+        cp_pages_free(harness->host[i], MOST_FLOATS * sizeof(float));
+    cd_graph_free(&harness->graph);
+}
+
+/* ---- Pairs. On the host their values lie channels last, as float32. ---- */
+
+static cd_pair allocate(cd_harness *harness, cd_tensor tensor, cd_precision precision)
+{
+    cd_pair pair = {{tensor, tensor}}, *guard = &harness->guards[harness->guard_count++];
+    pair.on[CD_TESTED].precision = precision;
+    for (int side = 0; side < CD_SIDES; side++) {
+        size_t floats = cd_tensor_bytes(pair.on[side]) / sizeof(float);
+        CP_CARVE(&harness->room[side], pair.on[side].data, floats + GUARD_FLOATS);
+        guard->on[side].data = pair.on[side].data + floats;
+        memset(harness->host[CD_SIDES], 0xff, (floats + GUARD_FLOATS) * sizeof(float));
+        harness->engines[side].backend->write(harness->engines[side].device, pair.on[side].data,
+                                              harness->host[CD_SIDES], floats + GUARD_FLOATS);
+    }
+    return pair;
+}
+
+cd_pair cd_pair_tensor(cd_harness *harness, cd_value value, cd_shape shape)
+{
+    return allocate(harness, cd_value_tensor(value, shape), harness->precision);
+}
+
+cd_pair cd_pair_of(float *reference, float *tested, size_t count)
+{
+    return (cd_pair){
+        {{reference, 1, (int)count, 1, 1, CD_FLOAT32}, {tested, 1, (int)count, 1, 1, CD_FLOAT32}}};
+}
+
+cd_pair cd_pair_floats(cd_harness *harness, size_t count)
+{
+    return allocate(harness, cd_pair_of(NULL, NULL, count).on[0], CD_FLOAT32);
+}
+
+/* Rounds toward zero, and is for moderate numbers alone. */
+static uint16_t to_half(float value, cd_precision precision)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (precision == CD_BFLOAT16)
+        return (uint16_t)(bits >> 16);
+    return fabsf(value) < 0x1p-14F
+               ? 0
+               : (uint16_t)((bits >> 16 & 0x8000) | (((bits & INT32_MAX) >> 13) - (112 << 10)));
+}
+
+static float from_half(uint16_t half, cd_precision precision)
+{
+    int digits = precision == CD_BFLOAT16 ? 7 : 10, top = INT16_MAX >> digits,
+        exponent = half >> digits & top, fraction = half & ((1 << digits) - 1);
+    float size = exponent == top ? NAN
+                                 : ldexpf((float)(fraction + (exponent ? 1 << digits : 0)),
+                                          CP_MAX(exponent, 1) - top / 2 - digits);
+    return half >> 15 ? -size : size;
+}
+
+static size_t position_on(const cd_backend *backend, cd_tensor tensor, size_t i)
+{
+    size_t channels = (size_t)cd_blocks(tensor.channels) * CD_BLOCK, pixels = cd_tensor_pixels(tensor);
+    if (backend->channels_last || pixels == 1)
+        return i;
+    size_t c = i % channels, pixel = i / channels % pixels, image = i / channels / pixels;
+    return (image * channels + c - c % CD_BLOCK) * pixels + pixel * CD_BLOCK + c % CD_BLOCK;
+}
+
+static void send(cd_harness *harness, int side, cd_tensor tensor, const float *values)
+{
+    const cd_engine *engine = &harness->engines[side];
+    float *raw = harness->host[CD_SIDES];
+    for (size_t i = 0, count = cd_tensor_elements(tensor); i < count; i++) {
+        size_t at = position_on(engine->backend, tensor, i);
+        if (tensor.precision == CD_FLOAT32)
+            raw[at] = values[i];
+        else
+            ((uint16_t *)raw)[at] = to_half(values[i], tensor.precision);
+    }
+    engine->backend->write(engine->device, tensor.data, raw, cd_tensor_bytes(tensor) / sizeof(float));
+}
+
+static const float *fetch(cd_harness *harness, int side, cd_tensor tensor)
+{
+    const cd_engine *engine = &harness->engines[side];
+    float *raw = harness->host[CD_SIDES], *values = harness->host[side];
+    engine->backend->read(engine->device, raw, tensor.data, cd_tensor_bytes(tensor) / sizeof(float));
+    for (size_t i = 0, count = cd_tensor_elements(tensor); i < count; i++) {
+        size_t at = position_on(engine->backend, tensor, i);
+        values[i] =
+            tensor.precision == CD_FLOAT32 ? raw[at] : from_half(((uint16_t *)raw)[at], tensor.precision);
+    }
+    return values;
+}
+
+void cd_pair_fill(cd_harness *harness, cd_pair pair, double middle, double spread)
+{
+    cd_tensor tested = pair.on[CD_TESTED];
+    float *values = harness->host[CD_REFERENCE];
+    size_t padded = (size_t)cd_blocks(tested.channels) * CD_BLOCK;
+    for (size_t i = 0, count = cd_tensor_elements(tested); i < count; i++) {
+        values[i] = i % padded < (size_t)tested.channels
+                        ? (float)(middle + spread * cp_random_normal(&harness->random))
+                        : 0;
+        if (tested.precision != CD_FLOAT32)
+            values[i] = from_half(to_half(values[i], tested.precision), tested.precision);
+    }
+    for (int side = 0; side < CD_SIDES; side++)
+        send(harness, side, pair.on[side], values);
+}
+
+void cd_pair_copy_reference(cd_harness *harness, cd_pair pair)
+{
+    send(harness, CD_TESTED, pair.on[CD_TESTED], fetch(harness, CD_REFERENCE, pair.on[CD_REFERENCE]));
+}
+
+/* ---- Comparing. A NaN on either side makes the deviation NaN, which passes nothing. ---- */
+
+static double deviation_of(cd_harness *harness, cd_pair pair, bool worst)
+{
+    const float *wanted = fetch(harness, CD_REFERENCE, pair.on[CD_REFERENCE]),
+                *got = fetch(harness, CD_TESTED, pair.on[CD_TESTED]);
+    double largest = 0, largest_gap = 0, squares = 0, squared_gaps = 0;
+    for (size_t i = 0, count = cd_tensor_elements(pair.on[0]); i < count; i++) {
+        double size = fabsf(wanted[i]), gap = fabs((double)got[i] - wanted[i]);
+        largest = CP_MAX(largest, size);
+        largest_gap = CP_MAX(largest_gap, gap);
+        squares += size * size;
+        squared_gaps += gap * gap;
+    }
+    return !(squared_gaps > 0) ? squared_gaps : worst ? largest_gap / largest : sqrt(squared_gaps / squares);
+}
+
+static double worst_difference(cd_harness *harness, cd_pair pair)
+{
+    return deviation_of(harness, pair, true);
+}
+
+double cd_pair_overall(cd_harness *harness, cd_pair pair)
+{
+    return deviation_of(harness, pair, false);
+}
+
+/* In float32, what long sums in another order come to; otherwise four roundings. */
+double cd_harness_tolerance(const cd_harness *harness)
+{
+    static const double tolerances[CD_PRECISIONS] = {1e-4, 4 * 0x1p-8, 4 * 0x1p-11};
+    return tolerances[harness->precision];
+}
+
+void cd_harness_report(const cd_harness *harness, const char *name, double deviation, double tolerance)
+{
+    harness->test->report(harness->test->user,
+                          &(cd_check){harness->group, name, harness->precision, deviation, tolerance, NULL});
+}
+
+void cd_harness_compare(cd_harness *harness, const char *name, cd_pair pair)
+{
+    cd_harness_report(harness, name, worst_difference(harness, pair), cd_harness_tolerance(harness));
+}
+
+static double relative(double wanted, double got)
+{
+    return got == wanted ? 0 : fabs(got - wanted) / wanted;
+}
+
+void cd_harness_compare_losses(const cd_harness *harness, const cd_losses losses[CD_SIDES], double tolerance)
+{
+    const cd_losses *wanted = &losses[CD_REFERENCE], *got = &losses[CD_TESTED];
+    cd_harness_report(harness, "loss_cls", relative(wanted->loss_cls, got->loss_cls), tolerance);
+    cd_harness_report(harness, "loss_bbox", relative(wanted->loss_bbox, got->loss_bbox), tolerance);
+    cd_harness_report(harness, "loss_mask", relative(wanted->loss_mask, got->loss_mask), tolerance);
+    cd_harness_report(harness, "positives", relative(wanted->positives, got->positives), tolerance);
+}

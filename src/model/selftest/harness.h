@@ -1,0 +1,82 @@
+/* Two devices side by side, with pairs of every array on them. */
+#ifndef CD_MODEL_SELFTEST_HARNESS_H
+#define CD_MODEL_SELFTEST_HARNESS_H
+
+#include "base/memory.h"
+#include "model/selftest/selftest.h"
+
+enum { CD_REFERENCE, CD_TESTED, CD_SIDES, CD_MOST_PAIRS = 48 };
+
+/* Plain floats are a tensor of one pixel, with as many channels. */
+typedef struct {
+    cd_tensor on[CD_SIDES];
+} cd_pair;
+
+typedef struct {
+    const cd_selftest *test;
+    const char *group;
+    cd_precision precision;
+    cd_graph graph;
+    cd_engine engines[CD_SIDES];
+    cp_carver room[CD_SIDES]; /* for pairs */
+    cd_pair guards[CD_MOST_PAIRS];
+    size_t guard_count;
+    float *host[CD_SIDES + 1]; /* each side's values, and one side's bytes */
+    cp_random random;
+    cp_error failure;
+} cd_harness;
+
+/* False if the group is not to run. The caller then builds the graph. */
+bool cd_harness_begin(cd_harness *harness, const cd_selftest *test, const char *group,
+                      cd_precision precision);
+
+/* With a `room`, the devices get that many bytes for pairs, in place of a model. */
+bool cd_harness_open(cd_harness *harness, cd_capacity capacity, size_t room);
+
+/* Reports a failed device, or a write past a pair. */
+void cd_harness_end(cd_harness *harness);
+
+/* Both wait for their work. False if either has failed. */
+bool cd_harness_wait(cd_harness *harness, cd_losses losses[CD_SIDES]);
+
+/* These start as NaN, so that what is not written shows. */
+cd_pair cd_pair_tensor(cd_harness *harness, cd_value value, cd_shape shape);
+cd_pair cd_pair_floats(cd_harness *harness, size_t count);
+
+/* Of floats that are there already. */
+cd_pair cd_pair_of(float *reference, float *tested, size_t count);
+
+/* With normal numbers that both precisions hold exactly, and zeros for padding. */
+void cd_pair_fill(cd_harness *harness, cd_pair pair, double middle, double spread);
+void cd_pair_copy_reference(cd_harness *harness, cd_pair pair);
+
+/* The norm of the differences over that of the values. */
+double cd_pair_overall(cd_harness *harness, cd_pair pair);
+
+/* A few roundings in the harness's precision. */
+double cd_harness_tolerance(const cd_harness *harness);
+void cd_harness_report(const cd_harness *harness, const char *name, double deviation, double tolerance);
+void cd_harness_compare(cd_harness *harness, const char *name, cd_pair pair);
+void cd_harness_compare_losses(const cd_harness *harness, const cd_losses losses[CD_SIDES], double tolerance);
+
+/* made_up_batch.c */
+enum { CD_SYNTHETIC_LABELS = 3, CD_SYNTHETIC_INSTANCES = 96, CD_SYNTHETIC_MASK_BYTES = 16384 };
+
+typedef struct {
+    cp_batch view;
+    char *block;
+} cd_synthetic_batch;
+
+/* Ellipses on noise, some without masks. The second image is smaller than the batch, and a third is empty.
+ * Free its block. */
+bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances, cd_synthetic_batch *batch);
+cd_capacity cd_synthetic_capacity(cd_shape training, cd_shape predicting);
+extern const cd_normalization cd_synthetic_normalization;
+
+void cd_test_operations(const cd_selftest *test, cd_precision precision);
+void cd_test_updates(const cd_selftest *test);
+void cd_test_losses(const cd_selftest *test, cd_precision precision);
+void cd_test_prediction(const cd_selftest *test, cd_precision precision);
+void cd_test_steps(const cd_selftest *test, cd_precision precision);
+
+#endif

@@ -1,0 +1,241 @@
+#include "model/weights/metadata.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/sort.h"
+#include "coco/class_list.h"
+#include "coco/writer.h"
+
+cd_metadata cd_default_metadata(void)
+{
+    return (cd_metadata){.normalization = {{103.53F, 116.28F, 123.675F}, {57.375F, 57.12F, 58.395F}},
+                         .order = CP_BGR,
+                         .test = CD_DEFAULT_TEST_SETTINGS};
+}
+
+void cd_metadata_free(cd_metadata *metadata)
+{
+    for (int i = 0; i < metadata->class_count; i++) {
+        free(metadata->classes[i].name);
+        free(metadata->classes[i].id);
+    }
+    free(metadata->classes);
+    cp_buffer_free(&metadata->categories);
+    cp_buffer_free(&metadata->test_pipeline);
+}
+
+static cp_status add_class(cd_metadata *metadata, const char *name, const char *id, cp_error *error)
+{
+    if (!CP_GROW(metadata->classes, metadata->class_capacity, (size_t)metadata->class_count + 1))
+        return cp_fail_memory(error, "the classes");
+    cd_class *added = &metadata->classes[metadata->class_count++];
+    *added = (cd_class){strdup(name), strdup(id)};
+    return added->name && added->id ? CP_OK : cp_fail_memory(error, "the classes");
+}
+
+cp_status cd_metadata_add_label(cd_metadata *metadata, const cp_dataset *dataset, size_t label,
+                                cp_error *error)
+{
+    cp_buffer id = {0};
+    cp_put_id(&id, NULL, dataset, dataset->categories[label].id, dataset->categories[label].id_quoted);
+    cp_status status = id.failed ? cp_fail_memory(error, "the classes")
+                                 : add_class(metadata, cp_dataset_class_name(dataset, label), id.data, error);
+    cp_buffer_free(&id);
+    return status;
+}
+
+cp_status cd_metadata_list_categories(cd_metadata *metadata, const cp_dataset *dataset, cp_error *error)
+{
+    cp_buffer *out = &metadata->categories;
+    const cp_category *all = dataset->file_categories ? dataset->file_categories : dataset->categories;
+    size_t count = dataset->file_categories ? dataset->file_category_count : dataset->category_count;
+    cp_keyed *order = cp_alloc(count, sizeof *order);
+    if (!order)
+        return cp_fail_memory(error, "the classes");
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = (cp_keyed){.key = (double)all[i].record.offset, .index = i};
+    cp_sort_keyed(order, count);
+    for (size_t i = 0; i < count; i++) {
+        const cp_category *category = &all[order[i].index];
+        cp_put_open(out, NULL, '{');
+        cp_put_id(out, "id", dataset, category->id, category->id_quoted);
+        cp_put_string(out, "name", cp_dataset_text(dataset, category->written_name));
+        cp_put_close(out, '}');
+    }
+    free(order);
+    return out->failed ? cp_fail_memory(error, "the classes") : CP_OK;
+}
+
+int cd_metadata_find_class(const cd_metadata *metadata, const char *name)
+{
+    for (int i = 0; i < metadata->class_count; i++)
+        if (cp_same_class_name(metadata->classes[i].name, name))
+            return i;
+    return CD_NONE;
+}
+
+bool cd_same_classes(const cd_metadata *a, const cd_metadata *b)
+{
+    bool same = a->class_count == b->class_count;
+    for (int i = 0; same && a->named && b->named && i < a->class_count; i++)
+        same = cp_same_class_name(a->classes[i].name, b->classes[i].name);
+    return same;
+}
+
+/* Categories that share a name and are both in use are told apart by their position, as in training. */
+static int label_of_name(const cp_dataset *dataset, const char *name, size_t position)
+{
+    if (position < dataset->category_count && dataset->categories[position].used &&
+        cp_same_class_name(cp_dataset_class_name(dataset, position), name))
+        return (int)position;
+    uint32_t label = cp_dataset_find_class(dataset, name);
+    return label == CP_NO_NAME ? CD_NONE : (int)label;
+}
+
+void cd_match_classes(const cd_metadata *metadata, const cp_dataset *dataset, int *label_of_class)
+{
+    bool same_count = cp_dataset_class_count(dataset) == (size_t)metadata->class_count;
+    for (int i = 0; i < metadata->class_count; i++) {
+        if (metadata->named)
+            label_of_class[i] = label_of_name(dataset, metadata->classes[i].name, (size_t)i);
+        else
+            label_of_class[i] = same_count ? i : CD_NONE;
+    }
+}
+
+void cd_add_header_entry(cp_buffer *header, const char *key, const char *format, ...)
+{
+    char *value;
+    va_list arguments;
+    va_start(arguments, format);
+    bool made = vasprintf(&value, format, arguments) >= 0;
+    va_end(arguments);
+    header->failed |= !made;
+    if (!made)
+        return;
+    cp_buffer_add(header, key, strlen(key) + 1);
+    cp_buffer_add(header, value, strlen(value) + 1);
+    free(value);
+}
+
+static void put_triple(cp_buffer *out, const char *key, const float values[3])
+{
+    cp_put_open(out, key, '[');
+    for (int c = 0; c < 3; c++)
+        cp_put_float(out, NULL, values[c]);
+    cp_put_close(out, ']');
+}
+
+void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header)
+{
+    cp_buffer names = {0}, ids = {0}, normalization = {0}, test = {0};
+    for (int i = 0; i < metadata->class_count; i++) {
+        cp_put_string(&names, NULL, metadata->classes[i].name);
+        cp_put_string(&ids, NULL, metadata->classes[i].id);
+    }
+    put_triple(&normalization, "mean", metadata->normalization.mean);
+    put_triple(&normalization, "std", metadata->normalization.std);
+    cp_put_bool(&normalization, "to_rgb", metadata->order == CP_RGB);
+    cd_put_test_settings(&test, &metadata->test);
+    cd_add_header_entry(header, "format", "pt"); /* what PyTorch's loaders look for */
+    cd_add_header_entry(header, "cocodet_version", "%d",
+                        metadata->fine_masks ? CD_WEIGHTS_VERSION : CD_STOCK_WEIGHTS_VERSION);
+    cd_add_header_entry(header, "model", "%s", metadata->model->name);
+    cd_add_header_entry(header, "classes", "[%s]", cp_buffer_string(&names));
+    cd_add_header_entry(header, "class_ids", "[%s]", cp_buffer_string(&ids));
+    cd_add_header_entry(header, "categories", "[%s]", cp_buffer_string(&metadata->categories));
+    if (metadata->chosen_classes)
+        cd_add_header_entry(header, "chosen_classes", "true");
+    cd_add_header_entry(header, "normalization", "{%s}", cp_buffer_string(&normalization));
+    cd_add_header_entry(header, "input_size", "[%d,%d]", metadata->input_width, metadata->input_height);
+    cd_add_header_entry(header, "test_pipeline", "%s", cp_buffer_string(&metadata->test_pipeline));
+    cd_add_header_entry(header, "test", "%s", cp_buffer_string(&test));
+    cp_buffer *parts[] = {&names, &ids, &normalization, &test};
+    for (size_t i = 0; i < CP_COUNT(parts); i++) {
+        header->failed |= parts[i]->failed;
+        cp_buffer_free(parts[i]);
+    }
+}
+
+static bool read_triple(const cJSON *list, float values[3])
+{
+    for (int c = 0; c < 3; c++)
+        values[c] = (float)cJSON_GetNumberValue(cJSON_GetArrayItem(list, c));
+    return isfinite(values[0] + values[1] + values[2]);
+}
+
+static bool is_id(const char *text)
+{
+    cp_json json = {.at = text};
+    bool plain = cp_json_peek(&json) == '"' || cp_json_at_number(&json);
+    cp_json_skip(&json);
+    return plain && !json.fault_at && !*json.at;
+}
+
+enum { NAMES, IDS, NORMALIZATION, TEST, INPUT_SIZE, TREES };
+
+/* Fails for want of memory, or else because the metadata is damaged. */
+static cp_status read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_metadata *metadata)
+{
+    static const char *const keys[TREES] = {"classes", "class_ids", "normalization", "test", "input_size"};
+    for (int i = 0; i < TREES; i++) {
+        const char *text = cp_safetensors_metadata(file, keys[i]);
+        text = text || i != INPUT_SIZE ? text : "[]"; /* imported weights have none */
+        CP_TRY(text ? cp_json_tree_parse(text, strlen(text), keys[i], &trees[i], NULL) : CP_ERROR_DATA);
+    }
+    const cJSON *id = trees[IDS]->child;
+    for (const cJSON *name = trees[NAMES]->child; name; name = name->next, id = id->next) {
+        if (!id || !cJSON_IsString(name) || !cJSON_IsString(id) || !is_id(id->valuestring))
+            return CP_ERROR_DATA;
+        CP_TRY(add_class(metadata, name->valuestring, id->valuestring, NULL));
+    }
+    metadata->input_width = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 0)));
+    metadata->input_height = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 1)));
+    const char *pipeline = cp_safetensors_metadata(file, "test_pipeline");
+    cp_buffer_text(&metadata->test_pipeline, pipeline ? pipeline : "");
+    if (metadata->test_pipeline.failed)
+        return CP_ERROR_MEMORY;
+    metadata->order = cJSON_IsTrue(cp_json_get(trees[NORMALIZATION], "to_rgb")) ? CP_RGB : CP_BGR;
+    if (!metadata->test_pipeline.length ||
+        !read_triple(cp_json_get(trees[NORMALIZATION], "mean"), metadata->normalization.mean) ||
+        !read_triple(cp_json_get(trees[NORMALIZATION], "std"), metadata->normalization.std))
+        return CP_ERROR_DATA;
+    return cd_test_settings_read(trees[TEST], "", &metadata->test, NULL);
+}
+
+cp_status cd_metadata_read(const cp_safetensors *file, cd_metadata *metadata, cp_error *error)
+{
+    cp_tensor_info tensor;
+    if (cp_safetensors_find(file, CD_TENSOR_OF_WIDTH, &tensor) ||
+        cp_safetensors_find(file, cd_without_backbone(CD_TENSOR_OF_WIDTH), &tensor))
+        metadata->model = cd_model_of_width(tensor.shape[0]);
+    int64_t classes =
+        cp_safetensors_find(file, CD_TENSOR_OF_CLASSES, &tensor) ? CP_MIN(tensor.shape[0], 100000) : 0;
+    metadata->fine_masks = cp_safetensors_find(file, CD_FINE_HEAD "projection.bias", &tensor);
+    const char *version = cp_safetensors_metadata(file, "cocodet_version");
+    if (!version) {
+        for (int64_t i = 1; i <= classes; i++) {
+            char number[24];
+            snprintf(number, sizeof number, "%d", (int)i);
+            CP_TRY(add_class(metadata, number, number, error));
+        }
+        return CP_OK;
+    }
+    if (strtol(version, NULL, 10) > CD_WEIGHTS_VERSION)
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: its format is version %s, from a newer cocodet; update to read it", file->path,
+                       version);
+    cJSON *trees[TREES] = {0};
+    cp_status status = read_trees(file, trees, metadata);
+    metadata->named = status == CP_OK;
+    metadata->chosen_classes = cp_safetensors_metadata(file, "chosen_classes") != NULL;
+    for (int i = 0; i < TREES; i++)
+        cJSON_Delete(trees[i]);
+    if (status == CP_ERROR_MEMORY)
+        return cp_fail_memory(error, file->path);
+    return metadata->named
+               ? CP_OK
+               : cp_fail(error, CP_ERROR_DATA, "%s: its metadata is damaged; copy it again", file->path);
+}

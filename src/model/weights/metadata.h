@@ -1,0 +1,61 @@
+/* What weights say about themselves, in the metadata of their file. */
+#ifndef CD_MODEL_WEIGHTS_METADATA_H
+#define CD_MODEL_WEIGHTS_METADATA_H
+
+#include "base/safetensors.h"
+#include "coco/dataset.h"
+#include "model/config/config.h"
+#include "model/families/rtmdet/rtmdet.h"
+
+/* A file takes the lowest version that can hold it. The second adds the tensors of fine masks. */
+enum { CD_STOCK_WEIGHTS_VERSION = 1, CD_WEIGHTS_VERSION = 2 };
+
+typedef struct {
+    char *name;
+    char *id; /* as JSON: a number, or a quoted string */
+} cd_class;
+
+typedef struct {
+    const cd_model *model;
+    cd_class *classes;
+    size_t class_capacity;
+    int class_count;
+    bool fine_masks;
+    bool chosen_classes; /* from a list, so that other categories were left out on purpose */
+    bool named;          /* false for weights from elsewhere, whose classes are only numbered */
+    cd_normalization normalization;
+    cp_channel_order order;
+    int input_width, input_height; /* the largest that it was trained at */
+    cp_buffer categories;          /* the items of a JSON list; only written, for export-weights */
+    cp_buffer test_pipeline;       /* a JSON list */
+    cd_test_settings test;
+} cd_metadata;
+
+/* MMDetection's normalisation and test settings, and no classes. */
+cd_metadata cd_default_metadata(void);
+void cd_metadata_free(cd_metadata *metadata);
+
+/* Adds a class with the name and id of a label of the dataset. */
+cp_status cd_metadata_add_label(cd_metadata *metadata, const cp_dataset *dataset, size_t label,
+                                cp_error *error);
+
+/* Records the categories as the annotation file orders and spells them, since MMDetection's labels follow
+ * that. */
+cp_status cd_metadata_list_categories(cd_metadata *metadata, const cp_dataset *dataset, cp_error *error);
+
+/* CD_NONE if it has none of that name. */
+int cd_metadata_find_class(const cd_metadata *metadata, const char *name);
+bool cd_same_classes(const cd_metadata *a, const cd_metadata *b);
+
+/* For each class, the dataset's label for it or CD_NONE: by name or, for numbered classes, by position. Where
+ * categories share a name, one that is in use comes before a placeholder. */
+void cd_match_classes(const cd_metadata *metadata, const cp_dataset *dataset, int *label_of_class);
+
+/* Fills default metadata from the file. Where that has none, its tensors' shapes tell what they can. */
+cp_status cd_metadata_read(const cp_safetensors *file, cd_metadata *metadata, cp_error *error);
+
+/* Appends keys and values, each ended by a NUL. */
+void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header);
+void cd_add_header_entry(cp_buffer *header, const char *key, const char *format, ...) CP_PRINTF(3);
+
+#endif
