@@ -1,4 +1,4 @@
-/* libcocodet: trains and runs RTMDet-Ins in memory that does not depend on the number of instances.
+/* libcocodet: trains and runs detectors in memory that does not depend on the number of instances.
  *
  * The conventions are those of cocoprep.h: statuses and errors, option structs that start from their _INIT
  * macro, and zero as the default of every field. Strings in options must outlive the work. */
@@ -47,15 +47,38 @@ typedef struct cd_self_check {
     double implied_box_ap; /* a rough estimate from the last losses */
 } cd_self_check;
 
+typedef struct cd_device_info {
+    const char *device; /* as the options take it: "cpu" or "cuda:N" */
+    const char *name;   /* "8 cores" or "NVIDIA T4" */
+    size_t free_bytes;  /* 0 unless it `knows_free` */
+    bool knows_free;
+    bool usable; /* false for a GPU that is too old */
+
+    /* Zeros for the CPU. */
+    bool is_gpu, has_bfloat16;
+    int major, minor; /* the compute capability */
+    size_t total_bytes;
+} cd_device_info;
+
+/* One result of a device against that of the CPU's portable kernels. */
+typedef struct cd_comparison {
+    const char *group, *name, *precision;
+    double deviation, tolerance; /* relative */
+    const char *failure;         /* NULL unless the device itself failed */
+    bool passed;
+} cd_comparison;
+
 /* More kinds may come: pass over those that you do not know. */
 typedef enum cd_event_kind {
-    CD_EVENT_NOTE = 0,      /* message */
-    CD_EVENT_WARNING = 1,   /* message */
-    CD_EVENT_PROGRESS = 2,  /* message, done, total */
-    CD_EVENT_STEP = 3,      /* step */
-    CD_EVENT_SCORES = 4,    /* scores, after a validation or an evaluation */
-    CD_EVENT_DETECTION = 5, /* detection; an image's come together, best first */
-    CD_EVENT_SELF_CHECK = 6 /* self_check, at the end of a run */
+    CD_EVENT_NOTE = 0,       /* message */
+    CD_EVENT_WARNING = 1,    /* message */
+    CD_EVENT_PROGRESS = 2,   /* message, done, total */
+    CD_EVENT_STEP = 3,       /* step */
+    CD_EVENT_SCORES = 4,     /* scores, after a validation or an evaluation */
+    CD_EVENT_DETECTION = 5,  /* detection; an image's come together, best first */
+    CD_EVENT_SELF_CHECK = 6, /* self_check, at the end of a run */
+    CD_EVENT_DEVICE = 7,     /* device, from cd_list_devices and cd_test_device */
+    CD_EVENT_COMPARISON = 8  /* comparison, from cd_test_device */
 } cd_event_kind;
 
 /* Valid during the call alone. */
@@ -67,6 +90,8 @@ typedef struct cd_event {
     const cd_scores *scores;
     const cd_detection *detection;
     const cd_self_check *self_check;
+    const cd_device_info *device;
+    const cd_comparison *comparison;
 } cd_event;
 
 /* Runs on the calling thread. Returning false stops the work soon after, with CP_STOPPED. */
@@ -76,12 +101,21 @@ typedef bool (*cd_event_fn)(void *user, const cd_event *event);
 
 typedef struct cd_trainer cd_trainer;
 
+/* What a run writes into its work_dir for you. The best weights need a validation set. */
+#define CD_LAST_FILE "last.safetensors"
+#define CD_BEST_FILE "best.safetensors"
+#define CD_REPORT_FILE "report.html"
+
+/* The names that `model` takes; NULL past the last. */
+CP_API const char *cd_model_name(size_t index);
+CP_API const char *cd_default_model_name(void);
+
 /* What is set here overrides the config. */
 typedef struct cd_train_options {
     size_t struct_size;
     const char *annotations, *images;         /* `images` is optional, as in cp_dataset_open */
     const char *val_annotations, *val_images; /* optional */
-    const char *model;                        /* default: that of the weights loaded, or "rtmdet-ins-tiny" */
+    const char *model;                        /* default: that of the weights loaded, or the default model */
     const char *config;                       /* a file; default: a recipe from the data */
     const char *work_dir;                     /* needed to run; a plan needs neither it nor the device */
     const char *load_from;                    /* weights to start from: a whole model, or a part */
@@ -142,13 +176,45 @@ typedef struct cd_memory_plan {
     const char *rung; /* how it fits: "keep activations", "recompute all, micro-batches of 2", ... */
 } cd_memory_plan;
 
+/* One way to fit the memory, and what it would take. */
+typedef struct cd_rung_plan {
+    const char *name;
+    size_t planned_bytes, device_bytes; /* as in cd_memory_plan */
+    bool fits, taken;
+} cd_rung_plan;
+
+typedef struct cd_rung_table {
+    const cd_rung_plan *const *rungs; /* fastest first */
+    int rung_count;
+    int batch_size;        /* that they are for, on this rank */
+    int largest_batch;     /* that fits without micro-batches; 0 if none does */
+    bool largest_is_epoch; /* the dataset limits it, rather than the memory */
+} cd_rung_table;
+
 /* Reads the data, makes the checks and plans the memory. It writes nothing, and takes little. */
 CP_API cp_status cd_trainer_open(const cd_train_options *options, cd_trainer **trainer, cp_error *error);
 CP_API const cd_memory_plan *cd_trainer_plan(const cd_trainer *trainer);
 
+/* Plans every rung. The trainer owns the table, which lasts until the next call or until closing. */
+CP_API cp_status cd_trainer_rungs(cd_trainer *trainer, const cd_rung_table **table, cp_error *error);
+
+/* Fails as cd_trainer_run would if no rung fits, and says how much the smallest needs. */
+CP_API cp_status cd_trainer_check_fit(const cd_trainer *trainer, cp_error *error);
+
+/* 0 unless the run is distributed. */
+CP_API int cd_trainer_rank(const cd_trainer *trainer);
+
 /* Trains to the end; call it once. It refuses if no rung fits. If stopped, it saves first. */
 CP_API cp_status cd_trainer_run(cd_trainer *trainer, cp_error *error);
+
+/* After the run: how far the GPU's free memory fell. 0 on the CPU, or if that is unknown. */
+CP_API size_t cd_trainer_peak_device_bytes(const cd_trainer *trainer);
+
 CP_API void cd_trainer_close(cd_trainer *trainer);
+
+/* Closes without waiting for the other ranks, for one that decides alone not to run. The launcher stops the
+ * others when this process ends. */
+CP_API void cd_trainer_abort(cd_trainer *trainer);
 
 /* ---- Prediction ---- */
 
@@ -191,6 +257,29 @@ CP_API cp_status cd_predict(const cd_predict_options *options, cp_error *error);
 /* Predicts, and reports CD_EVENT_SCORES against the labels of `input`. The cap on detections defaults to
  * one that suits those. */
 CP_API cp_status cd_evaluate(const cd_predict_options *options, cp_error *error);
+
+/* ---- Devices ---- */
+
+/* Reports the CPU and each GPU, or a note on why one cannot be used. It takes no memory on any GPU. */
+CP_API void cd_list_devices(cd_event_fn on_event, void *user);
+
+typedef struct cd_device_test_options {
+    size_t struct_size;
+    const char *device; /* as in cd_train_options */
+    const char *only;   /* optional: run the groups whose names start so */
+    cd_event_fn on_event;
+    void *user;
+    int threads;   /* for the CPU's side */
+    bool quick;    /* take whole steps in float32 alone */
+    bool no_graph; /* as in cd_train_options */
+    char spare[2];
+} cd_device_test_options;
+#define CD_DEVICE_TEST_OPTIONS_INIT CP_OPTIONS_INIT(cd_device_test_options)
+
+/* Compares each operation, the losses, the optimiser, prediction and whole steps with the CPU's portable
+ * kernels. It reports the device and then every comparison, and cannot be stopped. If any failed, it ends
+ * with CP_ERROR_DATA. `options` may be NULL. */
+CP_API cp_status cd_test_device(const cd_device_test_options *options, cp_error *error);
 
 #ifdef __cplusplus
 }

@@ -110,6 +110,9 @@ typedef struct {
     cp_reading reading;
 
     cp_warn_fn note; /* for cp_dataset_load_and_warn; may be NULL */
+
+    /* If set, its `record` also gets each record of the annotation file, as the file states it. */
+    const struct cp_scan *observer;
 } cp_dataset_request;
 
 /* Unlike cp_dataset_open, succeeds when no image is usable, so that the problems can be listed. `path` may

@@ -197,7 +197,10 @@ static cp_status on_record(void *context, cp_section section, const cp_record *r
         !draft->dataset->text.failed && (section == CP_IMAGES        ? add_image(draft, record, offset)
                                          : section == CP_ANNOTATIONS ? add_annotation(draft, record, offset)
                                                                      : add_category(draft, record, offset));
-    return stored ? CP_OK : cp_fail_memory(error, draft->dataset->path.text);
+    if (!stored)
+        return cp_fail_memory(error, draft->dataset->path.text);
+    const cp_scan *observer = draft->request->observer;
+    return observer ? observer->record(observer->context, section, record, offset, error) : CP_OK;
 }
 
 static void on_other(void *context, cp_span key, cp_span value)

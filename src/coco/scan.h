@@ -7,7 +7,7 @@
 
 typedef enum { CP_IMAGES, CP_ANNOTATIONS, CP_CATEGORIES } cp_section;
 
-typedef struct {
+typedef struct cp_scan {
     /* `offset` is where the record starts in the file. */
     cp_status (*record)(void *context, cp_section section, const cp_record *record, uint64_t offset,
                         cp_error *error);

@@ -44,7 +44,7 @@ typedef struct {
     cp_references images, categories;  /* as annotations name them, since the lists may come later */
     cp_buffer scratch, annotation_ids; /* each id ends with a NUL */
     bool federated;
-    size_t records, faults;
+    size_t faults;
     bool crowds_as_instances;
     const cp_dataset *dataset; /* may be NULL */
 } reader;
@@ -208,7 +208,8 @@ static bool group_by_image(reader *r)
         grouped[starts[objects->items[i].image + 1]++] = objects->items[i];
     free(objects->items);
     objects->items = grouped;
-    r->records = objects->capacity = objects->count;
+    objects->records = objects->count;
+    objects->capacity = objects->count;
     objects->count = kept;
     return true;
 }
@@ -272,6 +273,23 @@ static bool link_objects(reader *r)
     return !r->filling || cp_truth_review(r->filling, &source);
 }
 
+static void free_reader(reader *r)
+{
+    cp_references_free(&r->images);
+    cp_references_free(&r->categories);
+    cp_buffer_free(&r->scratch);
+    cp_buffer_free(&r->annotation_ids);
+}
+
+cp_status cp_objects_require_usable(const cp_objects *objects, const char *path, cp_error *error)
+{
+    if (!objects->records || objects->count)
+        return CP_OK;
+    return cp_fail(error, CP_ERROR_DATA,
+                   "%s: none of its %zu records is usable; do the two files belong together?", path,
+                   objects->records);
+}
+
 static cp_status read_objects(reader *r, cp_error *error)
 {
     cp_scan scan = {
@@ -279,18 +297,12 @@ static cp_status read_objects(reader *r, cp_error *error)
     cp_status status = cp_scan_file(r->path, &scan, error);
     if (status == CP_OK && !link_objects(r))
         status = cp_fail_memory(error, r->path);
-    cp_references_free(&r->images);
-    cp_references_free(&r->categories);
-    cp_buffer_free(&r->scratch);
-    cp_buffer_free(&r->annotation_ids);
+    free_reader(r);
     if (r->faults > CP_PROBLEM_EXAMPLES)
         cp_warn(r->listener->warn, r->listener->warn_user, "%s: %zu records in all have such faults", r->path,
                 r->faults);
-    if (status == CP_OK && r->records && !r->objects->count)
-        return cp_fail(error, CP_ERROR_DATA,
-                       "%s: none of its %zu records is usable; do the two files belong together?", r->path,
-                       r->records);
-    return status;
+    CP_TRY(status);
+    return cp_objects_require_usable(r->objects, r->path, error);
 }
 
 typedef struct {
@@ -303,13 +315,9 @@ static int compare_named(const void *a, const void *b)
     return cp_compare_ids(((const named_image *)a)->id, ((const named_image *)b)->id);
 }
 
-static cp_status read_truth(reader r, cp_truth *truth, cp_error *error)
+/* Finds the order of the images, the categories in use and the most instances in an image. */
+static cp_status survey_truth(cp_truth *truth, const char *path, cp_error *error)
 {
-    const char *path = r.path;
-    *truth = (cp_truth){0};
-    r.truth = r.filling = truth;
-    r.objects = &truth->objects;
-    CP_TRY(read_objects(&r, error));
     size_t count = truth->image_ids.count;
     named_image *named = cp_alloc(count, sizeof *named);
     if (!named)
@@ -330,19 +338,41 @@ static cp_status read_truth(reader r, cp_truth *truth, cp_error *error)
     return CP_OK;
 }
 
+static reader start_truth(const char *path, bool crowds_as_instances, const cp_listener *listener,
+                          cp_truth *truth)
+{
+    *truth = (cp_truth){0};
+    return (reader){.path = path,
+                    .listener = listener,
+                    .filling = truth,
+                    .truth = truth,
+                    .objects = &truth->objects,
+                    .crowds_as_instances = crowds_as_instances};
+}
+
 cp_status cp_truth_read(const char *path, bool crowds_as_instances, const cp_listener *listener,
                         cp_truth *truth, cp_error *error)
 {
-    return read_truth((reader){path, listener, .crowds_as_instances = crowds_as_instances}, truth, error);
+    reader r = start_truth(path, crowds_as_instances, listener, truth);
+    CP_TRY(read_objects(&r, error));
+    return survey_truth(truth, path, error);
 }
 
-cp_status cp_truth_of_dataset(const cp_dataset *dataset, const cp_listener *listener, cp_truth *truth,
-                              cp_error *error)
+cp_status cp_dataset_load_with_truth(const char *path, const cp_dataset_request *request, bool strict,
+                                     cp_warn_fn warn, void *user, cp_dataset **dataset, cp_truth *truth,
+                                     cp_error *error)
 {
-    return read_truth((reader){dataset->path.text, listener,
-                               .crowds_as_instances = dataset->reading.crowds_as_instances,
-                               .dataset = dataset},
-                      truth, error);
+    const cp_listener silent = {0}; /* the dataset warns of the file's faults */
+    reader r = start_truth(path, request->reading.crowds_as_instances, &silent, truth);
+    const cp_scan observer = {.record = on_record, .context = &r};
+    cp_dataset_request observed = *request;
+    observed.observer = &observer;
+    cp_status status = cp_dataset_load_and_warn(path, &observed, strict, warn, user, dataset, error);
+    r.dataset = *dataset;
+    if (status == CP_OK && !r.dataset->is_folder)
+        status = link_objects(&r) ? survey_truth(truth, path, error) : cp_fail_memory(error, path);
+    free_reader(&r);
+    return status;
 }
 
 cp_status cp_results_read(const char *path, const cp_truth *truth, const cp_listener *listener,

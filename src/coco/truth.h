@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     cp_object *items;
     size_t count, capacity;
+    size_t records; /* in the file that they were read from, usable or not */
     cp_buffer shapes;
     size_t *image_starts; /* once grouped: an image's objects run up to the next one's start */
 } cp_objects;
@@ -27,6 +28,9 @@ typedef struct {
 /* The object's shape is what the caller appends to `shapes` next. */
 void cp_objects_add(cp_objects *objects, cp_object object);
 void cp_objects_free(cp_objects *objects);
+
+/* Refuses a file that has records, none of which is usable. */
+cp_status cp_objects_require_usable(const cp_objects *objects, const char *path, cp_error *error);
 
 static inline cp_shape cp_object_shape(const cp_objects *objects, const cp_object *object)
 {
@@ -80,9 +84,11 @@ cp_status cp_truth_read(const char *path, bool crowds_as_instances, const cp_lis
 cp_status cp_results_read(const char *path, const cp_truth *truth, const cp_listener *listener,
                           cp_objects *results, cp_error *error);
 
-/* The dataset's file again, read with its choices and on its images' real sizes. */
-cp_status cp_truth_of_dataset(const cp_dataset *dataset, const cp_listener *listener, cp_truth *truth,
-                              cp_error *error);
+/* As cp_dataset_load_and_warn, and reads the truth in the same pass, with the request's choices and on the
+ * images' real sizes. A folder of images leaves it empty. cp_objects_require_usable is left to the caller. */
+cp_status cp_dataset_load_with_truth(const char *path, const cp_dataset_request *request, bool strict,
+                                     cp_warn_fn warn, void *user, cp_dataset **dataset, cp_truth *truth,
+                                     cp_error *error);
 void cp_truth_free(cp_truth *truth);
 
 #endif

@@ -10,9 +10,10 @@ typedef struct {
     cp_epoch_list list;
     cp_pixel_type pixel_type;
 
-    /* The memory plan sets these. */
+    /* cp_find_worst_case sets these. */
     cp_worst_case worst;
     size_t seg_map_pixels, hull_points; /* the most of one map file, and of one instance */
+    size_t full_cache_bytes;            /* what a cache of every image would take */
 } cp_batch_format;
 
 #endif

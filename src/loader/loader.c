@@ -43,6 +43,19 @@ static cp_status settle_options(cp_loader_options *options, cp_error *error)
     return CP_OK;
 }
 
+static cp_status list_epoch(cp_batch_format *format, cp_error *error)
+{
+    const cp_loader_options *options = &format->options;
+    const cp_dataset *dataset = format->sampler.dataset;
+    CP_TRY(cp_epoch_list_make(dataset, options, format->sampler.pipeline->views, &format->list, error));
+    if (options->drop_last && format->list.samples < global_batch(options))
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "%s: its %zu images do not fill one batch of %zu; use a smaller batch, or no drop_last",
+            dataset->path.text, format->list.samples, global_batch(options));
+    return CP_OK;
+}
+
 static cp_status settle_format(cp_batch_format *format, const cp_dataset *dataset,
                                const cp_pipeline *pipeline, const cp_loader_options *given, cp_error *error)
 {
@@ -51,13 +64,10 @@ static cp_status settle_format(cp_batch_format *format, const cp_dataset *datase
     CP_TRY(settle_options(options, error));
     format->sampler = (cp_sampler){dataset, pipeline, options->seed, !options->no_shuffle};
     format->pixel_type = pipeline->normalizes && !options->skip_normalize ? CP_FLOAT32 : CP_UINT8;
-    CP_TRY(cp_epoch_list_make(dataset, options, pipeline->views, &format->list, error));
-    if (options->drop_last && format->list.samples < global_batch(options))
-        return cp_fail(
-            error, CP_ERROR_ARGUMENT,
-            "%s: its %zu images do not fill one batch of %zu; use a smaller batch, or no drop_last",
-            dataset->path.text, format->list.samples, global_batch(options));
-    return pipeline->with_semantic ? cp_semantic_require(dataset, pipeline, error) : CP_OK;
+    CP_TRY(list_epoch(format, error));
+    if (pipeline->with_semantic)
+        CP_TRY(cp_semantic_require(dataset, pipeline, error));
+    return cp_find_worst_case(format, error);
 }
 
 static cp_status allocate(cp_loader *loader, cp_error *error)
@@ -83,6 +93,13 @@ static cp_status allocate(cp_loader *loader, cp_error *error)
     return CP_OK;
 }
 
+static void init_locks(cp_loader *loader)
+{
+    pthread_mutex_init(&loader->lock, NULL);
+    pthread_cond_init(&loader->work_ready, NULL);
+    pthread_cond_init(&loader->batch_ready, NULL);
+}
+
 cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
                          const cp_loader_options *options, cp_loader **loader, cp_error *error)
 {
@@ -92,9 +109,7 @@ cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
     cp_loader *made = cp_alloc(1, sizeof *made);
     if (!made)
         return cp_fail_memory(error, "the loader");
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_cond_init(&made->work_ready, NULL);
-    pthread_cond_init(&made->batch_ready, NULL);
+    init_locks(made);
     cp_status status =
         settle_format(&made->format, dataset, pipeline ? pipeline : &cp_empty_pipeline, options, error);
     if (status == CP_OK)
@@ -108,19 +123,15 @@ cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
     return status;
 }
 
-void cp_loader_close(cp_loader *loader)
+/* Frees all that the loader owns, however far opening it came. */
+static void release(cp_loader *loader)
 {
-    if (!loader)
-        return;
     cp_workers_join(loader);
     for (int i = 0; loader->slots && i < loader->plan.prefetch; i++)
         cp_batch_buffer_free(&loader->slots[i].batch);
     for (int i = 0; loader->workers && i < loader->plan.threads; i++)
         cp_workbench_free(&loader->workers[i].bench);
     cp_image_cache_free(loader->cache);
-    pthread_mutex_destroy(&loader->lock);
-    pthread_cond_destroy(&loader->work_ready);
-    pthread_cond_destroy(&loader->batch_ready);
     cp_buffer_free(&loader->state);
     free(loader->slots);
     free(loader->workers);
@@ -128,6 +139,31 @@ void cp_loader_close(cp_loader *loader)
     free(loader->order.grouped);
     free(loader->order.deal);
     free(loader->format.list.images);
+    pthread_mutex_destroy(&loader->lock);
+    pthread_cond_destroy(&loader->work_ready);
+    pthread_cond_destroy(&loader->batch_ready);
+}
+
+cp_status cp_loader_restart(cp_loader *loader, int batch_size, size_t cache_limit, cp_error *error)
+{
+    release(loader);
+    cp_batch_format format = loader->format;
+    format.list = (cp_epoch_list){0};
+    format.options.batch_size = batch_size;
+    format.options.cache_limit = cache_limit;
+    format.options.no_cache = !cache_limit;
+    *loader = (cp_loader){.format = format};
+    init_locks(loader);
+    CP_TRY(settle_options(&loader->format.options, error));
+    CP_TRY(list_epoch(&loader->format, error));
+    CP_TRY(cp_plan_memory(&loader->format, &loader->plan, error));
+    return allocate(loader, error);
+}
+
+void cp_loader_close(cp_loader *loader)
+{
+    if (loader)
+        release(loader);
     free(loader);
 }
 

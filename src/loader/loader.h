@@ -47,6 +47,11 @@ struct cp_loader {
     bool pausing, stopped;
 };
 
+/* Makes the loader as if it had just been opened with this batch size and cache limit (0 for no cache),
+ * without going through the dataset's images again. No batch may be held. After a failure it can only be
+ * closed. */
+cp_status cp_loader_restart(cp_loader *loader, int batch_size, size_t cache_limit, cp_error *error);
+
 /* Where the batch after the one at `start` begins. */
 cp_position cp_loader_advance(const cp_loader *loader, cp_position start);
 

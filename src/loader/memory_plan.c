@@ -65,16 +65,23 @@ static cp_status plan_seg_maps(cp_batch_format *format, cp_error *error)
     return CP_OK;
 }
 
-cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error *error)
+cp_status cp_find_worst_case(cp_batch_format *format, cp_error *error)
 {
     const cp_loader_options *options = &format->options;
-    full_cache full = {options->exact, cp_image_cache_table_bytes(format->sampler.dataset)};
+    full_cache full = {.exact = options->exact, .bytes = cp_image_cache_table_bytes(format->sampler.dataset)};
     CP_TRY(cp_pipeline_worst_case(format->sampler.pipeline, format->sampler.dataset, options->mask_stride,
                                   add_to_cache, &full, &format->worst, error));
+    format->full_cache_bytes = full.bytes;
     if (format->sampler.pipeline->with_semantic && format->sampler.dataset->seg_maps)
         CP_TRY(plan_seg_maps(format, error));
     if (options->rotated_boxes)
         format->hull_points = cp_most_hull_points(format->sampler.dataset, format->worst.size.height);
+    return CP_OK;
+}
+
+cp_status cp_plan_memory(const cp_batch_format *format, cp_memory_plan *plan, cp_error *error)
+{
+    const cp_loader_options *options = &format->options;
     size_t resident = cp_resident_bytes();
     *plan = (cp_memory_plan){.process_bytes = cp_size_align(resident, CP_MIB) + PROCESS_ALLOWANCE,
                              .threads = options->threads,
@@ -108,7 +115,7 @@ cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error
     room = room / CP_MIB * CP_MIB;
     bool gave_up_more = plan->prefetch < options->prefetch || plan->threads < options->threads;
     if (!options->no_cache && !gave_up_more && room > cp_image_cache_table_bytes(format->sampler.dataset))
-        plan->cache_bytes = CP_MIN(cp_pages_size(full.bytes), room);
+        plan->cache_bytes = CP_MIN(cp_pages_size(format->full_cache_bytes), room);
     add_up(plan, format->list.bytes, per_batch, per_thread);
     return CP_OK;
 }

@@ -3,7 +3,10 @@
 
 #include "loader/batch.h"
 
-/* Fills in the format's worst case, and fits the cache, the prefetch depth and the threads to its budget. */
-cp_status cp_plan_memory(cp_batch_format *format, cp_memory_plan *plan, cp_error *error);
+/* Fills in the format's worst case. It goes through every image, and does not depend on the batch size. */
+cp_status cp_find_worst_case(cp_batch_format *format, cp_error *error);
+
+/* Fits the cache, the prefetch depth and the threads to the format's budget. */
+cp_status cp_plan_memory(const cp_batch_format *format, cp_memory_plan *plan, cp_error *error);
 
 #endif

@@ -34,11 +34,13 @@ static cp_status step(cd_trainer *trainer, cp_error *error)
     const cp_batch *batch;
     cd_losses losses;
     CP_TRY(cd_engine_open(engine, error));
-    CP_TRY(cd_checkpoint_read(&trainer->start, engine, (cd_section){"", .floats = engine->weights.weights},
-                              &(cd_loading){0}, error));
-    CP_TRY(cp_loader_next(trainer->loaders[0], &batch, error));
-    CP_TRY(cd_engine_start_step(engine, batch, &trainer->metadata.normalization,
-                                &(cd_loss_options){trainer->class_of_label, .top_k = 13}, NULL, error));
+    CP_TRY(cd_checkpoint_read(&trainer->start.file, engine,
+                              (cd_section){.prefix = "", .floats = engine->weights.weights}, &(cd_loading){0},
+                              error));
+    CP_TRY(cp_loader_next(trainer->loaders.of_stage[0], &batch, error));
+    CP_TRY(cd_engine_start_step(
+        engine, batch, &trainer->metadata.normalization,
+        &(cd_loss_options){.class_of_label = trainer->data.class_of_label, .top_k = 13}, NULL, error));
     CP_TRY(engine->backend->wait(engine->device, &losses, error));
     printf("],\"loss_cls\":%.9g,\"loss_bbox\":%.9g,\"loss_mask\":%.9g}\n", losses.loss_cls, losses.loss_bbox,
            losses.loss_mask);
@@ -49,8 +51,13 @@ int main(int argc, char **argv)
 {
     if (argc != 4)
         return 2;
-    cd_train_options options = {sizeof options,  argv[1],         .config = argv[2], .load_from = argv[3],
-                                .device = "cpu", .batch_size = 2, .no_shuffle = true};
+    cd_train_options options = {.struct_size = sizeof options,
+                                .annotations = argv[1],
+                                .config = argv[2],
+                                .load_from = argv[3],
+                                .device = "cpu",
+                                .batch_size = 2,
+                                .no_shuffle = true};
     cd_backend watched = cd_cpu_backend;
     watched.losses = print_assignment;
     cd_trainer *trainer;

@@ -1,60 +1,59 @@
+#include <math.h>
 #include <stdio.h>
 
-#include "base/cpu.h"
-#include "base/memory.h"
+#include "cocodet.h"
 #include "common/cli.h"
-#include "model/runtime/gpu_module.h"
+#include "common/resources.h"
 
-static void begin_device(cli_call *call, const char *device, const char *name)
+static const char *verdict_on(const cd_device_info *gpu)
 {
-    cp_put_open(&call->json, NULL, '{');
-    cp_put_string(&call->json, "device", device);
-    cp_put_string(&call->json, "name", name);
-    cli_print(call, "%-8s%s", device, name);
+    if (!gpu->usable)
+        return "too old to use";
+    return gpu->has_bfloat16 ? "--amp is bfloat16" : "--amp is float16";
 }
 
-static void put_gpu(cli_call *call, int gpu_index, const cd_gpu *gpu)
+static void put_gpu(cli_call *call, const cd_device_info *gpu)
 {
-    char device[24], capability[24];
-    snprintf(device, sizeof device, "cuda:%d", gpu_index);
+    char capability[24];
     snprintf(capability, sizeof capability, "%d.%d", gpu->major, gpu->minor);
-    begin_device(call, device, gpu->name);
     cp_put_string(&call->json, "compute_capability", capability);
-    cp_put_bool(&call->json, "usable", cd_gpu_is_supported(gpu));
+    cp_put_bool(&call->json, "usable", gpu->usable);
     cp_put_int(&call->json, "total_bytes", (int64_t)gpu->total_bytes);
     cp_put_double(&call->json, "free_bytes", gpu->knows_free ? (double)gpu->free_bytes : NAN);
-    cp_put_close(&call->json, '}');
     cli_print(call, ", %s free of %s, compute capability %s, %s\n",
               gpu->knows_free ? cp_format_size(gpu->free_bytes).text : "an unknown part",
-              cp_format_size(gpu->total_bytes).text, capability,
-              !cd_gpu_is_supported(gpu)  ? "too old to use"
-              : cd_gpu_has_bfloat16(gpu) ? "--amp is bfloat16"
-                                         : "--amp is float16");
+              cp_format_size(gpu->total_bytes).text, capability, verdict_on(gpu));
+}
+
+static void put_device(cli_call *call, const cd_device_info *info)
+{
+    cp_put_open(&call->json, NULL, '{');
+    cp_put_string(&call->json, "device", info->device);
+    cp_put_string(&call->json, "name", info->name);
+    cli_print(call, "%-8s%s", info->device, info->name);
+    if (info->is_gpu) {
+        put_gpu(call, info);
+    } else {
+        cp_put_int(&call->json, "free_bytes", (int64_t)info->free_bytes);
+        cli_print(call, ", %s free\n", cp_format_size(info->free_bytes).text);
+    }
+    cp_put_close(&call->json, '}');
+}
+
+static bool show(void *call, const cd_event *event)
+{
+    if (event->kind == CD_EVENT_DEVICE)
+        put_device(call, event->device);
+    if (event->kind == CD_EVENT_NOTE)
+        cli_note(call, "%s", event->message);
+    return true;
 }
 
 static cp_status run(cli_call *call, cp_error *error)
 {
     (void)error;
-    char cores[32];
-    snprintf(cores, sizeof cores, "%d cores", cp_cpu_count());
     cp_put_open(&call->json, "devices", '[');
-    begin_device(call, "cpu", cores);
-    cp_put_int(&call->json, "free_bytes", (int64_t)cp_available_bytes());
-    cp_put_close(&call->json, '}');
-    cli_print(call, ", %s free\n", cp_format_size(cp_available_bytes()).text);
-
-    const cd_gpu_module *module;
-    cp_error reason;
-    int count = 0;
-    if (cd_find_gpus(&module, &count, &reason) != CP_OK)
-        cli_note(call, "no GPU can be used: %s", reason.message);
-    for (int gpu_index = 0; gpu_index < count; gpu_index++) {
-        cd_gpu gpu;
-        if (cd_describe_gpu(module, gpu_index, &gpu, &reason) == CP_OK)
-            put_gpu(call, gpu_index, &gpu);
-        else
-            cli_note(call, "cuda:%d cannot be used: %s", gpu_index, reason.message);
-    }
+    cd_list_devices(show, call);
     cp_put_close(&call->json, ']');
     return CP_OK;
 }

@@ -1,34 +1,34 @@
 #include "cocodet/shared.h"
-#include "model/train/trainer.h"
 
-static cp_status put_ladder(cli_call *call, const cd_trainer *trainer, cp_error *error)
+static void put_rung(cli_call *call, const cd_rung_plan *rung)
 {
-    const cd_ladder *ladder = &trainer->ladder;
-    cd_need needs[CD_MOST_RUNGS];
-    int batch;
-    for (int i = 0; i < ladder->count; i++)
-        CP_TRY(cd_weigh_rung(trainer, i, &needs[i], error));
-    CP_TRY(cd_largest_batch(trainer, &batch, error));
-    cli_print(call, "\nfor batches of %d, fastest first:\n", trainer->largest.batch);
+    const char *mark = rung->fits ? "fits" : "";
+    cli_print(call, "%-8s%-56s%s", rung->taken ? "taken" : mark, rung->name,
+              cp_format_size(rung->planned_bytes).text);
+    if (rung->device_bytes)
+        cli_print(call, ", and %s on the GPU", cp_format_size(rung->device_bytes).text);
+    cli_print(call, "\n");
+    cp_put_open(&call->json, NULL, '{');
+    cp_put_string(&call->json, "name", rung->name);
+    cp_put_int(&call->json, "planned_bytes", (int64_t)rung->planned_bytes);
+    cp_put_int(&call->json, "device_bytes", (int64_t)rung->device_bytes);
+    cp_put_bool(&call->json, "fits", rung->fits);
+    cp_put_close(&call->json, '}');
+}
+
+static cp_status put_ladder(cli_call *call, cd_trainer *trainer, cp_error *error)
+{
+    const cd_rung_table *table;
+    CP_TRY(cd_trainer_rungs(trainer, &table, error));
+    cli_print(call, "\nfor batches of %d, fastest first:\n", table->batch_size);
     cp_put_open(&call->json, "rungs", '[');
-    for (int i = 0; i < ladder->count; i++) {
-        cli_print(call, "%-8s%-56s%s\n",
-                  !needs[i].fits       ? ""
-                  : i == ladder->taken ? "taken"
-                                       : "fits",
-                  ladder->rungs[i].name, cd_describe_memory(needs[i].host_bytes, needs[i].device_bytes).text);
-        cp_put_open(&call->json, NULL, '{');
-        cp_put_string(&call->json, "name", ladder->rungs[i].name);
-        cp_put_int(&call->json, "planned_bytes", (int64_t)needs[i].host_bytes);
-        cp_put_int(&call->json, "device_bytes", (int64_t)needs[i].device_bytes);
-        cp_put_bool(&call->json, "fits", needs[i].fits);
-        cp_put_close(&call->json, '}');
-    }
+    for (int i = 0; i < table->rung_count; i++)
+        put_rung(call, table->rungs[i]);
     cp_put_close(&call->json, ']');
-    cp_put_int(&call->json, "largest_batch", batch);
-    if (batch)
-        cli_print(call, "\nthe largest batch that fits without micro-batches is %d%s\n", batch,
-                  (size_t)batch == cd_epoch_share(trainer) ? ", a whole epoch" : "");
+    cp_put_int(&call->json, "largest_batch", table->largest_batch);
+    if (table->largest_batch)
+        cli_print(call, "\nthe largest batch that fits without micro-batches is %d%s\n", table->largest_batch,
+                  table->largest_is_epoch ? ", a whole epoch" : "");
     return CP_OK;
 }
 
@@ -42,7 +42,7 @@ static cp_status run(cli_call *call, cp_error *error)
     cp_status status = put_ladder(call, trainer, error);
     /* The plan may be for another machine, so only stated budgets are held against it. */
     if (status == CP_OK && (options.memory_budget || options.device_memory))
-        status = cd_require_fit(trainer, error);
+        status = cd_trainer_check_fit(trainer, error);
     cd_trainer_close(trainer);
     return status;
 }
@@ -52,7 +52,7 @@ const cli_command plan_command = {
     .operands = "ANN",
     .summary = "Show the memory that training would take, part by part and rung by rung",
     .details = "It makes the same checks as train, and takes the same options. The device need not be there.",
-    .example = "data/train.json --model rtmdet-ins-tiny --batch-size 8",
+    .example = "data/train.json --model tiny --batch-size 8",
     .flags = {train_flags, device_flags, loader_flags, dataset_flags},
     .run = run,
 };

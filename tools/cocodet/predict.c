@@ -1,4 +1,3 @@
-#include "base/memory.h"
 #include "cocodet/shared.h"
 
 static cp_status run(cli_call *call, cp_error *error)

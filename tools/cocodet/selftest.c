@@ -1,74 +1,100 @@
-#include "model/selftest/selftest.h"
-#include "model/runtime/threads.h"
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
 
+#include "cocodet.h"
 #include "common/inputs.h"
+
+/* Comparisons that are shown as one line. */
+typedef struct {
+    char name[128], precision[16]; /* empty before the first */
+    double largest_share;          /* of a tolerance */
+    bool failed;
+} group;
 
 typedef struct {
     cli_call *call;
+    char device[24];
+    char gpu_name[256]; /* empty for the CPU */
     int checks, failed;
-    cd_check group; /* the one being gathered, with the largest share of a tolerance as its deviation */
+    group current;
 } tally;
 
-static void end_group(tally *t)
+static void print_group(cli_call *call, const group *shown)
 {
-    if (t->group.group)
-        cli_print(t->call, "%-8s%-10s%-36s%.0f%% of the tolerance\n", t->group.failure ? "FAILED" : "ok",
-                  cd_precision_names[t->group.precision], t->group.group, 100 * t->group.deviation);
+    if (*shown->name)
+        cli_print(call, "%-8s%-10s%-36s%.0f%% of the tolerance\n", shown->failed ? "FAILED" : "ok",
+                  shown->precision, shown->name, 100 * shown->largest_share);
 }
 
-static void report(void *user, const cd_check *check)
+static void note_failure(cli_call *call, const cd_comparison *check)
 {
-    tally *t = user;
-    if (t->group.group != check->group || t->group.precision != check->precision) {
-        end_group(t);
-        t->group = (cd_check){check->group, .precision = check->precision};
-    }
-    t->checks++;
-    if (check->deviation > 0)
-        t->group.deviation = CP_MAX(t->group.deviation, check->deviation / check->tolerance);
-    if (cd_check_passed(check))
-        return;
-    t->failed++;
-    t->group.failure = check->name;
     if (check->failure)
-        cli_note(t->call, "%s in %s: %s", check->group, cd_precision_names[check->precision], check->failure);
+        cli_note(call, "%s in %s: %s", check->group, check->precision, check->failure);
     else
-        cli_note(t->call, "%s in %s: %s: off by %.3g, where %.3g is allowed", check->group,
-                 cd_precision_names[check->precision], check->name, check->deviation, check->tolerance);
+        cli_note(call, "%s in %s: %s: off by %.3g, where %.3g is allowed", check->group, check->precision,
+                 check->name, check->deviation, check->tolerance);
 }
 
-static bool show_note(void *call, const cd_event *event)
+static void add_check(tally *all, const cd_comparison *check)
 {
-    cli_note(call, "%s", event->message);
+    group *current = &all->current;
+    if (strcmp(current->name, check->group) != 0 || strcmp(current->precision, check->precision) != 0) {
+        print_group(all->call, current);
+        *current = (group){0};
+        snprintf(current->name, sizeof current->name, "%s", check->group);
+        snprintf(current->precision, sizeof current->precision, "%s", check->precision);
+    }
+    all->checks++;
+    if (check->deviation > 0)
+        current->largest_share = fmax(current->largest_share, check->deviation / check->tolerance);
+    if (check->passed)
+        return;
+    all->failed++;
+    current->failed = true;
+    note_failure(all->call, check);
+}
+
+static bool show(void *user, const cd_event *event)
+{
+    tally *all = user;
+    if (event->kind == CD_EVENT_NOTE || event->kind == CD_EVENT_WARNING)
+        cli_note(all->call, "%s", event->message);
+    if (event->kind == CD_EVENT_DEVICE) {
+        snprintf(all->device, sizeof all->device, "%s", event->device->device);
+        snprintf(all->gpu_name, sizeof all->gpu_name, "%s", event->device->is_gpu ? event->device->name : "");
+    }
+    if (event->kind == CD_EVENT_COMPARISON)
+        add_check(all, event->comparison);
     return true;
 }
 
 static cp_status run(cli_call *call, cp_error *error)
 {
-    cd_events events;
-    cd_device_choice choice;
-    cd_events_init(&events, show_note, call);
-    CP_TRY(cd_choose_device(
-        &(cd_device_request){cli_text(call, "--device"), .no_graph = cli_given(call, "--no-graph")}, &events,
-        &choice, error));
-    tally t = {.call = call};
-    cd_selftest_run(&(cd_selftest){&choice, cd_thread_count(cli_int(call, "--threads"), &CD_ALONE),
-                                   cli_given(call, "--quick"), cli_text(call, "--only"), report, &t});
-    end_group(&t);
-    if (!t.checks)
-        return cli_wrong_call(call, error, "no group's name starts with '%s'", cli_text(call, "--only"));
-    cp_put_string(&call->json, "device", choice.name);
-    cp_put_int(&call->json, "checks", t.checks);
-    cp_put_int(&call->json, "failed", t.failed);
-    if (t.failed)
-        return cp_fail(
-            error, CP_ERROR_DATA,
-            "%d of %d checks failed on %s; do not train there, and report this output with that of "
-            "`cocodet devices`",
-            t.failed, t.checks, choice.name);
-    cli_print(call, "all %d checks passed on %s%s%s\n", t.checks, choice.name, *choice.gpu.name ? ", " : "",
-              choice.gpu.name);
-    return CP_OK;
+    tally all = {.call = call};
+    cd_device_test_options options = {
+        .struct_size = sizeof options,
+        .device = cli_text(call, "--device"),
+        .only = cli_text(call, "--only"),
+        .on_event = show,
+        .user = &all,
+        .threads = cli_int(call, "--threads"),
+        .quick = cli_given(call, "--quick"),
+        .no_graph = cli_given(call, "--no-graph"),
+    };
+    cp_status status = cd_test_device(&options, error);
+    if (!all.checks) {
+        call->wrong_call = *all.device != 0; /* the device is there, so --only matched nothing */
+        return status;
+    }
+    print_group(call, &all.current);
+    cp_put_string(&call->json, "device", all.device);
+    cp_put_int(&call->json, "checks", all.checks);
+    cp_put_int(&call->json, "failed", all.failed);
+    if (status == CP_OK)
+        cli_print(call, "all %d checks passed on %s%s%s\n", all.checks, all.device, *all.gpu_name ? ", " : "",
+                  all.gpu_name);
+    return status;
 }
 
 const cli_command selftest_command = {

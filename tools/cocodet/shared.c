@@ -1,9 +1,37 @@
 #include "cocodet/shared.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "base/cpu.h"
-#include "base/memory.h"
+static char model_help[1024];
+
+/* "-s" for "family-s" after "family-tiny". */
+static const char *shortened(const char *name, const char *previous)
+{
+    const char *size = strrchr(name, '-');
+    bool same_family = size && strncmp(name, previous, (size_t)(size - name) + 1) == 0;
+    return same_family ? size : name;
+}
+
+static void add_to_model_help(const char *before, const char *text)
+{
+    size_t length = strlen(model_help);
+    snprintf(model_help + length, sizeof model_help - length, "%s%s", before, text);
+}
+
+void write_model_help(void)
+{
+    const char *previous = cd_model_name(0);
+    add_to_model_help("", previous);
+    for (size_t i = 1; cd_model_name(i); i++) {
+        add_to_model_help(cd_model_name(i + 1) ? ", " : " or ", shortened(cd_model_name(i), previous));
+        previous = cd_model_name(i);
+    }
+    add_to_model_help(" (default: that of the weights loaded, or ",
+                      shortened(cd_default_model_name(), previous));
+    add_to_model_help("", ")");
+}
 
 const cli_flag device_flags[] = {
     {"--device", FLAG_TEXT, "DEVICE", "auto, cpu or cuda:N", .fallback = "auto"},
@@ -16,8 +44,7 @@ const cli_flag device_flags[] = {
 };
 
 const cli_flag train_flags[] = {
-    {"--model", FLAG_TEXT, "NAME",
-     .help = "rtmdet-ins-nano, -tiny, -s, -m, -l or -x (default: that of the weights loaded, or -tiny)"},
+    {"--model", FLAG_TEXT, "NAME", .help = model_help},
     {"--val", FLAG_TEXT, "ANN", .help = "a COCO file to validate on"},
     {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: beside it, or else in --images)"},
     CLASSES_FLAG,
@@ -58,8 +85,9 @@ const cli_flag predict_flags[] = {
 /* A terminal gets a line that is redrawn, and a log file one every ten seconds. */
 static void show_step(display *shown, const cd_step *step)
 {
-    double losses[] = {step->loss_cls, step->loss_bbox, step->loss_mask}, weight = shown->step.step ? 0.1 : 1,
-           now = cp_seconds();
+    double losses[] = {step->loss_cls, step->loss_bbox, step->loss_mask};
+    double weight = shown->step.step ? 0.1 : 1;
+    double now = cp_seconds();
     shown->step = *step;
     shown->mean_seconds += weight * (step->seconds - shown->mean_seconds);
     for (int i = 0; i < 3; i++)
@@ -202,12 +230,18 @@ void put_plan(cli_call *call, const cd_memory_plan *plan, bool print)
         size_t bytes;
         int place;
     } parts[] = {
-        {"process", plan->process_bytes, HOST},        {"loader", plan->loader_bytes, HOST},
-        {"weight", plan->weight_bytes, model},         {"optimizer", plan->optimizer_bytes, model},
-        {"activation", plan->activation_bytes, model}, {"workspace", plan->workspace_bytes, model},
-        {"validation", plan->validation_bytes, HOST},  {"runtime", plan->runtime_bytes, HOST},
-        {"planned", plan->planned_bytes, HOST},        {"device_runtime", plan->device_runtime_bytes, DEVICE},
-        {"device", plan->device_bytes, DEVICE}};
+        {.name = "process", .bytes = plan->process_bytes, .place = HOST},
+        {.name = "loader", .bytes = plan->loader_bytes, .place = HOST},
+        {.name = "weight", .bytes = plan->weight_bytes, .place = model},
+        {.name = "optimizer", .bytes = plan->optimizer_bytes, .place = model},
+        {.name = "activation", .bytes = plan->activation_bytes, .place = model},
+        {.name = "workspace", .bytes = plan->workspace_bytes, .place = model},
+        {.name = "validation", .bytes = plan->validation_bytes, .place = HOST},
+        {.name = "runtime", .bytes = plan->runtime_bytes, .place = HOST},
+        {.name = "planned", .bytes = plan->planned_bytes, .place = HOST},
+        {.name = "device_runtime", .bytes = plan->device_runtime_bytes, .place = DEVICE},
+        {.name = "device", .bytes = plan->device_bytes, .place = DEVICE},
+    };
     for (size_t i = 0; i < CP_COUNT(parts); i++)
         cp_buffer_printf(&call->json, "%s\"%s_bytes\":%zu", i ? "," : "", parts[i].name, parts[i].bytes);
     cp_put_string(&call->json, "device", plan->device);

@@ -4,8 +4,12 @@
 
 #include "cocodet.h"
 #include "common/inputs.h"
+#include "common/resources.h"
 
 extern const cli_flag device_flags[], train_flags[], predict_flags[];
+
+/* Fills in the help of --model, from the library's list. Call it before the flags are used. */
+void write_model_help(void);
 
 typedef struct {
     cli_call *call;

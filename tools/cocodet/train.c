@@ -1,7 +1,5 @@
-#include "base/memory.h"
 #include "cocodet/shared.h"
 #include "common/scores.h"
-#include "model/train/trainer.h"
 
 static void put_self_check(cli_call *call, const cd_self_check *check)
 {
@@ -21,12 +19,15 @@ static cp_status run(cli_call *call, cp_error *error)
     options.distributed = !cli_given(call, "--no-distributed");
     cd_trainer *trainer;
     CP_TRY(cd_trainer_open(&options, &trainer, error));
-    call->silent = trainer->world.rank != 0;
-    cp_status status = call->warnings && options.strict ? CP_OK : cd_trainer_run(trainer, error);
-    trainer->out_of_step |= !trainer->ran;
+    call->silent = cd_trainer_rank(trainer) != 0;
+    bool refused = options.strict && call->warnings;
+    cp_status status = refused ? CP_OK : cd_trainer_run(trainer, error);
     put_plan(call, cd_trainer_plan(trainer), false);
-    cp_put_int(&call->json, "peak_device_bytes", (int64_t)trainer->peak_device_bytes);
-    cd_trainer_close(trainer);
+    cp_put_int(&call->json, "peak_device_bytes", (int64_t)cd_trainer_peak_device_bytes(trainer));
+    if (refused) /* only the first rank has seen the warnings */
+        cd_trainer_abort(trainer);
+    else
+        cd_trainer_close(trainer);
     cp_put_int(&call->json, "peak_rss_bytes", (int64_t)cp_peak_resident_bytes());
     if (shown.has_scores)
         report_scores(call, shown.scores.bbox, shown.scores.segm, shown.scores.max_detections);
@@ -46,8 +47,7 @@ const cli_command train_command = {
     .details =
         "The work folder gets last.safetensors, log.jsonl, report.html and, with --val, best.safetensors. "
         "Without a pipeline in --config, a recipe is chosen from the data and saved there as recipe.json. "
-        "Ctrl-C "
-        "saves and stops. Under mpirun or srun, the processes share each step.",
+        "Ctrl-C saves and stops. Under mpirun or srun, the processes share each step.",
     .example = "data/train.json --val data/val.json --work-dir run",
     .flags =
         {(const cli_flag[]){

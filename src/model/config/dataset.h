@@ -4,8 +4,9 @@
 
 #include "model/runtime/events.h"
 
-/* It fills in the request's checking and reporting. Close the dataset whatever happens. */
+/* Fills in the request's checking and reporting. `truth` may be NULL; otherwise it is read in the same pass
+ * over the file. Close the dataset and free the truth whatever happens. */
 cp_status cd_open_dataset(cd_events *events, const char *path, cp_dataset_request request, bool strict,
-                          cp_dataset **dataset, cp_error *error);
+                          cp_dataset **dataset, cp_truth *truth, cp_error *error);
 
 #endif

@@ -17,7 +17,7 @@ static void add(values *list, double value)
     list->items[list->count++].key = value;
 }
 
-/* Leaves the list empty. */
+/* Sorts the items, and sets the count to zero for the list's next use. */
 static double take_median(values *list)
 {
     cp_sort_keyed(list->items, list->count);
@@ -51,24 +51,50 @@ static double factor_of(const cd_dataset_statistics *statistics, const cp_image 
     return statistics->fitted_side ? statistics->fitted_side / longer_side(image) : 1;
 }
 
+typedef struct {
+    double count, sum, squares;
+} moments;
+
+static void add_to_moments(moments *all, double value)
+{
+    all->count++;
+    all->sum += value;
+    all->squares += value * value;
+}
+
+static double squared_deviations(moments all)
+{
+    return all.squares - all.sum * all.sum / all.count;
+}
+
 /* Whether fitting images to one size would at least halve the variance of their objects' log sizes. */
 static bool objects_follow_images(const cp_dataset *dataset)
 {
-    double images = 0, sums[2] = {0}, squares[2] = {0};
+    moments plain = {0};
+    moments fitted = {0};
     for (size_t i = 0; i < dataset->usable_count; i++) {
         const cp_image *image = image_at(dataset, i);
+        if (!image->count)
+            continue;
         double mean = 0;
         for (uint32_t k = 0; k < image->count; k++)
             mean += log(size_of(cp_image_annotation(dataset, image, k))) / image->count;
-        images += image->count > 0;
-        for (int fitted = 0; image->count && fitted < 2; fitted++) {
-            double size = mean - fitted * log(longer_side(image));
-            sums[fitted] += size;
-            squares[fitted] += size * size;
-        }
+        add_to_moments(&plain, mean);
+        add_to_moments(&fitted, mean - log(longer_side(image)));
     }
-    double plain = squares[0] - sums[0] * sums[0] / images, fitted = squares[1] - sums[1] * sums[1] / images;
-    return images >= FEWEST_IMAGES_TO_FIT && plain > 0.01 * images && fitted < plain / 2;
+    double spread = squared_deviations(plain);
+    return plain.count >= FEWEST_IMAGES_TO_FIT && spread > 0.01 * plain.count &&
+           squared_deviations(fitted) < spread / 2;
+}
+
+static double median_side(const cp_dataset *dataset, const cd_dataset_statistics *statistics, int axis,
+                          size_t stride, values *list)
+{
+    for (size_t i = 0; i < dataset->usable_count; i += stride) {
+        const cp_image *image = image_at(dataset, i);
+        add(list, factor_of(statistics, image) * (axis ? image->info.height : image->info.width));
+    }
+    return take_median(list);
 }
 
 static void measure_images(const cp_dataset *dataset, values *list, cd_dataset_statistics *statistics)
@@ -76,65 +102,86 @@ static void measure_images(const cp_dataset *dataset, values *list, cd_dataset_s
     size_t stride = dataset->usable_count / MOST_MEASURED + 1;
     for (size_t i = 0; i < dataset->usable_count; i += stride)
         add(list, longer_side(image_at(dataset, i)));
-    double side = take_median(list), *medians[] = {&statistics->width, &statistics->height};
+    double side = take_median(list);
     statistics->fitted_side = objects_follow_images(dataset) ? (int)side : 0;
-    for (int axis = 0; axis < 2; axis++) {
-        for (size_t i = 0; i < dataset->usable_count; i += stride) {
-            const cp_image *image = image_at(dataset, i);
-            add(list, factor_of(statistics, image) * (axis ? image->info.height : image->info.width));
-        }
-        *medians[axis] = take_median(list);
-    }
-    for (size_t i = 0, labelled = 0; i < dataset->usable_count; i++) {
+    statistics->width = median_side(dataset, statistics, 0, stride, list);
+    statistics->height = median_side(dataset, statistics, 1, stride, list);
+    size_t labelled = 0;
+    for (size_t i = 0; i < dataset->usable_count; i++) {
         const cp_image *image = image_at(dataset, i);
-        double factor = factor_of(statistics, image),
-               pixels = factor * factor * (double)cp_rect_area(cp_image_canvas(image));
+        double factor = factor_of(statistics, image);
+        double pixels = factor * factor * (double)cp_rect_area(cp_image_canvas(image));
         statistics->longest_side = fmax(statistics->longest_side, factor * longer_side(image));
         statistics->pixels += pixels;
-        if (image->count && labelled++ % stride == 0)
+        if (!image->count)
+            continue;
+        if (labelled % stride == 0)
             add(list, pixels / image->count);
+        labelled++;
     }
-    statistics->room = take_median(list);
+    statistics->pixels_per_object = take_median(list);
 }
 
-typedef struct {
-    double count, sum, squares;
-} leaning; /* of a class: its boxes' log widths over heights */
+/* Whether a class's mean log aspect ratio is within 0.1 of zero, plus three standard errors, so that a rare
+ * class does not decide by chance. */
+static bool is_as_wide_as_tall(moments log_aspects)
+{
+    return fabs(log_aspects.sum) <= 0.1 * log_aspects.count + 3 * sqrt(log_aspects.squares);
+}
 
-static void measure_objects(const cp_dataset *dataset, values *list, leaning *classes,
+/* `log_aspects` has zeros for each class. */
+static void measure_objects(const cp_dataset *dataset, values *list, moments *log_aspects,
                             cd_dataset_statistics *statistics)
 {
-    size_t stride = dataset->instance_count / MOST_MEASURED + 1, seen = 0;
+    size_t stride = dataset->instance_count / MOST_MEASURED + 1;
+    size_t seen = 0;
     for (size_t i = 0; i < dataset->instance_count + dataset->crowd_count; i++) {
         const cp_annotation *annotation = &dataset->annotations[dataset->grouped[i]];
-        if (annotation->crowd || seen++ % stride)
+        if (annotation->crowd)
             continue;
-        add(list, size_of(annotation) * factor_of(statistics, &dataset->images[annotation->image]));
-        double lean = log(side_of(annotation, 0) / side_of(annotation, 1));
-        leaning *own = &classes[annotation->label];
-        *own = (leaning){own->count + 1, own->sum + lean, own->squares + lean * lean};
+        if (seen % stride == 0) {
+            add(list, size_of(annotation) * factor_of(statistics, &dataset->images[annotation->image]));
+            add_to_moments(&log_aspects[annotation->label],
+                           log(side_of(annotation, 0) / side_of(annotation, 1)));
+        }
+        seen++;
     }
     size_t count = list->count;
     statistics->typical = take_median(list);
     statistics->small = list->items[count / 10].key;
     statistics->large = list->items[count * 9 / 10].key;
     statistics->any_way_up = true;
-    /* A tenth either way, and three standard errors, so that a rare class does not decide by chance. */
-    for (const leaning *own = classes; own < classes + dataset->category_count; own++)
-        statistics->any_way_up &= fabs(own->sum) <= 0.1 * own->count + 3 * sqrt(own->squares);
+    for (size_t label = 0; label < dataset->category_count; label++)
+        statistics->any_way_up &= is_as_wide_as_tall(log_aspects[label]);
 }
 
 cp_status cd_measure_dataset(const cp_dataset *dataset, cd_dataset_statistics *statistics, cp_error *error)
 {
     *statistics = (cd_dataset_statistics){0};
     values list = {.items = cp_alloc(MOST_MEASURED, sizeof(cp_keyed))};
-    leaning *classes = cp_alloc(dataset->category_count, sizeof *classes);
-    bool allocated = list.items && classes;
+    moments *log_aspects = cp_alloc(dataset->category_count, sizeof *log_aspects);
+    bool allocated = list.items && log_aspects;
     if (allocated) {
         measure_images(dataset, &list, statistics);
-        measure_objects(dataset, &list, classes, statistics);
+        measure_objects(dataset, &list, log_aspects, statistics);
     }
     free(list.items);
-    free(classes);
+    free(log_aspects);
     return allocated ? CP_OK : cp_fail_memory(error, "the recipe");
+}
+
+int64_t cd_most_image_pixels(const cp_dataset *dataset)
+{
+    int64_t most = 0;
+    for (size_t i = 0; i < dataset->usable_count; i++)
+        most = CP_MAX(most, cp_rect_area(cp_image_canvas(image_at(dataset, i))));
+    return most;
+}
+
+size_t cd_most_image_instances(const cp_dataset *dataset)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < dataset->image_count; i++)
+        most = CP_MAX(most, dataset->images[i].count);
+    return most;
 }

@@ -11,11 +11,17 @@ typedef struct {
     double small, typical, large; /* objects: the 10th, 50th and 90th percentiles */
     double width, height;         /* of a typical image */
     double longest_side, pixels;  /* of all images */
-    double room;                  /* pixels for each object, in a typical image that has any */
+    double pixels_per_object;     /* image area over instance count: the median of the images that have any */
     bool any_way_up;              /* every class is as often wide as tall */
 } cd_dataset_statistics;
 
 /* The dataset has instances. */
 cp_status cd_measure_dataset(const cp_dataset *dataset, cd_dataset_statistics *statistics, cp_error *error);
+
+/* The area of the largest usable image. */
+int64_t cd_most_image_pixels(const cp_dataset *dataset);
+
+/* The instance count of the most crowded image, with its crowds. */
+size_t cd_most_image_instances(const cp_dataset *dataset);
 
 #endif

@@ -1,26 +1,52 @@
-/* The config of a run that was given no pipeline, chosen from its dataset. docs/trainer.md has the rules. */
+/* The settings of a run that was given no pipeline, chosen from its dataset. docs/trainer.md has the rules.
+ */
 #ifndef CD_MODEL_CONFIG_RECIPE_H
 #define CD_MODEL_CONFIG_RECIPE_H
 
 #include "model/config/config.h"
+#include "model/config/dataset_statistics.h"
 #include "model/runtime/events.h"
 
-/* What is settled already. Zeros are for the recipe to choose. */
+/* What the options and the config have decided already. */
 typedef struct {
-    const cd_train_options *options;
-    const cd_config *given; /* whose keys replace the recipe's */
+    cd_run_length length;
+    double learning_rate; /* as in cd_train_options */
     int batch_size, ranks;
-    int usual_batch_size; /* if the batch is as large as fits: the one whose amount of work the run keeps */
+    int usual_batch_size; /* with --batch-size auto, the size that the run would otherwise have; else 0 */
     int max_detections;
-} cd_recipe_terms;
+} cd_recipe_request;
 
-/* Writes it as JSON that is laid out for editing, and notes the choices. */
-cp_status cd_write_recipe(const cp_dataset *dataset, cd_recipe_terms terms, cd_events *events,
-                          cp_buffer *text, cp_error *error);
+/* Each sample is resized by the recipe's scale times one of these. */
+enum { CD_RECIPE_JITTERS = 5 };
+extern const double cd_recipe_jitters[CD_RECIPE_JITTERS];
 
-/* The steps that show as many images as `steps` of the usual batch, but enough to warm up and learn. */
+typedef struct {
+    cd_dataset_statistics statistics;
+    double scale;
+    cd_shape crop;
+    int repeat; /* how often an epoch takes each image */
+
+    cd_run_length length;
+    int batch_size;
+    double learning_rate; /* as in cd_train_options */
+    double ema_momentum;  /* 0 if the number of steps is not known yet */
+
+    int max_detections;
+    int64_t cap_pixels;
+    int tile_side, tile_overlap;
+} cd_recipe;
+
+cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request, cd_recipe *recipe,
+                           cp_error *error);
+void cd_note_recipe(const cd_recipe *recipe, cd_events *events);
+
+/* These two rules also apply to runs that have no recipe. */
+
+/* The steps that show as many images as `steps` of the usual batch, but at least 100, to warm up and learn.
+ */
 int64_t cd_steps_of_equal_work(int64_t steps, int usual_batch_size, int batch_size);
 
-int64_t cd_most_image_pixels(const cp_dataset *dataset);
+/* 30 / steps, so that the EMA spans about the last thirtieth of the run. */
+double cd_default_ema_momentum(int64_t steps);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "model/config/config.h"
 
-/* Replaces the recipe's text with that of both together. */
-cp_status cd_overlay_recipe(cp_buffer *recipe, const cd_config *given, cp_error *error);
+/* Changes the recipe's tree in place. */
+cp_status cd_overlay_recipe(cJSON *recipe, const cd_config *given, cp_error *error);
 
 #endif

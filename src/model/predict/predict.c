@@ -1,7 +1,10 @@
+/* cd_predict and cd_evaluate. */
 #include "base/memory.h"
 #include "coco/protect.h"
 #include "model/config/dataset.h"
 #include "model/config/pipelines.h"
+#include "model/config/test_pipeline.h"
+#include "model/predict/network.h"
 #include "model/predict/writers.h"
 #include "model/runtime/device_choice.h"
 #include "model/runtime/host_memory.h"
@@ -32,49 +35,47 @@ static cp_status read_model(prediction *p, cp_error *error)
     CP_TRY(cp_safetensors_open(&p->file, path, error));
     CP_TRY(cd_metadata_read(&p->file, &p->metadata, error));
     if (!p->metadata.model || !p->metadata.class_count)
-        return cp_fail(
-            error, CP_ERROR_DATA,
-            "%s: not a whole RTMDet-Ins model; use the last.safetensors or best.safetensors of a run", path);
-    const cd_model *asked = p->metadata.model;
-    if (p->options.model)
-        CP_TRY(cd_find_model(p->options.model, &asked, error));
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: not a whole model; use the last.safetensors or best.safetensors of a run", path);
+    const cd_model *asked;
+    CP_TRY(cd_choose_model(p->options.model, p->metadata.model, &asked, error));
     if (asked != p->metadata.model)
         return cp_fail(error, CP_ERROR_DATA, "%s holds %s, not %s; leave out --model", path,
                        p->metadata.model->name, asked->name);
-    p->graph.fine_masks = p->metadata.fine_masks;
-    return cd_build_rtmdet(&p->graph, p->metadata.model, p->metadata.class_count, error);
+    return cd_build_network(&p->metadata, &p->graph, error);
 }
 
+/* The scale in the options overrides the config's pipeline, and that overrides the one in the weights. */
 static cp_status choose_pipeline(prediction *p, cp_error *error)
 {
-    cp_buffer *pipeline = &p->metadata.test_pipeline;
-    if (p->options.scale > 0 || (!p->config.val_pipeline && !pipeline->length)) {
-        bool stretches =
-            strstr(cp_buffer_string(pipeline), "ResizeToMultiple"); /* it may never have seen padding */
-        cp_buffer_cut(pipeline, 0);
-        cp_buffer_text(pipeline, "[{");
-        cp_put_string(pipeline, "type", p->options.scale > 0 ? "Resize" : "LimitSize");
-        cp_put_double(pipeline, p->options.scale > 0 ? "scale_factor" : "max_side",
-                      p->options.scale > 0 ? p->options.scale : CD_USUAL_LONGEST_SIDE);
-        cp_put_close(pipeline, '}');
-        if (stretches)
-            cp_put_raw(pipeline, NULL, "{\"type\":\"ResizeToMultiple\"}");
-        cd_end_test_pipeline(pipeline);
-    } else if (p->config.val_pipeline) {
-        cp_buffer_cut(pipeline, 0);
-        CP_TRY(cd_put_val_pipeline(&p->config, pipeline, error));
-    }
-    return pipeline->failed ? cp_fail_memory(error, "the pipeline") : CP_OK;
+    cJSON *saved = p->metadata.test_pipeline;
+    cJSON *chosen;
+    if (p->options.scale > 0) /* weights that were trained on stretched images may never have seen padding */
+        CP_TRY(cd_plain_test_pipeline(p->options.scale, cd_test_pipeline_stretches(saved), &chosen, error));
+    else if (p->config.val_pipeline)
+        CP_TRY(cd_copy_val_pipeline(&p->config, &chosen, error));
+    else if (!saved)
+        CP_TRY(cd_plain_test_pipeline(0, false, &chosen, error));
+    else
+        return CP_OK;
+    cJSON_Delete(saved);
+    p->metadata.test_pipeline = chosen;
+    return CP_OK;
+}
+
+/* Scoring needs room for every instance. Weights from elsewhere have no cap, and get COCO's. */
+static int least_detection_cap(const prediction *p)
+{
+    if (p->scores)
+        return cd_detection_cap_for(p->truth.most_instances);
+    return p->metadata.named ? 1 : 100;
 }
 
 static cp_status choose_settings(prediction *p, cd_test_settings *test, cp_error *error)
 {
     const cd_predict_options *options = &p->options;
     *test = p->metadata.test;
-    test->max_detections =
-        CP_MAX(test->max_detections, p->scores           ? cd_detection_cap_for(p->truth.most_instances)
-                                     : p->metadata.named ? 1
-                                                         : 100);
+    test->max_detections = CP_MAX(test->max_detections, least_detection_cap(p));
     CP_TRY(cd_test_settings_read(p->config.test, p->config.name, test, error));
     if (options->max_detections < 0 || options->max_detections > 1000000 || !(options->score_threshold <= 1))
         return cp_fail(error, CP_ERROR_ARGUMENT,
@@ -108,28 +109,71 @@ static void note_sizes(prediction *p)
                 p->predictor.most_shrinking);
 }
 
-static cp_status plan(prediction *p, cp_error *error)
+static cp_status protect_inputs(const prediction *p, cp_error *error)
+{
+    const char *output = p->options.output;
+    if (!output || cp_is_folder(output))
+        return CP_OK;
+    CP_TRY(cp_protect_input(output, p->options.weights, error));
+    CP_TRY(cp_protect_input(output, p->options.config, error));
+    return cp_protect_dataset(output, p->dataset, error);
+}
+
+static cp_status open_input(prediction *p, cp_error *error)
 {
     const cd_predict_options *options = &p->options;
-    int threads = cd_thread_count(options->threads, &CD_ALONE);
-    size_t process = p->program_bytes + cd_dataset_bytes(p->dataset) + cd_truth_bytes(&p->truth);
-    p->predictor = (cd_predictor){p->dataset, &p->metadata, .events = &p->events, .exact = options->exact,
-                                  .strict = options->strict};
+    cp_dataset_request request = {
+        .images = options->images, .threads = options->threads, .reading = CP_READING_OF(options)};
+    cp_truth *truth = p->scores ? &p->truth : NULL;
+    CP_TRY(cd_open_dataset(&p->events, options->input, request, options->strict, &p->dataset, truth, error));
+    CP_TRY(protect_inputs(p, error));
+    if (p->scores && p->dataset->is_folder)
+        return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a COCO file",
+                       options->input);
+    return cp_objects_require_usable(&p->truth.objects, options->input, error);
+}
+
+static cp_status open_predictor(prediction *p, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    p->predictor = (cd_predictor){
+        .dataset = p->dataset,
+        .metadata = &p->metadata,
+        .events = &p->events,
+        .exact = options->exact,
+        .strict = options->strict,
+    };
     CP_TRY(choose_settings(p, &p->predictor.test, error));
     CP_TRY(choose_pipeline(p, error));
-    CP_TRY(cd_predictor_open(&p->predictor, p->metadata.test_pipeline.data,
-                             options->config ? options->config : options->weights, error));
+    const char *source = options->config ? options->config : options->weights;
+    CP_TRY(cd_predictor_open(&p->predictor, p->metadata.test_pipeline, source, error));
     note_sizes(p);
+    return p->scores ? cd_fit_truth_to_classes(&p->predictor, &p->truth, error) : CP_OK;
+}
+
+static size_t bytes_besides_engine(const prediction *p)
+{
+    size_t bytes =
+        p->program_bytes + cd_dataset_bytes(p->dataset) + cd_truth_bytes(&p->truth) + p->predictor.bytes;
+    if (p->options.draw)
+        bytes += cd_drawings_bytes(p->dataset);
     if (p->scores)
-        CP_TRY(cd_fit_truth_to_classes(&p->predictor, &p->truth, error));
-    p->engine.capacity =
-        (cd_capacity){&p->graph, .predicting = p->predictor.shape, threads, p->predictor.test.candidates};
+        bytes += cd_scoring_bytes(&p->predictor, &p->truth);
+    return bytes;
+}
+
+static cp_status plan_engine(prediction *p, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    p->engine.capacity = (cd_capacity){
+        .graph = &p->graph,
+        .predicting = p->predictor.shape,
+        .threads = cd_thread_count(options->threads, &CD_ALONE),
+        .candidates = p->predictor.test.candidates,
+    };
     cd_set_engine_device(&p->choice, &p->engine);
     CP_TRY(cd_engine_plan(&p->engine, error));
-    size_t planned =
-        cp_size_add(cd_engine_host_bytes(&p->engine),
-                    process + p->predictor.bytes + (options->draw ? cd_drawings_bytes(p->dataset) : 0) +
-                        (p->scores ? cd_scoring_bytes(&p->predictor, &p->truth) : 0));
+    size_t planned = cp_size_add(cd_engine_host_bytes(&p->engine), bytes_besides_engine(p));
     cd_note(&p->events, "%s on %s, %s up to %dx%d with %d detections, in at most %s", p->metadata.model->name,
             cd_describe_device(&p->choice).text, p->predictor.tiled ? "in tiles of" : "at",
             p->predictor.shape.width, p->predictor.shape.height, p->predictor.most_detections,
@@ -143,22 +187,14 @@ static cp_status plan(prediction *p, cp_error *error)
 static cp_status emit_detection(void *events, const cp_image *image, const cd_detection *detection,
                                 const cp_rle *mask, cp_error *error)
 {
-    (void)image, (void)mask, (void)error;
-    cd_emit(events, (cd_event){CD_EVENT_DETECTION, .detection = detection});
+    (void)image;
+    (void)mask;
+    (void)error;
+    cd_emit(events, (cd_event){.kind = CD_EVENT_DETECTION, .detection = detection});
     return CP_OK;
 }
 
-static cp_status protect_inputs(const prediction *p, cp_error *error)
-{
-    const char *output = p->options.output;
-    if (!output || cp_is_folder(output))
-        return CP_OK;
-    CP_TRY(cp_protect_input(output, p->options.weights, error));
-    CP_TRY(cp_protect_input(output, p->options.config, error));
-    return cp_protect_dataset(output, p->dataset, error);
-}
-
-static cp_status run(prediction *p, cp_error *error)
+static cp_status prepare(prediction *p, cp_error *error)
 {
     const cd_predict_options *options = &p->options;
     if (!options->weights || !options->input)
@@ -167,26 +203,28 @@ static cp_status run(prediction *p, cp_error *error)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s is the input; write the results elsewhere",
                        options->output);
     cd_events_init(&p->events, options->on_event, options->user);
-    cd_device_request request = {options->device, options->precision, options->amp, options->no_graph,
-                                 .memory = options->device_memory};
+    cd_device_request request = {
+        .device = options->device,
+        .precision = options->precision,
+        .amp = options->amp,
+        .no_graph = options->no_graph,
+        .memory = options->device_memory,
+    };
     CP_TRY(cd_choose_device(&request, &p->events, &p->choice, error));
     CP_TRY(cd_config_read(options->config, &p->config, error));
     CP_TRY(read_model(p, error));
-    cp_dataset_request reading = {
-        .images = options->images, .threads = options->threads, .reading = CP_READING_OF(options)};
-    CP_TRY(cd_open_dataset(&p->events, options->input, reading, options->strict, &p->dataset, error));
-    CP_TRY(protect_inputs(p, error));
-    if (p->scores && p->dataset->is_folder)
-        return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a COCO file",
-                       options->input);
-    if (p->scores) /* the dataset has warned of its faults already */
-        CP_TRY(cp_truth_of_dataset(p->dataset, &(cp_listener){.progress = &p->events.progress}, &p->truth,
-                                   error));
-    CP_TRY(plan(p, error));
+    CP_TRY(open_input(p, error));
+    CP_TRY(open_predictor(p, error));
+    CP_TRY(plan_engine(p, error));
     CP_TRY(cd_engine_open(&p->engine, error));
-    CP_TRY(cd_checkpoint_read(&p->file, &p->engine, (cd_section){"", .floats = p->engine.weights.weights},
-                              &(cd_loading){0}, error));
+    cd_section weights = {.prefix = "", .floats = p->engine.weights.weights};
+    return cd_checkpoint_read(&p->file, &p->engine, weights, &(cd_loading){0}, error);
+}
 
+static cp_status run(prediction *p, cp_error *error)
+{
+    const cd_predict_options *options = &p->options;
+    CP_TRY(prepare(p, error));
     cd_writer writers[CD_MAX_WRITERS] = {{.detection = emit_detection, .context = &p->events}};
     if (options->output)
         CP_TRY(cd_results_open(&p->results, &p->predictor, options->output, &writers[1], error));
@@ -198,7 +236,7 @@ static cp_status run(prediction *p, cp_error *error)
     cd_scores scores;
     CP_TRY(cd_predictor_score(&p->predictor, &p->engine, writers, CD_MAX_WRITERS, &p->truth,
                               &p->events.listener, &scores, error));
-    cd_emit(&p->events, (cd_event){CD_EVENT_SCORES, .scores = &scores});
+    cd_emit(&p->events, (cd_event){.kind = CD_EVENT_SCORES, .scores = &scores});
     return CP_OK;
 }
 
@@ -207,7 +245,8 @@ static cp_status predict(const cd_predict_options *options, bool scores, cp_erro
     prediction p = {.scores = scores, .program_bytes = cd_program_bytes(), .metadata = cd_default_metadata()};
     CP_TRY(cp_copy_options(&p.options, sizeof p.options, options, error));
     cd_affinity affinity = cd_widen_affinity();
-    cp_status status = cd_results_finish(&p.results, run(&p, error), error);
+    cp_status status = run(&p, error);
+    status = cd_results_finish(&p.results, status, error);
     cd_drawings_free(&p.drawings);
     cd_engine_free(&p.engine);
     cd_predictor_free(&p.predictor);

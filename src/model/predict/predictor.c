@@ -5,20 +5,9 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 
-enum {
-    WINDOWS_ACROSS = 8,
-    FEW_TILES = 9,
-    SMALLEST_TILE = 64,
-    SMALLEST_USUAL_TILE = 512,
-    MOST_DETECTIONS = 1000000
-};
+enum { WINDOWS_ACROSS = 8, FEW_TILES = 9, SMALLEST_TILE = 64, MOST_DETECTIONS = 1000000 };
 
 /* ---- Planning ---- */
-
-int cd_tile_side_for_crops(int width, int height)
-{
-    return CP_MAX(2 * CP_MAX(width, height), SMALLEST_USUAL_TILE);
-}
 
 cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *test, cp_error *error)
 {
@@ -81,7 +70,7 @@ static cp_status survey_images(cd_predictor *predictor, cp_error *error)
     return CP_OK;
 }
 
-cp_status cd_predictor_open(cd_predictor *predictor, const char *pipeline, const char *name, cp_error *error)
+cp_status cd_predictor_open(cd_predictor *predictor, const cJSON *pipeline, const char *name, cp_error *error)
 {
     cd_test_settings *test = &predictor->test;
     CP_TRY(cd_resolve_tile_size(predictor->metadata, test, error));

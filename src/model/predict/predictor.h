@@ -43,7 +43,8 @@ static inline cd_ranks cd_predictor_ranks(const cd_predictor *predictor)
 }
 
 /* `pipeline` is a JSON list, whose faults are reported under `name`. Free the predictor whatever happens. */
-cp_status cd_predictor_open(cd_predictor *predictor, const char *pipeline, const char *name, cp_error *error);
+cp_status cd_predictor_open(cd_predictor *predictor, const cJSON *pipeline, const char *name,
+                            cp_error *error);
 void cd_predictor_free(cd_predictor *predictor);
 
 enum { CD_MAX_WRITERS = 3 };
@@ -73,13 +74,6 @@ size_t cd_scoring_bytes(const cd_predictor *predictor, const cp_truth *truth);
 /* Makes the truth of the predictor's dataset follow the model's classes. Instances of other classes are
  * refused or, if training left categories out on purpose, not scored. */
 cp_status cd_fit_truth_to_classes(const cd_predictor *predictor, cp_truth *truth, cp_error *error);
-
-/* The side of a tile, unless training had larger samples. */
-enum { CD_USUAL_LONGEST_SIDE = 1344 };
-
-/* A network that has only seen crops has never been far from an edge, so its tiles should not be much larger.
- */
-int cd_tile_side_for_crops(int width, int height);
 
 /* Gives the tile's size and overlap their defaults, and checks them. A grid needs such settings. */
 cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *test, cp_error *error);

@@ -12,7 +12,7 @@ typedef struct {
     cp_channel_order order;
     bool exact;
     cp_size window;     /* opening cuts it to the largest image */
-    int windows_across; /* that are decoded together */
+    int windows_across; /* how many neighbours in a row are decoded together, as one band */
 
     cp_pipeline *pipeline;
     cp_worst_case worst;
@@ -31,22 +31,17 @@ typedef struct {
     cp_batch batch;
 } cd_tile_reader;
 
-/* `pipeline` is a JSON list, whose faults are reported under `name`. Free the reader whatever happens. */
-cp_status cd_tile_reader_open(cd_tile_reader *reader, const char *pipeline, const char *name,
+/* The faults of `pipeline`, a list of transforms, are reported under `name`. Free the reader whatever
+ * happens. */
+cp_status cd_tile_reader_open(cd_tile_reader *reader, const cJSON *pipeline, const char *name,
                               cp_error *error);
 void cd_tile_reader_free(cd_tile_reader *reader);
 
-/* Reads no pixels. */
+/* Moves to another image. It reads no pixels yet. */
 cp_status cd_tile_reader_seek(cd_tile_reader *reader, const cp_image *image, cp_error *error);
 
 /* Makes `batch` of a part of the sample. It fails if the image cannot be decoded. Going row by row is
  * quickest. */
 cp_status cd_tile_reader_read(cd_tile_reader *reader, cp_rect part, cp_error *error);
-
-/* Refuses steps that are random or depend on labels. */
-cp_status cd_parse_test_pipeline(const char *text, const char *name, cp_pipeline **pipeline, cp_error *error);
-
-/* Appends the steps that end every test pipeline that we make, and the closing bracket. */
-void cd_end_test_pipeline(cp_buffer *pipeline);
 
 #endif

@@ -9,9 +9,16 @@
 enum { POINTS = 160, FEW_POINTS = 30 };
 enum { WIDTH = 480, HEIGHT = 260, LEFT = 48, RIGHT = 456, TOP = 12, BOTTOM = 224 };
 
+/* The lines of a log are gathered into POINTS equal spans of steps. */
 typedef struct {
-    double step, value, lines;
+    double step, value;
+    int lines;
 } point;
+
+typedef struct {
+    point points[POINTS];
+    int count; /* of those that have any lines */
+} series;
 
 static const char *const colors[CD_MOST_CURVES] = {"#2a78d6", "#e0702a", "#1f9e6e"};
 
@@ -28,30 +35,53 @@ static double number_in(const char *line, const char *key)
     return cp_json_at_number(&json) ? cp_json_number(&json) : NAN;
 }
 
-static void read_points(const cd_chart *chart, point points[CD_MOST_CURVES][POINTS])
+static int count_curves(const cd_chart *chart)
 {
-    FILE *log = fopen(chart->log, "re");
-    for (char line[2048]; log && fgets(line, sizeof line, log);) {
-        double step = number_in(line, "step");
-        for (int c = 0; chart->curves[c].name && step >= 1 && step <= (double)chart->steps; c++) {
-            double value = number_in(line, chart->curves[c].key) / chart->curves[c].unit;
-            if (!(value >= 0 && value < 1e15))
-                continue;
-            point *at = &points[c][(int)((step - 1) * POINTS / (double)chart->steps)];
-            at->lines++;
-            at->step += (step - at->step) / at->lines;
-            at->value = chart->peaks ? fmax(at->value, value) : at->value + (value - at->value) / at->lines;
-        }
-    }
-    if (log)
-        fclose(log);
+    int count = 0;
+    while (count < CD_MOST_CURVES && chart->curves[count].name)
+        count++;
+    return count;
 }
 
-/* One, two or five times a power of ten, of which about five make the range. */
+static void add_value(const cd_chart *chart, series *curve, double step, double value)
+{
+    point *at = &curve->points[(int)((step - 1) * POINTS / (double)chart->steps)];
+    if (!at->lines)
+        curve->count++;
+    at->lines++;
+    at->step += (step - at->step) / at->lines;
+    at->value = chart->peaks ? fmax(at->value, value) : at->value + (value - at->value) / at->lines;
+}
+
+static void read_log(const cd_chart *chart, series *curves, int count)
+{
+    FILE *log = fopen(chart->log, "re");
+    if (!log)
+        return;
+    char line[2048];
+    while (fgets(line, sizeof line, log)) {
+        double step = number_in(line, "step");
+        if (!(step >= 1 && step <= (double)chart->steps))
+            continue;
+        for (int c = 0; c < count; c++) {
+            double value = number_in(line, chart->curves[c].key) / chart->unit;
+            if (value >= 0 && value < 1e15)
+                add_value(chart, &curves[c], step, value);
+        }
+    }
+    fclose(log);
+}
+
+/* The step between ticks: 1, 2 or 5 times a power of ten, of which about five cover the range. */
 static double tick_for(double range)
 {
-    double power = pow(10, floor(log10(range / 5))), within = range / 5 / power;
-    return power * (within <= 1 ? 1 : within <= 2 ? 2 : within <= 5 ? 5 : 10);
+    double power = pow(10, floor(log10(range / 5)));
+    double within = range / 5 / power;
+    if (within <= 1)
+        return power;
+    if (within <= 2)
+        return 2 * power;
+    return within <= 5 ? 5 * power : 10 * power;
 }
 
 /* Coordinates are whole numbers, which no locale changes. */
@@ -80,48 +110,62 @@ static void write_axes(FILE *page, const cd_chart *chart, double tick, double to
                 x_of(chart, (double)step), BOTTOM + 16, (long long)step);
     fprintf(page, "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">step</text>\n", (LEFT + RIGHT) / 2,
             HEIGHT - 4);
-    if (chart->limit > 0)
+    if (chart->limit > 0) {
+        long y = y_of(top, chart->limit / chart->unit);
         fprintf(page,
                 "<path class=\"limit\" d=\"M%d %ldH%d\"/><text x=\"%d\" y=\"%ld\" "
                 "text-anchor=\"end\">planned</text>\n",
-                LEFT, y_of(top, chart->limit), RIGHT, RIGHT, y_of(top, chart->limit) - 4);
+                LEFT, y, RIGHT, RIGHT, y - 4);
+    }
 }
 
-static void write_curve(FILE *page, const cd_chart *chart, const point *points, const char *color, double top)
+static void write_curve(FILE *page, const cd_chart *chart, const series *curve, const char *color, double top)
 {
-    int count = 0;
+    const point *end = curve->points + POINTS;
     fprintf(page, "<polyline stroke=\"%s\" points=\"", color);
-    for (const point *p = points; p<points + POINTS; count += p++->lines> 0)
-        if (p->lines > 0)
+    for (const point *p = curve->points; p < end; p++)
+        if (p->lines)
             fprintf(page, "%ld,%ld ", x_of(chart, p->step), y_of(top, p->value));
     fputs("\"/>\n", page);
-    for (const point *p = points; count <= FEW_POINTS && p < points + POINTS; p++)
-        if (p->lines > 0)
+    if (curve->count > FEW_POINTS)
+        return;
+    for (const point *p = curve->points; p < end; p++)
+        if (p->lines)
             fprintf(page, "<circle cx=\"%ld\" cy=\"%ld\" r=\"3\" fill=\"%s\"/>\n", x_of(chart, p->step),
                     y_of(top, p->value), color);
 }
 
+/* With the curve's last value, if it has any. */
+static void write_legend(FILE *page, const char *name, const series *curve, const char *color)
+{
+    int last = POINTS - 1;
+    while (last >= 0 && !curve->points[last].lines)
+        last--;
+    if (last < 0)
+        return;
+    double value = curve->points[last].value;
+    fprintf(page, "<span><i style=\"background:%s\"></i>%s %.*f</span> ", color, name, value < 10 ? 3 : 0,
+            value);
+}
+
 void cd_write_chart(FILE *page, const cd_chart *chart)
 {
-    point points[CD_MOST_CURVES][POINTS] = {0};
-    read_points(chart, points);
-    double highest = fmax(1.05 * chart->limit, 0.01), last[CD_MOST_CURVES] = {-1, -1, -1};
-    for (int c = 0; c < CD_MOST_CURVES; c++) {
-        for (const point *p = points[c]; p < points[c] + POINTS; p++) {
-            highest = fmax(highest, p->value);
-            last[c] = p->lines > 0 ? p->value : last[c];
-        }
-    }
-    double tick = tick_for(highest), top = tick * ceil(highest / tick);
+    series curves[CD_MOST_CURVES] = {0};
+    int count = count_curves(chart);
+    read_log(chart, curves, count);
+    double highest = fmax(1.05 * chart->limit / chart->unit, 0.01);
+    for (int c = 0; c < count; c++)
+        for (int i = 0; i < POINTS; i++)
+            highest = fmax(highest, curves[c].points[i].value);
+    double tick = tick_for(highest);
+    double top = tick * ceil(highest / tick);
     fprintf(page, "<figure><h2>%s</h2>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s\">\n",
             chart->title, WIDTH, HEIGHT, chart->title);
     write_axes(page, chart, tick, top);
-    for (int c = 0; c < CD_MOST_CURVES && chart->curves[c].name; c++)
-        write_curve(page, chart, points[c], colors[c], top);
+    for (int c = 0; c < count; c++)
+        write_curve(page, chart, &curves[c], colors[c], top);
     fputs("</svg><figcaption>", page);
-    for (int c = 0; c < CD_MOST_CURVES && chart->curves[c].name; c++)
-        if (last[c] >= 0)
-            fprintf(page, "<span><i style=\"background:%s\"></i>%s %.*f</span> ", colors[c],
-                    chart->curves[c].name, last[c] < 10 ? 3 : 0, last[c]);
+    for (int c = 0; c < count; c++)
+        write_legend(page, chart->curves[c].name, &curves[c], colors[c]);
     fputs("</figcaption></figure>\n", page);
 }

@@ -9,16 +9,16 @@
 enum { CD_MOST_CURVES = 3 };
 
 typedef struct {
-    const char *name; /* ended by NULL */
-    const char *key;  /* a number of each line, or a list whose first it is */
-    double unit;
+    const char *name;
+    const char *key; /* in each line: a number, or a list whose first number is taken */
 } cd_curve;
 
 typedef struct {
     const char *title, *log;
-    cd_curve curves[CD_MOST_CURVES + 1];
+    const cd_curve *curves; /* ended by a NULL name; any past CD_MOST_CURVES are left out */
+    double unit;            /* of the log's values and of the limit */
     int64_t steps;
-    bool peaks;   /* lines that share a point give their largest, rather than their mean */
+    bool peaks;   /* a point shows the largest value of its lines, rather than their mean */
     double limit; /* a level to mark as planned; 0 for none */
 } cd_chart;
 

@@ -1,11 +1,11 @@
-/* A run as one HTML page, which needs no other file and runs no script. */
+#include "model/report/report.h"
+
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cocodet.h"
 #include "image/encode.h"
-#include "model/report/chart.h"
-#include "model/train/trainer.h"
 
 enum { SAMPLE_IMAGES = 4, JPEG_QUALITY = 95 };
 
@@ -29,7 +29,7 @@ static const char page_start[] =
     ".grid{stroke:#8884}.limit{stroke:#888;stroke-dasharray:5 4}\n"
     "</style>\n";
 
-/* For all that comes from outside: names of classes, files and folders. */
+/* Escapes all that comes from outside: names of classes, files and folders. */
 static void write_text(FILE *page, const char *text)
 {
     cp_buffer utf8 = {0};
@@ -49,80 +49,93 @@ static void write_fact(FILE *page, const char *name, const char *text)
     fputs("</dd>\n", page);
 }
 
-static void write_summary(FILE *page, const cd_trainer *trainer)
+static void write_classes(FILE *page, const cd_report *report)
 {
-    const cd_run_state *state = &trainer->state;
-    const cd_metadata *metadata = &trainer->metadata;
-    fputs("<title>", page);
-    write_text(page, trainer->options.work_dir);
-    fprintf(page, "</title></head><body>\n<h1>%s, after %lld of %lld steps</h1>\n<dl>\n",
-            metadata->model->name, (long long)state->step, (long long)state->steps);
-    if (state->best_score >= 0)
-        fprintf(page, "<dt>best AP</dt><dd>%.3f</dd>\n", state->best_score);
-    write_fact(page, "training", trainer->options.annotations);
-    write_fact(page, "validation",
-               trainer->val_dataset ? trainer->options.val_annotations : "none; --val adds AP curves");
-    write_fact(page, "config",
-               trainer->options.config  ? trainer->options.config
-               : trainer->recipe.length ? CD_RECIPE_FILE
-                                        : "the default");
-    fprintf(page,
-            "<dt>batches</dt><dd>%lld images at up to %d&times;%d, on %s</dd>\n<dt>time</dt><dd>%.1f "
-            "minutes</dd>\n<dt>classes</dt><dd>",
-            (long long)state->batch_size * state->ranks, metadata->input_width, metadata->input_height,
-            cd_describe_device(&trainer->choice).text, cd_seconds_spent(trainer) / 60);
-    for (int i = 0; i < metadata->class_count; i++) {
+    fputs("<dt>classes</dt><dd>", page);
+    for (int i = 0; i < report->class_count; i++) {
         uint8_t rgb[3];
         cp_distinct_color((unsigned)i, rgb);
         fprintf(page, "<span><i style=\"background:#%02x%02x%02x\"></i>", rgb[0], rgb[1], rgb[2]);
-        write_text(page, metadata->classes[i].name);
+        write_text(page, report->classes[i].name);
         fputs("</span> ", page);
     }
-    fputs("</dd>\n</dl>\n", page);
+    fputs("</dd>\n", page);
 }
 
-static void write_charts(FILE *page, const cd_trainer *trainer)
+static void write_summary(FILE *page, const cd_report *report)
 {
-    const char *folder = trainer->options.work_dir;
-    cp_path losses = cp_path_join(folder, CD_STEP_LOG), scores = cp_path_join(folder, CD_SCORE_LOG),
-            memory = cp_path_join(folder, CD_MEMORY_LOG);
-    int64_t steps = CP_MAX(trainer->state.step, 1);
-    const cd_memory_plan *plan = &trainer->plan;
-    const double mib = CP_MIB;
+    fputs("<title>", page);
+    write_text(page, report->folder);
+    fprintf(page, "</title></head><body>\n<h1>%s, after %lld of %lld steps</h1>\n<dl>\n", report->model,
+            (long long)report->step, (long long)report->steps);
+    if (report->best_score >= 0)
+        fprintf(page, "<dt>best AP</dt><dd>%.3f</dd>\n", report->best_score);
+    write_fact(page, "training", report->annotations);
+    write_fact(page, "validation",
+               report->val_annotations ? report->val_annotations : "none; --val adds AP curves");
+    write_fact(page, "config", report->config);
+    fprintf(page, "<dt>batches</dt><dd>%lld images at up to %d&times;%d, on %s</dd>\n",
+            (long long)report->images_per_step, report->largest_sample.width, report->largest_sample.height,
+            report->device);
+    fprintf(page, "<dt>time</dt><dd>%.1f minutes</dd>\n", report->seconds / 60);
+    write_classes(page, report);
+    fputs("</dl>\n", page);
+}
+
+static void write_chart(FILE *page, const cd_report *report, const char *title, const char *log,
+                        const cd_curve *curves)
+{
+    cp_path path = cp_path_join(report->folder, log);
+    cd_chart chart = {
+        .title = title, .log = path.text, .curves = curves, .unit = 1, .steps = CP_MAX(report->step, 1)};
+    cd_write_chart(page, &chart);
+}
+
+static void write_memory_chart(FILE *page, const cd_report *report, const char *title, const cd_curve *curves,
+                               size_t planned_bytes)
+{
+    cp_path path = cp_path_join(report->folder, report->memory_log);
+    cd_chart chart = {
+        .title = title,
+        .log = path.text,
+        .curves = curves,
+        .unit = CP_MIB,
+        .steps = CP_MAX(report->step, 1),
+        .peaks = true,
+        .limit = (double)planned_bytes,
+    };
+    cd_write_chart(page, &chart);
+}
+
+static void write_charts(FILE *page, const cd_report *report)
+{
+    const cd_curve scores[] = {{.name = "mask", .key = "segm"}, {.name = "box", .key = "bbox"}, {0}};
+    const cd_curve host[] = {
+        {.name = "in use", .key = "rss_bytes"}, {.name = "peak", .key = "peak_rss_bytes"}, {0}};
+    const cd_curve device[] = {{.name = "in use", .key = "device_bytes"}, {0}};
     fputs("<section style=\"--least:340px\">\n", page);
-    cd_write_chart(page,
-                   &(cd_chart){"Loss",
-                               losses.text,
-                               {{"class", "loss_cls", 1}, {"box", "loss_bbox", 1}, {"mask", "loss_mask", 1}},
-                               .steps = steps});
-    if (trainer->val_dataset)
-        cd_write_chart(
-            page, &(cd_chart){"AP", scores.text, {{"mask", "segm", 1}, {"box", "bbox", 1}}, .steps = steps});
-    cd_write_chart(page, &(cd_chart){"Memory, MiB",
-                                     memory.text,
-                                     {{"in use", "rss_bytes", mib}, {"peak", "peak_rss_bytes", mib}},
-                                     steps,
-                                     true,
-                                     (double)plan->planned_bytes / mib});
-    if (plan->device_bytes)
-        cd_write_chart(page, &(cd_chart){"GPU memory, MiB",
-                                         memory.text,
-                                         {{"in use", "device_bytes", mib}},
-                                         steps,
-                                         true,
-                                         (double)plan->device_bytes / mib});
+    write_chart(page, report, "Loss", report->step_log, report->losses);
+    if (report->val_annotations)
+        write_chart(page, report, "AP", report->score_log, scores);
+    write_memory_chart(page, report, "Memory, MiB", host, report->planned_bytes);
+    if (report->device_bytes)
+        write_memory_chart(page, report, "GPU memory, MiB", device, report->device_bytes);
     fputs("</section>\n", page);
 }
 
+/* Three bytes become four digits of six bits. A last, shorter group is padded with '='. */
 static void write_base64(FILE *page, const unsigned char *bytes, size_t count)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     for (size_t at = 0; at < count; at += 3) {
+        size_t length = CP_MIN(count - at, 3);
         uint32_t group = 0;
-        for (size_t i = 0; i < 3; i++)
-            group = group << 8 | (at + i < count ? bytes[at + i] : 0);
-        for (size_t i = 0; i < 4; i++)
-            fputc(at + i <= count ? digits[group >> (18 - 6 * i) & 63] : '=', page);
+        for (size_t i = 0; i < length; i++)
+            group |= (uint32_t)bytes[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++) {
+            uint32_t digit = (group >> (18 - 6 * i)) & 63;
+            fputc(i <= length ? digits[digit] : '=', page);
+        }
     }
 }
 
@@ -143,53 +156,55 @@ static cp_status write_picture(FILE *page, const cp_picture *picture, const char
     return encoded ? CP_OK : cp_fail_memory(error, "a picture");
 }
 
-static cp_status write_sample_images(FILE *page, cd_trainer *trainer, cp_error *error)
+/* An image that cannot be read gets the reason as its caption. */
+static cp_status write_figure(FILE *page, const cd_report *report, const cp_image *image, cp_error *error)
 {
-    cd_sample_images *sample_images = &trainer->sample_images;
-    const cp_dataset *dataset = sample_images->reader.dataset;
+    cd_sample_images *sample = report->sample_images;
+    cp_error failure;
+    fputs("<figure>", page);
+    if (cd_sample_images_draw(sample, report->engine, image, &failure) == CP_OK) {
+        CP_TRY(write_picture(page, &sample->labels, "labels", error));
+        CP_TRY(write_picture(page, &sample->predictions, "predictions", error));
+        fprintf(page, "<figcaption>%d labelled and %d predicted in a part of ", sample->labelled,
+                sample->predicted);
+        write_text(page, cp_dataset_text(sample->reader.dataset, image->name));
+    } else {
+        fputs("<figcaption>", page);
+        write_text(page, failure.message);
+    }
+    fputs("</figcaption></figure>\n", page);
+    return CP_OK;
+}
+
+/* The first labelled image from each quarter of the dataset. */
+static cp_status write_sample_images(FILE *page, const cd_report *report, cp_error *error)
+{
+    const cp_dataset *dataset = report->sample_images->reader.dataset;
     fprintf(page,
             "<h2>Labels on the left, and on the right predictions from a score of %g, in %s "
             "images</h2>\n<section style=\"--least:480px\">\n",
-            CD_SAMPLE_IMAGE_SCORE, trainer->val_dataset ? "validation" : "training");
-    for (size_t i = 0, shown = 0; i < dataset->usable_count && shown < SAMPLE_IMAGES; i++) {
+            CD_SAMPLE_IMAGE_SCORE, report->val_annotations ? "validation" : "training");
+    size_t shown = 0;
+    for (size_t i = 0; i < dataset->usable_count && shown < SAMPLE_IMAGES; i++) {
         const cp_image *image = &dataset->images[dataset->usable[i]];
         if (!image->count || i < shown * dataset->usable_count / SAMPLE_IMAGES)
             continue;
+        CP_TRY(write_figure(page, report, image, error));
         shown++;
-        cp_error failure;
-        fputs("<figure>", page);
-        bool taken = cd_sample_images_draw(sample_images, &trainer->engine, image, &failure) == CP_OK;
-        if (taken) {
-            CP_TRY(write_picture(page, &sample_images->labels, "labels", error));
-            CP_TRY(write_picture(page, &sample_images->predictions, "predictions", error));
-        }
-        fputs("<figcaption>", page);
-        if (taken)
-            fprintf(page, "%d labelled and %d predicted in a part of ", sample_images->labelled,
-                    sample_images->predicted);
-        write_text(page, taken ? cp_dataset_text(dataset, image->name) : failure.message);
-        fputs("</figcaption></figure>\n", page);
     }
     fputs("</section>\n", page);
     return CP_OK;
 }
 
-static cp_status write_page(cd_trainer *trainer, cp_error *error)
+cp_status cd_write_report(const cd_report *report, cp_error *error)
 {
+    cp_path path = cp_path_join(report->folder, CD_REPORT_FILE);
     cp_output output;
-    CP_TRY(cp_output_open(&output, cp_path_join(trainer->options.work_dir, CD_REPORT_FILE).text, error));
+    CP_TRY(cp_output_open(&output, path.text, error));
     fputs(page_start, output.file);
-    write_summary(output.file, trainer);
-    write_charts(output.file, trainer);
-    cp_status status = write_sample_images(output.file, trainer, error);
+    write_summary(output.file, report);
+    write_charts(output.file, report);
+    cp_status status = report->sample_images ? write_sample_images(output.file, report, error) : CP_OK;
     fputs("</body></html>\n", output.file);
     return cp_output_finish(&output, status, error);
-}
-
-cp_status cd_write_report(cd_trainer *trainer, cp_error *error)
-{
-    cp_error failure;
-    if (!trainer->world.rank && write_page(trainer, &failure) != CP_OK)
-        cd_warning(&trainer->events, "%s; the run goes on without its report", failure.message);
-    return trainer->engine.backend->wait(trainer->engine.device, NULL, error);
 }

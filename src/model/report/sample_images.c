@@ -13,10 +13,11 @@ cp_status cd_sample_images_open(cd_sample_images *sample_images, const cp_datase
     cd_shape most = cd_padded_shape(1, CP_MIN(metadata->input_height, LARGEST_SIDE),
                                     CP_MIN(metadata->input_width, LARGEST_SIDE));
     sample_images->metadata = metadata;
-    sample_images->reader =
-        (cd_tile_reader){dataset, metadata->order, .window = {most.width, most.height}, .windows_across = 1};
-    CP_TRY(cd_tile_reader_open(&sample_images->reader, metadata->test_pipeline.data, "the test pipeline",
-                               error));
+    sample_images->reader = (cd_tile_reader){.dataset = dataset,
+                                             .order = metadata->order,
+                                             .window = {.width = most.width, .height = most.height},
+                                             .windows_across = 1};
+    CP_TRY(cd_tile_reader_open(&sample_images->reader, metadata->test_pipeline, "the test pipeline", error));
     cp_size size = sample_images->reader.window;
     sample_images->shape = cd_padded_shape(1, size.height, size.width);
     CP_TRY(cp_picture_alloc(&sample_images->labels, size.width, size.height, 3, 1, error));
@@ -42,7 +43,7 @@ void cd_sample_images_free(cd_sample_images *sample_images)
 
 static cp_rect canvas_of(const cp_picture *picture)
 {
-    return (cp_rect){0, 0, picture->width, picture->height};
+    return (cp_rect){.x2 = picture->width, .y2 = picture->height};
 }
 
 static void copy_window(const cd_tile_reader *reader, cp_picture *picture)
@@ -56,7 +57,7 @@ static void copy_window(const cd_tile_reader *reader, cp_picture *picture)
                 cp_picture_at(picture, x, y)[reader->order == CP_RGB ? c : 2 - c] = *plane++;
 }
 
-/* Boxes take the colour of their class, and masks one each. */
+/* A box has the colour of its class, and a mask a colour of its own. */
 static void draw_object(const cd_sample_images *sample_images, const cp_picture *picture, cp_box box,
                         unsigned label, cp_shape shape, cp_map map, int number)
 {
@@ -80,9 +81,11 @@ static void draw_labels(cd_sample_images *sample_images, const cp_image *image, 
         cp_box box = cp_map_box(to_window, cp_annotation_box(annotation));
         int own = cd_metadata_find_class(sample_images->metadata,
                                          cp_dataset_class_name(dataset, annotation->label));
-        if (!annotation->crowd && cp_rect_overlaps(cp_box_pixels(box), canvas_of(&sample_images->labels)))
-            draw_object(sample_images, &sample_images->labels, box, (unsigned)own,
-                        cp_annotation_shape(dataset, annotation), to_window, sample_images->labelled++);
+        if (annotation->crowd || !cp_rect_overlaps(cp_box_pixels(box), canvas_of(&sample_images->labels)))
+            continue;
+        draw_object(sample_images, &sample_images->labels, box, (unsigned)own,
+                    cp_annotation_shape(dataset, annotation), to_window, sample_images->labelled);
+        sample_images->labelled++;
     }
 }
 
@@ -92,7 +95,7 @@ static cp_status draw_predictions(cd_sample_images *sample_images, cd_engine *en
     cd_test_settings test = sample_images->metadata->test;
     test.score_threshold = CD_SAMPLE_IMAGE_SCORE;
     test.candidates = CD_SAMPLE_IMAGE_CANDIDATES;
-    cd_tile_detections seen = {engine, &test, .found = sample_images->found};
+    cd_tile_detections seen = {.engine = engine, .test = &test, .found = sample_images->found};
     CP_TRY(cd_detect_in_tile(&seen, &sample_images->reader.batch, &sample_images->metadata->normalization,
                              CD_SAMPLE_IMAGE_CANDIDATES, error));
     sample_images->predicted = 0;
@@ -105,8 +108,9 @@ static cp_status draw_predictions(cd_sample_images *sample_images, cd_engine *en
         if (sample_images->code.failed)
             return cp_fail_memory(error, "a mask");
         draw_object(sample_images, picture, cd_box_of(found), (unsigned)found->label,
-                    (cp_shape){CP_SHAPE_RUNS, (const uint8_t *)sample_images->code.data}, CP_IDENTITY_MAP,
-                    sample_images->predicted++);
+                    (cp_shape){.kind = CP_SHAPE_RUNS, .code = (const uint8_t *)sample_images->code.data},
+                    CP_IDENTITY_MAP, sample_images->predicted);
+        sample_images->predicted++;
     }
     return CP_OK;
 }
@@ -117,9 +121,9 @@ static cp_rect choose_part(const cd_tile_reader *reader, const cp_image *image)
     cp_size size = cp_size_smaller(reader->window, reader->unpadded);
     cp_box box = cp_map_box(cp_map_inverse(reader->to_image),
                             cp_annotation_box(cp_image_annotation(reader->dataset, image, image->count / 2)));
-    int x = CP_CLAMP(cp_floor((box.x1 + box.x2 - size.width) / 2), 0, reader->unpadded.width - size.width),
-        y = CP_CLAMP(cp_floor((box.y1 + box.y2 - size.height) / 2), 0, reader->unpadded.height - size.height);
-    return (cp_rect){x, y, x + size.width, y + size.height};
+    int x = CP_CLAMP(cp_floor((box.x1 + box.x2 - size.width) / 2), 0, reader->unpadded.width - size.width);
+    int y = CP_CLAMP(cp_floor((box.y1 + box.y2 - size.height) / 2), 0, reader->unpadded.height - size.height);
+    return (cp_rect){.x1 = x, .y1 = y, .x2 = x + size.width, .y2 = y + size.height};
 }
 
 cp_status cd_sample_images_draw(cd_sample_images *sample_images, cd_engine *engine, const cp_image *image,

@@ -21,8 +21,8 @@ static size_t with_leftovers(size_t bytes)
     return bytes + bytes / 4;
 }
 
-/* Its text holds the images' paths, whose length follows the folder that the command is run from. So those
- * get an allowance instead. */
+/* Image paths count as a fixed allowance, since their length depends on the working directory and the plan
+ * must not. */
 size_t cd_dataset_bytes(const cp_dataset *dataset)
 {
     enum { PATH_BYTES = 256 };

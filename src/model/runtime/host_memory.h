@@ -10,7 +10,7 @@
  * holds more than that already is measured, in coarse steps. */
 size_t cd_program_bytes(void);
 
-/* With what reading them leaves behind. The dataset may be NULL. */
+/* These include the heap that parsing leaves behind. The dataset may be NULL. */
 size_t cd_dataset_bytes(const cp_dataset *dataset);
 size_t cd_truth_bytes(const cp_truth *truth);
 

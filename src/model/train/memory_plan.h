@@ -1,30 +1,38 @@
-/* The ways to train in less memory, fastest first, and the choice among them. */
+/* Chooses the fastest rung that fits the memory of every rank. */
 #ifndef CD_MODEL_TRAIN_MEMORY_PLAN_H
 #define CD_MODEL_TRAIN_MEMORY_PLAN_H
 
-#include "model/graph/recompute.h"
-#include "model/graph/tensor.h"
+#include "model/train/workload.h"
 
+/* It points into itself, so must not move. */
 typedef struct {
-    cd_recompute recompute;
-    cd_precision precision;
-    int micro_batch; /* the images that go through the network together */
-    bool on_cpu;     /* in the place of the GPU that `auto` chose */
-    char name[96];
-} cd_rung;
+    cd_workload workload; /* the caller sets this, and zeroes the rest */
 
-/* A batch can be halved 31 times, on each of two devices. */
-enum { CD_MOST_RUNGS = 2 * (2 * CD_RECOMPUTE_LEVELS + 31) };
-
-typedef struct {
-    cd_rung rungs[CD_MOST_RUNGS];
-    int count, taken;
-} cd_ladder;
-
-/* What a rung would need. */
-typedef struct {
-    size_t host_bytes, device_bytes;
+    cd_ladder ladder;
+    int taken; /* 0 if no rung fits */
     bool fits;
-} cd_need;
+    cd_device_choice device; /* of that rung */
+    cd_memory_plan plan;
+} cd_planner;
+
+static inline const cd_rung *cd_taken_rung(const cd_planner *planner)
+{
+    return &planner->ladder.rungs[planner->taken];
+}
+
+/* Every rank must call it. A resumed run keeps its rung, named by `saved`, if that still fits; otherwise pass
+ * NULL. `engine` starts as zeros and is left planned. Free it whatever happens. */
+cp_status cd_choose_rung(cd_planner *planner, const char *saved, cd_engine *engine, cd_events *events,
+                         cp_error *error);
+
+/* What the plan leaves for an image cache: up to the budget or half the free memory, and at most 256 MiB. */
+size_t cd_room_for_cache(const cd_planner *planner);
+void cd_add_cache_to_plan(cd_planner *planner, size_t bytes);
+
+/* Refuses if no rung fits, with the least that any would need. */
+cp_status cd_require_fit(const cd_planner *planner, cp_error *error);
+
+/* Every rank must call it. If the memory has gone since it was planned, it takes a lower rung. */
+cp_status cd_open_engine(cd_planner *planner, cd_engine *engine, cd_events *events, cp_error *error);
 
 #endif

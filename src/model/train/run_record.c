@@ -29,37 +29,40 @@ typedef struct {
 #define FIELD(name) offsetof(cd_train_options, name)
 
 static const option all_options[] = {
-    {"--max-masks", FIELD(max_masks), INTEGER, FIXED},
-    {"--no-shuffle", FIELD(no_shuffle), SWITCH, FIXED},
-    {"--exact", FIELD(exact), SWITCH, FIXED},
-    {"--filter-empty-gt", FIELD(filter_empty_gt), SWITCH, FIXED},
-    {"--group-by-aspect-ratio", FIELD(group_by_aspect_ratio), SWITCH, FIXED},
-    {"--min-size", FIELD(min_size), INTEGER, FIXED},
-    {"--oversample-thr", FIELD(oversample_thr), NUMBER, FIXED},
-    {"--crowds-as-instances", FIELD(crowds_as_instances), SWITCH, FIXED},
-    {"--bit-depth", FIELD(bit_depth), BYTE, FIXED},
-    {"--wrong-size", FIELD(wrong_size), INTEGER, FIXED},
-    {"ANN", FIELD(annotations), PATH, KEPT},
-    {"--images", FIELD(images), PATH, KEPT},
-    {"--val", FIELD(val_annotations), PATH, KEPT},
-    {"--val-images", FIELD(val_images), PATH, KEPT},
-    {"--threads", FIELD(threads), INTEGER, KEPT},
-    {"--memory-budget", FIELD(memory_budget), SIZE, KEPT},
-    {"--device-memory", FIELD(device_memory), SIZE, KEPT},
-    {"--no-cache", FIELD(no_cache), SWITCH, KEPT},
-    {"--amp", FIELD(amp), SWITCH, KEPT},
-    {"--precision", FIELD(precision), TEXT, KEPT},
-    {"--work-dir", FIELD(work_dir), PATH, NOT_SAVED},
-    {"--resume", FIELD(resume), SWITCH, NOT_SAVED},
-    {"--load-from", FIELD(load_from), PATH, NOT_SAVED},
-    {"--model", FIELD(model), TEXT, NOT_SAVED},
-    {"--seed", FIELD(seed), WIDE, NOT_SAVED},
-    {"--lr", FIELD(learning_rate), NUMBER, NOT_SAVED},
-    {"--steps", FIELD(steps), WIDE, NOT_SAVED},
-    {"--epochs", FIELD(epochs), INTEGER, NOT_SAVED},
-    {"--minutes", FIELD(minutes), NUMBER, NOT_SAVED},
-    {"--batch-size", FIELD(batch_size), INTEGER, NOT_SAVED},
-    {"--batch-size auto", FIELD(largest_batch), SWITCH, NOT_SAVED},
+    {.flag = "--max-masks", .offset = FIELD(max_masks), .type = INTEGER, .role = FIXED},
+    {.flag = "--no-shuffle", .offset = FIELD(no_shuffle), .type = SWITCH, .role = FIXED},
+    {.flag = "--exact", .offset = FIELD(exact), .type = SWITCH, .role = FIXED},
+    {.flag = "--filter-empty-gt", .offset = FIELD(filter_empty_gt), .type = SWITCH, .role = FIXED},
+    {.flag = "--group-by-aspect-ratio",
+     .offset = FIELD(group_by_aspect_ratio),
+     .type = SWITCH,
+     .role = FIXED},
+    {.flag = "--min-size", .offset = FIELD(min_size), .type = INTEGER, .role = FIXED},
+    {.flag = "--oversample-thr", .offset = FIELD(oversample_thr), .type = NUMBER, .role = FIXED},
+    {.flag = "--crowds-as-instances", .offset = FIELD(crowds_as_instances), .type = SWITCH, .role = FIXED},
+    {.flag = "--bit-depth", .offset = FIELD(bit_depth), .type = BYTE, .role = FIXED},
+    {.flag = "--wrong-size", .offset = FIELD(wrong_size), .type = INTEGER, .role = FIXED},
+    {.flag = "ANN", .offset = FIELD(annotations), .type = PATH, .role = KEPT},
+    {.flag = "--images", .offset = FIELD(images), .type = PATH, .role = KEPT},
+    {.flag = "--val", .offset = FIELD(val_annotations), .type = PATH, .role = KEPT},
+    {.flag = "--val-images", .offset = FIELD(val_images), .type = PATH, .role = KEPT},
+    {.flag = "--threads", .offset = FIELD(threads), .type = INTEGER, .role = KEPT},
+    {.flag = "--memory-budget", .offset = FIELD(memory_budget), .type = SIZE, .role = KEPT},
+    {.flag = "--device-memory", .offset = FIELD(device_memory), .type = SIZE, .role = KEPT},
+    {.flag = "--no-cache", .offset = FIELD(no_cache), .type = SWITCH, .role = KEPT},
+    {.flag = "--amp", .offset = FIELD(amp), .type = SWITCH, .role = KEPT},
+    {.flag = "--precision", .offset = FIELD(precision), .type = TEXT, .role = KEPT},
+    {.flag = "--work-dir", .offset = FIELD(work_dir), .type = PATH, .role = NOT_SAVED},
+    {.flag = "--resume", .offset = FIELD(resume), .type = SWITCH, .role = NOT_SAVED},
+    {.flag = "--load-from", .offset = FIELD(load_from), .type = PATH, .role = NOT_SAVED},
+    {.flag = "--model", .offset = FIELD(model), .type = TEXT, .role = NOT_SAVED},
+    {.flag = "--seed", .offset = FIELD(seed), .type = WIDE, .role = NOT_SAVED},
+    {.flag = "--lr", .offset = FIELD(learning_rate), .type = NUMBER, .role = NOT_SAVED},
+    {.flag = "--steps", .offset = FIELD(steps), .type = WIDE, .role = NOT_SAVED},
+    {.flag = "--epochs", .offset = FIELD(epochs), .type = INTEGER, .role = NOT_SAVED},
+    {.flag = "--minutes", .offset = FIELD(minutes), .type = NUMBER, .role = NOT_SAVED},
+    {.flag = "--batch-size", .offset = FIELD(batch_size), .type = INTEGER, .role = NOT_SAVED},
+    {.flag = "--batch-size auto", .offset = FIELD(largest_batch), .type = SWITCH, .role = NOT_SAVED},
 };
 
 #define FOR_OPTIONS(o) for (const option *(o) = all_options; (o) < all_options + CP_COUNT(all_options); (o)++)
@@ -182,67 +185,14 @@ cp_status cd_inherit_options(cd_train_options *options, const cd_run_record *sav
 
 /* ---- The labels ---- */
 
-/* FNV-1a, over eight bytes at a time for speed, with a shift to carry their high bits down. */
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
-{
-    for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)bytes + at, CP_MIN(sizeof word, count - at));
-        hash = (hash ^ word) * 0x100000001b3U;
-        hash ^= hash >> 32;
-    }
-    return hash;
-}
-
-static cp_status hash_file(const char *path, uint64_t *hash, cp_error *error)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return cp_fail_errno(error, path, "read it");
-    char chunk[16384];
-    *hash = CP_HASH_START;
-    for (size_t count; (count = fread(chunk, 1, sizeof chunk, file)) > 0;)
-        *hash = hash_bytes(*hash, chunk, count);
-    cp_status status = ferror(file) ? cp_fail_errno(error, path, "read it") : CP_OK;
-    fclose(file);
-    return status;
-}
-
-static uint64_t hash_annotation(uint64_t hash, const cp_dataset *dataset, const cp_annotation *annotation)
-{
-    cp_shape shape = cp_annotation_shape(dataset, annotation);
-    hash = cp_hash_text(hash, cp_dataset_class_name(dataset, annotation->label));
-    hash = cp_hash_text(hash, annotation->crowd ? "crowd" : "instance");
-    hash = hash_bytes(hash, annotation->box, sizeof annotation->box);
-    return shape.kind == CP_SHAPE_NONE ? hash : hash_bytes(hash, shape.code, cp_shape_bytes(shape));
-}
-
-cp_status cd_hash_labels(const cp_dataset *dataset, cd_label_hash *hash, cp_error *error)
-{
-    hash->content = CP_HASH_START;
-    for (size_t i = 0; i < dataset->usable_count; i++) {
-        const cp_image *image = &dataset->images[dataset->usable[i]];
-        hash->content = cp_hash_text(hash->content, cp_path_name(cp_dataset_text(dataset, image->name)));
-        for (uint32_t k = 0; k < image->count; k++)
-            hash->content = hash_annotation(hash->content, dataset, cp_image_annotation(dataset, image, k));
-    }
-    hash->file = hash->content;
-    return cp_is_file(dataset->path.text) ? hash_file(dataset->path.text, &hash->file, error) : CP_OK;
-}
-
-static bool same_labels(cd_label_hash a, cd_label_hash b)
-{
-    return a.file == b.file || a.content == b.content;
-}
-
 /* A run that had no validation may gain one, since no weights were chosen by it. */
 cp_status cd_require_same_labels(const cd_run_record *own, const cd_run_record *saved, const char *path,
                                  cp_error *error)
 {
     const char *changed = NULL;
-    if (saved->options.val_annotations && !same_labels(own->val_labels, saved->val_labels))
+    if (saved->options.val_annotations && !cd_same_labels(own->val_labels, saved->val_labels))
         changed = own->options.val_annotations;
-    if (!same_labels(own->labels, saved->labels))
+    if (!cd_same_labels(own->labels, saved->labels))
         changed = own->options.annotations;
     if (!changed)
         return CP_OK;
@@ -340,7 +290,7 @@ static cp_status require_same(const cd_ranks *world, const char *what, uint64_t 
                    differing, what);
 }
 
-/* It empties the buffer. */
+/* It frees the text, and leaves the buffer ready for more. */
 static cp_status require_same_text(const cd_ranks *world, const char *what, cp_buffer *text, cp_error *error)
 {
     bool failed = text->failed;

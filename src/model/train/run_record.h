@@ -4,17 +4,9 @@
 #define CD_MODEL_TRAIN_RUN_RECORD_H
 
 #include "base/json_tree.h"
-#include "coco/dataset.h"
 #include "cocodet.h"
 #include "model/runtime/ranks.h"
-
-/* Labels are the same if either hash is. The file's outlasts changes in how cocoprep reads it, and the
- * content's outlasts saving it again. Both are 0 for no dataset. */
-typedef struct {
-    uint64_t file, content;
-} cd_label_hash;
-
-cp_status cd_hash_labels(const cp_dataset *dataset, cd_label_hash *hash, cp_error *error);
+#include "model/train/label_hash.h"
 
 typedef struct {
     cd_train_options options; /* as they were asked for, before any default is filled in */

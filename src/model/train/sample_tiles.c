@@ -133,7 +133,7 @@ cp_status cd_sample_tiles_open(cd_sample_tiles *sample, const char *name, cp_err
                                       .order = metadata->order,
                                       .window = {test->tile_size, test->tile_size},
                                       .windows_across = 1};
-    CP_TRY(cd_tile_reader_open(&sample->reader, metadata->test_pipeline.data, name, error));
+    CP_TRY(cd_tile_reader_open(&sample->reader, metadata->test_pipeline, name, error));
     truth->images = cp_alloc(CD_MOST_SAMPLE_TILES, sizeof *truth->images);
     truth->objects.image_starts = cp_alloc(CD_MOST_SAMPLE_TILES + 1, sizeof *truth->objects.image_starts);
     if (!truth->images || !truth->objects.image_starts)

@@ -1,169 +1,159 @@
-/* How long a run is, and when it validates. A timed run fits its steps to the clock again after each one, so
- * a machine that changes its speed still ends on time, with the learning rate down. */
-#include "base/cpu.h"
+#include "model/train/schedule.h"
+
 #include "model/config/recipe.h"
-#include "model/train/trainer.h"
 
 enum { DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
-enum { MOST_TIMED_VALIDATIONS = 10, TRAINING_PER_VALIDATION = 20, PACE_WINDOW = 100 };
+enum { USUAL_VALIDATIONS = 10, FEWEST_STEPS_BETWEEN_VALIDATIONS = 100 };
+enum { STAGE2_DIVISOR = 15 }; /* stage 2 takes a fifteenth of the run, as MMDetection's 20 epochs of 300 */
+enum { STEPS_BEFORE_FREEZING = 100 };
 
-/* 0 if the run is no longer than the second stage. */
-static int64_t steps_before_late_epochs(const cd_trainer *trainer)
+static int64_t divide_up(int64_t a, int64_t b)
 {
-    int64_t per_epoch = trainer->steps_per_epoch, epochs = (trainer->state.steps + per_epoch - 1) / per_epoch;
-    int64_t late_epochs = trainer->config.stage2_epochs ? trainer->config.stage2_epochs
-                                                        : (epochs + 14) / 15; /* RTMDet's 20 of 300 */
-    return CP_MAX(epochs - late_epochs, 0) * per_epoch;
+    return (a + b - 1) / b;
 }
 
-/* A run that is too short for the second stage's epochs gives that RTMDet's share of its steps. */
-static int64_t find_stage1_steps(const cd_trainer *trainer)
+static int64_t epochs_of(const cd_schedule *schedule)
 {
-    int64_t steps = trainer->state.steps, early = steps_before_late_epochs(trainer);
-    return early ? early : CP_MAX(steps - (steps + 14) / 15, 1);
+    return divide_up(schedule->steps, schedule->steps_per_epoch);
+}
+
+/* ---- Planning ---- */
+
+static int64_t steps_of(cd_run_length length, int64_t steps_per_epoch)
+{
+    return length.steps ? length.steps : length.epochs * steps_per_epoch;
+}
+
+static void choose_length(cd_schedule *schedule, const cd_schedule_request *request)
+{
+    int64_t per_epoch = schedule->steps_per_epoch;
+    bool asked = cd_length_is_given(request->length);
+    /* A timed run that has finished and gets more time needs one more step, from which to measure its pace.
+     */
+    if (request->resumed && request->length.minutes > schedule->minutes)
+        schedule->steps = CP_MAX(schedule->steps, request->steps_taken + 1);
+    if (asked || !request->resumed) {
+        cd_run_length length = asked ? request->length : request->config->schedule.length;
+        schedule->minutes = length.minutes;
+        schedule->most_steps = steps_of(length, per_epoch);
+    }
+    bool follows_saved_pace = request->resumed && schedule->minutes > 0;
+    if (schedule->most_steps && !follows_saved_pace)
+        schedule->steps = schedule->most_steps;
+    if (!schedule->steps) {
+        int64_t usual = cd_steps_of_equal_work(DEFAULT_STEPS, request->usual_batch_size, request->batch_size);
+        schedule->steps = CP_MAX(divide_up(usual, per_epoch), FEWEST_EPOCHS) * per_epoch;
+    }
+}
+
+/* 0 if the run is no longer than the epochs of stage 2. */
+static int64_t steps_before_stage2_epochs(const cd_schedule *schedule)
+{
+    int64_t epochs = epochs_of(schedule);
+    int64_t given = schedule->config->stage2_epochs;
+    int64_t stage2_epochs = given ? given : divide_up(epochs, STAGE2_DIVISOR);
+    return CP_MAX(epochs - stage2_epochs, 0) * schedule->steps_per_epoch;
+}
+
+/* A run that is too short to switch between epochs switches between steps. */
+int64_t cd_stage1_steps_for(const cd_schedule *schedule)
+{
+    int64_t whole_epochs = steps_before_stage2_epochs(schedule);
+    if (whole_epochs)
+        return whole_epochs;
+    return CP_MAX(schedule->steps - divide_up(schedule->steps, STAGE2_DIVISOR), 1);
 }
 
 /* A resumed run switches where it was going to, unless its length has changed. */
-static void split_stages(cd_trainer *trainer, const cd_run_state *before)
+static void split_stages(cd_schedule *schedule, const cd_schedule *resumed, cd_events *events)
 {
-    cd_run_state *state = &trainer->state;
-    bool still_timed = before->minutes > 0 && state->minutes > 0;
-    if (trainer->resuming && (still_timed || state->steps == before->steps)) {
-        if (state->stage1_steps == CD_NONE)
-            state->stage1_steps = steps_before_late_epochs(trainer);
+    bool still_timed = resumed && resumed->minutes > 0 && schedule->minutes > 0;
+    if (still_timed || (resumed && schedule->steps == resumed->steps)) {
+        if (schedule->stage1_steps == CD_NONE)
+            schedule->stage1_steps = steps_before_stage2_epochs(schedule);
         return;
     }
-    state->stage1_steps = find_stage1_steps(trainer);
-    if (trainer->loaders[1] && state->minutes == 0 && !steps_before_late_epochs(trainer))
-        cd_note(&trainer->events,
+    schedule->stage1_steps = cd_stage1_steps_for(schedule);
+    if (schedule->config->stage2_pipeline && schedule->minutes == 0 && !steps_before_stage2_epochs(schedule))
+        cd_note(events,
                 "the run is too short for the epochs of stage2, so that takes only its last %lld steps",
-                (long long)(state->steps - state->stage1_steps));
+                (long long)(schedule->steps - schedule->stage1_steps));
 }
 
-/* Options come before a resumed run's own, and those before the config. */
-static void choose_length(cd_trainer *trainer)
+static int64_t choose_milestone_steps(const cd_schedule *schedule)
 {
-    const cd_train_options *options = &trainer->options;
-    const cd_config *config = &trainer->config;
-    cd_run_state *state = &trainer->state;
-    int64_t per_epoch = trainer->steps_per_epoch,
-            asked = options->steps ? options->steps : options->epochs * per_epoch,
-            configured = config->steps ? config->steps : config->epochs * per_epoch;
-    if (asked || options->minutes > 0) {
-        if (trainer->resuming && options->minutes > state->minutes)
-            state->steps = CP_MAX(state->steps, state->step + 1);
-        state->minutes = options->minutes;
-        state->most_steps = asked;
-    } else if (!trainer->resuming) {
-        state->minutes = config->minutes;
-        state->most_steps = configured;
-    }
-    if (state->most_steps && !(trainer->resuming && state->minutes > 0))
-        state->steps = state->most_steps;
-    int64_t usual = cd_steps_of_equal_work(DEFAULT_STEPS, trainer->usual_batch_size, state->batch_size);
-    if (!state->steps)
-        state->steps = CP_MAX((usual + per_epoch - 1) / per_epoch, FEWEST_EPOCHS) * per_epoch;
+    int64_t epochs = schedule->config->schedule.val_interval;
+    if (!epochs && schedule->minutes == 0)
+        epochs = CP_MAX(divide_up(epochs_of(schedule), USUAL_VALIDATIONS),
+                        divide_up(FEWEST_STEPS_BETWEEN_VALIDATIONS, schedule->steps_per_epoch));
+    return epochs * schedule->steps_per_epoch;
 }
 
-void cd_plan_schedule(cd_trainer *trainer)
+/* The config's rate follows the images in a step: linearly for SGD, and by the square root for AdamW. */
+static double choose_rate(const cd_schedule_request *request)
 {
-    const cd_train_options *options = &trainer->options;
-    cd_config *config = &trainer->config;
-    cd_run_state *state = &trainer->state;
-    int64_t per_epoch = trainer->steps_per_epoch = (int64_t)cp_loader_batches_per_epoch(trainer->loaders[0]);
-    const cd_run_state before = *state;
-    choose_length(trainer);
-    split_stages(trainer, &before);
-    if (trainer->resuming && state->minutes == 0 && state->steps != before.steps)
-        cd_note(&trainer->events, "the run now has %lld steps instead of %lld", (long long)state->steps,
-                (long long)before.steps);
-    int64_t epochs = (state->steps + per_epoch - 1) / per_epoch;
-    if (!config->val_interval && state->minutes == 0)
-        config->val_interval =
-            (int)CP_MIN(CP_MAX((epochs + 9) / 10, (100 + per_epoch - 1) / per_epoch), INT32_MAX);
-
-    double growth = config->rate_batch ? (double)state->batch_size * state->ranks / config->rate_batch : 1;
-    if (options->learning_rate != 0)
-        state->rate = CP_MAX(options->learning_rate, 0);
-    else if (!trainer->resuming)
-        state->rate = config->rate * (config->sgd ? growth : sqrt(growth));
-    if (trainer->resuming && state->rate != before.rate)
-        cd_note(&trainer->events, "the run now has a learning rate of %g instead of %g", state->rate,
-                before.rate);
+    if (request->learning_rate != 0)
+        return CP_MAX(request->learning_rate, 0);
+    if (request->resumed)
+        return request->resumed->rate;
+    const cd_optimizer_config *optimizer = &request->config->optimizer;
+    if (!optimizer->base_batch_size)
+        return optimizer->rate;
+    double growth = (double)request->batch_size * request->ranks / optimizer->base_batch_size;
+    return optimizer->rate * (optimizer->sgd ? growth : sqrt(growth));
 }
 
-/* ---- Timed runs ---- */
-
-double cd_seconds_spent(const cd_trainer *trainer)
+cd_schedule cd_plan_schedule(const cd_schedule_request *request, cd_events *events)
 {
-    return trainer->state.earlier_seconds + cp_seconds() - trainer->pace.start;
+    const cd_schedule *resumed = request->resumed;
+    cd_schedule schedule = resumed ? *resumed : (cd_schedule){0};
+    schedule.config = request->config;
+    schedule.steps_per_epoch = request->steps_per_epoch;
+    choose_length(&schedule, request);
+    split_stages(&schedule, resumed, events);
+    schedule.milestone_steps = choose_milestone_steps(&schedule);
+    schedule.rate = choose_rate(request);
+    if (resumed && schedule.minutes == 0 && schedule.steps != resumed->steps)
+        cd_note(events, "the run now has %lld steps instead of %lld", (long long)schedule.steps,
+                (long long)resumed->steps);
+    if (resumed && schedule.rate != resumed->rate)
+        cd_note(events, "the run now has a learning rate of %g instead of %g", schedule.rate, resumed->rate);
+    return schedule;
 }
 
-/* Until one has been timed, a guess: predicting a pixel takes under half the time of training on it. */
-static double milestone_seconds(const cd_trainer *trainer)
+/* ---- One step ---- */
+
+/* A linear warm-up, then a constant rate, and from `cosine_from` a cosine decay to `final_ratio` of it. */
+double cd_learning_rate(const cd_schedule *schedule, int64_t step)
 {
-    if (trainer->pace.milestone_seconds > 0)
-        return trainer->pace.milestone_seconds;
-    cd_shape batch = trainer->largest;
-    double in_a_step = (double)batch.batch * batch.height * batch.width * trainer->world.size;
-    const cd_sample_tiles *sample = &trainer->sample;
-    double calibrating =
-        3.0 * sample->count * sample->shape.height * sample->shape.width * trainer->world.size;
-    return trainer->pace.step_seconds * (2 + 0.5 * (trainer->validator.all_pixels + calibrating) / in_a_step);
+    const cd_schedule_config *config = &schedule->config->schedule;
+    double steps = (double)schedule->steps;
+    double warmed = config->warm_up > 0 ? fmin((double)step / (config->warm_up * steps), 1) : 1;
+    double past_start = (double)(step - 1) / steps - config->cosine_from;
+    double phase = past_start > 0 ? past_start / (1 - config->cosine_from) : 0;
+    double decayed = config->final_ratio + (1 - config->final_ratio) * (1 + cos(CP_PI * phase)) / 2;
+    return schedule->rate * (warmed * decayed);
 }
 
-static double seconds_between_milestones(const cd_trainer *trainer)
+/* MMDetection's ExpMomentumEMA: 1 at the first step, decaying exponentially to the final momentum. */
+double cd_ema_momentum(const cd_schedule *schedule, int64_t step)
 {
-    double milestone = milestone_seconds(trainer);
-    if (trainer->config.val_interval)
-        return milestone +
-               trainer->pace.step_seconds * (double)(trainer->config.val_interval * trainer->steps_per_epoch);
-    return fmax(60 * trainer->state.minutes / MOST_TIMED_VALIDATIONS, TRAINING_PER_VALIDATION * milestone);
+    double given = schedule->config->schedule.ema_momentum;
+    double final = given > 0 ? given : cd_default_ema_momentum(schedule->steps);
+    double time_constant = CP_MIN((double)schedule->steps / 12, 2000);
+    return final + (1 - final) * exp((double)(1 - step) / time_constant);
 }
 
-/* The switch is fixed two steps ahead, since a GPU fetches its next batch early. */
-static void move_switch(cd_trainer *trainer)
+int cd_stage_after(const cd_schedule *schedule, int64_t steps_taken)
 {
-    cd_run_state *state = &trainer->state;
-    int64_t soonest = state->step + 2;
-    if (!trainer->loaders[1] || state->stage1_steps < soonest)
-        return;
-    state->stage1_steps = CP_MAX(find_stage1_steps(trainer), soonest);
-    if (state->stage1_steps == soonest)
-        cp_loader_seek(trainer->loaders[1], 0, (uint64_t)soonest);
+    return schedule->config->stage2_pipeline && steps_taken >= schedule->stage1_steps;
 }
 
-void cd_keep_pace(cd_trainer *trainer, double step_seconds)
+/* Unless they are frozen from the start, the running statistics first need some batches to be of any use. */
+bool cd_norms_frozen_after(const cd_schedule *schedule, int64_t steps_taken)
 {
-    cd_run_state *state = &trainer->state;
-    cd_pace *pace = &trainer->pace;
-    if (state->minutes == 0)
-        return;
-    /* The first step also builds the convolutions, so the second takes its place. */
-    pace->step_seconds += (step_seconds - pace->step_seconds) / CP_CLAMP(pace->steps, 1, PACE_WINDOW);
-    pace->steps += pace->steps < PACE_WINDOW;
-    double left = 60 * state->minutes - cd_seconds_spent(trainer),
-           between = seconds_between_milestones(trainer),
-           milestones = fmax(floor((left + cp_seconds() - pace->last_milestone) / between + 0.5), 1),
-           spare = 0.1 * milestone_seconds(trainer) + pace->step_seconds,
-           steps = (left - spare - milestones * milestone_seconds(trainer)) / pace->step_seconds;
-    int least = pace->steps == 1 && left > 0;
-    state->steps = state->step - cd_all_reduce_max(&trainer->world, -(int)CP_CLAMP(steps, least, INT32_MAX));
-    if (state->most_steps)
-        state->steps = CP_MAX(CP_MIN(state->steps, state->most_steps), state->step);
-    if (pace->steps > 1)
-        move_switch(trainer);
-}
-
-bool cd_at_milestone(const cd_trainer *trainer)
-{
-    const cd_run_state *state = &trainer->state;
-    if (state->step == state->steps)
+    double from = schedule->config->schedule.freeze_from;
+    if (from == 0)
         return true;
-    if (trainer->config.val_interval)
-        return state->step % (trainer->config.val_interval * trainer->steps_per_epoch) == 0;
-    double between = seconds_between_milestones(trainer),
-           left = 60 * state->minutes - cd_seconds_spent(trainer);
-    return cd_all_reduce_max(&trainer->world,
-                             cp_seconds() - trainer->pace.last_milestone >= between && left > between / 2);
+    return (double)steps_taken >= from * (double)schedule->steps && steps_taken >= STEPS_BEFORE_FREEZING;
 }

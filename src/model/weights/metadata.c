@@ -23,7 +23,7 @@ void cd_metadata_free(cd_metadata *metadata)
     }
     free(metadata->classes);
     cp_buffer_free(&metadata->categories);
-    cp_buffer_free(&metadata->test_pipeline);
+    cJSON_Delete(metadata->test_pipeline);
 }
 
 static cp_status add_class(cd_metadata *metadata, const char *name, const char *id, cp_error *error)
@@ -130,7 +130,7 @@ static void put_triple(cp_buffer *out, const char *key, const float values[3])
 
 void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header)
 {
-    cp_buffer names = {0}, ids = {0}, normalization = {0}, test = {0};
+    cp_buffer names = {0}, ids = {0}, normalization = {0}, test = {0}, pipeline = {0};
     for (int i = 0; i < metadata->class_count; i++) {
         cp_put_string(&names, NULL, metadata->classes[i].name);
         cp_put_string(&ids, NULL, metadata->classes[i].id);
@@ -138,6 +138,7 @@ void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header)
     put_triple(&normalization, "mean", metadata->normalization.mean);
     put_triple(&normalization, "std", metadata->normalization.std);
     cp_put_bool(&normalization, "to_rgb", metadata->order == CP_RGB);
+    cp_put_tree(&pipeline, metadata->test_pipeline);
     cd_put_test_settings(&test, &metadata->test);
     cd_add_header_entry(header, "format", "pt"); /* what PyTorch's loaders look for */
     cd_add_header_entry(header, "cocodet_version", "%d",
@@ -150,9 +151,9 @@ void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header)
         cd_add_header_entry(header, "chosen_classes", "true");
     cd_add_header_entry(header, "normalization", "{%s}", cp_buffer_string(&normalization));
     cd_add_header_entry(header, "input_size", "[%d,%d]", metadata->input_width, metadata->input_height);
-    cd_add_header_entry(header, "test_pipeline", "%s", cp_buffer_string(&metadata->test_pipeline));
+    cd_add_header_entry(header, "test_pipeline", "%s", cp_buffer_string(&pipeline));
     cd_add_header_entry(header, "test", "%s", cp_buffer_string(&test));
-    cp_buffer *parts[] = {&names, &ids, &normalization, &test};
+    cp_buffer *parts[] = {&names, &ids, &normalization, &test, &pipeline};
     for (size_t i = 0; i < CP_COUNT(parts); i++) {
         header->failed |= parts[i]->failed;
         cp_buffer_free(parts[i]);
@@ -194,12 +195,11 @@ static cp_status read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_
     metadata->input_width = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 0)));
     metadata->input_height = cp_stated_side(cJSON_GetNumberValue(cJSON_GetArrayItem(trees[INPUT_SIZE], 1)));
     const char *pipeline = cp_safetensors_metadata(file, "test_pipeline");
-    cp_buffer_text(&metadata->test_pipeline, pipeline ? pipeline : "");
-    if (metadata->test_pipeline.failed)
-        return CP_ERROR_MEMORY;
+    if (!pipeline)
+        return CP_ERROR_DATA;
+    CP_TRY(cp_json_tree_parse(pipeline, strlen(pipeline), "test_pipeline", &metadata->test_pipeline, NULL));
     metadata->order = cJSON_IsTrue(cp_json_get(trees[NORMALIZATION], "to_rgb")) ? CP_RGB : CP_BGR;
-    if (!metadata->test_pipeline.length ||
-        !read_triple(cp_json_get(trees[NORMALIZATION], "mean"), metadata->normalization.mean) ||
+    if (!read_triple(cp_json_get(trees[NORMALIZATION], "mean"), metadata->normalization.mean) ||
         !read_triple(cp_json_get(trees[NORMALIZATION], "std"), metadata->normalization.std))
         return CP_ERROR_DATA;
     return cd_test_settings_read(trees[TEST], "", &metadata->test, NULL);

@@ -27,7 +27,7 @@ typedef struct {
     cp_channel_order order;
     int input_width, input_height; /* the largest that it was trained at */
     cp_buffer categories;          /* the items of a JSON list; only written, for export-weights */
-    cp_buffer test_pipeline;       /* a JSON list */
+    cJSON *test_pipeline;          /* a list of transforms; NULL for weights from elsewhere */
     cd_test_settings test;
 } cd_metadata;
 

@@ -1,0 +1,221 @@
+#include "model/config/recipe_config.h"
+
+#include <string.h>
+
+#include "model/config/pipelines.h"
+#include "model/config/recipe_overlay.h"
+#include "model/config/tree_builder.h"
+
+/* ---- The tree ---- */
+
+static void add_resize(cd_tree_builder *builder, cJSON *list, const cd_recipe *recipe, double jitter)
+{
+    cJSON *resize = cd_add_transform(builder, list, "Resize");
+    int side = cp_ceil(jitter * recipe->scale * recipe->statistics.fitted_side);
+    if (side) {
+        cd_add_pair(builder, resize, "scale", side, side);
+        cd_add_bool(builder, resize, "keep_ratio", true);
+    } else {
+        cd_add_number(builder, resize, "scale_factor", round(1e4 * jitter * recipe->scale) / 1e4);
+    }
+}
+
+static void add_random_resize(cd_tree_builder *builder, cJSON *list, const cd_recipe *recipe)
+{
+    cJSON *choice = cd_add_transform(builder, list, "RandomChoice");
+    cJSON *resizes = cd_add_list(builder, choice, "transforms");
+    for (int i = 0; i < CD_RECIPE_JITTERS; i++)
+        add_resize(builder, resizes, recipe, cd_recipe_jitters[i]);
+}
+
+static void add_crop(cd_tree_builder *builder, cJSON *list, cd_shape size, bool may_be_empty)
+{
+    cJSON *crop = cd_add_transform(builder, list, "RandomCrop");
+    cd_add_pair(builder, crop, "crop_size", size.width, size.height);
+    cd_add_bool(builder, crop, "recompute_bbox", true);
+    cd_add_bool(builder, crop, "allow_negative_crop", may_be_empty);
+}
+
+/* Three in four empty crops are drawn again, so that sparse images teach as much as dense ones. */
+static void add_random_crop(cd_tree_builder *builder, cJSON *list, cd_shape size)
+{
+    cJSON *choice = cd_add_transform(builder, list, "RandomChoice");
+    cd_add_pair(builder, choice, "prob", 0.75, 0.25);
+    cJSON *crops = cd_add_list(builder, choice, "transforms");
+    add_crop(builder, crops, size, false);
+    add_crop(builder, crops, size, true);
+}
+
+static void add_flip(cd_tree_builder *builder, cJSON *list, bool every_way)
+{
+    cJSON *flip = cd_add_transform(builder, list, "RandomFlip");
+    cd_add_number(builder, flip, "prob", every_way ? 0.75 : 0.5);
+    if (!every_way)
+        return;
+    cJSON *directions = cd_add_list(builder, flip, "direction");
+    cd_add_string(builder, directions, NULL, "horizontal");
+    cd_add_string(builder, directions, NULL, "vertical");
+    cd_add_string(builder, directions, NULL, "diagonal");
+}
+
+static void add_pipeline(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
+{
+    cJSON *list = cd_add_list(builder, config, "pipeline");
+    add_random_resize(builder, list, recipe);
+    add_random_crop(builder, list, recipe->crop);
+    cJSON *filter = cd_add_transform(builder, list, "FilterAnnotations");
+    cd_add_pair(builder, filter, "min_gt_bbox_wh", 2, 2);
+    cd_add_bool(builder, filter, "keep_empty", false);
+    add_flip(builder, list, recipe->statistics.any_way_up);
+    cJSON *pad = cd_add_transform(builder, list, "Pad");
+    cd_add_pair(builder, pad, "size", recipe->crop.width, recipe->crop.height);
+    cd_add_number(builder, pad, "pad_val", CD_PAD_GRAY);
+}
+
+static void add_val_pipeline(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
+{
+    cJSON *list = cd_add_list(builder, config, "val_pipeline");
+    add_resize(builder, list, recipe, 1);
+    cJSON *stretch = cd_add_transform(builder, list, "ResizeToMultiple");
+    cd_add_number(builder, stretch, "size_divisor", 32);
+}
+
+static void add_optimizer(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
+{
+    cJSON *optimizer = cd_add_object(builder, config, "optimizer");
+    cd_add_string(builder, optimizer, "type", "AdamW");
+    if (recipe->learning_rate == 0) {
+        cd_add_number(builder, optimizer, "lr", 0.001);
+        cd_add_number(builder, optimizer, "base_batch_size", 4);
+    } else {
+        cd_add_number(builder, optimizer, "lr", fmax(recipe->learning_rate, 0));
+    }
+}
+
+static void add_schedule(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
+{
+    cJSON *schedule = cd_add_object(builder, config, "schedule");
+    if (recipe->length.minutes > 0)
+        cd_add_number(builder, schedule, "minutes", recipe->length.minutes);
+    if (recipe->length.steps)
+        cd_add_number(builder, schedule, "steps", (double)recipe->length.steps);
+    else if (recipe->length.epochs)
+        cd_add_number(builder, schedule, "epochs", recipe->length.epochs);
+    cd_add_number(builder, schedule, "batch_size", recipe->batch_size);
+    cd_add_bool(builder, schedule, "ema", true);
+    if (recipe->ema_momentum > 0)
+        cd_add_number(builder, schedule, "ema_momentum", recipe->ema_momentum);
+    cd_add_number(builder, schedule, "freeze_norms_from", 0.6);
+}
+
+static void add_test(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
+{
+    cJSON *test = cd_add_object(builder, config, "test");
+    cd_add_number(builder, test, "max_per_img", recipe->max_detections);
+    cd_add_number(builder, test, "cap_pixels", (double)recipe->cap_pixels);
+    cd_add_number(builder, test, "tile_size", recipe->tile_side);
+    cd_add_number(builder, test, "tile_overlap", recipe->tile_overlap);
+    cd_add_bool(builder, test, "crop_masks", true);
+    cd_add_bool(builder, test, "center_masks", true);
+}
+
+static cp_status build_config(const cd_recipe *recipe, cJSON **tree, cp_error *error)
+{
+    cd_tree_builder builder = {0};
+    cJSON *config = cd_add_object(&builder, NULL, NULL);
+    add_pipeline(&builder, config, recipe);
+    add_val_pipeline(&builder, config, recipe);
+    if (recipe->repeat > 1)
+        cd_add_number(&builder, config, "repeat", recipe->repeat);
+    cd_add_string(&builder, config, "mask_loss", "window");
+    add_optimizer(&builder, config, recipe);
+    add_schedule(&builder, config, recipe);
+    add_test(&builder, config, recipe);
+    return cd_finish_tree(&builder, "the recipe", tree, error);
+}
+
+/* ---- The text ---- */
+
+static bool has_key(const cJSON *value, const char *key)
+{
+    return value->string && strcmp(value->string, key) == 0;
+}
+
+/* The space before an item of a list or a member of an object, which keeps the recipe's lines short. */
+static const char *space_before(const cJSON *item, const cJSON *parent)
+{
+    if (has_key(parent, "transforms"))
+        return "\n      ";
+    if (has_key(item, "crop_masks"))
+        return "\n           ";
+    return item == parent->child ? "" : " ";
+}
+
+/* For the recipe's own values, whose keys need no escapes. */
+static void put_spaced(cp_buffer *out, const cJSON *value)
+{
+    if (cJSON_IsNumber(value)) {
+        cp_buffer number = {0};
+        cp_put_double(&number, NULL, value->valuedouble);
+        cp_buffer_text(out, cp_buffer_string(&number));
+        out->failed |= number.failed;
+        cp_buffer_free(&number);
+    } else if (value->child) {
+        bool is_object = cJSON_IsObject(value);
+        cp_buffer_text(out, is_object ? "{" : "[");
+        for (const cJSON *item = value->child; item; item = item->next) {
+            cp_buffer_text(out, space_before(item, value));
+            if (is_object)
+                cp_buffer_printf(out, "\"%s\": ", item->string);
+            put_spaced(out, item);
+            cp_buffer_text(out, item->next ? "," : "");
+        }
+        cp_buffer_text(out, is_object ? "}" : "]");
+    } else {
+        cp_put_tree(out, value);
+    }
+}
+
+typedef void (*put_value_fn)(cp_buffer *out, const cJSON *value);
+
+static void put_one_item_a_line(cp_buffer *out, const cJSON *list, put_value_fn put_value)
+{
+    cp_buffer_text(out, "[\n");
+    for (const cJSON *item = list->child; item; item = item->next) {
+        cp_buffer_text(out, "    ");
+        put_value(out, item);
+        cp_buffer_text(out, item->next ? ",\n" : "\n");
+    }
+    cp_buffer_text(out, "  ]");
+}
+
+/* One member a line. A merged config may hold any values, so those are compact, and all its lists are split.
+ */
+static void put_config(cp_buffer *out, const cJSON *config, bool merged)
+{
+    put_value_fn put_value = merged ? cp_put_tree : put_spaced;
+    cp_buffer_text(out, "{\n");
+    for (const cJSON *member = config->child; member; member = member->next) {
+        bool split = merged ? cJSON_IsArray(member) && member->child : has_key(member, "pipeline");
+        cp_buffer_printf(out, "  \"%s\": ", member->string);
+        if (split)
+            put_one_item_a_line(out, member, put_value);
+        else
+            put_value(out, member);
+        cp_buffer_text(out, member->next ? ",\n" : "\n");
+    }
+    cp_buffer_text(out, "}\n");
+}
+
+cp_status cd_write_recipe(const cd_recipe *recipe, const cd_config *given, cp_buffer *text, cp_error *error)
+{
+    cJSON *config;
+    CP_TRY(build_config(recipe, &config, error));
+    bool merged = given->tree != NULL;
+    cp_status status = merged ? cd_overlay_recipe(config, given, error) : CP_OK;
+    if (status == CP_OK)
+        put_config(text, config, merged);
+    cJSON_Delete(config);
+    CP_TRY(status);
+    return text->failed ? cp_fail_memory(error, "the recipe") : CP_OK;
+}
