@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -53,6 +54,21 @@ class Install(ToolTest):
             self.assertRegex(self.shell(f"./a.out {path} 2"), r"(?s)step 2: mask loss.*000002.jpg: \w+ 0\.")
             for shared in self.lib.glob("*.so*"):
                 shared.unlink()
+
+    @needs_cocodet
+    def test_a_program_lists_and_tests_devices_and_plans_as_the_tool_does(self):
+        self.shell("cc -Wall -Wextra -Werror plan.c $(pkg-config --cflags --libs cocodet) -o plan")
+        path = self.synth(6, 5, "128x128")
+        said = self.shell(f"./plan {path} 4000")
+        self.assertRegex(said, r"(?s)^cpu: \d+ cores.*model: (\S+)\n.*planning for \1\n[1-9]\d* checks passed")
+        tool = json.loads(self.shell(f"prefix/bin/cocodet plan {path} --memory-budget 4000M --json"))
+        listed = re.findall(r"^([* ]) (.*): \d+ MiB$", said, re.M)
+        self.assertEqual([name for _, name in listed], [rung["name"] for rung in tool["rungs"]])
+        self.assertEqual([name for mark, name in listed if mark == "*"], [tool["rung"]])
+        self.assertIn(f"the largest batch is {tool['largest_batch']}\n", said)
+        refused = self.shell(f"! ./plan {path} 20 2>&1")
+        self.assertIn("the least of any rung", refused)
+        self.assertNotIn("* ", refused)
 
     def test_each_shared_library_exports_its_header_and_no_more(self):
         for header in (self.lib.parent / "include").iterdir():
