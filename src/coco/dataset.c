@@ -35,6 +35,58 @@ static cp_status read_request(cp_draft *draft, cp_error *error)
     return request->classes ? cp_class_list_copy(request->classes, &draft->classes, error) : CP_OK;
 }
 
+static bool has_usable_image(const cp_dataset *dataset)
+{
+    for (size_t i = 0; i < dataset->image_count; i++)
+        if (dataset->images[i].usable)
+            return true;
+    return false;
+}
+
+static void cut_problems(cp_problems *problems, const cp_problems *earlier)
+{
+    problems->count = earlier->count;
+    cp_buffer_cut(&problems->text, earlier->text.length);
+}
+
+/* Undoes cp_draft_find_images. `earlier` is a shallow copy from before it, and `records` a copy of its
+ * images. */
+static void forget_images(cp_dataset *dataset, const cp_dataset *earlier, const cp_image *records)
+{
+    memcpy(dataset->images, records, dataset->image_count * sizeof *records);
+    cp_buffer_cut(&dataset->text, earlier->text.length);
+    cut_problems(&dataset->problems, &earlier->problems);
+    cut_problems(&dataset->notes, &earlier->notes);
+    free(dataset->verified);
+    dataset->verified = NULL;
+}
+
+/* A search that finds nothing leaves no problems behind if there is a fallback, and the file is not read
+ * again. */
+static cp_status find_images(cp_draft *draft, cp_error *error)
+{
+    cp_dataset *dataset = draft->dataset;
+    const cp_dataset_request *request = draft->request;
+    if (!request->fallback_images || !dataset->image_count)
+        return cp_draft_find_images(draft, error);
+    const cp_dataset earlier = *dataset;
+    cp_image *records = cp_alloc(dataset->image_count, sizeof *records);
+    if (!records)
+        return cp_fail_memory(error, dataset->path.text);
+    memcpy(records, dataset->images, dataset->image_count * sizeof *records);
+    cp_status status = cp_draft_find_images(draft, error);
+    if (status == CP_OK && !dataset->text.failed && !has_usable_image(dataset)) {
+        cp_dataset_request second = *request;
+        second.images = request->fallback_images;
+        forget_images(dataset, &earlier, records);
+        draft->request = &second;
+        status = cp_draft_find_images(draft, error);
+        draft->request = request;
+    }
+    free(records);
+    return status;
+}
+
 static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
 {
     cp_dataset *dataset = draft->dataset;
@@ -44,7 +96,7 @@ static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
     CP_TRY(read_request(draft, error));
     CP_TRY(dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error));
     if (!dataset->text.failed)
-        CP_TRY(cp_draft_find_images(draft, error));
+        CP_TRY(find_images(draft, error));
     if (!dataset->text.failed)
         CP_TRY(cp_draft_link(draft, error));
     if (dataset->text.failed || dataset->other_members.failed || dataset->problems.text.failed ||

@@ -109,7 +109,8 @@ typedef struct {
     int seg_classes;
     cp_reading reading;
 
-    cp_warn_fn note; /* for cp_dataset_load_and_warn; may be NULL */
+    cp_warn_fn note;             /* for cp_dataset_load_and_warn; may be NULL */
+    const char *fallback_images; /* optional: the folder to try if no image is usable without it */
 
     /* If set, its `record` also gets each record of the annotation file, as the file states it. */
     const struct cp_scan *observer;

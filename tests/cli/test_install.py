@@ -60,7 +60,9 @@ class Install(ToolTest):
         self.shell("cc -Wall -Wextra -Werror plan.c $(pkg-config --cflags --libs cocodet) -o plan")
         path = self.synth(6, 5, "128x128")
         said = self.shell(f"./plan {path} 4000")
-        self.assertRegex(said, r"(?s)^cpu: \d+ cores.*model: (\S+)\n.*planning for \1\n[1-9]\d* checks passed")
+        self.assertRegex(
+            said, r"(?s)^cpu: \d+ cores.*model: (\S+)\n.*planning for \1\n[1-9]\d* checks passed"
+        )
         tool = json.loads(self.shell(f"prefix/bin/cocodet plan {path} --memory-budget 4000M --json"))
         listed = re.findall(r"^([* ]) (.*): \d+ MiB$", said, re.M)
         self.assertEqual([name for _, name in listed], [rung["name"] for rung in tool["rungs"]])

@@ -64,11 +64,36 @@ static void the_truth_comes_from_the_datasets_own_pass(void **folder)
     cp_dataset_close(dataset);
 }
 
+static void a_fallback_folder_is_tried_without_a_second_pass(void **folder)
+{
+    cp_path path = make_synthetic(*folder, "fallback", 4, 3, 64, 48);
+    cp_path moved = cp_path_join(*folder, "moved");
+    int passes = 0;
+    cp_progress progress = {.report = count_passes, .user = &passes};
+    cp_dataset_request request = {
+        .fallback_images = "/no/such/folder", .checking = CP_IMAGES_PROBED, .progress = &progress};
+    cp_dataset *dataset;
+    assert_ok(cp_dataset_load(path.text, &request, &dataset, &error));
+    assert_int_equal(rename(dataset->image_folder.text, moved.text), 0);
+    cp_dataset_close(dataset);
+
+    request.fallback_images = moved.text;
+    passes = 0;
+    assert_ok(cp_dataset_load(path.text, &request, &dataset, &error));
+    assert_int_equal(passes, 1);
+    assert_int_equal(dataset->usable_count, 4);
+    assert_int_equal(dataset->instance_count, 12);
+    assert_int_equal(dataset->problems.count, 0);
+    assert_string_equal(dataset->image_folder.text, moved.text);
+    cp_dataset_close(dataset);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_restarted_loader_is_as_a_new_one),
         cmocka_unit_test(the_truth_comes_from_the_datasets_own_pass),
+        cmocka_unit_test(a_fallback_folder_is_tried_without_a_second_pass),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }

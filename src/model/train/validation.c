@@ -2,30 +2,21 @@
 
 #include "model/config/dataset.h"
 
-static cp_status open_with_images(cd_validation *validation, const cd_train_options *options,
-                                  const char *images, cd_events *events, cp_error *error)
-{
-    cp_dataset_request request = {
-        .images = images, .threads = options->threads, .reading = CP_READING_OF(options)};
-    return cd_open_dataset(events, options->val_annotations, request, options->strict, &validation->dataset,
-                           &validation->truth, error);
-}
-
 cp_status cd_open_validation_set(cd_validation *validation, const cd_train_options *options,
                                  cd_events *events, cp_error *error)
 {
     if (!options->val_annotations)
         return CP_OK;
-    cp_status status = open_with_images(validation, options, options->val_images, events, error);
     /* Images that are not in the usual places may share the folder that was named for training. */
-    bool found_none = validation->dataset && !cp_dataset_image_count(validation->dataset);
-    if (found_none && !options->val_images && options->images) {
-        cp_dataset_close(validation->dataset);
-        cp_truth_free(&validation->truth);
-        status = open_with_images(validation, options, options->images, events, error);
-    }
-    CP_TRY(status);
-    if (!validation->dataset || !validation->dataset->instance_count)
+    cp_dataset_request request = {
+        .images = options->val_images,
+        .fallback_images = options->val_images ? NULL : options->images,
+        .threads = options->threads,
+        .reading = CP_READING_OF(options),
+    };
+    CP_TRY(cd_open_dataset(events, options->val_annotations, request, options->strict, &validation->dataset,
+                           &validation->truth, error));
+    if (!validation->dataset->instance_count)
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: it has no instances to validate on; name a labelled COCO file",
                        options->val_annotations);
