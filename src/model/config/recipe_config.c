@@ -196,7 +196,8 @@ static void put_config(cp_buffer *out, const cJSON *config, bool merged)
     put_value_fn put_value = merged ? cp_put_tree : put_spaced;
     cp_buffer_text(out, "{\n");
     for (const cJSON *member = config->child; member; member = member->next) {
-        bool split = merged ? cJSON_IsArray(member) && member->child : has_key(member, "pipeline");
+        bool split =
+            merged ? cJSON_IsArray(member) && member->child : member == cp_json_get(config, "pipeline");
         cp_buffer_printf(out, "  \"%s\": ", member->string);
         if (split)
             put_one_item_a_line(out, member, put_value);
