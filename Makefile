@@ -48,8 +48,10 @@ PRODUCTS := cocoprep $(if $(HAVE_DNNL),cocodet)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco transforms loader offline))
-KERNEL_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(shell grep -rl --include='*.c' model/cpu/simd.h src/model))
-AVX2_OBJECTS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),$(KERNEL_OBJECTS:.o=.avx2.o))
+# The CPU's kernels have a twin for AVX2, which takes those instructions where it has vector code.
+TWIN_SOURCES := $(addprefix src/model/cpu/,backend.c optimizer.c) $(wildcard src/model/cpu/ops/*.c src/model/cpu/ops/*/*.c)
+VECTOR_SOURCES := $(shell grep -l model/cpu/simd.h $(TWIN_SOURCES))
+AVX2_OBJECTS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),$(TWIN_SOURCES:%.c=$(BUILD)/obj/%.avx2.o))
 DET_OBJECTS := $(call objects,src/model/* src/model/*/* src/model/*/*/*) $(AVX2_OBJECTS)
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_DNNL),tests/model/test_*.c)))
 C_FILES = $(shell find include src cuda mpi tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
@@ -77,7 +79,7 @@ $(BUILD)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
 
 $(BUILD)/obj/%.avx2.o: %.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
-	$(call say,CC) $(COMPILE) -DCD_FOR_AVX2 -mavx2 -mfma -mbmi -ffp-contract=fast -c $< -o $@
+	$(call say,CC) $(COMPILE) -DCD_FOR_AVX2 $(if $(filter $<,$(VECTOR_SOURCES)),-mavx2 -mfma -mbmi -ffp-contract=fast) -c $< -o $@
 
 $(DET_OBJECTS): LANGUAGE += -fopenmp -Wno-psabi $(DNNL_CFLAGS)
 
@@ -116,7 +118,7 @@ demo: all
 test-unit: $(C_TESTS)
 	@for test in $^; do $$test || exit 1; done
 
-test: all test-unit $(if $(HAVE_DNNL),$(BUILD)/tests/model/first_step)
+test: all test-unit $(if $(HAVE_DNNL),$(BUILD)/tests/model/first_step $(BUILD)/tests/model/print_layers)
 	@BUILD=$(abspath $(BUILD)) SANITIZE=$(SANITIZE) $(PYTHON) tests/run.py
 
 $(BUILD)/bench-decode: $(BUILD)/obj/bench/decode.o $(BUILD)/libcocoprep.a

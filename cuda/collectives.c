@@ -62,7 +62,8 @@ void cd_cuda_all_reduce(cd_device *device, void *values, size_t count, bool doub
     }
     /* After a failure the sums go on, so that this rank reaches the `wait` that reports it. */
     void *host = device->host->exchange;
-    size_t size = doubles ? sizeof(double) : sizeof(float), piece = sizeof device->host->exchange / size;
+    size_t size = doubles ? sizeof(double) : sizeof(float);
+    size_t piece = sizeof device->host->exchange / size;
     for (size_t done = 0; done < count; done += piece) {
         size_t now = CP_MIN(count - done, piece);
         cd_cuda_fetch(device, host, (char *)values + done * size, now * size);

@@ -27,8 +27,9 @@ struct column_sums {
 
 inline column_sums plan_sums(const cd_device *device, const cd_tensor &tensor, bool by_image = false)
 {
-    int groups = by_image ? tensor.batch : 1, rows = rows_of(tensor) / groups,
-        blocks = cd_blocks(tensor.channels);
+    int groups = by_image ? tensor.batch : 1;
+    int rows = rows_of(tensor) / groups;
+    int blocks = cd_blocks(tensor.channels);
     int rows_at_once = THREADS / CP_MIN(blocks, (int)SLICE);
     return {(float *)device->layout.scratch, rows, blocks,
             CP_CLAMP(rows / (4 * rows_at_once), 1, CP_MAX(CD_GPU_PARTS / groups, 1)), groups};
@@ -38,8 +39,11 @@ inline column_sums plan_sums(const cd_device *device, const cd_tensor &tensor, b
 template <int SERIES, typename Add> static __device__ void sum_columns(const column_sums &plan, Add add)
 {
     __shared__ float cells[THREADS][CD_BLOCK + 1];
-    int first = blockIdx.y * SLICE, width = min(plan.blocks - first, (int)SLICE), height = THREADS / width;
-    int thread = threadIdx.x, line = thread / width;
+    int first = blockIdx.y * SLICE;
+    int width = min(plan.blocks - first, (int)SLICE);
+    int height = THREADS / width;
+    int thread = threadIdx.x;
+    int line = thread / width;
     float8 sums[SERIES] = {};
     for (int row = blockIdx.x * height + line; line < height && row < plan.rows; row += plan.parts * height)
         add(row, first + thread % width, sums);

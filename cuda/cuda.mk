@@ -10,7 +10,7 @@ CUDNN_MAJOR := $(if $(and $(NVCC),$(HAVE_DNNL)),$(if $(SANITIZE),,$(shell \
 CUDA_MODULE := $(if $(CUDNN_MAJOR),$(BUILD)/libcocodet-cuda.so)
 
 CUDA_SOURCES := $(wildcard $(foreach folder,cuda cuda/ops cuda/ops/*,$(folder)/*.c $(folder)/*.cu))
-MODULE_NEEDS := $(BUILD)/obj/src/model/runtime/gpu_layout.o $(BUILD)/libcocoprep.a
+MODULE_NEEDS := $(patsubst %,$(BUILD)/obj/src/model/%.o,graph/call runtime/batch_fields runtime/gpu_layout runtime/kernel) $(BUILD)/libcocoprep.a
 comma_joined = $(subst $() ,$(comma),$(strip $(1)))
 # The newest also travels as PTX, which the driver compiles for later GPUs.
 GENCODE := $(foreach a,$(CUDA_ARCHITECTURES),-gencode arch=compute_$(a),code=sm_$(a)) \

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "model/graph/program.h"
 
 void cd_cuda_fail(cd_device *device, cp_status status, const char *format, ...)
 {
@@ -88,7 +87,7 @@ static void close_device(cd_device *device)
         if (device->block)
             cd_cuda_ok(device, cudaFree(device->block), "cudaFree");
     }
-    free(device->filter_offsets);
+    free((void *)device->own);
     free(device);
 }
 
@@ -96,25 +95,12 @@ static void close_device(cd_device *device)
 static void check_sizes(cd_device *device)
 {
     const cd_capacity *capacity = &device->capacity;
-    const cd_graph *graph = capacity->graph;
-    for (const cd_value *value = graph->values; value < graph->values + graph->value_count; value++)
-        if (CP_MAX(cd_tensor_elements(cd_value_tensor(*value, capacity->training)),
-                   cd_tensor_elements(cd_value_tensor(*value, capacity->predicting))) > INT32_MAX / 2)
+    for (int value = 0; value < (int)capacity->graph->value_count; value++) {
+        size_t training = cd_tensor_elements(cd_value_tensor(capacity, value, capacity->training));
+        size_t predicting = cd_tensor_elements(cd_value_tensor(capacity, value, capacity->predicting));
+        if (CP_MAX(training, predicting) > INT32_MAX / 2)
             cd_cuda_fail(device, CP_ERROR_MEMORY,
                          "a feature map has over 2^30 elements; use a smaller --batch-size or size");
-}
-
-static void place_filters(cd_device *device)
-{
-    const cd_graph *graph = device->capacity.graph;
-    if (!(device->filter_offsets = cp_alloc(graph->node_count, sizeof(size_t)))) {
-        cd_cuda_fail(device, CP_ERROR_MEMORY, "the host is out of memory");
-        return;
-    }
-    for (size_t i = 0, offset = 0; i < graph->node_count; i++) {
-        device->filter_offsets[i] = offset;
-        if (graph->nodes[i].op == CD_OP_CONV)
-            offset += cd_gpu_filter_room(cd_gpu_filters(&device->capacity, &graph->nodes[i]));
     }
 }
 
@@ -134,7 +120,7 @@ static void take_block(cd_device *device, size_t bytes)
         return;
     cd_cuda_zero(device, device->block, bytes);
     if (CD_CUDA(device, cudaStreamSynchronize, device->stream))
-        cd_gpu_lay_out(&device->layout, &device->capacity, device->block);
+        cd_gpu_lay_out(&device->layout, device->own, &device->capacity, device->block);
 }
 
 static cp_status status_of(const cd_device *device, cp_error *error)
@@ -144,15 +130,18 @@ static cp_status status_of(const cd_device *device, cp_error *error)
                : cp_fail(error, device->failure.status, "%s", device->failure.message);
 }
 
-static cp_status open_device(const cd_capacity *capacity, size_t bytes, cd_device **opened, void **block,
-                             cp_error *error)
+static cp_status open_device(const cd_backend *backend, const cd_capacity *capacity, size_t bytes,
+                             cd_device **opened, void **block, cp_error *error)
 {
+    (void)backend;
     cd_device *device = *opened = cp_alloc(1, sizeof *device);
     if (!device)
         return cp_fail_memory(error, "the device");
     device->capacity = *capacity;
     check_sizes(device);
-    place_filters(device);
+    device->own = (void **)cp_alloc(capacity->graph->node_count + 1, sizeof(void *));
+    if (!device->own)
+        cd_cuda_fail(device, CP_ERROR_MEMORY, "the host is out of memory");
     struct cudaDeviceProp properties;
     if (CD_CUDA(device, cudaGetDeviceProperties, &properties, capacity->gpu_index) && cd_cuda_enter(device) &&
         CD_CUDA(device, cudaStreamCreateWithFlags, &device->stream, cudaStreamNonBlocking) &&
@@ -204,7 +193,11 @@ static void all_reduce(cd_device *device, float *floats, size_t count)
     cd_cuda_all_reduce(device, floats, count, false);
 }
 
+#define ADDRESS_OF(name) &cd_cuda_##name,
+static const cd_kernel *const kernels[] = {CD_EACH_OPERATION(ADDRESS_OF) NULL};
+
 const cd_backend cd_cuda_backend = {
+    .kernels = kernels,
     .channels_last = true,
     .device_runtime_bytes = CD_GPU_RUNTIME_BYTES,
     .workspace_bytes = cd_gpu_workspace_bytes,
@@ -223,14 +216,5 @@ const cd_backend cd_cuda_backend = {
     .stage = cd_cuda_stage,
     .begin_step = cd_cuda_begin_step,
     .end_step = cd_cuda_end_step,
-    .forward = {cd_cuda_conv_forward, cd_cuda_norm_forward, cd_cuda_concat_forward, cd_cuda_max_pool_forward,
-                cd_cuda_enlarge_forward, cd_cuda_enlarge_forward, cd_cuda_attention_forward},
-    .backward = {cd_cuda_conv_backward, cd_cuda_norm_backward, cd_cuda_concat_backward,
-                 cd_cuda_max_pool_backward, cd_cuda_enlarge_backward, cd_cuda_enlarge_backward,
-                 cd_cuda_attention_backward},
-    .add = cd_cuda_add,
-    .losses = cd_cuda_losses,
     .update = cd_cuda_update,
-    .detect = cd_cuda_detect,
-    .mask = cd_cuda_mask,
 };

@@ -11,18 +11,17 @@
 extern "C" {
 #endif
 
+#include "model/ops/operations.h"
 #include "model/runtime/gpu_layout.h"
 
-enum { CD_CACHED_SHAPES = 16, CD_MOST_PINS = 8, CD_FIRST_RUNS = 1024 };
-
-typedef struct cd_convolution cd_convolution;
+enum { CD_CACHED_SHAPES = 16, CD_MOST_PINS = 8 };
 
 /* What is kept for one shape of batch. */
 typedef struct {
     cd_shape shape;
     bool training;
-    uint64_t last_used;           /* 0 if it is empty */
-    cd_convolution *convolutions; /* for each node, prepared at its first use */
+    uint64_t last_used;    /* 0 if it is empty */
+    cd_node_states states; /* such as cuDNN's descriptors */
     bool has_run;
     int graph_kind;
     cudaGraphExec_t graph;
@@ -30,12 +29,11 @@ typedef struct {
 
 typedef enum { CD_DIRECT, CD_CAPTURING, CD_REPLAYING } cd_mode;
 
-/* Pinned, so that a graph can copy from it. */
+/* Pinned, so that a CUDA graph can copy from it. */
 typedef struct {
     cd_gpu_step step;
     cd_gpu_results results;
-    cd_run runs[CD_GPU_RUNS];
-    double exchange[1 << 17]; /* for sums through MPI */
+    double exchange[1 << 17]; /* for all-reduce through MPI */
     int *class_of_label;
 } cd_host_side;
 
@@ -47,7 +45,7 @@ struct cd_device {
     cudnnHandle_t cudnn;
     void *block;
     cd_gpu_layout layout;
-    size_t *filter_offsets; /* for each node */
+    void **own; /* each node's memory on the GPU */
     cd_host_side *host;
     void *pins[CD_MOST_PINS];
     int pin_count;
@@ -94,59 +92,34 @@ bool cd_cuda_fetch(cd_device *device, void *host, const void *from, size_t bytes
 
 extern const cd_backend cd_cuda_backend;
 
-/* bindings.c */
+#define CD_DECLARE_CUDA_KERNEL(name) extern const cd_kernel cd_cuda_##name;
+CD_EACH_OPERATION(CD_DECLARE_CUDA_KERNEL)
+
+/* shape_cache.c */
 void cd_cuda_bind(cd_device *device, cd_shape shape, bool training);
 void cd_cuda_evict(cd_device *device, cd_cached_shape *cached);
 void cd_cuda_begin_step(cd_device *device, int kind);
 void cd_cuda_end_step(cd_device *device);
 
-/* collective.c */
+/* collectives.c. The sum is in place, and in stream order. */
 void cd_cuda_join(cd_device *device);
 void cd_cuda_leave(cd_device *device);
-void cd_cuda_all_reduce(cd_device *device, void *values, size_t count,
-                        bool doubles); /* in place, in stream order */
+void cd_cuda_all_reduce(cd_device *device, void *values, size_t count, bool doubles);
 
-/* upload.c */
+/* upload.c. Kernels find the batch and the options in the layout's step. */
 void cd_cuda_pin(cd_device *device, void *buffer, size_t bytes);
 void cd_cuda_unpin_all(cd_device *device);
 void cd_cuda_stage(cd_device *device, const cp_batch *batch);
 void cd_cuda_load(cd_device *device, const cp_batch *batch, const cd_normalization *normalization,
                   cd_tensor image);
+void cd_cuda_send_loss_options(cd_device *device, const cd_loss_options *options);
+void cd_cuda_send_detect_options(cd_device *device, const cd_detect_options *options);
 
-/* convolution.c */
-cd_convolution *cd_cuda_convolutions_create(const cd_device *device);
-void cd_cuda_convolutions_free(cd_device *device, cd_convolution *convolutions);
-
-/* The rest launch kernels. */
-typedef void cd_cuda_operation(cd_device *device, const cd_call *call);
-cd_cuda_operation cd_cuda_conv_forward, cd_cuda_conv_backward, cd_cuda_norm_forward, cd_cuda_norm_backward,
-    cd_cuda_concat_forward, cd_cuda_concat_backward, cd_cuda_max_pool_forward, cd_cuda_max_pool_backward,
-    cd_cuda_enlarge_forward, cd_cuda_enlarge_backward, cd_cuda_attention_forward, cd_cuda_attention_backward;
-
-/* filters.cu */
-void cd_cuda_pack_filters(cd_device *device, const cd_call *call, cd_tensor filters);
-void cd_cuda_add_filter_gradient(cd_device *device, const cd_call *call, cd_tensor gradient);
-void cd_cuda_depthwise_forward(cd_device *device, const cd_call *call, cd_tensor filters);
-void cd_cuda_depthwise_backward(cd_device *device, const cd_call *call, cd_tensor filters);
-cd_cuda_operation cd_cuda_bias_forward, cd_cuda_bias_backward;
-
-/* spatial.cu */
+/* normalize.cu */
 void cd_cuda_normalize(cd_device *device, const cd_normalization *normalization, cd_tensor image);
-void cd_cuda_add(cd_device *device, cd_tensor to, cd_tensor from);
 
-/* assigner.cu, losses.cu and mask_loss.cu */
-void cd_cuda_assign(cd_device *device, const cd_head *head);
-void cd_cuda_losses(cd_device *device, const cd_head *head, const cd_head *gradients,
-                    const cd_loss_options *options);
-void cd_cuda_mask_loss(cd_device *device, const cd_head *head, const cd_head *gradients);
-
-/* update.cu */
+/* optimizer.cu */
 void cd_cuda_update(cd_device *device, const cd_weights *weights, const cd_update *update);
-
-/* detect.cu */
-int cd_cuda_detect(cd_device *device, const cd_head *head, const cd_detect_options *options,
-                   cd_scored_box *found);
-void cd_cuda_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle);
 
 #ifdef __cplusplus
 }

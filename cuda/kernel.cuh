@@ -41,14 +41,6 @@ inline int blocks_for(const cd_device *device, size_t count)
 #define FOR_EACH(i, count) \
     for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += gridDim.x * blockDim.x)
 
-/* The node lies in the host's memory. */
-inline cd_call for_kernel(const cd_call *call)
-{
-    cd_call copy = *call;
-    copy.node = NULL;
-    return copy;
-}
-
 /* Eight channels of one pixel: the unit in which tensors are read and written. */
 template <typename T> struct __align__(16) eight
 {
@@ -133,7 +125,9 @@ struct place {
 
 __device__ __forceinline__ place place_of(const cd_tensor &tensor, int index)
 {
-    int blocks = cd_blocks(tensor.channels), row = index / blocks, line = row / tensor.width;
+    int blocks = cd_blocks(tensor.channels);
+    int row = index / blocks;
+    int line = row / tensor.width;
     return {line / tensor.height, line % tensor.height, row % tensor.width, index % blocks};
 }
 

@@ -1,4 +1,4 @@
-/* Clipping, AdamW or SGD, and the EMA, in one pass over the weights. */
+/* Clipping, AdamW or SGD, and the EMA, in one pass over the weights. cd_update has the formulas. */
 #include "reduce.cuh"
 
 /* Float16's loss scale comes off first, since its square could overflow. */
@@ -24,7 +24,8 @@ static __global__ void compute_step_size(const double *partial, int parts, const
     double sum = 0;
     FOR_EACH (i, parts)
         sum += partial[i];
-    double norm = sqrt(block_sum(sum)), step = (double)update->step;
+    double norm = sqrt(block_sum(sum));
+    double step = (double)update->step;
     if (threadIdx.x != 0)
         return;
     results->losses.gradient_norm = norm;
@@ -39,18 +40,23 @@ static __global__ void move_weights(cd_weights w, const cd_update *update, const
     if (!(results->losses.gradient_norm < INFINITY))
         return;
     const cd_update u = *update;
-    float clip = results->clip, step_size = results->step_size, unbias = results->unbias;
-    FOR_EACH (i, (int)w.ends[CD_STATISTIC]) {
-        float value = w.weights[i], decay = i < (int)w.ends[CD_DECAYED] ? u.decay : 0;
+    float clip = results->clip;
+    float step_size = results->step_size;
+    float unbias = results->unbias;
+    FOR_EACH (i, (int)w.ends[CD_GROUPS - 1]) {
+        float value = w.weights[i];
+        float decay = i < (int)w.ends[CD_DECAYED] ? u.decay : 0;
         if (i < (int)w.ends[CD_UNDECAYED]) {
-            float gradient = clip * w.gradients[i], first = w.first_moments[i];
+            float gradient = clip * w.gradients[i];
+            float first = w.first_moments[i];
             if (u.sgd) {
                 first = u.beta1 * first + gradient + decay * value;
                 value -= u.rate * first;
             } else {
                 float second = w.second_moments[i];
                 first += (1 - u.beta1) * (gradient - first);
-                w.second_moments[i] = second += (1 - u.beta2) * (gradient * gradient - second);
+                second += (1 - u.beta2) * (gradient * gradient - second);
+                w.second_moments[i] = second;
                 value = value * (1 - u.rate * decay) - step_size * first / (sqrtf(second) * unbias + 1e-8F);
             }
             w.first_moments[i] = first;
@@ -67,10 +73,10 @@ void cd_cuda_update(cd_device *device, const cd_weights *weights, const cd_updat
     cd_update *settings = &layout->step->update;
     device->host->step.update = *update;
     cd_cuda_send(device, settings, &device->host->step.update, sizeof *update);
-    int trained = (int)weights->ends[CD_UNDECAYED],
-        parts = CP_MIN(blocks_for(device, trained), (int)CD_GPU_PARTS);
+    int trained = (int)weights->ends[CD_UNDECAYED];
+    int parts = CP_MIN(blocks_for(device, trained), (int)CD_GPU_PARTS);
     double *partial = (double *)layout->scratch;
     LAUNCH(device, sum_squares, parts, THREADS, weights->gradients, trained, settings, partial);
     LAUNCH(device, compute_step_size, 1, THREADS, partial, parts, settings, layout->results);
-    LAUNCH_FOR_EACH(device, move_weights, weights->ends[CD_STATISTIC], *weights, settings, layout->results);
+    LAUNCH_FOR_EACH(device, move_weights, weights->ends[CD_GROUPS - 1], *weights, settings, layout->results);
 }

@@ -67,7 +67,8 @@ struct share {
 
 static inline __device__ share share_of(int count)
 {
-    int each = cp_divide_up(count, blockDim.x), first = min((int)threadIdx.x * each, count);
+    int each = cp_divide_up(count, blockDim.x);
+    int first = min((int)threadIdx.x * each, count);
     return {first, min(first + each, count)};
 }
 

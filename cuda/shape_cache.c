@@ -11,14 +11,15 @@ static void drop_graph(cd_device *device, cd_cached_shape *cached)
 void cd_cuda_evict(cd_device *device, cd_cached_shape *cached)
 {
     drop_graph(device, cached);
-    cd_cuda_convolutions_free(device, cached->convolutions);
+    cd_node_states_free(&cached->states, device);
     *cached = (cd_cached_shape){0};
 }
 
 void cd_cuda_bind(cd_device *device, cd_shape shape, bool training)
 {
     cd_cuda_enter(device);
-    cd_cached_shape *chosen = NULL, *oldest = device->shape_cache;
+    cd_cached_shape *chosen = NULL;
+    cd_cached_shape *oldest = device->shape_cache;
     for (cd_cached_shape *cached = device->shape_cache; cached < device->shape_cache + CD_CACHED_SHAPES;
          cached++) {
         if (cached->training == training && memcmp(&cached->shape, &shape, sizeof shape) == 0)
@@ -27,10 +28,14 @@ void cd_cuda_bind(cd_device *device, cd_shape shape, bool training)
             oldest = cached;
     }
     if (!chosen) {
-        cd_cuda_evict(device, chosen = oldest);
-        *chosen = (cd_cached_shape){shape, training, .convolutions = cd_cuda_convolutions_create(device)};
+        chosen = oldest;
+        cd_cuda_evict(device, chosen);
+        *chosen =
+            (cd_cached_shape){.shape = shape,
+                              .training = training,
+                              .states = cd_node_states_new(cd_cuda_backend.kernels, device->capacity.graph)};
     }
-    if (!chosen->convolutions)
+    if (!chosen->states.block)
         cd_cuda_fail(device, CP_ERROR_MEMORY, "the host is out of memory");
     chosen->last_used = ++device->bind_count;
     device->bound = chosen;

@@ -1,4 +1,5 @@
-/* Batches, from the loader's buffers to the GPU. */
+/* Batches and options, from the host to the GPU. Options go through pinned memory, which a CUDA graph reads
+ * anew each time that it is replayed. */
 #include "device.h"
 
 /* A system that refuses, as WSL2 may, still copies from the buffer, though not in the background. */
@@ -22,38 +23,33 @@ void cd_cuda_unpin_all(cd_device *device)
         cd_cuda_ok(device, cudaHostUnregister(device->pins[--device->pin_count]), "cudaHostUnregister");
 }
 
-/* Prediction takes only the first two arrays. */
-static void upload(cd_device *device, const cp_batch *from, cp_batch *to, bool labelled, cudaStream_t stream)
+static bool fits(const cd_batch_counts *counts, const cd_batch_counts *room, unsigned fields)
 {
-    size_t images = (size_t)from->size, instances = (size_t)from->instance_count,
-           mask_bytes = from->mask_offsets[instances];
-    if (labelled && (instances > device->capacity.instances || mask_bytes > device->capacity.mask_bytes))
-        cd_cuda_fail(device, CP_ERROR_ARGUMENT, "a batch has more instances than were planned");
-    const struct {
-        const void *to, *from;
-        size_t bytes;
-    } arrays[] = {
-        {to->images, from->images, images * 3 * (size_t)from->height * (size_t)from->width},
-        {to->sizes, from->sizes, 2 * images * sizeof *to->sizes},
-        {to->ignore, from->ignore, images * (size_t)from->mask_height * (size_t)from->mask_width},
-        {to->offsets, from->offsets, (images + 1) * sizeof *to->offsets},
-        {to->boxes, from->boxes, 4 * instances * sizeof *to->boxes},
-        {to->labels, from->labels, instances * sizeof *to->labels},
-        {to->has_mask, from->has_mask, instances},
-        {to->centers, from->centers, 2 * instances * sizeof *to->centers},
-        {to->mask_rects, from->mask_rects, 4 * instances * sizeof *to->mask_rects},
-        {to->mask_offsets, from->mask_offsets, (instances + 1) * sizeof *to->mask_offsets},
-        {to->masks, from->masks, mask_bytes},
-    };
-    for (size_t i = 0; i < (labelled ? CP_COUNT(arrays) : 2); i++)
-        if (arrays[i].bytes)
-            (void)CD_CUDA(device, cudaMemcpyAsync, (void *)arrays[i].to, arrays[i].from, arrays[i].bytes,
-                          cudaMemcpyHostToDevice, stream);
+    for (cd_field field = 0; field < CD_FIELDS; field++)
+        if (fields >> field & 1 && cd_field_bytes(field, counts) > cd_field_bytes(field, room))
+            return false;
+    return true;
+}
+
+static void upload(cd_device *device, const cp_batch *from, cp_batch *to, bool training, cudaStream_t stream)
+{
+    unsigned fields = cd_gpu_batch_fields(&device->capacity, training);
+    cd_batch_counts counts = cd_count_batch(from);
+    if (!fits(&counts, &device->layout.batch_room, fields))
+        cd_cuda_fail(device, CP_ERROR_ARGUMENT, "a batch is larger than was planned");
+    for (cd_field field = 0; field < CD_FIELDS; field++) {
+        size_t bytes = fields >> field & 1 ? cd_field_bytes(field, &counts) : 0;
+        if (bytes)
+            (void)CD_CUDA(device, cudaMemcpyAsync, (void *)cd_field_of(to, field), cd_field_of(from, field),
+                          bytes, cudaMemcpyHostToDevice, stream);
+    }
     to->size = from->size;
     to->height = from->height;
     to->width = from->width;
     to->mask_height = from->mask_height;
     to->mask_width = from->mask_width;
+    to->semantic_height = from->semantic_height;
+    to->semantic_width = from->semantic_width;
     to->instance_count = from->instance_count;
 }
 
@@ -80,4 +76,21 @@ void cd_cuda_load(cd_device *device, const cp_batch *batch, const cd_normalizati
     device->host->step.batch = device->layout.batches[device->current];
     cd_cuda_send(device, &device->layout.step->batch, &device->host->step.batch, sizeof *batch);
     cd_cuda_normalize(device, normalization, image);
+}
+
+void cd_cuda_send_loss_options(cd_device *device, const cd_loss_options *options)
+{
+    cd_host_side *host = device->host;
+    size_t class_bytes = device->capacity.labels * sizeof(int);
+    host->step.loss_options = *options;
+    memcpy(host->class_of_label, options->class_of_label, class_bytes);
+    cd_cuda_send(device, &device->layout.step->loss_options, &host->step.loss_options, sizeof *options);
+    cd_cuda_send(device, device->layout.class_of_label, host->class_of_label, class_bytes);
+}
+
+void cd_cuda_send_detect_options(cd_device *device, const cd_detect_options *options)
+{
+    device->host->step.detect_options = *options;
+    cd_cuda_send(device, &device->layout.step->detect_options, &device->host->step.detect_options,
+                 sizeof *options);
 }

@@ -14,13 +14,18 @@ extern "C" {
 /* ---- What the library reports as it works ---- */
 
 typedef struct cd_step {
-    int64_t step, steps; /* from 1, and of the whole run; a timed run revises the second */
-    int64_t epoch;       /* from 1 */
-    double loss_cls, loss_bbox, loss_mask;
-    double grad_norm; /* before clipping */
+    int64_t step, steps;                   /* from 1, and of the whole run; a timed run revises the second */
+    int64_t epoch;                         /* from 1 */
+    double loss_cls, loss_bbox, loss_mask; /* those of `losses` that have these names, or 0 */
+    double grad_norm;                      /* before clipping */
     double learning_rate, seconds;
     int positives;
     int unmatched; /* instances that got no positive */
+
+    double loss; /* the sum of the next */
+    const double *losses;
+    const char *const *loss_names; /* MMDetection's */
+    size_t loss_count;
 } cd_step;
 
 /* COCOeval's twelve figures; -1 where there is nothing to find. */
@@ -37,7 +42,8 @@ typedef struct cd_detection {
     int label;
     const char *class_name;
     const uint32_t *runs; /* the mask as COCO's RLE: lengths down the columns, zeros first */
-    size_t run_count;
+    size_t run_count;     /* 0, with no runs, if the model has no masks */
+    const float *rbox;    /* cx, cy, w, h and the le90 angle; NULL unless the model's boxes are rotated */
 } cd_detection;
 
 /* How the last weights predict on a few training images. */

@@ -1,13 +1,39 @@
-/* Channel attention: each channel is scaled by a hard sigmoid of a linear map of all channels' means. `saved`
- * holds every image's means, and then their gates. Channels come in whole blocks. */
+/* With g = d out, the backward pass is:
+ *
+ *   d mixed[n, c] = (1 / 6) sum over pixels of in g,  where the gate is strictly between 0 and 1
+ *   d mean[n, k] = sum over c of d mixed[n, c] weight[c, k]
+ *   d in = gate g + d mean / pixels */
 #include "column_sums.cuh"
+#include "model/ops/channel_attention.h"
+
+/* The linear map from means to gates. Its gradients are NULL if it is frozen. */
+struct mixer {
+    const float *weight, *bias, *means;
+    float *weight_gradient, *bias_gradient;
+    int images, channels, pixels;
+};
+
+static mixer mixer_of(const cd_call *call)
+{
+    mixer m = {};
+    m.weight = call->parameters[CD_ATTENTION_WEIGHT];
+    m.bias = call->parameters[CD_ATTENTION_BIAS];
+    m.means = call->saved;
+    m.weight_gradient = call->parameter_gradients[CD_ATTENTION_WEIGHT];
+    m.bias_gradient = call->parameter_gradients[CD_ATTENTION_BIAS];
+    m.images = call->in[0].batch;
+    m.channels = call->in[0].channels;
+    m.pixels = (int)cd_tensor_pixels(call->in[0]);
+    return m;
+}
 
 /* Of a * b, or of a alone. */
 static __global__ void sum_products(column_sums plan, cd_tensor a, cd_tensor b)
 {
     sum_columns<1>(plan, [&](int row, int block, float8 *sums) {
         int index = (blockIdx.z * plan.rows + row) * plan.blocks + block;
-        float8 values = load(a, index), factors = {{1, 1, 1, 1, 1, 1, 1, 1}};
+        float8 values = load(a, index);
+        float8 factors = {{1, 1, 1, 1, 1, 1, 1, 1}};
         if (b.data)
             factors = load(b, index);
         FOR_LANES (lane)
@@ -22,13 +48,15 @@ static __global__ void compute_means(column_sums plan, float *means)
         means[blockIdx.y * plan.blocks * CD_BLOCK + warps_channel()] = total / (float)plan.rows;
 }
 
-static __global__ void compute_gates(cd_call call, float *gates)
+static __global__ void compute_gates(mixer m, float *gates)
 {
-    int channels = call.in[0].channels, c = warps_channel(), first = blockIdx.y * channels;
+    int channels = m.channels;
+    int c = warps_channel();
+    int first = blockIdx.y * channels;
     float mixed = 0;
     for (int k = threadIdx.x % WARP; k < channels; k += WARP)
-        mixed += call.weight[c * channels + k] * call.saved[first + k];
-    float gate = (warp_sum(mixed) + call.bias[c]) / 6 + 0.5F;
+        mixed += m.weight[c * channels + k] * m.means[first + k];
+    float gate = (warp_sum(mixed) + m.bias[c]) / 6 + 0.5F;
     if (leads_warp())
         gates[first + c] = CP_CLAMP(gate, 0, 1);
 }
@@ -39,7 +67,9 @@ static __global__ void apply_gates(cd_tensor from, cd_tensor to, const float *ga
     FOR_EACH (i, vectors_of(from)) {
         place at = place_of(from, i);
         int own = at.image * cd_blocks(from.channels) + at.block;
-        float8 values = load(from, i), gate = load(gates, own), out = {};
+        float8 values = load(from, i);
+        float8 gate = load(gates, own);
+        float8 out = {};
         if (shifts)
             out = load(shifts, own);
         FOR_LANES (lane)
@@ -48,14 +78,14 @@ static __global__ void apply_gates(cd_tensor from, cd_tensor to, const float *ga
     }
 }
 
-void cd_cuda_attention_forward(cd_device *device, const cd_call *call)
+static void forward(cd_device *device, const cd_call *call)
 {
     cd_tensor in = call->in[0];
     column_sums plan = plan_sums(device, in, true);
     float *gates = call->saved + in.batch * in.channels;
     LAUNCH(device, sum_products, plan.grid(), THREADS, plan, in, cd_tensor{});
     LAUNCH(device, compute_means, plan.total_grid(in.batch), THREADS, plan, call->saved);
-    LAUNCH(device, compute_gates, plan.total_grid(in.batch), THREADS, for_kernel(call), gates);
+    LAUNCH(device, compute_gates, plan.total_grid(in.batch), THREADS, mixer_of(call), gates);
     LAUNCH_FOR_EACH(device, apply_gates, vectors_of(in), in, call->out, gates, nullptr);
 }
 
@@ -67,38 +97,45 @@ static __global__ void compute_gate_gradients(column_sums plan, const float *gat
         by_mixed[i] = gates[i] > 0 && gates[i] < 1 ? total / 6 : 0;
 }
 
-static __global__ void mix_backward(cd_call call, const float *by_mixed, float *by_pixel)
+static __global__ void mix_backward(mixer m, const float *by_mixed, float *by_pixel)
 {
-    int channels = call.in[0].channels, images = call.in[0].batch;
-    FOR_EACH (i, channels * channels) {
-        int c = i / channels, k = i % channels;
+    int channels = m.channels;
+    int images = m.images;
+    FOR_EACH (i, m.weight_gradient ? channels * channels : 0) {
+        int c = i / channels;
+        int k = i % channels;
         float by_weight = 0, by_bias = 0;
         for (int image = 0; image < images; image++) {
             by_bias += by_mixed[image * channels + c];
-            by_weight += by_mixed[image * channels + c] * call.saved[image * channels + k];
+            by_weight += by_mixed[image * channels + c] * m.means[image * channels + k];
         }
-        call.weight_gradient[i] += by_weight;
+        m.weight_gradient[i] += by_weight;
         if (k == 0)
-            call.bias_gradient[c] += by_bias;
+            m.bias_gradient[c] += by_bias;
     }
     FOR_EACH (i, images * channels) {
         int k = i % channels;
         float by_mean = 0;
         for (int c = 0; c < channels; c++)
-            by_mean += by_mixed[i - k + c] * call.weight[c * channels + k];
-        by_pixel[i] = by_mean / (float)cd_tensor_pixels(call.in[0]);
+            by_mean += by_mixed[i - k + c] * m.weight[c * channels + k];
+        by_pixel[i] = by_mean / (float)m.pixels;
     }
 }
 
-void cd_cuda_attention_backward(cd_device *device, const cd_call *call)
+static void backward(cd_device *device, const cd_call *call)
 {
     cd_tensor in = call->in[0];
     column_sums plan = plan_sums(device, in, true);
     int all = in.batch * in.channels;
-    float *gates = call->saved + all, *by_mixed = device->layout.totals, *by_pixel = by_mixed + all;
+    float *gates = call->saved + all;
+    float *by_mixed = (float *)device->own[call->node_number];
+    float *by_pixel = by_mixed + all;
     LAUNCH(device, sum_products, plan.grid(), THREADS, plan, in, call->out_gradient);
     LAUNCH(device, compute_gate_gradients, plan.total_grid(in.batch), THREADS, plan, gates, by_mixed);
-    LAUNCH_FOR_EACH(device, mix_backward, in.channels * in.channels, for_kernel(call), by_mixed, by_pixel);
+    LAUNCH_FOR_EACH(device, mix_backward, in.channels * in.channels, mixer_of(call), by_mixed, by_pixel);
     LAUNCH_FOR_EACH(device, apply_gates, vectors_of(in), call->out_gradient, call->in_gradient[0], gates,
                     by_pixel);
 }
+
+const cd_kernel cd_cuda_channel_attention = {
+    .operation = "channel_attention", .forward = forward, .backward = backward};

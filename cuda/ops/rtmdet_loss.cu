@@ -5,14 +5,18 @@ static __device__ float class_loss(const loss_problem &p, const cd_head &gradien
 {
     const cp_batch &batch = p.step->batch;
     const cd_tensor &scores = p.head.scores[prior.level];
-    int image = index / p.priors, instance = p.work.instance[index], blocks = cd_blocks(scores.channels),
-        first = prior_row(p.head, image, prior) * blocks;
+    int image = index / p.priors;
+    int instance = p.work.instance[index];
+    int blocks = cd_blocks(scores.channels);
+    int first = prior_row(p.head, image, prior) * blocks;
     bool counts = instance != CD_NONE ||
                   (cd_prior_counts(&batch, image, prior) && !cd_prior_ignored(&batch, &p.head, image, prior));
     int own = instance == CD_NONE ? (int)CD_NONE : p.class_of_label[batch.labels[instance]];
-    float sum = 0, scale = p.results->per_iou * loss_scale(p);
+    float sum = 0;
+    float scale = p.work.counts->per_iou * loss_scale(p);
     for (int block = 0; block < blocks; block++) {
-        float8 logits = load(scores, first + block), gradient = {};
+        float8 logits = load(scores, first + block);
+        float8 gradient = {};
 #pragma unroll
         FOR_LANES (lane) {
             int k = block * CD_BLOCK + lane;
@@ -27,14 +31,16 @@ static __device__ float class_loss(const loss_problem &p, const cd_head &gradien
 
 static __device__ float box_loss(const loss_problem &p, const cd_head &gradients, int index, cd_prior prior)
 {
-    int instance = p.work.instance[index], row = prior_row(p.head, index / p.priors, prior);
+    int instance = p.work.instance[index];
+    int row = prior_row(p.head, index / p.priors, prior);
     float8 gradient = {};
     float loss = 0;
     if (instance != CD_NONE) {
         float8 sides = load(p.head.boxes[prior.level], row);
-        float by_side[4], weight = CD_BOX_LOSS_WEIGHT * p.work.iou[index];
+        float by_side[4];
+        float weight = CD_BOX_LOSS_WEIGHT * p.work.iou[index];
         loss = weight * cd_giou_loss(p.work.boxes + 4 * index, p.step->batch.boxes + 4 * instance, by_side);
-        weight *= p.results->per_iou * loss_scale(p) * prior.stride;
+        weight *= p.work.counts->per_iou * loss_scale(p) * prior.stride;
         for (int side = 0; side < 4; side++)
             gradient.at[side] = sides.at[side] > 0 ? by_side[side] * (side < 2 ? -weight : weight) : 0;
     }
@@ -58,39 +64,48 @@ static __global__ void prior_losses(IN_PLACE loss_problem p, IN_PLACE cd_head gr
     }
 }
 
-static __global__ void total_losses(IN_PLACE loss_problem p, int parts)
+static __global__ void total_losses(IN_PLACE loss_problem p, int parts, double *values)
 {
     double classes = 0, boxes = 0, masks = 0;
     FOR_EACH (part, parts) {
         classes += p.work.partial[2 * part];
         boxes += p.work.partial[2 * part + 1];
     }
-    FOR_EACH (i, p.results->masks)
+    FOR_EACH (i, p.work.counts->masks)
         masks += p.work.dice[3 * i];
     classes = block_sum(classes);
     boxes = block_sum(boxes);
     masks = block_sum(masks);
     if (threadIdx.x == 0) {
-        p.results->losses.loss_cls = classes * p.results->per_iou;
-        p.results->losses.loss_bbox = boxes * p.results->per_iou;
-        p.results->losses.loss_mask = masks * CD_MASK_LOSS_WEIGHT / p.results->all_masks;
+        values[CD_LOSS_CLS] = classes * p.work.counts->per_iou;
+        values[CD_LOSS_BBOX] = boxes * p.work.counts->per_iou;
+        values[CD_LOSS_MASK] = masks * CD_MASK_LOSS_WEIGHT / p.work.counts->all_masks;
     }
 }
 
-void cd_cuda_losses(cd_device *device, const cd_head *head, const cd_head *gradients,
-                    const cd_loss_options *options)
+static loss_problem problem_of(const cd_device *device, const cd_call *call)
 {
-    cd_host_side *host = device->host;
-    size_t class_bytes = device->capacity.labels * sizeof(int);
-    host->step.options = *options;
-    memcpy(host->class_of_label, options->class_of_label, class_bytes);
-    cd_cuda_send(device, &device->layout.step->options, &host->step.options, sizeof *options);
-    cd_cuda_send(device, device->layout.class_of_label, host->class_of_label, class_bytes);
-
-    cd_cuda_assign(device, head);
-    loss_problem p = loss_problem_of(device, head);
-    int parts = CP_MIN(blocks_for(device, p.images * p.priors), (int)CD_GPU_PARTS);
-    LAUNCH(device, prior_losses, parts, THREADS, p, *gradients);
-    cd_cuda_mask_loss(device, head, gradients);
-    LAUNCH(device, total_losses, 1, THREADS, p, parts);
+    loss_problem p = {};
+    p.head = cd_head_of(call->in, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
+    cd_carve_gpu_loss_work(&p.work, call, device->own[call->node_number]);
+    p.step = device->layout.step;
+    p.class_of_label = device->layout.class_of_label;
+    p.losses = &device->layout.results->losses;
+    p.images = p.head.mask_features.batch;
+    p.priors = cd_head_priors(&p.head);
+    return p;
 }
+
+static void backward(cd_device *device, const cd_call *call)
+{
+    loss_problem p = problem_of(device, call);
+    cd_head gradients = cd_head_of(call->in_gradient, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
+    int parts = CP_MIN(blocks_for(device, p.images * p.priors), (int)CD_GPU_PARTS);
+    cd_cuda_send_loss_options(device, call->loss_options);
+    cd_cuda_assign(device, p);
+    LAUNCH(device, prior_losses, parts, THREADS, p, gradients);
+    cd_cuda_mask_loss(device, p, gradients);
+    LAUNCH(device, total_losses, 1, THREADS, p, parts, p.losses->values + call->node->first_loss);
+}
+
+const cd_kernel cd_cuda_rtmdet_loss = {.operation = "rtmdet_loss", .backward = backward};

@@ -25,7 +25,8 @@ typedef struct {
     bool shared; /* others divide the same block differently, so the gaps cannot be guarded */
 } cp_carver;
 void *cp_carve(cp_carver *carver, size_t count, size_t item_size);
-#define CP_CARVE(carver, pointer, count) ((pointer) = cp_carve(carver, count, sizeof *(pointer)))
+#define CP_CARVE(carver, pointer, count) \
+    ((pointer) = (__typeof__(pointer))cp_carve(carver, count, sizeof *(pointer)))
 
 size_t cp_resident_bytes(void);
 size_t cp_peak_resident_bytes(void);

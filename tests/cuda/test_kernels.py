@@ -53,7 +53,7 @@ class Kernels(StandInTest):
             "mask_loss.cu", "= by_corner[corner];\n    __syncthreads();", "= by_corner[corner];"
         )
         done = self.selftest("--only", "losses on whole tiles", tool=tool, status=1)
-        self.assertIn("feature gradients: off by", done.stderr)
+        self.assertIn("gradient of input 9: off by", done.stderr)
 
     def test_an_overrun_is_caught(self):
         tool = self.plant(

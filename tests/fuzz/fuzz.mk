@@ -12,7 +12,8 @@ FUZZ_OBJECT_FOLDER := $(BUILD)/obj/fuzz$(FUZZ_OPTIMIZE)
 FUZZ_FLAGS := $(FUZZ_OPTIMIZE) -gline-tables-only -pthread -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize=pointer-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer -Wno-pass-failed -D__SANITIZE_ADDRESS__
 FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,base image coco transforms loader)) src/offline/synth.c \
-	$(patsubst %,src/model/%.c,weights/metadata config/config config/section config/test_settings graph/graph families/rtmdet/rtmdet) tests/fuzz/support.c
+	$(wildcard $(patsubst %,src/model/%/*.c,graph ops ops/* parts families families/*)) \
+	$(patsubst %,src/model/%.c,weights/metadata config/config config/section config/test_settings) tests/fuzz/support.c
 
 $(FUZZ_OBJECT_FOLDER)/%.o: %.c tests/fuzz/fuzz.mk | $(AFTER_DEPS)
 	@mkdir -p $(@D)

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "coco/class_list.h"
-#include "model/config/config.h"
+#include "model/weights/metadata.h"
 #include "offline/synth.h"
 #include "transforms/pipeline.h"
 
@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *path = file_holding(data, size);
     cp_error error = {0};
     cd_config config;
-    cd_test_settings test = CD_DEFAULT_TEST_SETTINGS;
+    cd_test_settings test = cd_default_metadata().test;
     if (succeeded(cd_config_read(path, &config, &error), &error))
         succeeded(cd_test_settings_read(config.test, path, &test, &error), &error);
     if (config.tree)

@@ -6,26 +6,35 @@
 #include "model/train/trainer.h"
 #include "model/weights/checkpoint.h"
 
-static void print_assignment(cd_device *device, const cd_head *head, const cd_head *gradients,
-                             const cd_loss_options *options)
+static void print_assignment(cd_device *device, const cd_call *call)
 {
-    int priors = cd_head_priors(head);
-    cp_carver carver = {device->workspace, .shared = true};
+    cd_head head = cd_head_of(call->in, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
+    int priors = cd_head_priors(&head);
+    cp_carver carver = {.base = device->scratch, .shared = true};
     cd_assigner assigner;
     cd_match *matches;
-    cd_assigner_take(&assigner, &carver, (size_t)priors);
+    cd_carve_assigner(&assigner, &carver, (size_t)priors);
     CP_CARVE(&carver, matches, (size_t)priors);
     printf("{\"positives\":[");
-    for (int image = 0, count = 0; image < device->batch->size; image++) {
-        cd_assign(device, &assigner, head, image, options, matches);
+    int count = 0;
+    for (int image = 0; image < device->batch->size; image++) {
+        cd_assign_portable(device, &assigner, &head, image, call->loss_options, matches);
         for (int p = 0; p < priors; p++) {
-            cd_prior prior = cd_prior_at(head, p);
+            cd_prior prior = cd_prior_at(&head, p);
             if (matches[p].instance != CD_NONE)
                 printf("%s[%d,%g,%g,%g,%d]", count++ ? "," : "", image, prior.x, prior.y, prior.stride,
                        matches[p].instance - device->batch->offsets[image]);
         }
     }
-    cd_cpu_losses(device, head, gradients, options);
+    cd_find_kernel(cd_cpu_backend(cp_cpu_features())->kernels, call->node->operation)->backward(device, call);
+}
+
+static void watch_the_loss(cd_engine *engine)
+{
+    static const cd_kernel watched = {.backward = print_assignment};
+    for (size_t node = 0; node < engine->capacity.graph->node_count; node++)
+        if (engine->capacity.graph->nodes[node].operation->kind == CD_LOSS)
+            engine->kernels[node] = &watched;
 }
 
 static cp_status step(cd_trainer *trainer, cp_error *error)
@@ -42,8 +51,8 @@ static cp_status step(cd_trainer *trainer, cp_error *error)
         engine, batch, &trainer->metadata.normalization,
         &(cd_loss_options){.class_of_label = trainer->data.class_of_label, .top_k = 13}, NULL, error));
     CP_TRY(engine->backend->wait(engine->device, &losses, error));
-    printf("],\"loss_cls\":%.9g,\"loss_bbox\":%.9g,\"loss_mask\":%.9g}\n", losses.loss_cls, losses.loss_bbox,
-           losses.loss_mask);
+    printf("],\"loss_cls\":%.9g,\"loss_bbox\":%.9g,\"loss_mask\":%.9g}\n", losses.values[CD_LOSS_CLS],
+           losses.values[CD_LOSS_BBOX], losses.values[CD_LOSS_MASK]);
     return CP_OK;
 }
 
@@ -58,13 +67,11 @@ int main(int argc, char **argv)
                                 .device = "cpu",
                                 .batch_size = 2,
                                 .no_shuffle = true};
-    cd_backend watched = cd_cpu_backend;
-    watched.losses = print_assignment;
     cd_trainer *trainer;
     cp_error error;
     cp_status status = cd_trainer_open(&options, &trainer, &error);
     if (status == CP_OK) {
-        trainer->engine.backend = &watched;
+        watch_the_loss(&trainer->engine);
         status = step(trainer, &error);
     }
     cd_trainer_close(trainer);

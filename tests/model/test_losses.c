@@ -1,13 +1,15 @@
 /* The assigner and the losses, on random outputs of the head and real batches. */
 #include "../unit/support.h"
 
+#include "base/axis_map.h"
 #include "base/cpu.h"
+#include "base/sort.h"
 #include "model/cpu/ops/rtmdet/assigner.h"
-#include "model/families/rtmdet/rtmdet.h"
-#include "model/graph/program.h"
-#include "model/ops/loss_math.h"
+#include "model/cpu/ops/rtmdet/dynamic_mask.h"
+#include "model/ops/operations.h"
+#include "model/selftest/cases.h"
 
-enum { CLASSES = 5, WIDTH = 160, HEIGHT = 128, PRIORS = 420, TENSORS = 3 * CD_LEVELS + 1 };
+enum { CLASSES = 5, WIDTH = 160, HEIGHT = 128, PRIORS = 420 };
 
 static const cd_shape shape = {2, HEIGHT, WIDTH};
 static const int same_classes[CLASSES] = {0, 1, 2, 3, 4};
@@ -15,49 +17,60 @@ static const int same_classes[CLASSES] = {0, 1, 2, 3, 4};
 typedef struct {
     rig data;
     cd_graph graph;
+    cd_capacity capacity;
+    const cd_backend *backend;
+    cd_assign_fn *assign;
     cd_device *device;
+    cd_call call;
     cd_head head, gradients;
     cd_loss_options options;
     cp_carver memory;
 } bench;
 
-static cd_tensor *tensor_at(cd_head *head, int number)
+static const cd_test_case head_outputs = {
+    .inputs = {CD_TEST_LEVELS(CLASSES, -1, 1.5F), CD_TEST_LEVELS(4, 1.5F, 0.8F), CD_TEST_MASK_OUTPUTS(8)}};
+
+static void make_head(bench *b)
 {
-    cd_tensor *lists[] = {head->scores, head->boxes, head->kernels, &head->mask_features};
-    return &lists[number / CD_LEVELS][number % CD_LEVELS];
+    cp_random random = {3};
+    b->call = cd_shaped_call(&b->capacity, 0, shape, true);
+    b->call.loss_options = &b->options;
+    for (int t = 0; t < CD_HEAD_TENSORS; t++) {
+        size_t count = cd_tensor_elements(b->call.in[t]);
+        cd_distribution from = cd_input_distribution(&head_outputs, t);
+        CP_CARVE(&b->memory, b->call.in_gradient[t].data, count);
+        CP_CARVE(&b->memory, b->call.in[t].data, count);
+        for (size_t i = 0; i < count; i++)
+            b->call.in[t].data[i] = (float)(from.mean + from.spread * cp_random_normal(&random));
+    }
+    b->head = cd_head_of(b->call.in, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
+    b->gradients = cd_head_of(b->call.in_gradient, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
 }
 
 static void set_up(bench *b, void **state, int instances, const char *pipeline, unsigned cpu)
 {
-    *b = (bench){.options = {same_classes, .top_k = 13}, .memory = {.base = must_alloc(8, CP_MIB)}};
+    *b = (bench){.backend = cd_cpu_backend(cpu),
+                 .assign = cd_assign_portable,
+                 .options = {.class_of_label = same_classes, .top_k = 13},
+                 .memory = {.base = must_alloc(8, CP_MIB)}};
+#if CP_HAVE_AVX2
+    if (cpu & CP_CPU_AVX2)
+        b->assign = cd_assign_avx2;
+#endif
     cp_path path = make_synthetic(*state, "set", 2, instances, WIDTH - 10, HEIGHT - 20);
     b->data = open_rig(path.text, pipeline, (cp_loader_options){.mask_stride = 4}, NULL);
-    assert_ok(cd_build_rtmdet(&b->graph, cd_models, CLASSES, &error));
-    cd_capacity capacity = {&b->graph, shape, .threads = test_threads()};
+    assert_ok(cd_build_case(&b->graph, &cd_rtmdet_loss_op, &head_outputs, &error));
+    b->capacity = (cd_capacity){.graph = &b->graph, .training = shape, .threads = test_threads()};
+    size_t bytes = b->backend->workspace_bytes(b->backend, &b->capacity);
     void *block;
-    assert_ok(cd_cpu_backend.open(&capacity, cd_cpu_backend.workspace_bytes(&capacity), &b->device, &block,
-                                  &error));
-    b->device->kernels = cd_cpu_kernels_for(cpu);
+    assert_ok(b->backend->open(b->backend, &b->capacity, bytes, &b->device, &block, &error));
     b->device->batch = next_batch(&b->data);
-    const int channels[] = {CLASSES, 4, CD_KERNEL_FLOATS, CD_PROTOTYPES};
-    const double middles[] = {-1, 1.5, 0, 0}, spreads[] = {1.5, 0.8, 0.4, 1};
-    cp_random random = {3};
-    for (int t = 0; t < TENSORS; t++) {
-        cd_tensor tensor =
-            cd_value_tensor((cd_value){channels[t / CD_LEVELS], CD_FINEST_STRIDE << t % CD_LEVELS}, shape);
-        CP_CARVE(&b->memory, tensor.data, cd_tensor_elements(tensor));
-        *tensor_at(&b->gradients, t) = tensor;
-        CP_CARVE(&b->memory, tensor.data, cd_tensor_elements(tensor));
-        *tensor_at(&b->head, t) = tensor;
-        for (size_t i = 0; i < cd_tensor_elements(tensor); i++)
-            tensor.data[i] =
-                (float)(middles[t / CD_LEVELS] + spreads[t / CD_LEVELS] * cp_random_normal(&random));
-    }
+    make_head(b);
 }
 
 static void tear_down(bench *b)
 {
-    cd_cpu_backend.close(b->device);
+    b->backend->close(b->device);
     cd_graph_free(&b->graph);
     close_rig(&b->data);
     free(b->memory.base);
@@ -66,8 +79,8 @@ static void tear_down(bench *b)
 static cd_losses losses_of(bench *b)
 {
     cd_losses losses;
-    cd_cpu_backend.losses(b->device, &b->head, &b->gradients, &b->options);
-    assert_ok(cd_cpu_backend.wait(b->device, &losses, &error));
+    cd_find_kernel(b->backend->kernels, &cd_rtmdet_loss_op)->backward(b->device, &b->call);
+    assert_ok(b->backend->wait(b->device, &losses, &error));
     return losses;
 }
 
@@ -132,11 +145,11 @@ static void the_streaming_assigner_equals_the_matrix(void **state)
         bench b;
         set_up(&b, state, crowds[trial % 3], pipelines[trial / 3 % 2], trial < 6 ? cp_cpu_features() : 0);
         cd_assigner assigner;
-        cd_assigner_take(&assigner, &b.memory, PRIORS);
+        cd_carve_assigner(&assigner, &b.memory, PRIORS);
         for (int image = 0; image < shape.batch; image++) {
             cd_match matches[PRIORS];
             int owners[PRIORS];
-            cd_assign(b.device, &assigner, &b.head, image, &b.options, matches);
+            b.assign(b.device, &assigner, &b.head, image, &b.options, matches);
             assign_by_matrix(&b, image, owners);
             for (int p = 0; p < PRIORS; p++) {
                 assert_int_equal(matches[p].instance, owners[p]);
@@ -183,11 +196,11 @@ static void check_mask_gradients(void **state, cd_mask_loss kind)
     bench b;
     set_up(&b, state, 3, "[]", cp_cpu_features());
     b.options.mask_loss = kind;
-    for (int t = 2 * CD_LEVELS; t < TENSORS; t += CD_LEVELS) {
-        cd_tensor tensor = *tensor_at(&b.head, t);
+    for (int t = 2 * CD_LEVELS; t < CD_HEAD_TENSORS; t += CD_LEVELS) {
+        cd_tensor tensor = b.call.in[t];
         size_t count = cd_tensor_elements(tensor);
         float *direction = must_alloc(count, sizeof(float));
-        const float *gradient = tensor_at(&b.gradients, t)->data, step = 1e-3F;
+        const float *gradient = b.call.in_gradient[t].data, step = 1e-3F;
         cp_random random = {2};
         losses_of(&b);
         double expected = 0, ends[2];
@@ -199,7 +212,7 @@ static void check_mask_gradients(void **state, cd_mask_loss kind)
             for (size_t i = 0; i < count; i++)
                 tensor.data[i] += (move == 1 ? -2.0F : 1.0F) * step * direction[i];
             if (move < 2)
-                ends[move] = losses_of(&b).loss_mask;
+                ends[move] = losses_of(&b).values[CD_LOSS_MASK];
         }
         assert_true(expected > 0.01 && fabs((ends[0] - ends[1]) / (2 * step) - expected) < 5e-3 * expected);
         free(direction);
@@ -225,11 +238,10 @@ static void avx2_losses_match_the_portable_ones(void **state)
     set_up(&b, state, 30, "[]", cp_cpu_features());
     for (cd_mask_loss kind = CD_MASK_LOSS_WHOLE; kind <= CD_MASK_LOSS_WINDOW; kind++) {
         a.options.mask_loss = b.options.mask_loss = kind;
-        assert_float_equal(losses_of(&a).loss_mask, losses_of(&b).loss_mask, 1e-6);
-        for (int t = 0; t < TENSORS; t++) {
-            cd_tensor gradient = *tensor_at(&a.gradients, t);
-            assert_floats_near(gradient.data, tensor_at(&b.gradients, t)->data, cd_tensor_elements(gradient),
-                               1e-4);
+        assert_float_equal(losses_of(&a).values[CD_LOSS_MASK], losses_of(&b).values[CD_LOSS_MASK], 1e-6);
+        for (int t = 0; t < CD_HEAD_TENSORS; t++) {
+            cd_tensor gradient = a.call.in_gradient[t];
+            assert_floats_near(gradient.data, b.call.in_gradient[t].data, cd_tensor_elements(gradient), 1e-4);
         }
     }
     tear_down(&a);
@@ -302,12 +314,12 @@ static void the_windowed_loss_is_the_dice_loss_around_each_instance(void **state
     b.options.mask_loss = CD_MASK_LOSS_WINDOW;
     const cp_batch *batch = b.device->batch;
     cd_assigner assigner;
-    cd_assigner_take(&assigner, &b.memory, PRIORS);
+    cd_carve_assigner(&assigner, &b.memory, PRIORS);
     double sum = 0, cells = 0;
     int positives = 0;
     for (int image = 0; image < shape.batch; image++) {
         cd_match matches[PRIORS];
-        cd_assign(b.device, &assigner, &b.head, image, &b.options, matches);
+        b.assign(b.device, &assigner, &b.head, image, &b.options, matches);
         for (int p = 0; p < PRIORS; p++) {
             int instance = matches[p].instance;
             if (instance == CD_NONE)
@@ -324,7 +336,7 @@ static void the_windowed_loss_is_the_dice_loss_around_each_instance(void **state
         }
     }
     assert_true(positives > 12 && cells < 0.5 * positives * HEIGHT * WIDTH / 64);
-    assert_float_equal(losses_of(&b).loss_mask, (CD_MASK_LOSS_WEIGHT * sum / positives), 1e-5);
+    assert_float_equal(losses_of(&b).values[CD_LOSS_MASK], (CD_MASK_LOSS_WEIGHT * sum / positives), 1e-5);
     tear_down(&b);
 }
 
@@ -349,8 +361,9 @@ static void ignored_regions_and_padding_get_no_class_loss(void **state)
     set_up(&ignoring, state, 20, LIMIT("ignore"), cp_cpu_features());
     set_up(&background, state, 20, LIMIT("background"), cp_cpu_features());
     cd_losses with = losses_of(&ignoring), without = losses_of(&background);
-    assert_true(with.loss_cls < without.loss_cls && with.loss_bbox == without.loss_bbox &&
-                with.loss_mask == without.loss_mask);
+    assert_true(with.values[CD_LOSS_CLS] < without.values[CD_LOSS_CLS] &&
+                with.values[CD_LOSS_BBOX] == without.values[CD_LOSS_BBOX] &&
+                with.values[CD_LOSS_MASK] == without.values[CD_LOSS_MASK]);
     int on_samples = shape.batch * (19 * 14 + 10 * 7 + 5 * 4); /* of 150x108 */
     assert_int_equal(priors_with_gradient(&background, background.gradients.scores), on_samples);
     assert_in_range(priors_with_gradient(&ignoring, ignoring.gradients.scores), on_samples / 3,
@@ -367,13 +380,13 @@ static void masks_count_unless_absent_or_capped(void **state)
     assert_int_equal(priors_with_gradient(&b, b.gradients.kernels), all.positives);
     assert_in_range(all.unmatched, 1, 150);
     b.options.max_masks = 7;
-    assert_true(losses_of(&b).loss_cls == all.loss_cls);
+    assert_true(losses_of(&b).values[CD_LOSS_CLS] == all.values[CD_LOSS_CLS]);
     assert_int_equal(priors_with_gradient(&b, b.gradients.kernels), 7);
     tear_down(&b);
 
     set_up(&b, state, 20, "[{\"type\":\"LoadAnnotations\",\"with_mask\":false}]", cp_cpu_features());
     cd_losses boxes = losses_of(&b);
-    assert_true(boxes.positives >= 40 && boxes.loss_bbox > 0 && boxes.loss_mask == 0);
+    assert_true(boxes.positives >= 40 && boxes.values[CD_LOSS_BBOX] > 0 && boxes.values[CD_LOSS_MASK] == 0);
     assert_int_equal(priors_with_gradient(&b, b.gradients.kernels), 0);
     tear_down(&b);
 }

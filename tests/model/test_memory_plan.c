@@ -1,8 +1,8 @@
 /* The rungs and the choice among them, for a made-up workload. Nothing here opens a device. */
 #include "../unit/support.h"
 
-#include "model/predict/network.h"
 #include "model/train/memory_plan.h"
+#include "model/weights/metadata.h"
 
 static cd_graph graph;
 static const cd_ranks alone = {.size = 1, .local_size = 1};

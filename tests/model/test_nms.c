@@ -56,7 +56,7 @@ static void the_grid_gives_the_winners_of_the_definition(void **state)
     const float thresholds[] = {0, 0.1F, 0.3F, 0.6F, 1};
     cp_carver memory = {.base = must_alloc(1, CP_MIB)};
     cd_nms_work work;
-    cd_nms_take(&work, &memory, MOST);
+    cd_carve_nms(&work, &memory, MOST);
     cp_random random = {5};
     int suppressed = 0;
     for (int trial = 0; trial < 200; trial++) {

@@ -8,14 +8,15 @@ static cp_buffer page;
 
 static cd_report report_in(const char *folder)
 {
-    static const cd_curve losses[] = {{.name = "first", .key = "a"}, {.name = "second", .key = "b"}, {0}};
+    static const char *const losses[] = {"first", "second"};
     static const cd_class classes[] = {{.name = "fig"}, {.name = "<script>&"}};
     return (cd_report){
         .folder = folder,
         .step_log = "steps",
         .score_log = "scores",
         .memory_log = "memory",
-        .losses = losses,
+        .loss_names = losses,
+        .loss_count = 2,
         .model = "a-model",
         .classes = classes,
         .class_count = CP_COUNT(classes),
@@ -83,11 +84,11 @@ static void validation_and_a_gpu_each_add_a_chart(void **folder)
 static void a_curve_has_only_the_good_lines_up_to_the_step(void **folder)
 {
     write_text(*folder, "steps",
-               "{\"step\":1,\"a\":5,\"b\":null}\n"
+               "{\"step\":1,\"first\":5,\"second\":null}\n"
                "not a line of ours\n"
-               "{\"step\":2,\"a\":2.5,\"b\":1}\n"
-               "{\"step\":4,\"a\":0,\"b\":0.25}\n"
-               "{\"step\":5,\"a\":900,\"b\":900}\n");
+               "{\"step\":2,\"first\":2.5,\"second\":1}\n"
+               "{\"step\":4,\"first\":0,\"second\":0.25}\n"
+               "{\"step\":5,\"first\":900,\"second\":900}\n");
     cd_report report = report_in(*folder);
     write_and_read(&report);
     /* The plot runs from x = 48 to 456, and from y = 224 up to 12, which is 5 here. */
@@ -101,7 +102,7 @@ static void a_long_log_gives_means_of_losses_and_peaks_of_memory(void **folder)
     enum { STEPS = 16000 };
     cp_buffer log = {0};
     for (int step = 1; step <= STEPS; step++)
-        cp_buffer_printf(&log, "{\"step\":%d,\"a\":%d,\"rss_bytes\":%d}\n", step, step % 2 ? 3 : 1,
+        cp_buffer_printf(&log, "{\"step\":%d,\"first\":%d,\"rss_bytes\":%d}\n", step, step % 2 ? 3 : 1,
                          (step % 2 ? 70 : 10) << 20);
     write_text(*folder, "steps", log.data);
     write_text(*folder, "memory", log.data);

@@ -4,6 +4,7 @@
 
 #include "model/graph/graph.h"
 #include "model/predict/tile_merge.h"
+#include "model/runtime/engine.h"
 
 enum { WIDTH = 450, HEIGHT = 330, WINDOW = 128, OVERLAP = 40, MOST_OBJECTS = 400 };
 
@@ -20,7 +21,7 @@ static void tiles_cover_an_axis_with_their_overlap(void **state)
     (void)state;
     cp_random random = {1};
     for (int trial = 0; trial < 3000; trial++) {
-        int window = CD_LARGEST_STRIDE * cp_random_int(&random, 2, 50),
+        int window = CD_SIZE_DIVISOR * cp_random_int(&random, 2, 50),
             overlap = cp_random_int(&random, 1, window / 3),
             length = cp_random_int(&random, 1, trial % 2 ? 65500 : 2 * window);
         cd_tile_grid grid = {cd_cut_axis(length, length + 7, window, overlap), {1, 1, 1}};
@@ -87,8 +88,8 @@ static void detect(const scene *s, cd_tile_merge *merge, size_t wanted, cp_rando
     for (int tile = 0; tile < cd_tile_count(&grid); tile++) {
         for (int number = s->count; number > 0; number--) {
             cp_rect seen = trace(s, number, cd_tile_rect(&grid, tile), &mask);
-            cd_object object = {cp_box_of_rect(seen), 1 - (float)(number + cp_random_unit(random) / 2) / 1000,
-                                0};
+            cd_object object = {.box = cp_box_of_rect(seen),
+                                .score = 1 - (float)(number + cp_random_unit(random) / 2) / 1000};
             if (!cp_rect_empty(seen) && cd_tile_merge_needs(merge, tile, object))
                 assert_ok(cd_tile_merge_add(merge, tile, object, &mask, &error));
         }

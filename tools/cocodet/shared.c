@@ -83,30 +83,38 @@ const cli_flag predict_flags[] = {
 };
 
 /* A terminal gets a line that is redrawn, and a log file one every ten seconds. */
+static const char *without_prefix(const char *loss)
+{
+    const char prefix[] = "loss_";
+    return strncmp(loss, prefix, strlen(prefix)) == 0 ? loss + strlen(prefix) : loss;
+}
+
 static void show_step(display *shown, const cd_step *step)
 {
-    double losses[] = {step->loss_cls, step->loss_bbox, step->loss_mask};
+    size_t count = CP_MIN(step->loss_count, MOST_SHOWN_LOSSES);
     double weight = shown->step.step ? 0.1 : 1;
     double now = cp_seconds();
     shown->step = *step;
     shown->mean_seconds += weight * (step->seconds - shown->mean_seconds);
-    for (int i = 0; i < 3; i++)
-        shown->mean_losses[i] += weight * (losses[i] - shown->mean_losses[i]);
+    for (size_t i = 0; i < count; i++)
+        shown->mean_losses[i] += weight * (step->losses[i] - shown->mean_losses[i]);
     bool lasting = step->step == step->steps || !isatty(STDERR_FILENO);
     if (step->step < step->steps && now - shown->last_printed < (lasting ? 10 : 0.2))
         return;
     shown->last_printed = now;
     long left = (long)(shown->mean_seconds * (double)(step->steps - step->step));
-    char text[200];
-    snprintf(text, sizeof text,
-             "%lld/%lld  cls %.3f  box %.3f  mask %.3f  %.2f s/step  %s  %ld:%02ld:%02ld left",
-             (long long)step->step, (long long)step->steps, shown->mean_losses[0], shown->mean_losses[1],
-             shown->mean_losses[2], shown->mean_seconds, cp_format_size(cp_peak_resident_bytes()).text,
-             left / 3600, left / 60 % 60, left % 60);
+    cp_buffer line = {0};
+    cp_buffer_printf(&line, "%lld/%lld", (long long)step->step, (long long)step->steps);
+    for (size_t i = 0; i < count; i++)
+        cp_buffer_printf(&line, "  %s %.3f", without_prefix(step->loss_names[i]), shown->mean_losses[i]);
+    cp_buffer_printf(&line, "  %.2f s/step  %s  %ld:%02ld:%02ld left", shown->mean_seconds,
+                     cp_format_size(cp_peak_resident_bytes()).text, left / 3600, left / 60 % 60, left % 60);
+    const char *text = cp_buffer_string(&line);
     if (lasting)
         cli_note(shown->call, "%s", text);
     else
         cli_status_line(shown->call, text);
+    cp_buffer_free(&line);
 }
 
 static bool show(void *user, const cd_event *event)

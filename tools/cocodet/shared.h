@@ -11,10 +11,12 @@ extern const cli_flag device_flags[], train_flags[], predict_flags[];
 /* Fills in the help of --model, from the library's list. Call it before the flags are used. */
 void write_model_help(void);
 
+enum { MOST_SHOWN_LOSSES = 6 }; /* more would not fit a line */
+
 typedef struct {
     cli_call *call;
     cd_step step;
-    double mean_seconds, mean_losses[3], last_printed;
+    double mean_seconds, mean_losses[MOST_SHOWN_LOSSES], last_printed;
     bool has_scores;
     cd_scores scores;
     cd_self_check self_check;

@@ -1,6 +1,7 @@
 /* What convolutions need besides cuDNN: filters in its layout and precision, biases, and depthwise filters.
  */
 #include "column_sums.cuh"
+#include "ops/conv/filters.h"
 
 /* Where a packed element lies among the weights, which are [outputs, inputs, height, width]. */
 static __device__ int weight_at(const cd_tensor &filters, int outputs, place at, int lane)
@@ -39,13 +40,14 @@ static __global__ void unpack_gradient(float *gradients, cd_tensor packed, int o
 
 void cd_cuda_pack_filters(cd_device *device, const cd_call *call, cd_tensor filters)
 {
-    LAUNCH_FOR_EACH(device, pack_filters, vectors_of(filters), call->weight, filters, call->out.channels);
+    LAUNCH_FOR_EACH(device, pack_filters, vectors_of(filters), call->parameters[CD_CONV_WEIGHT], filters,
+                    call->out.channels);
 }
 
 void cd_cuda_add_filter_gradient(cd_device *device, const cd_call *call, cd_tensor gradient)
 {
-    LAUNCH_FOR_EACH(device, unpack_gradient, vectors_of(gradient), call->weight_gradient, gradient,
-                    call->out_gradient.channels);
+    LAUNCH_FOR_EACH(device, unpack_gradient, vectors_of(gradient), call->parameter_gradients[CD_CONV_WEIGHT],
+                    gradient, call->out_gradient.channels);
 }
 
 /* ---- Biases ---- */
@@ -53,7 +55,8 @@ void cd_cuda_add_filter_gradient(cd_device *device, const cd_call *call, cd_tens
 static __global__ void add_bias(cd_tensor out, const float *bias)
 {
     FOR_EACH (i, vectors_of(out)) {
-        float8 values = load(out, i), shift = load(bias, i % cd_blocks(out.channels));
+        float8 values = load(out, i);
+        float8 shift = load(bias, i % cd_blocks(out.channels));
         FOR_LANES (lane)
             values.at[lane] += shift.at[lane];
         store(out, i, values);
@@ -79,20 +82,20 @@ static __global__ void add_totals(column_sums plan, float *gradients, int channe
 
 void cd_cuda_bias_forward(cd_device *device, const cd_call *call)
 {
-    LAUNCH_FOR_EACH(device, add_bias, vectors_of(call->out), call->out, call->bias);
+    LAUNCH_FOR_EACH(device, add_bias, vectors_of(call->out), call->out, call->parameters[CD_CONV_BIAS]);
 }
 
 void cd_cuda_bias_backward(cd_device *device, const cd_call *call)
 {
     column_sums plan = plan_sums(device, call->out_gradient);
     LAUNCH(device, sum_pixels, plan.grid(), THREADS, plan, call->out_gradient);
-    LAUNCH(device, add_totals, plan.total_grid(), THREADS, plan, call->bias_gradient,
+    LAUNCH(device, add_totals, plan.total_grid(), THREADS, plan, call->parameter_gradients[CD_CONV_BIAS],
            call->out_gradient.channels);
 }
 
-/* ---- Depthwise convolutions, which are all 5x5 at a stride of 1 ---- */
+/* ---- Depthwise convolutions ---- */
 
-enum { SIDE = 5, REACH = SIDE / 2 };
+enum { SIDE = CD_DEPTHWISE_SIDE, REACH = SIDE / 2 };
 
 static __device__ bool lies_in(const cd_tensor &tensor, place at)
 {
@@ -111,8 +114,8 @@ static __global__ void convolve_depthwise(cd_tensor from, cd_tensor filters, cd_
                               at.block};
                 if (!lies_in(from, near))
                     continue;
-                float8 values = load(from, index_of(from, near)),
-                       weights = load(filters, index_of(filters, {0, y, x, at.block}));
+                float8 values = load(from, index_of(from, near));
+                float8 weights = load(filters, index_of(filters, {0, y, x, at.block}));
                 FOR_LANES (lane)
                     sum.at[lane] += values.at[lane] * weights.at[lane];
             }
@@ -121,6 +124,8 @@ static __global__ void convolve_depthwise(cd_tensor from, cd_tensor filters, cd_
     }
 }
 
+/* d filter[c, ky, kx] = sum over pixels of d out[y, x, c] in[y + ky - 2, x + kx - 2, c]; the grid's z is ky.
+ */
 static __global__ void sum_taps(column_sums plan, cd_tensor in, cd_tensor out_gradient)
 {
     sum_columns<SIDE>(plan, [&](int row, int block, float8 *sums) {
@@ -140,8 +145,6 @@ static __global__ void sum_taps(column_sums plan, cd_tensor in, cd_tensor out_gr
 
 void cd_cuda_depthwise_forward(cd_device *device, const cd_call *call, cd_tensor filters)
 {
-    if (call->node->kernel != SIDE || call->node->stride != 1)
-        cd_cuda_fail(device, CP_ERROR_ARGUMENT, "depthwise convolutions must be 5x5, at a stride of 1");
     LAUNCH_FOR_EACH(device, convolve_depthwise, vectors_of(call->out), call->in[0], filters, call->out, 1);
 }
 
@@ -150,9 +153,11 @@ void cd_cuda_depthwise_backward(cd_device *device, const cd_call *call, cd_tenso
     cd_tensor in = call->in[0];
     column_sums plan = plan_sums(device, in);
     plan.groups = SIDE;
-    LAUNCH(device, sum_taps, plan.grid(), THREADS, plan, in, call->out_gradient);
-    LAUNCH(device, add_totals, plan.total_grid(SIDE * SIDE), THREADS, plan, call->weight_gradient,
-           in.channels);
+    if (!call->node->frozen) {
+        LAUNCH(device, sum_taps, plan.grid(), THREADS, plan, in, call->out_gradient);
+        LAUNCH(device, add_totals, plan.total_grid(SIDE * SIDE), THREADS, plan,
+               call->parameter_gradients[CD_CONV_WEIGHT], in.channels);
+    }
     if (call->in_gradient[0].data)
         LAUNCH_FOR_EACH(device, convolve_depthwise, vectors_of(in), call->out_gradient, filters,
                         call->in_gradient[0], -1);

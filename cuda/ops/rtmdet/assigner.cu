@@ -37,8 +37,8 @@ static __device__ float cost_of(const loss_problem &p, int index, int instance)
     const cp_batch &batch = p.step->batch;
     cd_prior prior = cd_prior_at(&p.head, index % p.priors);
     float shift = batch.has_mask[instance] ? 0.5F : 0; /* MMDetection's centre of mass is in pixel indices */
-    float dx = prior.x - (batch.centers[2 * instance] - shift),
-          dy = prior.y - (batch.centers[2 * instance + 1] - shift);
+    float dx = prior.x - (batch.centers[2 * instance] - shift);
+    float dy = prior.y - (batch.centers[2 * instance + 1] - shift);
     float logit = element(p.head.scores[prior.level], prior_row(p.head, index / p.priors, prior),
                           p.class_of_label[batch.labels[instance]]);
     return cd_match_cost(p.work.background[index], logit, iou_of(p, index, instance),
@@ -55,7 +55,7 @@ static __global__ void claim_priors(IN_PLACE loss_problem p)
         int first = image * p.priors;
         float overlaps = 0;
         visit_lowest(
-            p.priors, p.step->options.top_k,
+            p.priors, p.step->loss_options.top_k,
             [&](int i) {
                 float iou = p.work.candidate[first + i] ? iou_of(p, first + i, instance) : 0;
                 return iou > 0 ? rank_of(-iou, i) : NO_RANK;
@@ -80,13 +80,17 @@ static __global__ void resolve_claims(IN_PLACE loss_problem p)
 {
     const int32_t *offsets = p.step->batch.offsets;
     FOR_EACH (index, p.images * p.priors) {
-        int image = index / p.priors, owner = p.work.instance[index];
+        int image = index / p.priors;
+        int owner = p.work.instance[index];
         if (p.work.claims[index] > 1) {
             float least = INFINITY;
-            for (int instance = owner = offsets[image]; instance < offsets[image + 1]; instance++) {
+            owner = offsets[image];
+            for (int instance = offsets[image]; instance < offsets[image + 1]; instance++) {
                 float cost = cost_of(p, index, instance);
-                owner = cost < least ? instance : owner;
-                least = cost < least ? cost : least;
+                if (cost < least) {
+                    least = cost;
+                    owner = instance;
+                }
             }
         }
         p.work.instance[index] = owner;
@@ -97,11 +101,15 @@ static __global__ void resolve_claims(IN_PLACE loss_problem p)
 }
 
 /* One block counts the positives, and lists those that get a mask loss. */
-static __global__ void __launch_bounds__(MOST_THREADS) list_positives(IN_PLACE loss_problem p, double *shared)
+static __global__ void __launch_bounds__(MOST_THREADS) list_positives(IN_PLACE loss_problem p)
 {
     const cp_batch &batch = p.step->batch;
-    const cd_loss_options &options = p.step->options;
-    int count = p.images * p.priors, positives = 0, unmatched = 0, listed = 0, masks;
+    const cd_loss_options &options = p.step->loss_options;
+    int count = p.images * p.priors;
+    int positives = 0;
+    int unmatched = 0;
+    int listed = 0;
+    int masks;
     auto priority_of = [&](int index) {
         int instance = p.work.instance[index];
         return instance != CD_NONE && batch.has_mask[instance]
@@ -116,7 +124,8 @@ static __global__ void __launch_bounds__(MOST_THREADS) list_positives(IN_PLACE l
         positives += p.work.instance[index] != CD_NONE;
         listed += priority_of(index) <= limit;
     }
-    for (int index = own.first, at = block_offset(listed, &masks); index < own.end; index++) {
+    int at = block_offset(listed, &masks);
+    for (int index = own.first; index < own.end; index++) {
         if (index % p.priors == 0)
             p.work.first_of[index / p.priors] = at;
         if (priority_of(index) <= limit)
@@ -128,27 +137,28 @@ static __global__ void __launch_bounds__(MOST_THREADS) list_positives(IN_PLACE l
     positives = block_sum(positives);
     unmatched = block_sum(unmatched);
     if (threadIdx.x == 0) {
-        p.results->losses = {0, 0, 0, 0, positives, unmatched};
-        p.results->masks = p.work.first_of[p.images] = masks;
-        shared[0] = ious;
-        shared[1] = masks;
+        p.losses->positives = positives;
+        p.losses->unmatched = unmatched;
+        p.work.counts->masks = masks;
+        p.work.first_of[p.images] = masks;
+        p.work.shared[0] = ious;
+        p.work.shared[1] = masks;
     }
 }
 
-static __global__ void compute_normalizers(cd_gpu_results *results, const double *shared)
+static __global__ void compute_normalizers(cd_loss_counts *counts, const double *shared)
 {
-    results->per_iou = (float)(1 / CP_MAX(shared[0], 1));
-    results->all_masks = max((int)shared[1], 1);
+    counts->per_iou = (float)(1 / CP_MAX(shared[0], 1));
+    counts->all_masks = max((int)shared[1], 1);
 }
 
-void cd_cuda_assign(cd_device *device, const cd_head *head)
+void cd_cuda_assign(cd_device *device, const loss_problem &p)
 {
-    loss_problem p = loss_problem_of(device, head);
     LAUNCH_FOR_EACH(device, prepare_priors, p.images * p.priors, p);
     LAUNCH_FOR_EACH(device, claim_priors, device->capacity.instances * THREADS, p);
     LAUNCH_FOR_EACH(device, resolve_claims, p.images * p.priors, p);
-    LAUNCH(device, list_positives, 1, MOST_THREADS, p, device->layout.shared);
+    LAUNCH(device, list_positives, 1, MOST_THREADS, p);
     if (cd_is_distributed(&device->capacity))
-        cd_cuda_all_reduce(device, device->layout.shared, 2, true);
-    LAUNCH(device, compute_normalizers, 1, 1, p.results, device->layout.shared);
+        cd_cuda_all_reduce(device, p.work.shared, 2, true);
+    LAUNCH(device, compute_normalizers, 1, 1, p.work.counts, p.work.shared);
 }

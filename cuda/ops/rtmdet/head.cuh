@@ -4,9 +4,13 @@
 
 #include "reduce.cuh"
 
+extern "C" {
+#include "model/ops/rtmdet_loss.h"
+}
+
 static inline __device__ int prior_row(const cd_head &head, int image, cd_prior prior)
 {
-    return row_at(head.scores[prior.level], image, prior.pixel);
+    return image * head.level_priors[prior.level] + prior.pixel;
 }
 
 static inline __device__ void decode_box(const cd_head &head, int image, cd_prior prior, float box[4])
@@ -20,25 +24,18 @@ struct loss_problem {
     cd_gpu_loss_work work;
     const cd_gpu_step *step;
     const int *class_of_label;
-    cd_gpu_results *results;
+    cd_losses *losses;
     int images, priors; /* of one image */
 };
 
-inline loss_problem loss_problem_of(const cd_device *device, const cd_head *head)
-{
-    const cd_gpu_layout *layout = &device->layout;
-    return {*head,
-            layout->loss,
-            layout->step,
-            layout->class_of_label,
-            layout->results,
-            head->mask_features.batch,
-            cd_head_priors(head)};
-}
+/* assigner.cu fills the work's assignment and counts, and mask_loss.cu the dice losses and their gradients.
+ */
+void cd_cuda_assign(cd_device *device, const loss_problem &p);
+void cd_cuda_mask_loss(cd_device *device, const loss_problem &p, const cd_head &gradients);
 
 static inline __device__ float loss_scale(const loss_problem &p)
 {
-    return p.step->options.loss_scale > 0 ? p.step->options.loss_scale : 1;
+    return p.step->loss_options.loss_scale > 0 ? p.step->loss_options.loss_scale : 1;
 }
 
 /* ---- A prior's mask ---- */
@@ -74,7 +71,8 @@ __device__ __forceinline__ void dense_relu(const float *weights, const float *bi
 __device__ __forceinline__ float mask_logit(const float *kernel, cd_prior prior, int x, int y,
                                             const float8 &features, mask_activations &a)
 {
-    float per_unit = 1 / (8 * prior.stride), logit = kernel[CD_BIAS_3];
+    float per_unit = 1 / (8 * prior.stride);
+    float logit = kernel[CD_BIAS_3];
     a.inputs[0] = (prior.x - (float)x) * per_unit;
     a.inputs[1] = (prior.y - (float)y) * per_unit;
     FOR_LANES (lane)

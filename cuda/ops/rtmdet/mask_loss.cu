@@ -67,13 +67,14 @@ static __device__ __forceinline__ positive take_positive(const loss_problem &p, 
                                                          tile_memory &memory)
 {
     const cp_batch &batch = p.step->batch;
-    int index = p.work.positives[number], instance = p.work.instance[index];
+    int index = p.work.positives[number];
+    int instance = p.work.instance[index];
     positive own = {index / p.priors,
                     cd_prior_at(&p.head, index % p.priors),
-                    cd_head_mask_stride(&p.head),
+                    p.head.mask_stride,
                     batch.mask_rects + 4 * instance,
                     batch.masks + batch.mask_offsets[instance],
-                    cd_mask_window(p.step->options.mask_loss, &p.head, &batch, instance),
+                    cd_mask_window(p.step->loss_options.mask_loss, &p.head, &batch, instance),
                     0,
                     0};
     share_kernel(p.head, own.image, own.prior, memory.kernel);
@@ -113,13 +114,16 @@ static __device__ __forceinline__ void visit_scores(const positive &own, const s
 {
     if (s.row > TILE || s.column > TILE)
         return;
-    const float *upper = &memory.logits[s.row][s.column], *lower = &memory.logits[s.row + 1][s.column];
+    const float *upper = &memory.logits[s.row][s.column];
+    const float *lower = &memory.logits[s.row + 1][s.column];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-        int y = 2 * s.y + 1 + i / 2, x = 2 * s.x + 1 + i % 2;
+        int y = 2 * s.y + 1 + i / 2;
+        int x = 2 * s.x + 1 + i % 2;
         if (y < 0 || y >= 2 * s.height || x < 0 || x >= 2 * s.width)
             continue;
-        float down = later_share(s.y, s.height, i / 2), across = later_share(s.x, s.width, i % 2);
+        float down = later_share(s.y, s.height, i / 2);
+        float across = later_share(s.x, s.width, i % 2);
         float logit = (1 - down) * ((1 - across) * upper[0] + across * upper[1]) +
                       down * ((1 - across) * lower[0] + across * lower[1]);
         visit(sigmoid(logit), is_target(own, x, y), down, across);
@@ -209,7 +213,7 @@ static __device__ __forceinline__ void measure_dice(const loss_problem &p, int n
     }
     overlap = block_sum(overlap);
     sizes = block_sum(sizes) + 2 * CD_DICE_EPSILON;
-    float scale = CD_MASK_LOSS_WEIGHT * loss_scale(p) / (float)p.results->all_masks;
+    float scale = CD_MASK_LOSS_WEIGHT * loss_scale(p) / (float)p.work.counts->all_masks;
     own.by_score = scale * 4 * overlap / (sizes * sizes);
     own.by_target = scale * -2 / sizes;
     if (threadIdx.x == 0) {
@@ -251,7 +255,7 @@ static __global__ void __launch_bounds__(THREADS)
     __shared__ __align__(16) float rows[ROWS][TILE_PIXELS];
     bool has_parameter = threadIdx.x < CD_KERNEL_FLOATS;
     row_pair pair = rows_of_parameter(has_parameter ? threadIdx.x : 0);
-    for (int number = blockIdx.x; number < p.results->masks; number += gridDim.x) {
+    for (int number = blockIdx.x; number < p.work.counts->masks; number += gridDim.x) {
         positive own = take_positive(p, number, memory);
         measure_dice(p, number, own, memory);
         float sum = 0, by_logit;
@@ -303,10 +307,9 @@ static __global__ void __launch_bounds__(THREADS) dice_by_tile(IN_PLACE loss_pro
                 sum.at[lane] += memory.kernel[CD_WEIGHTS_1 + o * CD_MASK_INPUTS + 2 + lane] * by.first[o];
     }
     spot s = spot_in(features, image, map, tile);
+    float8 *plane = (float8 *)p.work.by_features + blockIdx.y * rows_of(features);
     if (s.inner)
-        ((float8 *)p.work
-             .by_features)[blockIdx.y * rows_of(features) + row_at(features, image, s.y * s.width + s.x)] =
-            sum;
+        plane[row_at(features, image, s.y * s.width + s.x)] = sum;
 }
 
 static __global__ void add_shares(const float *shares, int count, cd_tensor gradient)
@@ -322,15 +325,14 @@ static __global__ void add_shares(const float *shares, int count, cd_tensor grad
     }
 }
 
-void cd_cuda_mask_loss(cd_device *device, const cd_head *head, const cd_head *gradients)
+void cd_cuda_mask_loss(cd_device *device, const loss_problem &p, const cd_head &gradients)
 {
-    loss_problem p = loss_problem_of(device, head);
     int shares = cd_gpu_mask_shares(p.images);
-    for (const cd_tensor &kernels : gradients->kernels)
+    for (const cd_tensor &kernels : gradients.kernels)
         cd_cuda_zero(device, kernels.data, cd_tensor_bytes(kernels));
-    LAUNCH_FOR_EACH(device, dice_by_positive, (size_t)p.images * p.priors * THREADS, p, *gradients);
-    cp_rect map = {0, 0, head->mask_features.width, head->mask_features.height};
+    LAUNCH_FOR_EACH(device, dice_by_positive, (size_t)p.images * p.priors * THREADS, p, gradients);
+    cp_rect map = {0, 0, p.head.mask_features.width, p.head.mask_features.height};
     LAUNCH(device, dice_by_tile, dim3(tile_count(map), shares, p.images), THREADS, p);
-    LAUNCH_FOR_EACH(device, add_shares, rows_of(head->mask_features), p.work.by_features, shares,
-                    gradients->mask_features);
+    LAUNCH_FOR_EACH(device, add_shares, rows_of(p.head.mask_features), p.work.by_features, shares,
+                    gradients.mask_features);
 }

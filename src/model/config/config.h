@@ -4,6 +4,7 @@
 
 #include "loader/data_config.h"
 #include "model/config/test_settings.h"
+#include "model/runtime/engine.h"
 
 /* A zero stands for what is not given. */
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include "base/json_tree.h"
 #include "base/json_write.h"
-#include "model/runtime/backend.h"
+#include "model/ops/nms.h"
 
 /* The side of a tile, unless training had larger samples. */
 enum { CD_USUAL_LONGEST_SIDE = 1344 };
@@ -19,10 +19,6 @@ typedef struct {
     int tile_size; /* negative for no tiles */
     int tile_overlap;
 } cd_test_settings;
-
-#define CD_DEFAULT_TEST_SETTINGS \
-    ((cd_test_settings){         \
-        .score_threshold = 0.05, .iou_threshold = 0.6, .mask_threshold = 0.5, .suppression = CD_NMS})
 
 /* Changes only the settings that `section` names. It may be NULL. Faults are reported under `name`. */
 cp_status cd_test_settings_read(const cJSON *section, const char *name, cd_test_settings *settings,

@@ -1,26 +1,44 @@
-#include "model/cpu/simd.h"
+/* The CPU's table, of which each twin has its own. */
+#include <string.h>
 
-const cd_cpu_kernels KERNEL(kernels) = {
-    .forward = {[CD_OP_NORM] = KERNEL(norm_forward),
-                [CD_OP_CONCAT] = KERNEL(concat_forward),
-                [CD_OP_MAX_POOL] = KERNEL(max_pool_forward),
-                [CD_OP_NEAREST] = KERNEL(enlarge_forward),
-                [CD_OP_BILINEAR] = KERNEL(enlarge_forward),
-                [CD_OP_ATTENTION] = KERNEL(attention_forward)},
-    .backward = {[CD_OP_NORM] = KERNEL(norm_backward),
-                 [CD_OP_CONCAT] = KERNEL(concat_backward),
-                 [CD_OP_MAX_POOL] = KERNEL(max_pool_backward),
-                 [CD_OP_NEAREST] = KERNEL(enlarge_backward),
-                 [CD_OP_BILINEAR] = KERNEL(enlarge_backward),
-                 [CD_OP_ATTENTION] = KERNEL(attention_backward)},
-    .filter_gradient = KERNEL(filter_gradient),
-    .depthwise_gradient = KERNEL(depthwise_gradient),
-    .winograd = KERNEL(winograd),
-    .winograd_gradient = KERNEL(winograd_gradient),
-    .add = KERNEL(add),
-    .update = KERNEL(update),
-    .best_overlaps = KERNEL(best_overlaps),
-    .next_near = KERNEL(next_near),
-    .mask_logits = KERNEL(mask_logits),
-    .mask_loss = KERNEL(mask_loss),
+#include "model/cpu/device.h"
+#include "model/ops/operations.h"
+
+#define DECLARE(name) extern const cd_kernel TWIN(cd_cpu_##name);
+#define ADDRESS_OF(name) &TWIN(cd_cpu_##name),
+
+CD_EACH_OPERATION(DECLARE)
+static const cd_kernel *const kernels[] = {CD_EACH_OPERATION(ADDRESS_OF) NULL};
+
+static void copy(cd_device *device, float *to, const float *from, size_t count)
+{
+    (void)device;
+    memcpy(to, from, count * sizeof *to);
+}
+
+static void clear(cd_device *device, float *floats, size_t count)
+{
+    (void)device;
+    memset(floats, 0, count * sizeof *floats);
+}
+
+static void all_reduce(cd_device *device, float *floats, size_t count)
+{
+    device->capacity.world->mpi->sum(floats, count, false);
+}
+
+const cd_backend TWIN(cd_cpu_backend) = {
+    .kernels = kernels,
+    .workspace_bytes = cd_cpu_workspace_bytes,
+    .runtime_bytes = cd_cpu_runtime_bytes,
+    .open = cd_cpu_open,
+    .close = cd_cpu_close,
+    .bind = cd_cpu_bind,
+    .wait = cd_cpu_wait,
+    .write = copy,
+    .read = copy,
+    .clear = clear,
+    .all_reduce = all_reduce,
+    .load = cd_cpu_load,
+    .update = TWIN(cd_cpu_update),
 };

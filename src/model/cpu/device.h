@@ -4,19 +4,28 @@
 #define CD_MODEL_CPU_DEVICE_H
 
 #include "base/memory.h"
-#include "base/sort.h"
 #include "model/cpu/free_cores.h"
 #include "model/runtime/backend.h"
 
-typedef struct cd_convolutions cd_convolutions;
-typedef struct cd_cpu_kernels cd_cpu_kernels;
+/* backend.c, optimizer.c and all of ops/ are compiled twice: as portable C, and as its twin for AVX2. This
+ * keeps the names of the two apart. */
+#ifdef CD_FOR_AVX2
+#define TWIN(name) name##_avx2
+#else
+#define TWIN(name) name##_portable
+#endif
+#define CD_BOTH_TWINS(name) name##_portable, name##_avx2
+
+#define PARALLEL_FOR(device) _Pragma("omp parallel for schedule(static) num_threads(device->threads)")
+
+typedef struct cd_onednn cd_onednn;
 
 struct cd_device {
     cd_capacity capacity;
-    const cd_cpu_kernels *kernels;
-    cd_convolutions *convolutions;
-    void *workspace; /* each operation divides it anew */
-    size_t workspace_bytes, block_bytes;
+    cd_onednn *onednn;
+    cd_node_states states;
+    void *scratch; /* each call divides it anew */
+    size_t scratch_bytes, block_bytes;
 
     /* Work is divided for the capacity's threads, so results do not depend on how many are running. */
     int threads; /* fewer than those while other processes keep cores busy */
@@ -25,10 +34,9 @@ struct cd_device {
     const cp_batch *batch;
     cd_losses losses;
     cp_error failure;
-    double totals[2 * CD_WIDEST_NORM + 1];
 };
 
-/* Over the ranks, if there are several. */
+/* Sums over the ranks, if there are several. */
 static inline void cd_cpu_all_reduce(const cd_device *device, double *values, size_t count)
 {
     if (device->capacity.world)
@@ -38,8 +46,8 @@ static inline void cd_cpu_all_reduce(const cd_device *device, double *values, si
 /* One image's pixels in one block of channels. */
 static inline float *cd_plane(cd_tensor tensor, int image, int block)
 {
-    return tensor.data + ((size_t)image * (size_t)cd_blocks(tensor.channels) + (size_t)block) *
-                             cd_tensor_pixels(tensor) * CD_BLOCK;
+    size_t plane = (size_t)image * (size_t)cd_blocks(tensor.channels) + (size_t)block;
+    return tensor.data + plane * cd_tensor_pixels(tensor) * CD_BLOCK;
 }
 
 static inline float *cd_element(cd_tensor tensor, int image, int pixel, int channel)
@@ -47,29 +55,24 @@ static inline float *cd_element(cd_tensor tensor, int image, int pixel, int chan
     return cd_plane(tensor, image, channel / CD_BLOCK) + (size_t)pixel * CD_BLOCK + channel % CD_BLOCK;
 }
 
-static inline void cd_decode_box(const cd_head *head, int image, cd_prior prior, float box[4])
-{
-    cd_box_of_sides(cd_element(head->boxes[prior.level], image, prior.pixel, 0), prior, box);
-}
+/* Sets `threads` to the cores that other work leaves free. It is cheap, and may be called between any two
+ * kernels. */
+void cd_cpu_take_free_cores(cd_device *device);
 
-/* convolution.c */
-size_t cd_convolution_workspace(const cd_capacity *capacity);
-cp_status cd_convolutions_create(const cd_graph *graph, cd_convolutions **convolutions, cp_error *error);
-void cd_convolutions_free(cd_convolutions *convolutions);
-void cd_convolutions_bind(cd_device *device, cd_shape shape, bool training);
-void cd_convolutions_follow_threads(cd_device *device);
-void cd_conv_forward(cd_device *device, const cd_call *call);
-void cd_conv_backward(cd_device *device, const cd_call *call);
+/* The parts of cd_backend that both twins share. */
+size_t cd_cpu_workspace_bytes(const cd_backend *backend, const cd_capacity *capacity);
+size_t cd_cpu_runtime_bytes(const cd_capacity *capacity);
+cp_status cd_cpu_open(const cd_backend *backend, const cd_capacity *capacity, size_t bytes,
+                      cd_device **device, void **block, cp_error *error);
+void cd_cpu_close(cd_device *device);
+void cd_cpu_bind(cd_device *device, cd_shape shape, bool training);
+cp_status cd_cpu_wait(cd_device *device, cd_losses *losses, cp_error *error);
+void cd_cpu_load(cd_device *device, const cp_batch *batch, const cd_normalization *normalization,
+                 cd_tensor image);
 
-/* losses.c */
-size_t cd_losses_workspace(const cd_capacity *capacity);
-void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradients,
-                   const cd_loss_options *options);
+typedef void cd_cpu_update_fn(cd_device *device, const cd_weights *weights, const cd_update *update);
+cd_cpu_update_fn CD_BOTH_TWINS(cd_cpu_update);
 
-/* detect.c */
-size_t cd_detect_workspace(const cd_capacity *capacity);
-int cd_cpu_detect(cd_device *device, const cd_head *head, const cd_detect_options *options,
-                  cd_scored_box *found);
-void cd_cpu_mask(cd_device *device, const cd_head *head, int prior, const cd_mask_frame *frame, cp_rle *rle);
+extern const cd_backend CD_BOTH_TWINS(cd_cpu_backend);
 
 #endif

@@ -4,7 +4,7 @@
 
 enum { CANDIDATES_IN_A_CELL = 4, NO_CANDIDATE = -1 };
 
-void cd_nms_take(cd_nms_work *work, cp_carver *carver, size_t most_candidates)
+void cd_carve_nms(cd_nms_work *work, cp_carver *carver, size_t most_candidates)
 {
     CP_CARVE(carver, work->heap, most_candidates);
     CP_CARVE(carver, work->first_in_cell, most_candidates);
@@ -83,7 +83,8 @@ static grid fill_grid(const cd_nms_work *work, const cd_scored_box *candidates, 
  * extra pixel covers rounding. */
 static double reach_of(const grid *g, const cd_scored_box *winner, int axis, double iou_threshold)
 {
-    double own = side_of(winner, axis), other = g->longest_side[axis];
+    double own = side_of(winner, axis);
+    double other = g->longest_side[axis];
     if (other * iou_threshold > own)
         other = own / iou_threshold;
     return (own + other) / 2 + 1;

@@ -17,7 +17,7 @@ typedef struct {
     bool *gone;
 } cd_nms_work;
 
-void cd_nms_take(cd_nms_work *work, cp_carver *carver, size_t most_candidates);
+void cd_carve_nms(cd_nms_work *work, cp_carver *carver, size_t most_candidates);
 
 /* Copies the winners to `found`, best first, and returns their number. Among equal scores the earlier
  * candidate wins. Boxes lie within the options' width and height. It changes the candidates' scores. */

@@ -1,20 +1,19 @@
-/* Eight floats at a time, in the compiler's generic vectors. */
+/* Eight floats at a time, in the compiler's generic vectors. A file that includes this has its AVX2 twin
+ * compiled with those instructions and with fused multiply-adds. The other twins give the same bits on any
+ * processor. */
 #ifndef CD_MODEL_CPU_SIMD_H
 #define CD_MODEL_CPU_SIMD_H
 
+#include <math.h>
 #include <string.h>
 
-#include "model/cpu/kernels.h"
-#include "model/ops/loss_math.h"
+#include "model/cpu/device.h"
 
 #ifdef CD_FOR_AVX2
 #include <immintrin.h>
-#define KERNEL(name) cd_##name##_avx2
-#else
-#define KERNEL(name) cd_##name##_portable
 #endif
 
-#define PARALLEL_FOR(device) _Pragma("omp parallel for schedule(static) num_threads(device->threads)")
+enum { CD_CHUNK_PIXELS = 1024 }; /* sums are made chunk by chunk, so they do not depend on the threads */
 
 typedef float f32x8 __attribute__((vector_size(32), aligned(4), may_alias));
 typedef int32_t i32x8 __attribute__((vector_size(32), aligned(4)));
@@ -82,11 +81,22 @@ static inline f32x8 sigmoid(f32x8 logit)
 {
     const float rounder = 12582912; /* 1.5 * 2^23: adding it leaves a whole number in the low bits */
     f32x8 x = larger(splat(-30), smaller(splat(30), -logit));
-    f32x8 shifted = x * 1.44269504F + rounder, whole = shifted - rounder;
+    f32x8 shifted = x * 1.44269504F + rounder; /* e^x = 2^whole e^r */
+    f32x8 whole = shifted - rounder;
     f32x8 r = x - whole * 0.693359375F + whole * 2.12194440e-4F; /* ln 2, in two parts */
     f32x8 series =
         1 + r * (1 + r * (1.0F / 2 + r * (1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720))))));
     return 1 / (1 + series * (f32x8)((((i32x8)shifted + 127) & 255) << 23));
+}
+
+static inline f32x8 *vectors_in(cd_tensor tensor)
+{
+    return (f32x8 *)tensor.data;
+}
+
+static inline size_t vector_count(cd_tensor tensor)
+{
+    return cd_tensor_elements(tensor) / CD_BLOCK;
 }
 
 /* Plane `number` of a tensor, counting over images and blocks. */
@@ -99,23 +109,5 @@ static inline int plane_count(cd_tensor tensor)
 {
     return tensor.batch * cd_blocks(tensor.channels);
 }
-
-typedef void operation(cd_device *device, const cd_call *call);
-operation KERNEL(norm_forward), KERNEL(norm_backward), KERNEL(attention_forward), KERNEL(attention_backward),
-    KERNEL(concat_forward), KERNEL(concat_backward), KERNEL(max_pool_forward), KERNEL(max_pool_backward),
-    KERNEL(enlarge_forward), KERNEL(enlarge_backward);
-void KERNEL(filter_gradient)(cd_device *device, const cd_call *call, float *packed);
-void KERNEL(depthwise_gradient)(cd_device *device, const cd_call *call, float *packed);
-void KERNEL(winograd)(const cd_device *device, const cd_winograd_pass *pass, float *scratch);
-void KERNEL(winograd_gradient)(const cd_device *device, const cd_call *call, float *scratch);
-void KERNEL(add)(cd_device *device, cd_tensor to, cd_tensor from);
-void KERNEL(update)(cd_device *device, const cd_weights *weights, const cd_update *update);
-float KERNEL(best_overlaps)(const cd_candidates *candidates, const float box[4], int top_k);
-int KERNEL(next_near)(const cd_candidates *candidates, int start, const float center[2], float reach);
-void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, cp_rect cells,
-                         float *logits);
-float KERNEL(mask_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior,
-                        cd_mask_target target, float scale, float *scratch, float *kernel_gradient,
-                        float *feature_gradients);
 
 #endif

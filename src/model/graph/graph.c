@@ -4,20 +4,28 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "model/graph/tensor.h"
 
-int cd_graph_add_value(cd_graph *graph, int channels, int stride)
+/* Returns whether the graph is still sound. */
+static bool check_memory(cd_graph *graph, bool allocated)
 {
-    graph->failed |= !CP_GROW(graph->values, graph->value_capacity, graph->value_count + 1);
-    if (graph->failed)
+    if (!allocated && !cd_graph_failed(graph))
+        (void)cp_fail_memory(&graph->failure, "the model");
+    return !cd_graph_failed(graph);
+}
+
+int cd_graph_add_value(cd_graph *graph, cd_value value)
+{
+    if (!check_memory(graph, CP_GROW(graph->values, graph->value_capacity, graph->value_count + 1)))
         return 0;
-    graph->values[graph->value_count] = (cd_value){channels, stride};
+    graph->values[graph->value_count] = value;
     return (int)graph->value_count++;
 }
 
 int cd_graph_add_parameter(cd_graph *graph, cd_parameter parameter)
 {
-    graph->failed |= !CP_GROW(graph->parameters, graph->parameter_capacity, graph->parameter_count + 1);
-    if (graph->failed)
+    size_t wanted = graph->parameter_count + 1;
+    if (!check_memory(graph, CP_GROW(graph->parameters, graph->parameter_capacity, wanted)))
         return 0;
     parameter.count = 1;
     for (int i = 0; i < parameter.rank; i++)
@@ -26,42 +34,45 @@ int cd_graph_add_parameter(cd_graph *graph, cd_parameter parameter)
     return (int)graph->parameter_count++;
 }
 
+void cd_graph_add_node(cd_graph *graph, const cd_node *node)
+{
+    bool grown = CP_GROW(graph->nodes, graph->node_capacity, graph->node_count + 1);
+    if (check_memory(graph, grown && node->settings))
+        graph->nodes[graph->node_count++] = *node;
+    else
+        free(node->settings);
+}
+
 void cd_graph_add_entry(cd_graph *graph, const char *name, cd_entry entry)
 {
     uint32_t number = cp_name_add(&graph->names, name);
-    graph->failed |=
-        number == CP_NO_NAME || !CP_GROW(graph->entries, graph->entry_capacity, graph->names.count);
-    if (!graph->failed)
+    bool grown = number != CP_NO_NAME && CP_GROW(graph->entries, graph->entry_capacity, graph->names.count);
+    if (check_memory(graph, grown))
         graph->entries[number] = entry;
-}
-
-int cd_graph_add_node(cd_graph *graph, cd_node node, int channels, int stride)
-{
-    node.output = cd_graph_add_value(graph, channels, stride);
-    graph->failed |= !CP_GROW(graph->nodes, graph->node_capacity, graph->node_count + 1);
-    if (!graph->failed)
-        graph->nodes[graph->node_count++] = node;
-    return node.output;
 }
 
 cp_status cd_graph_finish(cd_graph *graph, cp_error *error)
 {
+    if (cd_graph_failed(graph))
+        return cp_fail(error, graph->failure.status, "%s", graph->failure.message);
     size_t offset = 0;
     for (cd_group group = 0; group < CD_GROUPS; group++) {
         for (size_t i = 0; i < graph->parameter_count; i++) {
-            if (graph->parameters[i].group != group)
+            cd_parameter *parameter = &graph->parameters[i];
+            if (parameter->group != group)
                 continue;
-            graph->parameters[i].offset = offset;
-            offset +=
-                cp_size_align(graph->parameters[i].count, 8); /* kernels read whole blocks of channels */
+            parameter->offset = offset;
+            offset += cp_size_align(parameter->count, CD_BLOCK); /* kernels read whole blocks */
         }
         graph->group_ends[group] = offset;
     }
-    return graph->failed ? cp_fail_memory(error, "the model") : CP_OK;
+    return CP_OK;
 }
 
 void cd_graph_free(cd_graph *graph)
 {
+    for (size_t i = 0; i < graph->node_count; i++)
+        free(graph->nodes[i].settings);
     free(graph->values);
     free(graph->nodes);
     free(graph->parameters);

@@ -2,20 +2,28 @@
 #ifndef CD_MODEL_GRAPH_PROGRAM_H
 #define CD_MODEL_GRAPH_PROGRAM_H
 
+#include "model/graph/call.h"
 #include "model/graph/recompute.h"
-#include "model/graph/tensor.h"
 
-typedef enum { CD_DO_FORWARD, CD_DO_RECOMPUTE, CD_DO_LOSSES, CD_DO_BACKWARD, CD_DO_ADD } cd_action;
+typedef enum {
+    CD_DO_FORWARD,
+    CD_DO_RECOMPUTE,
+    CD_DO_BACKWARD,
+    CD_DO_ACCUMULATE /* out = in[0] + in[1], where out is in[0]: the gradient of a value with several readers
+                      */
+} cd_action;
 
-/* These name buffers, or are CD_NONE. An addition is out_gradient += in_gradient[0]. */
+/* These name buffers, or are CD_NONE. */
 typedef struct {
     cd_action action;
     size_t node;
-    int in[CD_MAX_INPUTS], out, in_gradient[CD_MAX_INPUTS], out_gradient, saved;
+    int in[CD_MAX_INPUTS], out;
+    int in_gradient[CD_MAX_INPUTS], out_gradient;
+    int saved;
 } cd_instruction;
 
 typedef struct {
-    int value; /* whose shape it has */
+    int value; /* whose shape it has; CD_NONE for what a node saves */
     size_t bytes, offset;
     size_t first, last; /* the instructions between which it must survive */
 } cd_buffer;
@@ -24,20 +32,14 @@ typedef struct {
     cd_instruction *instructions;
     cd_buffer *buffers; /* the first are those of the graph's values, in order */
     size_t instruction_count, buffer_count;
-    cd_outputs gradients; /* the buffers that the losses fill */
+    size_t detecting, masking; /* in prediction: the first instructions of those phases */
     size_t arena_bytes;
 } cd_program;
 
-/* The offsets serve every shape up to `largest`. Free the program whether or not this succeeds. */
-cp_status cd_program_make(cd_program *program, const cd_graph *graph, cd_shape largest,
-                          cd_precision precision, bool training, cd_recompute recompute, cp_error *error);
+/* The offsets serve every shape up to the capacity's. Free the program whether or not this succeeds. */
+cp_status cd_training_program(cd_program *program, const cd_capacity *capacity, cd_recompute recompute,
+                              cp_error *error);
+cp_status cd_predicting_program(cd_program *program, const cd_capacity *capacity, cp_error *error);
 void cd_program_free(cd_program *program);
-
-static inline cd_tensor cd_value_tensor(cd_value value, cd_shape shape)
-{
-    return (cd_tensor){
-        NULL,      shape.batch, value.channels, shape.height / value.stride, shape.width / value.stride,
-        CD_FLOAT32};
-}
 
 #endif

@@ -1,38 +1,56 @@
 #include "model/graph/recompute.h"
 
-#include "model/graph/tensor.h"
+#include "model/graph/operation.h"
 
 /* More would keep more at the cuts than they save between them. */
 enum { SEGMENTS = 8 };
 
-/* The floats that a node adds to those kept without replaying convolutions, for each pixel of the image. */
-static double weight_of(const cd_graph *graph, const cd_node *node)
+static bool is_recomputable(const cd_node *node)
 {
+    return node->operation->kind == CD_LAYER && cd_node_runs(node, true);
+}
+
+/* The size of a costly node's output, in blocks for each pixel of the image. */
+static double costly_size(const cd_graph *graph, const cd_node *node)
+{
+    if (!is_recomputable(node) || !node->operation->costly)
+        return 0;
     cd_value value = graph->values[node->output];
-    return cd_is_quick(node->op) ? 0 : (double)cd_blocks(value.channels) / (value.stride * value.stride);
+    return (double)cd_blocks(value.channels) / (value.stride * value.stride);
+}
+
+/* Cuts the network into segments of about equal size, and keeps what one takes from those before it. */
+static void keep_across_cuts(const cd_graph *graph, bool *kept)
+{
+    const cd_node *end = graph->nodes + graph->node_count;
+    double total = 0;
+    for (const cd_node *node = graph->nodes; node < end; node++)
+        total += costly_size(graph, node);
+
+    double filled = 0;
+    int first_in_segment = 0; /* values are numbered as they are made */
+    for (const cd_node *node = graph->nodes; node < end; node++) {
+        if (!is_recomputable(node))
+            continue;
+        if (node->operation->costly && filled >= total / SEGMENTS) {
+            first_in_segment = node->output;
+            filled = 0;
+        }
+        filled += costly_size(graph, node);
+        for (int i = 0; i < node->input_count; i++)
+            kept[node->inputs[i]] |= node->inputs[i] < first_in_segment;
+    }
 }
 
 void cd_choose_kept(const cd_graph *graph, cd_recompute level, bool *kept)
 {
-    const cd_node *end = graph->nodes + graph->node_count;
-    double total = 0, filled = 0;
-    kept[0] = true;
-    for (const cd_node *node = graph->nodes; node < end; node++) {
-        kept[node->output] =
-            level == CD_RECOMPUTE_NONE || (level == CD_RECOMPUTE_SOME && !cd_is_quick(node->op));
-        total += weight_of(graph, node);
+    for (size_t value = 0; value < graph->value_count; value++) {
+        int maker = graph->values[value].maker;
+        if (level == CD_RECOMPUTE_NONE || maker == CD_NONE || !is_recomputable(&graph->nodes[maker]))
+            kept[value] = true;
+        else
+            kept[value] = level == CD_RECOMPUTE_SOME && graph->nodes[maker].operation->costly;
     }
-    if (level != CD_RECOMPUTE_ALL)
-        return;
-    /* Values are numbered as they are made, so one from before the segment's first crosses a cut. */
-    int first = 0;
-    for (const cd_node *node = graph->nodes; node < end; node++) {
-        if (node->op == CD_OP_CONV && filled >= total / SEGMENTS) {
-            first = node->output;
-            filled = 0;
-        }
-        filled += weight_of(graph, node);
-        for (int i = 0; i < node->input_count; i++)
-            kept[node->inputs[i]] |= node->inputs[i] < first;
-    }
+    if (level == CD_RECOMPUTE_ALL)
+        keep_across_cuts(graph, kept);
 }

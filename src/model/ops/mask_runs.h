@@ -1,10 +1,13 @@
-/* Where the bilinear enlargement of a mask's logits exceeds a threshold, as runs down the image's columns.
- * The enlargement is never made: between two cells it is a line, whose crossing is solved for. */
+/* Where the bilinear upsampling of a mask's logits exceeds a threshold, as runs down the image's columns.
+ * The upsampled mask is never made: between two cells it is a line, whose crossing is solved for. */
 #ifndef CD_MODEL_OPS_MASK_RUNS_H
 #define CD_MODEL_OPS_MASK_RUNS_H
 
 #include "base/axis_map.h"
 #include "coco/rle.h"
+#include "model/ops/nms.h"
+
+enum { CD_MOST_RUNS = 1 << 16 }; /* from one call of a mask operation */
 
 typedef struct {
     int width, height; /* of the image */
@@ -13,6 +16,12 @@ typedef struct {
     float threshold;
     cp_rect within; /* the pixels of the image that the mask may have */
 } cd_mask_frame;
+
+/* The frame has so few columns that their runs fit the list. */
+struct cd_mask_request {
+    cd_scored_box detection;
+    cd_mask_frame frame;
+};
 
 typedef struct {
     float *logits;
@@ -23,6 +32,23 @@ typedef struct {
 typedef struct {
     int column, start, length;
 } cd_run;
+
+/* Of a grid with the map's sides. */
+static inline size_t cd_logit_grid_bytes(cd_tensor map)
+{
+    return cd_tensor_pixels(map) * sizeof(float) + 2 * (size_t)map.width * sizeof(int);
+}
+
+static inline cd_logit_grid cd_logit_grid_in(void *memory, cd_tensor map)
+{
+    cd_logit_grid grid;
+    grid.logits = (float *)memory;
+    grid.firsts = (int *)(grid.logits + cd_tensor_pixels(map));
+    grid.lasts = grid.firsts + map.width;
+    grid.width = map.width;
+    grid.height = map.height;
+    return grid;
+}
 
 CP_ANYWHERE int cd_most_runs_in_column(int grid_height)
 {
@@ -47,7 +73,8 @@ CP_ANYWHERE void cd_find_column_span(const cd_logit_grid *grid, cp_rect cells, i
 {
     float *column = grid->logits + x;
     size_t width = (size_t)grid->width;
-    int first = grid->height, last = -1;
+    int first = grid->height;
+    int last = -1;
     for (int y = cells.y1; y < cells.y2; y++) {
         if (column[(size_t)y * width] > threshold) {
             first = CP_MIN(first, y);
@@ -71,13 +98,16 @@ CP_ANYWHERE int cd_first_pixel_past(const cd_mask_frame *frame, double row)
 /* Returns their number. `runs` may be NULL. */
 CP_ANYWHERE int cd_column_runs(const cd_logit_grid *grid, const cd_mask_frame *frame, int x, cd_run *runs)
 {
-    double column = cp_axis_apply(frame->to_cells, x + 0.5) - 0.5, above = -1;
+    double column = cp_axis_apply(frame->to_cells, x + 0.5) - 0.5;
     if (column < -1 || column > grid->width)
         return 0;
     column = CP_CLAMP(column, 0, grid->width - 1);
-    int left = (int)column, right = CP_MIN(left + 1, grid->width - 1), start = 0, count = 0;
-    int first = CP_MAX(CP_MIN(grid->firsts[left], grid->firsts[right]) - 1, 0),
-        last = CP_MAX(grid->lasts[left], grid->lasts[right]) + 1;
+    int left = (int)column;
+    int right = CP_MIN(left + 1, grid->width - 1);
+    int first = CP_MAX(CP_MIN(grid->firsts[left], grid->firsts[right]) - 1, 0);
+    int last = CP_MAX(grid->lasts[left], grid->lasts[right]) + 1;
+    double above = -1; /* the last row's level over the threshold */
+    int start = 0, count = 0;
     for (int y = first; y <= last; y++) {
         const float *row = grid->logits + (size_t)CP_MIN(y, grid->height - 1) * (size_t)grid->width;
         double level = y == grid->height

@@ -4,7 +4,6 @@
 #include "model/config/dataset.h"
 #include "model/config/pipelines.h"
 #include "model/config/test_pipeline.h"
-#include "model/predict/network.h"
 #include "model/predict/writers.h"
 #include "model/runtime/device_choice.h"
 #include "model/runtime/host_memory.h"
@@ -139,6 +138,7 @@ static cp_status open_predictor(prediction *p, cp_error *error)
     p->predictor = (cd_predictor){
         .dataset = p->dataset,
         .metadata = &p->metadata,
+        .graph = &p->graph,
         .events = &p->events,
         .exact = options->exact,
         .strict = options->strict,

@@ -15,7 +15,7 @@ cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *te
                : test->tile_size
                    ? CP_MAX(test->tile_size, SMALLEST_TILE)
                    : CP_MAX(CD_USUAL_LONGEST_SIDE, CP_MAX(metadata->input_width, metadata->input_height));
-    test->tile_size = cp_divide_up(side, CD_LARGEST_STRIDE) * CD_LARGEST_STRIDE;
+    test->tile_size = cp_divide_up(side, CD_SIZE_DIVISOR) * CD_SIZE_DIVISOR;
     if (!test->tile_overlap)
         test->tile_overlap = CP_MIN(CP_MAX(test->tile_size / 8, 96), test->tile_size / 3);
     if (test->tile_overlap > test->tile_size / 3)
@@ -27,14 +27,17 @@ cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *te
 
 cd_tile_grid cd_grid_of_image(const cd_tile_reader *reader, const cd_test_settings *test)
 {
-    int side = test->tile_size, overlap = test->tile_overlap;
-    return (cd_tile_grid){cd_cut_axis(reader->unpadded.width, reader->sample.width, side, overlap),
-                          cd_cut_axis(reader->unpadded.height, reader->sample.height, side, overlap)};
+    int side = test->tile_size;
+    int overlap = test->tile_overlap;
+    return (cd_tile_grid){.x = cd_cut_axis(reader->unpadded.width, reader->sample.width, side, overlap),
+                          .y = cd_cut_axis(reader->unpadded.height, reader->sample.height, side, overlap)};
 }
 
-int cd_candidates_for(const cd_test_settings *test, int detections, cd_shape tile, int classes)
+int cd_candidates_for(const cd_graph *graph, const cd_test_settings *test, int detections, cd_shape tile,
+                      int classes)
 {
-    int64_t scores = (int64_t)(tile.height / CD_FINEST_STRIDE) * (tile.width / CD_FINEST_STRIDE) * classes;
+    int stride = graph->levels[0].stride;
+    int64_t scores = (int64_t)(tile.height / stride) * (tile.width / stride) * classes;
     int asked = test->candidates ? test->candidates : CP_MAX(1000, 10 * detections);
     return (int)CP_MIN(asked, scores);
 }
@@ -85,9 +88,10 @@ cp_status cd_predictor_open(cd_predictor *predictor, const cJSON *pipeline, cons
     if ((int64_t)shape.height * shape.width > INT32_MAX)
         return cp_fail(error, CP_ERROR_MEMORY, "%dx%d is over 2^31 pixels; predict in tiles", shape.width,
                        shape.height);
-    test->candidates =
-        cd_candidates_for(test, predictor->most_detections, shape, predictor->metadata->class_count);
-    size_t in_a_tile = (size_t)CP_MIN(predictor->most_detections, CD_LEVELS * test->candidates);
+    test->candidates = cd_candidates_for(predictor->graph, test, predictor->most_detections, shape,
+                                         predictor->metadata->class_count);
+    size_t in_a_tile =
+        (size_t)CP_MIN(predictor->most_detections, predictor->graph->level_count * test->candidates);
     predictor->label_of_class = cp_alloc((size_t)predictor->metadata->class_count, sizeof(int));
     predictor->found = cp_alloc(in_a_tile, sizeof(cd_scored_box));
     predictor->unreadable = cp_alloc(predictor->dataset->usable_count, sizeof(bool));
@@ -135,16 +139,22 @@ static cp_status deliver(const pass *p, cd_object object, const cp_rle *mask, cp
     const cd_predictor *predictor = p->predictor;
     const cp_image *image = p->image;
     cp_box box = box_in_image(p, object.box);
-    cd_detection detection = {cp_dataset_text(predictor->dataset, image->id),
-                              cp_dataset_text(predictor->dataset, image->path),
-                              image->info.width,
-                              image->info.height,
-                              {(float)box.x1, (float)box.y1, (float)box.x2, (float)box.y2},
-                              object.score,
-                              object.label,
-                              predictor->metadata->classes[object.label].name,
-                              mask->lengths,
-                              mask->count};
+    if (!cd_yields_masks(predictor->graph))
+        mask = NULL;
+    cp_box sides = cp_map_box(predictor->reader.to_image, object.unturned);
+    const float rbox[5] = {(float)(sides.x1 + sides.x2) / 2, (float)(sides.y1 + sides.y2) / 2,
+                           (float)(sides.x2 - sides.x1), (float)(sides.y2 - sides.y1), object.angle};
+    cd_detection detection = {.image_id = cp_dataset_text(predictor->dataset, image->id),
+                              .image_path = cp_dataset_text(predictor->dataset, image->path),
+                              .width = image->info.width,
+                              .height = image->info.height,
+                              .box = {(float)box.x1, (float)box.y1, (float)box.x2, (float)box.y2},
+                              .score = object.score,
+                              .label = object.label,
+                              .class_name = predictor->metadata->classes[object.label].name,
+                              .runs = mask ? mask->lengths : NULL,
+                              .run_count = mask ? mask->count : 0,
+                              .rbox = predictor->graph->rotated ? rbox : NULL};
     for (const cd_writer *writer = p->writers; writer < p->writers + p->writer_count; writer++)
         if (writer->detection)
             CP_TRY(writer->detection(writer->context, image, &detection, mask, error));
@@ -161,20 +171,30 @@ static cp_status report_masks(const pass *p, double start, size_t done, size_t t
     return cp_progress_report(&p->predictor->events->progress, "making masks", done, total, error);
 }
 
-/* The reader is showing it. */
+static cd_object object_of(const cd_scored_box *found, cp_map to_sample)
+{
+    cp_box unturned = {found->box[0], found->box[1], found->box[2], found->box[3]};
+    return (cd_object){.box = cp_map_box(to_sample, cd_box_of(found)),
+                       .score = found->score,
+                       .label = found->label,
+                       .unturned = cp_map_box(to_sample, unturned),
+                       .angle = found->angle};
+}
+
+/* The reader has read it. */
 static cp_status detect_in_tile(const pass *p, int tile, cp_error *error)
 {
     cd_predictor *predictor = p->predictor;
     cp_rect rect = cd_tile_rect(&p->grid, tile);
     cp_map to_sample = cp_map_shift(rect.x1, rect.y1);
     bool alone = cd_tile_count(&p->grid) == 1;
-    cd_tile_detections seen = {p->engine, &predictor->test, .found = predictor->found};
+    cd_tile_detections seen = {.engine = p->engine, .test = &predictor->test, .found = predictor->found};
     CP_TRY(cd_detect_in_tile(&seen, &predictor->reader.batch, &predictor->metadata->normalization, p->cap,
                              error));
     double start = cp_seconds();
     for (const cd_scored_box *found = seen.found; found < seen.found + seen.count; found++) {
         CP_TRY(report_masks(p, start, (size_t)(found - seen.found), (size_t)seen.count, error));
-        cd_object object = {cp_map_box(to_sample, cd_box_of(found)), found->score, found->label};
+        cd_object object = object_of(found, to_sample);
         bool on_padding = cp_box_empty(box_in_image(p, object.box));
         if (on_padding || (!alone && !cd_tile_merge_needs(&predictor->merge, tile, object)))
             continue;
@@ -198,7 +218,7 @@ static cp_status deliver_joined(const pass *p, cp_error *error)
     }
 }
 
-/* The reader is showing the first. */
+/* The reader has read the first. */
 static cp_status detect_in_tiles(const pass *p, cp_error *error)
 {
     cd_predictor *predictor = p->predictor;
@@ -257,7 +277,8 @@ static cp_status detect_image(pass p, size_t usable, cp_error *error)
 cp_status cd_predictor_run(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
                            size_t writer_count, cp_error *error)
 {
-    const pass p = {predictor, engine, writers, .writer_count = writer_count};
+    const pass p = {
+        .predictor = predictor, .engine = engine, .writers = writers, .writer_count = writer_count};
     const cd_ranks world = cd_predictor_ranks(predictor);
     size_t images = cp_dataset_image_count(predictor->dataset);
     predictor->failures = 0;

@@ -14,6 +14,7 @@ typedef struct {
     /* The caller sets these, and zeroes the rest. */
     const cp_dataset *dataset;
     const cd_metadata *metadata;
+    const cd_graph *graph;
     cd_test_settings test;
     cd_events *events;
     const cd_ranks *world; /* whose ranks share out the images; may be NULL */
@@ -49,7 +50,7 @@ void cd_predictor_free(cd_predictor *predictor);
 
 enum { CD_MAX_WRITERS = 3 };
 
-/* Any of the functions may be NULL. */
+/* Any of the functions may be NULL. `mask` is NULL if the model has no masks. */
 typedef struct {
     cp_status (*begin_image)(void *context, const cp_image *image, cp_error *error);
     cp_status (*detection)(void *context, const cp_image *image, const cd_detection *detection,
@@ -80,6 +81,7 @@ cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *te
 cd_tile_grid cd_grid_of_image(const cd_tile_reader *reader, const cd_test_settings *test);
 
 /* For each level, before NMS. */
-int cd_candidates_for(const cd_test_settings *test, int detections, cd_shape tile, int classes);
+int cd_candidates_for(const cd_graph *graph, const cd_test_settings *test, int detections, cd_shape tile,
+                      int classes);
 
 #endif

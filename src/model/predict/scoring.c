@@ -43,7 +43,8 @@ static cp_status report_other_classes(const cd_predictor *predictor, const cp_tr
                                       const uint32_t *reported_as, cp_error *error)
 {
     const cp_dataset *dataset = predictor->dataset;
-    size_t annotations = dataset->instance_count + dataset->crowd_count, others = 0;
+    size_t annotations = dataset->instance_count + dataset->crowd_count;
+    size_t others = 0;
     const char *example = NULL;
     for (size_t i = 0; i < annotations; i++) {
         uint32_t label = dataset->annotations[dataset->grouped[i]].label;
@@ -97,10 +98,11 @@ static cp_status collect(void *context, const cp_image *image, const cd_detectio
     cp_objects_add(&s->objects, (cp_object){.category = category,
                                             .box = {box[0], box[1], box[2] - box[0], box[3] - box[1]},
                                             .score = detection->score,
-                                            .shape_kind = CP_SHAPE_RUNS,
+                                            .shape_kind = mask ? CP_SHAPE_RUNS : CP_SHAPE_NONE,
                                             .has_box = true});
-    cp_code_write_runs(&s->objects.shapes, (uint32_t)detection->height, (uint32_t)detection->width,
-                       mask->lengths, mask->count);
+    if (mask)
+        cp_code_write_runs(&s->objects.shapes, (uint32_t)detection->height, (uint32_t)detection->width,
+                           mask->lengths, mask->count);
     return s->objects.shapes.failed ? cp_fail_memory(error, "detections") : CP_OK;
 }
 
@@ -154,7 +156,8 @@ static cp_status match(void *context, cp_error *error)
 
 size_t cd_scoring_bytes(const cd_predictor *predictor, const cp_truth *truth)
 {
-    size_t detections = (size_t)predictor->test.max_detections, widest = 0;
+    size_t detections = (size_t)predictor->test.max_detections;
+    size_t widest = 0;
     for (size_t i = 0; i < predictor->dataset->usable_count; i++)
         widest = CP_MAX(widest, (size_t)predictor->dataset->images[predictor->dataset->usable[i]].info.width);
     if (predictor->tiled) /* then few masks are wider than a tile */

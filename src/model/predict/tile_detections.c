@@ -2,48 +2,80 @@
 
 enum { CROP_MARGIN = 2 }; /* boxes are no more exact than masks */
 
+cp_box cd_box_of(const cd_scored_box *found)
+{
+    cp_box box = {found->box[0], found->box[1], found->box[2], found->box[3]};
+    if (found->angle == 0)
+        return box;
+    double along = fabs(cos((double)found->angle));
+    double across = fabs(sin((double)found->angle));
+    double width = box.x2 - box.x1;
+    double height = box.y2 - box.y1;
+    double wider = (along * width + across * height - width) / 2;
+    double taller = (across * width + along * height - height) / 2;
+    return (cp_box){box.x1 - wider, box.y1 - taller, box.x2 + wider, box.y2 + taller};
+}
+
 cp_status cd_detect_in_tile(cd_tile_detections *detections, const cp_batch *window,
                             const cd_normalization *normalization, int cap, cp_error *error)
 {
     const cd_test_settings *test = detections->test;
     cd_engine *engine = detections->engine;
-    CP_TRY(cd_engine_predict(engine, window, normalization, &detections->head, error));
-    cd_detect_options options = {(float)test->score_threshold,
-                                 (float)test->iou_threshold,
-                                 test->suppression,
-                                 test->candidates,
-                                 CP_MIN(cap, CD_LEVELS * test->candidates),
-                                 window->width,
-                                 window->height};
+    cd_detect_options options = {.score_threshold = (float)test->score_threshold,
+                                 .iou_threshold = (float)test->iou_threshold,
+                                 .suppression = test->suppression,
+                                 .candidates = test->candidates,
+                                 .max_detections =
+                                     CP_MIN(cap, engine->capacity.graph->level_count * test->candidates),
+                                 .width = window->width,
+                                 .height = window->height};
     detections->window = (cp_box){0, 0, window->width, window->height};
-    detections->count =
-        engine->backend->detect(engine->device, &detections->head, &options, detections->found);
-    return engine->backend->wait(engine->device, NULL, error);
+    return cd_engine_detect(engine, window, normalization, &options, detections->found, &detections->count,
+                            error);
+}
+
+static cd_mask_frame frame_of(const cd_tile_detections *detections, const cd_scored_box *found,
+                              cp_map to_image, cp_rect image)
+{
+    const cd_test_settings *test = detections->test;
+    /* A target is the pixel just past the middle of its cell, so the network learns masks half a pixel early.
+     */
+    cp_axis cell = {.scale = detections->engine->capacity.graph->mask_stride,
+                    .offset = test->centers_masks ? 0.5 : 0};
+    cp_map cells = cp_map_then((cp_map){cell, cell}, to_image);
+    cp_box within = detections->window;
+    if (test->crops_masks) {
+        cp_box box = cd_box_of(found);
+        cp_box around = {box.x1 - CROP_MARGIN, box.y1 - CROP_MARGIN, box.x2 + CROP_MARGIN,
+                         box.y2 + CROP_MARGIN};
+        within = cp_box_clip(around, within);
+    }
+    return (cd_mask_frame){.width = image.x2,
+                           .height = image.y2,
+                           .to_image = cells,
+                           .to_cells = cp_map_inverse(cells).x,
+                           .threshold = (float)log(test->mask_threshold / (1 - test->mask_threshold)),
+                           .within = cp_rect_intersect(image, cp_box_pixels(cp_map_box(to_image, within)))};
+}
+
+static void add_rectangle(cp_rle *mask, cp_rect rect, cp_rect image)
+{
+    for (int x = rect.x1; x < rect.x2 && rect.y1 < rect.y2; x++)
+        cp_rle_add_run(mask, (int64_t)x * image.y2 + rect.y1, rect.y2 - rect.y1);
 }
 
 cp_status cd_decode_mask(const cd_tile_detections *detections, const cd_scored_box *found, cp_map to_image,
                          cp_rect image, cp_rle *mask, cp_error *error)
 {
-    const cd_test_settings *test = detections->test;
-    const cd_engine *engine = detections->engine;
-    /* A target is the pixel just past the middle of its cell, so the network learns masks half a pixel early.
-     */
-    cp_axis cell = {cd_head_mask_stride(&detections->head), test->centers_masks ? 0.5 : 0};
-    cp_map cells = cp_map_then((cp_map){cell, cell}, to_image);
-    cp_box box = cd_box_of(found), within = detections->window;
-    if (test->crops_masks)
-        within = cp_box_clip(
-            (cp_box){box.x1 - CROP_MARGIN, box.y1 - CROP_MARGIN, box.x2 + CROP_MARGIN, box.y2 + CROP_MARGIN},
-            within);
-    cd_mask_frame frame = {image.x2,
-                           image.y2,
-                           cells,
-                           cp_map_inverse(cells).x,
-                           (float)log(test->mask_threshold / (1 - test->mask_threshold)),
-                           cp_rect_intersect(image, cp_box_pixels(cp_map_box(to_image, within)))};
     cp_rle_begin(mask);
-    engine->backend->mask(engine->device, &detections->head, found->prior, &frame, mask);
-    CP_TRY(engine->backend->wait(engine->device, NULL, error));
+    if (cd_yields_masks(detections->engine->capacity.graph)) {
+        cd_mask_request request = {.detection = *found,
+                                   .frame = frame_of(detections, found, to_image, image)};
+        CP_TRY(cd_engine_mask(detections->engine, &request, mask, error));
+    } else {
+        add_rectangle(mask, cp_rect_intersect(image, cp_box_pixels(cp_map_box(to_image, cd_box_of(found)))),
+                      image);
+    }
     cp_rle_end(mask, cp_rect_area(image));
     return mask->failed ? cp_fail_memory(error, "a mask") : CP_OK;
 }

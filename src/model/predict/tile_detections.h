@@ -1,4 +1,4 @@
-/* What the network makes of one window: its detections, and their masks when they are asked for. */
+/* What the network finds in one tile: its detections, and their masks when they are asked for. */
 #ifndef CD_MODEL_PREDICT_TILE_DETECTIONS_H
 #define CD_MODEL_PREDICT_TILE_DETECTIONS_H
 
@@ -13,20 +13,18 @@ typedef struct {
     cd_scored_box *found; /* room for the cap, or for all levels' candidates if those are fewer */
 
     int count; /* best first */
-    cd_head head;
     cp_box window;
 } cd_tile_detections;
 
 cp_status cd_detect_in_tile(cd_tile_detections *detections, const cp_batch *window,
                             const cd_normalization *normalization, int cap, cp_error *error);
 
-/* As a mask of `image`, onto which the window is mapped. */
+/* As a mask of `image`, onto which the window is mapped. A model without masks gives the upright box's
+ * pixels. */
 cp_status cd_decode_mask(const cd_tile_detections *detections, const cd_scored_box *found, cp_map to_image,
                          cp_rect image, cp_rle *mask, cp_error *error);
 
-static inline cp_box cd_box_of(const cd_scored_box *found)
-{
-    return (cp_box){found->box[0], found->box[1], found->box[2], found->box[3]};
-}
+/* The upright box around it. */
+cp_box cd_box_of(const cd_scored_box *found);
 
 #endif

@@ -1,6 +1,6 @@
 #include "model/predict/tile_grid.h"
 
-#include "model/graph/graph.h"
+#include "model/runtime/engine.h"
 
 /* Two tiles place an object a little differently. Better that both report it than neither. */
 enum { OWNERSHIP_SLACK = 12 };
@@ -9,9 +9,10 @@ cd_tile_axis cd_cut_axis(int length, int padded_length, int window, int overlap)
 {
     if (length <= window)
         return (cd_tile_axis){CP_MIN(padded_length, window), CP_MIN(padded_length, window), 1};
-    int count = cp_divide_up(length - overlap, window - overlap),
-        side = cp_divide_up(length + (count - 1) * overlap, count);
-    return (cd_tile_axis){length, cp_divide_up(side, CD_LARGEST_STRIDE) * CD_LARGEST_STRIDE, count};
+    int count = cp_divide_up(length - overlap, window - overlap);
+    int side = cp_divide_up(length + (count - 1) * overlap, count);
+    return (cd_tile_axis){
+        .length = length, .side = cp_divide_up(side, CD_SIZE_DIVISOR) * CD_SIZE_DIVISOR, .count = count};
 }
 
 static int start_of(cd_tile_axis axis, int number)
@@ -21,7 +22,8 @@ static int start_of(cd_tile_axis axis, int number)
 
 cp_rect cd_tile_rect(const cd_tile_grid *grid, int tile)
 {
-    int x = start_of(grid->x, tile % grid->x.count), y = start_of(grid->y, tile / grid->x.count);
+    int x = start_of(grid->x, tile % grid->x.count);
+    int y = start_of(grid->y, tile / grid->x.count);
     return (cp_rect){x, y, x + grid->x.side, y + grid->y.side};
 }
 
@@ -44,7 +46,8 @@ bool cd_tile_owns(const cd_tile_grid *grid, int tile, cp_box box)
 
 cp_rect cd_tiles_around(const cd_tile_grid *grid, int tile)
 {
-    int column = tile % grid->x.count, row = tile / grid->x.count;
+    int column = tile % grid->x.count;
+    int row = tile / grid->x.count;
     return cp_rect_intersect((cp_rect){column - 1, row - 1, column + 2, row + 2},
                              (cp_rect){0, 0, grid->x.count, grid->y.count});
 }

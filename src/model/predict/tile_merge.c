@@ -70,7 +70,8 @@ static void rank_pieces(cd_tile_merge *merge)
 
 static void prune(cd_tile_merge *merge)
 {
-    size_t kept = survivors(merge->wanted), count = merge->count;
+    size_t kept = survivors(merge->wanted);
+    size_t count = merge->count;
     rank_pieces(merge);
     merge->least_score = (float)-merge->order[kept - 1].key;
     for (size_t i = kept; i < count; i++)
@@ -91,8 +92,11 @@ cp_status cd_tile_merge_add(cd_tile_merge *merge, int tile, cd_object object, co
 {
     if (merge->count == merge->capacity)
         prune(merge);
-    merge->pieces[merge->count++] =
-        (cd_piece){object, tile, CD_NONE, false, (uint32_t)mask->count, merge->masks.length};
+    merge->pieces[merge->count++] = (cd_piece){.object = object,
+                                               .tile = tile,
+                                               .next = CD_NONE,
+                                               .run_count = (uint32_t)mask->count,
+                                               .runs_at = merge->masks.length};
     return cp_spool_add(&merge->masks, mask->lengths, mask->count * sizeof *mask->lengths, error);
 }
 
@@ -139,8 +143,8 @@ static cp_status same_object(cd_tile_merge *merge, const cd_piece *a, const cd_p
     CP_TRY(load_part(merge, a, shared, &rles[FIRST], error));
     CP_TRY(load_part(merge, b, shared, &rles[SECOND], error));
     cp_rle_unite(&rles[LOADED], &rles[FIRST], &rles[SECOND], merge->image);
-    int64_t either = cp_rle_area(&rles[LOADED]),
-            both = cp_rle_area(&rles[FIRST]) + cp_rle_area(&rles[SECOND]) - either;
+    int64_t either = cp_rle_area(&rles[LOADED]);
+    int64_t both = cp_rle_area(&rles[FIRST]) + cp_rle_area(&rles[SECOND]) - either;
     *same = 2 * both > either;
     return CP_OK;
 }

@@ -13,6 +13,8 @@ typedef struct {
     cp_box box;
     float score;
     int label;
+    cp_box unturned; /* a rotated box, before it is turned about its centre by the angle */
+    float angle;
 } cd_object;
 
 typedef struct cd_piece cd_piece;

@@ -34,7 +34,14 @@ static cp_status write_result(void *context, const cp_image *image, const cd_det
     cp_put_float(out, "score", detection->score);
     cp_put_box(out, "bbox",
                (cp_box){detection->box[0], detection->box[1], detection->box[2], detection->box[3]});
-    cp_put_rle(out, mask, detection->width, detection->height);
+    if (detection->rbox) {
+        cp_put_open(out, "rbox", '[');
+        for (int i = 0; i < 5; i++)
+            cp_put_float(out, NULL, detection->rbox[i]);
+        cp_put_close(out, ']');
+    }
+    if (mask)
+        cp_put_rle(out, mask, detection->width, detection->height);
     fprintf(results->output.file, "%s\n{%s}", results->count++ ? "," : "", cp_buffer_string(out));
     return out->failed ? cp_fail_memory(error, results->output.path.text) : CP_OK;
 }
@@ -68,7 +75,8 @@ static void give_spare_ids(cd_results *results)
         highest = higher_id(highest, cp_dataset_class_id(dataset, label));
     for (int i = 0; i < metadata->class_count; i++)
         highest = higher_id(highest, metadata->classes[i].id);
-    int first = CD_NONE, moved = 0;
+    int first = CD_NONE;
+    int moved = 0;
     for (int i = 0; metadata->named && i < metadata->class_count; i++) {
         if (predictor->label_of_class[i] != CD_NONE || !has_category(dataset, metadata->classes[i].id))
             continue;
@@ -111,9 +119,10 @@ static cp_status begin_picture(void *context, const cp_image *image, cp_error *e
     cd_drawings *drawings = context;
     free(drawings->picture.pixels);
     drawings->drawn = 0;
-    CP_TRY(cp_decode_new(
-        &(cp_decode_request){cp_dataset_text(drawings->dataset, image->path), &image->info, .reduction = 1},
-        &drawings->picture, error));
+    CP_TRY(cp_decode_new(&(cp_decode_request){.path = cp_dataset_text(drawings->dataset, image->path),
+                                              .info = &image->info,
+                                              .reduction = 1},
+                         &drawings->picture, error));
     return CP_GROW(drawings->words, drawings->word_capacity,
                    cp_raster_words(image->info.width, image->info.height))
                ? CP_OK
@@ -127,19 +136,20 @@ static cp_status draw(void *context, const cp_image *image, const cd_detection *
     cd_drawings *drawings = context;
     if (detection->score < drawings->least_score)
         return CP_OK;
+    uint8_t rgb[3];
+    cp_box box = {detection->box[0], detection->box[1], detection->box[2], detection->box[3]};
+    cp_distinct_color((unsigned)detection->label, rgb);
+    cp_overlay_box(&drawings->picture, box, 1, rgb, 110);
+    if (!mask)
+        return CP_OK;
     cp_buffer_cut(&drawings->code, 0);
     cp_code_write_runs(&drawings->code, (uint32_t)detection->height, (uint32_t)detection->width,
                        mask->lengths, mask->count);
     if (drawings->code.failed)
         return cp_fail_memory(error, "a mask");
-    cp_shape shape = {CP_SHAPE_RUNS, (const uint8_t *)drawings->code.data};
+    cp_shape shape = {.kind = CP_SHAPE_RUNS, .code = (const uint8_t *)drawings->code.data};
     cp_bitmap bitmap =
         cp_rasterize(shape, CP_IDENTITY_MAP, cp_box_cover(cp_shape_bounds(shape)), drawings->words);
-    uint8_t rgb[3];
-    cp_distinct_color((unsigned)detection->label, rgb);
-    cp_overlay_box(&drawings->picture,
-                   (cp_box){detection->box[0], detection->box[1], detection->box[2], detection->box[3]}, 1,
-                   rgb, 110);
     cp_distinct_color(drawings->drawn++, rgb);
     cp_overlay_mask(&drawings->picture, &bitmap, 1, rgb);
     return CP_OK;
@@ -168,9 +178,12 @@ size_t cd_drawings_bytes(const cp_dataset *dataset)
 cp_status cd_drawings_open(cd_drawings *drawings, const cp_dataset *dataset, const char *folder,
                            float least_score, cd_writer *writer, cp_error *error)
 {
-    *drawings =
-        (cd_drawings){dataset, folder, least_score, .distinct_names = cp_find_distinct_names(dataset)};
-    *writer = (cd_writer){begin_picture, draw, write_picture, .context = drawings};
+    *drawings = (cd_drawings){.dataset = dataset,
+                              .folder = folder,
+                              .least_score = least_score,
+                              .distinct_names = cp_find_distinct_names(dataset)};
+    *writer = (cd_writer){
+        .begin_image = begin_picture, .detection = draw, .end_image = write_picture, .context = drawings};
     if (!drawings->distinct_names)
         return cp_fail_memory(error, "the list of images");
     for (size_t i = 0; i < dataset->usable_count && cp_is_folder(folder); i++) {

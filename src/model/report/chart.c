@@ -20,7 +20,9 @@ typedef struct {
     int count; /* of those that have any lines */
 } series;
 
-static const char *const colors[CD_MOST_CURVES] = {"#2a78d6", "#e0702a", "#1f9e6e"};
+static const char *const colors[CD_MOST_CURVES] = {"#2a78d6", "#e0702a", "#1f9e6e", "#c43d8a",
+                                                   "#8a5cd6", "#b8960c", "#17a5b8", "#d63a3a",
+                                                   "#7a8a1f", "#8a5a3c", "#6a7a94", "#e07ab0"};
 
 /* Our logs are flat, and have no strings that could pass for a key. */
 static double number_in(const char *line, const char *key)

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-enum { CD_MOST_CURVES = 3 };
+enum { CD_MOST_CURVES = 12 };
 
 typedef struct {
     const char *name;

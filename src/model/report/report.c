@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cocodet.h"
 #include "image/encode.h"
+#include "model/report/chart.h"
 
 enum { SAMPLE_IMAGES = 4, JPEG_QUALITY = 95 };
 
@@ -114,7 +115,10 @@ static void write_charts(FILE *page, const cd_report *report)
         {.name = "in use", .key = "rss_bytes"}, {.name = "peak", .key = "peak_rss_bytes"}, {0}};
     const cd_curve device[] = {{.name = "in use", .key = "device_bytes"}, {0}};
     fputs("<section style=\"--least:340px\">\n", page);
-    write_chart(page, report, "Loss", report->step_log, report->losses);
+    cd_curve losses[CD_MAX_LOSSES + 1] = {0};
+    for (int i = 0; i < report->loss_count; i++)
+        losses[i] = (cd_curve){.name = report->loss_names[i], .key = report->loss_names[i]};
+    write_chart(page, report, "Loss", report->step_log, losses);
     if (report->val_annotations)
         write_chart(page, report, "AP", report->score_log, scores);
     write_memory_chart(page, report, "Memory, MiB", host, report->planned_bytes);

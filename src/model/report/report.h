@@ -2,7 +2,6 @@
 #ifndef CD_MODEL_REPORT_REPORT_H
 #define CD_MODEL_REPORT_REPORT_H
 
-#include "model/report/chart.h"
 #include "model/report/sample_images.h"
 
 enum { CD_REPORT_BYTES = 2 << 20 }; /* an allowance for the disk */
@@ -10,7 +9,8 @@ enum { CD_REPORT_BYTES = 2 << 20 }; /* an allowance for the disk */
 typedef struct {
     const char *folder;
     const char *step_log, *score_log, *memory_log; /* names in the folder */
-    const cd_curve *losses;                        /* in the step log */
+    const char *const *loss_names;                 /* in the step log */
+    int loss_count;
 
     const char *model;
     const cd_class *classes;

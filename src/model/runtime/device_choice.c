@@ -118,12 +118,14 @@ static cp_status choose_precision(cd_device_choice *choice, cd_events *events, c
 {
     const cd_device_request *request = &choice->request;
     cd_precision precision = request->amp ? cd_half_precision(choice) : CD_FLOAT32;
-    if (request->precision)
-        for (precision = 0; strcmp(request->precision, cd_precision_names[precision]) != 0;)
-            if (++precision == CD_PRECISIONS)
-                return cp_fail(error, CP_ERROR_ARGUMENT,
-                               "unknown precision \"%s\"; use float32, bfloat16 or float16",
-                               request->precision);
+    if (request->precision) {
+        precision = 0;
+        while (precision < CD_PRECISIONS && strcmp(request->precision, cd_precision_names[precision]) != 0)
+            precision++;
+        if (precision == CD_PRECISIONS)
+            return cp_fail(error, CP_ERROR_ARGUMENT,
+                           "unknown precision \"%s\"; use float32, bfloat16 or float16", request->precision);
+    }
     if (choice->gpu_index == CD_NONE) {
         if (precision != CD_FLOAT32)
             cd_note(events, "%s changes nothing on the CPU, which works in float32",

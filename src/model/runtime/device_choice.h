@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/cpu.h"
 #include "model/runtime/engine.h"
 #include "model/runtime/events.h"
 #include "model/runtime/gpu_module.h"
@@ -31,7 +32,11 @@ typedef struct {
 
 static inline cd_device_choice cd_on_the_cpu(const cd_device_request *request)
 {
-    return (cd_device_choice){*request, &cd_cpu_backend, "cpu", .gpu_index = CD_NONE, .sharers = 1};
+    return (cd_device_choice){.request = *request,
+                              .backend = cd_cpu_backend(cp_cpu_features()),
+                              .name = "cpu",
+                              .gpu_index = CD_NONE,
+                              .sharers = 1};
 }
 
 static inline bool cd_is_automatic(const cd_device_request *request)

@@ -1,15 +1,19 @@
+/* An engine's plan, and its one block of memory. */
 #include "model/runtime/engine.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "model/ops/operations.h"
 
 enum { MPI_ALLOWANCE = 40 << 20, NCCL_ALLOWANCE = 512 << 20 };
 
 cd_shape cd_padded_shape(int batch, int height, int width)
 {
-    return (cd_shape){batch, cp_divide_up(height, CD_LARGEST_STRIDE) * CD_LARGEST_STRIDE,
-                      cp_divide_up(width, CD_LARGEST_STRIDE) * CD_LARGEST_STRIDE};
+    return (cd_shape){.batch = batch,
+                      .height = cp_divide_up(height, CD_SIZE_DIVISOR) * CD_SIZE_DIVISOR,
+                      .width = cp_divide_up(width, CD_SIZE_DIVISOR) * CD_SIZE_DIVISOR};
 }
 
 static size_t carve(cd_engine *engine, void *block)
@@ -34,17 +38,48 @@ static size_t carve(cd_engine *engine, void *block)
     return carver.used;
 }
 
+static cp_status match_kernel(cd_engine *engine, size_t node, cp_error *error)
+{
+    const cd_operation *operation = engine->capacity.graph->nodes[node].operation;
+    const cd_kernel *kernel = cd_find_kernel(engine->backend->kernels, operation);
+    cd_call calls[2];
+    int count = cd_largest_calls(&engine->capacity, node, calls);
+    for (int i = 0; i < count; i++) {
+        const char *refusal = !kernel           ? "it has no kernel for that"
+                              : kernel->refusal ? kernel->refusal(&calls[i])
+                                                : NULL;
+        if (refusal)
+            return cp_fail(error, CP_ERROR_ARGUMENT,
+                           "the %s cannot run this model's %s: %s; try another --device",
+                           cd_on_gpu(engine) ? "GPU" : "CPU", operation->name, refusal);
+    }
+    engine->kernels[node] = kernel;
+    return CP_OK;
+}
+
+static cp_status match_kernels(cd_engine *engine, cp_error *error)
+{
+    size_t count = engine->capacity.graph->node_count;
+    engine->add = cd_find_kernel(engine->backend->kernels, &cd_add_op);
+    engine->kernels = (const cd_kernel **)cp_alloc(count, sizeof(void *));
+    if (!engine->kernels)
+        return cp_fail_memory(error, "the model's schedule");
+    for (size_t node = 0; node < count; node++)
+        CP_TRY(match_kernel(engine, node, error));
+    return CP_OK;
+}
+
 cp_status cd_engine_plan(cd_engine *engine, cp_error *error)
 {
     const cd_capacity *capacity = &engine->capacity;
+    if (engine->backend->kernels)
+        CP_TRY(match_kernels(engine, error));
     if (capacity->training.batch)
-        CP_TRY(cd_program_make(&engine->training, capacity->graph, capacity->training, capacity->precision,
-                               true, engine->recompute, error));
+        CP_TRY(cd_training_program(&engine->training, capacity, engine->recompute, error));
     if (capacity->predicting.batch)
-        CP_TRY(cd_program_make(&engine->predicting, capacity->graph, capacity->predicting,
-                               capacity->precision, false, CD_RECOMPUTE_NONE, error));
+        CP_TRY(cd_predicting_program(&engine->predicting, capacity, error));
     engine->arena_bytes = CP_MAX(engine->training.arena_bytes, engine->predicting.arena_bytes);
-    engine->workspace_bytes = cp_size_align(engine->backend->workspace_bytes(capacity), 256);
+    engine->workspace_bytes = cp_size_align(engine->backend->workspace_bytes(engine->backend, capacity), 256);
     engine->runtime_bytes =
         engine->backend->runtime_bytes(capacity) + (cd_is_distributed(capacity) ? MPI_ALLOWANCE : 0);
     carve(engine, NULL);
@@ -77,7 +112,8 @@ size_t cd_engine_device_bytes(const cd_engine *engine)
 cp_status cd_engine_open(cd_engine *engine, cp_error *error)
 {
     void *block;
-    CP_TRY(engine->backend->open(&engine->capacity, carve(engine, NULL), &engine->device, &block, error));
+    CP_TRY(engine->backend->open(engine->backend, &engine->capacity, carve(engine, NULL), &engine->device,
+                                 &block, error));
     carve(engine, block);
     return CP_OK;
 }
@@ -86,153 +122,7 @@ void cd_engine_free(cd_engine *engine)
 {
     if (engine->device)
         engine->backend->close(engine->device);
+    free((void *)engine->kernels);
     cd_program_free(&engine->training);
     cd_program_free(&engine->predicting);
-}
-
-/* A program at one shape. */
-typedef struct {
-    const cd_engine *engine;
-    const cd_program *program;
-    cd_shape shape;
-    float *weights;
-    const cd_loss_options *options; /* NULL when predicting */
-    const cd_update *update;        /* may be NULL */
-    bool adds;
-    bool moves_statistics; /* when predicting: norms work as in training */
-} run;
-
-static cd_tensor tensor_of(const run *r, int buffer)
-{
-    if (buffer == CD_NONE)
-        return (cd_tensor){0};
-    const cd_buffer *planned = &r->program->buffers[buffer];
-    cd_tensor tensor = cd_value_tensor(r->engine->capacity.graph->values[planned->value], r->shape);
-    tensor.precision = r->engine->capacity.precision;
-    tensor.data = (float *)(r->engine->arena + planned->offset);
-    return tensor;
-}
-
-static cd_head head_of(const run *r, const cd_outputs *buffers)
-{
-    cd_head head = {.mask_features = tensor_of(r, buffers->mask_features)};
-    for (int level = 0; level < CD_LEVELS; level++) {
-        head.scores[level] = tensor_of(r, buffers->scores[level]);
-        head.boxes[level] = tensor_of(r, buffers->boxes[level]);
-        head.kernels[level] = tensor_of(r, buffers->kernels[level]);
-    }
-    return head;
-}
-
-static float *parameter_in(const run *r, float *floats, int parameter)
-{
-    return parameter == CD_NONE || !floats ? NULL
-                                           : floats + r->engine->capacity.graph->parameters[parameter].offset;
-}
-
-static cd_call call_of(const run *r, const cd_instruction *instruction)
-{
-    const cd_node *node = &r->engine->capacity.graph->nodes[instruction->node];
-    float *gradients = r->options ? r->engine->weights.gradients : NULL;
-    cd_call call = {.node = node,
-                    .node_number = instruction->node,
-                    .training = r->options || (r->moves_statistics && node->op == CD_OP_NORM),
-                    .frozen = r->options && r->options->frozen_norms,
-                    .recomputing = instruction->action == CD_DO_RECOMPUTE,
-                    .out = tensor_of(r, instruction->out),
-                    .out_gradient = tensor_of(r, instruction->out_gradient),
-                    .weight = parameter_in(r, r->weights, node->weight),
-                    .bias = parameter_in(r, r->weights, node->bias),
-                    .mean = parameter_in(r, r->weights, node->mean),
-                    .variance = parameter_in(r, r->weights, node->variance),
-                    .weight_gradient = parameter_in(r, gradients, node->weight),
-                    .bias_gradient = parameter_in(r, gradients, node->bias),
-                    .saved = tensor_of(r, instruction->saved).data};
-    for (int i = 0; i < CD_MAX_INPUTS; i++) {
-        call.in[i] = tensor_of(r, instruction->in[i]);
-        call.in_gradient[i] = tensor_of(r, instruction->in_gradient[i]);
-    }
-    return call;
-}
-
-static void execute(const run *r, const cd_instruction *instruction)
-{
-    const cd_backend *backend = r->engine->backend;
-    cd_device *device = r->engine->device;
-    cd_call call = call_of(r, instruction);
-    if (instruction->action == CD_DO_FORWARD || instruction->action == CD_DO_RECOMPUTE) {
-        backend->forward[call.node->op](device, &call);
-    } else if (instruction->action == CD_DO_BACKWARD) {
-        backend->backward[call.node->op](device, &call);
-    } else if (instruction->action == CD_DO_ADD) {
-        backend->add(device, call.out_gradient, call.in_gradient[0]);
-    } else {
-        cd_head head = head_of(r, &r->engine->capacity.graph->outputs),
-                gradients = head_of(r, &r->program->gradients);
-        backend->losses(device, &head, &gradients, r->options);
-    }
-}
-
-/* Runs of one kind make the same calls, so a GPU may replay them. */
-static int kind_of(const run *r)
-{
-    bool frozen = r->options && r->options->frozen_norms;
-    return (r->update != NULL) + 2 * frozen + 4 * r->moves_statistics;
-}
-
-static cp_status run_program(run *r, cd_shape largest, const cp_batch *batch,
-                             const cd_normalization *normalization, cp_error *error)
-{
-    const cd_engine *engine = r->engine;
-    r->shape = cd_padded_shape(batch->size, batch->height, batch->width);
-    if (r->shape.batch > largest.batch || r->shape.height > largest.height || r->shape.width > largest.width)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "a batch of %d at %dx%d is larger than was planned",
-                       batch->size, batch->width, batch->height);
-    const cd_backend *backend = engine->backend;
-    backend->bind(engine->device, r->shape, r->options != NULL);
-    backend->load(engine->device, batch, normalization, tensor_of(r, 0));
-    if (r->options && !r->adds)
-        backend->clear(engine->device, engine->weights.gradients, cd_trained_floats(engine->capacity.graph));
-    if (backend->begin_step)
-        backend->begin_step(engine->device, kind_of(r));
-    for (size_t i = 0; i < r->program->instruction_count; i++)
-        execute(r, &r->program->instructions[i]);
-    if (r->update)
-        backend->update(engine->device, &engine->weights, r->update);
-    if (backend->end_step)
-        backend->end_step(engine->device);
-    return CP_OK;
-}
-
-cp_status cd_engine_start_step(cd_engine *engine, const cp_batch *batch,
-                               const cd_normalization *normalization, const cd_loss_options *options,
-                               const cd_update *update, cp_error *error)
-{
-    run r = {engine, &engine->training, .weights = engine->weights.weights, options, update, false};
-    return run_program(&r, engine->capacity.training, batch, normalization, error);
-}
-
-cp_status cd_engine_add_step(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
-                             const cd_loss_options *options, cp_error *error)
-{
-    run r = {engine, &engine->training, .weights = engine->weights.weights, options, .adds = true};
-    return run_program(&r, engine->capacity.training, batch, normalization, error);
-}
-
-cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
-                            cd_head *head, cp_error *error)
-{
-    run r = {engine, &engine->predicting, .weights = cd_engine_best_weights(engine)};
-    CP_TRY(run_program(&r, engine->capacity.predicting, batch, normalization, error));
-    *head = head_of(&r, &engine->capacity.graph->outputs);
-    return engine->backend->wait(engine->device, NULL, error);
-}
-
-cp_status cd_engine_move_statistics(cd_engine *engine, const cp_batch *batch,
-                                    const cd_normalization *normalization, cp_error *error)
-{
-    run r = {engine, &engine->predicting, .weights = cd_engine_best_weights(engine),
-             .moves_statistics = true};
-    CP_TRY(run_program(&r, engine->capacity.predicting, batch, normalization, error));
-    return engine->backend->wait(engine->device, NULL, error);
 }

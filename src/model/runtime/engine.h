@@ -3,27 +3,34 @@
 #define CD_MODEL_RUNTIME_ENGINE_H
 
 #include "model/graph/program.h"
+#include "model/ops/mask_runs.h"
 #include "model/runtime/backend.h"
 
 typedef struct {
+    /* The caller sets these, and zeroes the rest. */
     const cd_backend *backend;
     cd_capacity capacity;
-    bool ema; /* keep a EMA of the weights */
+    bool ema; /* keep an exponential moving average of the weights */
     cd_recompute recompute;
 
+    const cd_kernel **kernels; /* for each node */
+    const cd_kernel *add;      /* which accumulates gradients */
     cd_program training, predicting;
     size_t weight_bytes, optimizer_bytes, arena_bytes, workspace_bytes, runtime_bytes;
 
     cd_device *device;
     cd_weights weights;
     char *arena;
+    cd_shape detected_shape; /* of the image whose detections were last made */
+    bool has_masked;         /* since then */
 } cd_engine;
 
-/* The shape that the network runs at: sides go up to a multiple of its largest stride. */
+/* As in MMDetection, a batch is padded until its sides are multiples of this. */
+enum { CD_SIZE_DIVISOR = 32 };
 cd_shape cd_padded_shape(int batch, int height, int width);
 
-/* Set the first four fields and zero the rest. Planning takes no device. Free the engine whatever happens.
- */
+/* Planning takes no device, and refuses a node that the back end cannot run. Free the engine whatever
+ * happens. */
 cp_status cd_engine_plan(cd_engine *engine, cp_error *error);
 cp_status cd_engine_open(cd_engine *engine, cp_error *error);
 void cd_engine_free(cd_engine *engine);
@@ -38,6 +45,14 @@ static inline bool cd_on_gpu(const cd_engine *engine)
     return engine->backend->device_runtime_bytes != 0;
 }
 
+/* The weights that prediction uses. */
+static inline float *cd_engine_best_weights(const cd_engine *engine)
+{
+    return engine->ema ? engine->weights.ema : engine->weights.weights;
+}
+
+/* ---- engine_run.c ---- */
+
 /* The back end's `wait` ends the step, and gives its losses. The gradients are left in `weights`. With no
  * update, the weights stay as they are, but for the statistics. */
 cp_status cd_engine_start_step(cd_engine *engine, const cp_batch *batch,
@@ -48,18 +63,19 @@ cp_status cd_engine_start_step(cd_engine *engine, const cp_batch *batch,
 cp_status cd_engine_add_step(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
                              const cd_loss_options *options, cp_error *error);
 
-/* With the EMA weights if there are any. The head lasts until the engine's next use. */
-cp_status cd_engine_predict(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
-                            cd_head *head, cp_error *error);
+/* For a batch of one. `found` has room for the options' max_detections, and gets the best first. */
+cp_status cd_engine_detect(cd_engine *engine, const cp_batch *batch, const cd_normalization *normalization,
+                           const cd_detect_options *options, cd_scored_box *found, int *count,
+                           cp_error *error);
+
+/* Adds the runs of one of those detections to an RLE. Nothing else may have used the engine in between. */
+cp_status cd_engine_mask(cd_engine *engine, const cd_mask_request *request, cp_rle *rle, cp_error *error);
+
+/* An input of the graph's last node, as cd_engine_detect has left it. */
+cd_tensor cd_engine_last_input(const cd_engine *engine, int value);
 
 /* A pass as for prediction, in which the norms use the batch's statistics and move their running ones. */
 cp_status cd_engine_move_statistics(cd_engine *engine, const cp_batch *batch,
                                     const cd_normalization *normalization, cp_error *error);
-
-/* The weights that prediction uses. */
-static inline float *cd_engine_best_weights(const cd_engine *engine)
-{
-    return engine->ema ? engine->weights.ema : engine->weights.weights;
-}
 
 #endif

@@ -13,7 +13,8 @@ typedef struct {
 } cd_gpu;
 
 /* A module serves only the build that it came with, as far as this can tell. */
-#define CD_MODULE_LAYOUT (sizeof(cd_backend) << 40 | sizeof(cd_call) << 20 | sizeof(cd_capacity))
+#define CD_MODULE_LAYOUT \
+    (sizeof(cd_backend) << 48 | sizeof(cd_graph) << 32 | sizeof(cd_call) << 16 | sizeof(cd_node))
 
 /* What the module exports, as `cd_cuda_module`. Errors give a reason alone. */
 typedef struct {

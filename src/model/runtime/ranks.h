@@ -5,8 +5,9 @@
 
 #include "base/error.h"
 
-/* What the module exports, as `cd_mpi_module`. Every rank must make the same calls, in the same order. */
 typedef struct cd_ranks cd_ranks;
+
+/* What the module exports, as `cd_mpi_module`. Every rank must make the same calls, in the same order. */
 typedef struct {
     const char *version;
     void (*join)(cd_ranks *world);

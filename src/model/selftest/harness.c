@@ -3,13 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/cpu/kernels.h"
-
 enum { GUARD_FLOATS = 64, MOST_FLOATS = 4 << 20 };
 
 bool cd_harness_begin(cd_harness *harness, const cd_selftest *test, const char *group, cd_precision precision)
 {
-    *harness = (cd_harness){test, group, precision, .random = {1}};
+    *harness = (cd_harness){
+        .test = test, .group = group, .precision = precision, .graph = CD_EMPTY_GRAPH, .random = {1}};
     return !test->only || strncmp(group, test->only, strlen(test->only)) == 0;
 }
 
@@ -20,11 +19,12 @@ static cp_status open_side(cd_harness *harness, int side, size_t room)
         CP_TRY(cd_engine_plan(engine, &harness->failure));
         return cd_engine_open(engine, &harness->failure);
     }
-    size_t workspace = cp_size_align(engine->backend->workspace_bytes(&engine->capacity), 256);
+    size_t workspace =
+        cp_size_align(engine->backend->workspace_bytes(engine->backend, &engine->capacity), 256);
     void *block;
-    CP_TRY(engine->backend->open(&engine->capacity, workspace + room, &engine->device, &block,
-                                 &harness->failure));
-    harness->room[side] = (cp_carver){block, .used = workspace};
+    CP_TRY(engine->backend->open(engine->backend, &engine->capacity, workspace + room, &engine->device,
+                                 &block, &harness->failure));
+    harness->room[side] = (cp_carver){.base = block, .used = workspace};
     return CP_OK;
 }
 
@@ -33,19 +33,28 @@ bool cd_harness_open(cd_harness *harness, cd_capacity capacity, size_t room)
     capacity.graph = &harness->graph;
     capacity.threads = harness->test->threads;
     for (cd_engine *side = harness->engines; side < harness->engines + CD_SIDES; side++)
-        *side = (cd_engine){&cd_cpu_backend, capacity, .ema = true};
+        *side = (cd_engine){.backend = cd_cpu_backend(0), .capacity = capacity, .ema = true};
     cd_set_engine_device(harness->test->choice, &harness->engines[CD_TESTED]);
     harness->engines[CD_TESTED].capacity.precision = harness->precision;
-    bool allocated = !harness->graph.failed;
+    bool allocated = true;
     for (size_t i = 0; i < CP_COUNT(harness->host); i++)
         allocated &= (harness->host[i] = cp_pages_alloc(MOST_FLOATS * sizeof(float))) != NULL;
     if (!allocated)
         cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
-    if (!allocated || open_side(harness, CD_REFERENCE, room) != CP_OK ||
-        open_side(harness, CD_TESTED, room) != CP_OK)
-        return false;
-    harness->engines[CD_REFERENCE].device->kernels = &cd_kernels_portable;
-    return true;
+    return allocated && open_side(harness, CD_REFERENCE, room) == CP_OK &&
+           open_side(harness, CD_TESTED, room) == CP_OK;
+}
+
+void cd_harness_run(cd_harness *harness, const cd_call calls[CD_SIDES], cd_shape shape)
+{
+    for (int side = 0; side < CD_SIDES; side++) {
+        const cd_engine *engine = &harness->engines[side];
+        const cd_kernel *kernel = cd_find_kernel(engine->backend->kernels, calls[side].node->operation);
+        engine->backend->bind(engine->device, shape, calls[side].training);
+        kernel->forward(engine->device, &calls[side]);
+        if (calls[side].training)
+            kernel->backward(engine->device, &calls[side]);
+    }
 }
 
 bool cd_harness_wait(cd_harness *harness, cd_losses losses[CD_SIDES])
@@ -68,7 +77,9 @@ void cd_harness_end(cd_harness *harness)
             touched += guard[k] != UINT32_MAX;
     }
     if (!cd_harness_wait(harness, NULL))
-        harness->test->report(harness->test->user, &(cd_check){harness->group, "running", harness->precision,
+        harness->test->report(harness->test->user, &(cd_check){.group = harness->group,
+                                                               .name = "running",
+                                                               .precision = harness->precision,
                                                                .failure = harness->failure.message});
     else if (harness->guard_count)
         cd_harness_report(harness, "words written past a tensor", (double)touched, 0);
@@ -83,7 +94,8 @@ void cd_harness_end(cd_harness *harness)
 
 static cd_pair allocate(cd_harness *harness, cd_tensor tensor, cd_precision precision)
 {
-    cd_pair pair = {{tensor, tensor}}, *guard = &harness->guards[harness->guard_count++];
+    cd_pair pair = {{tensor, tensor}};
+    cd_pair *guard = &harness->guards[harness->guard_count++];
     pair.on[CD_TESTED].precision = precision;
     for (int side = 0; side < CD_SIDES; side++) {
         size_t floats = cd_tensor_bytes(pair.on[side]) / sizeof(float);
@@ -96,9 +108,18 @@ static cd_pair allocate(cd_harness *harness, cd_tensor tensor, cd_precision prec
     return pair;
 }
 
-cd_pair cd_pair_tensor(cd_harness *harness, cd_value value, cd_shape shape)
+cd_pair cd_pair_value(cd_harness *harness, int value, cd_shape shape)
 {
-    return allocate(harness, cd_value_tensor(value, shape), harness->precision);
+    const cd_capacity *capacity = &harness->engines[CD_REFERENCE].capacity;
+    if (harness->graph.values[value].domain == CD_LIST)
+        return cd_pair_floats(harness, cd_value_bytes(capacity, value, shape) / sizeof(float));
+    return allocate(harness, cd_value_tensor(capacity, value, shape), harness->precision);
+}
+
+cd_pair cd_pair_image(cd_harness *harness, cd_shape shape)
+{
+    cd_tensor image = {.batch = shape.batch, .channels = 3, .height = shape.height, .width = shape.width};
+    return allocate(harness, image, harness->precision);
 }
 
 cd_pair cd_pair_of(float *reference, float *tested, size_t count)
@@ -126,8 +147,10 @@ static uint16_t to_half(float value, cd_precision precision)
 
 static float from_half(uint16_t half, cd_precision precision)
 {
-    int digits = precision == CD_BFLOAT16 ? 7 : 10, top = INT16_MAX >> digits,
-        exponent = half >> digits & top, fraction = half & ((1 << digits) - 1);
+    int digits = precision == CD_BFLOAT16 ? 7 : 10;
+    int top = INT16_MAX >> digits;
+    int exponent = half >> digits & top;
+    int fraction = half & ((1 << digits) - 1);
     float size = exponent == top ? NAN
                                  : ldexpf((float)(fraction + (exponent ? 1 << digits : 0)),
                                           CP_MAX(exponent, 1) - top / 2 - digits);
@@ -136,10 +159,13 @@ static float from_half(uint16_t half, cd_precision precision)
 
 static size_t position_on(const cd_backend *backend, cd_tensor tensor, size_t i)
 {
-    size_t channels = (size_t)cd_blocks(tensor.channels) * CD_BLOCK, pixels = cd_tensor_pixels(tensor);
+    size_t channels = (size_t)cd_blocks(tensor.channels) * CD_BLOCK;
+    size_t pixels = cd_tensor_pixels(tensor);
     if (backend->channels_last || pixels == 1)
         return i;
-    size_t c = i % channels, pixel = i / channels % pixels, image = i / channels / pixels;
+    size_t c = i % channels;
+    size_t pixel = i / channels % pixels;
+    size_t image = i / channels / pixels;
     return (image * channels + c - c % CD_BLOCK) * pixels + pixel * CD_BLOCK + c % CD_BLOCK;
 }
 
@@ -160,7 +186,8 @@ static void send(cd_harness *harness, int side, cd_tensor tensor, const float *v
 static const float *fetch(cd_harness *harness, int side, cd_tensor tensor)
 {
     const cd_engine *engine = &harness->engines[side];
-    float *raw = harness->host[CD_SIDES], *values = harness->host[side];
+    float *raw = harness->host[CD_SIDES];
+    float *values = harness->host[side];
     engine->backend->read(engine->device, raw, tensor.data, cd_tensor_bytes(tensor) / sizeof(float));
     for (size_t i = 0, count = cd_tensor_elements(tensor); i < count; i++) {
         size_t at = position_on(engine->backend, tensor, i);
@@ -186,6 +213,13 @@ void cd_pair_fill(cd_harness *harness, cd_pair pair, double middle, double sprea
         send(harness, side, pair.on[side], values);
 }
 
+cd_pair cd_random_floats(cd_harness *harness, size_t count, double middle, double spread)
+{
+    cd_pair pair = cd_pair_floats(harness, count);
+    cd_pair_fill(harness, pair, middle, spread);
+    return pair;
+}
+
 void cd_pair_copy_reference(cd_harness *harness, cd_pair pair)
 {
     send(harness, CD_TESTED, pair.on[CD_TESTED], fetch(harness, CD_REFERENCE, pair.on[CD_REFERENCE]));
@@ -195,17 +229,20 @@ void cd_pair_copy_reference(cd_harness *harness, cd_pair pair)
 
 static double deviation_of(cd_harness *harness, cd_pair pair, bool worst)
 {
-    const float *wanted = fetch(harness, CD_REFERENCE, pair.on[CD_REFERENCE]),
-                *got = fetch(harness, CD_TESTED, pair.on[CD_TESTED]);
+    const float *wanted = fetch(harness, CD_REFERENCE, pair.on[CD_REFERENCE]);
+    const float *got = fetch(harness, CD_TESTED, pair.on[CD_TESTED]);
     double largest = 0, largest_gap = 0, squares = 0, squared_gaps = 0;
     for (size_t i = 0, count = cd_tensor_elements(pair.on[0]); i < count; i++) {
-        double size = fabsf(wanted[i]), gap = fabs((double)got[i] - wanted[i]);
+        double size = fabsf(wanted[i]);
+        double gap = fabs((double)got[i] - wanted[i]);
         largest = CP_MAX(largest, size);
         largest_gap = CP_MAX(largest_gap, gap);
         squares += size * size;
         squared_gaps += gap * gap;
     }
-    return !(squared_gaps > 0) ? squared_gaps : worst ? largest_gap / largest : sqrt(squared_gaps / squares);
+    if (!(squared_gaps > 0))
+        return squared_gaps;
+    return worst ? largest_gap / largest : sqrt(squared_gaps / squares);
 }
 
 static double worst_difference(cd_harness *harness, cd_pair pair)
@@ -227,8 +264,11 @@ double cd_harness_tolerance(const cd_harness *harness)
 
 void cd_harness_report(const cd_harness *harness, const char *name, double deviation, double tolerance)
 {
-    harness->test->report(harness->test->user,
-                          &(cd_check){harness->group, name, harness->precision, deviation, tolerance, NULL});
+    harness->test->report(harness->test->user, &(cd_check){.group = harness->group,
+                                                           .name = name,
+                                                           .precision = harness->precision,
+                                                           .deviation = deviation,
+                                                           .tolerance = tolerance});
 }
 
 void cd_harness_compare(cd_harness *harness, const char *name, cd_pair pair)
@@ -243,9 +283,10 @@ static double relative(double wanted, double got)
 
 void cd_harness_compare_losses(const cd_harness *harness, const cd_losses losses[CD_SIDES], double tolerance)
 {
-    const cd_losses *wanted = &losses[CD_REFERENCE], *got = &losses[CD_TESTED];
-    cd_harness_report(harness, "loss_cls", relative(wanted->loss_cls, got->loss_cls), tolerance);
-    cd_harness_report(harness, "loss_bbox", relative(wanted->loss_bbox, got->loss_bbox), tolerance);
-    cd_harness_report(harness, "loss_mask", relative(wanted->loss_mask, got->loss_mask), tolerance);
+    const cd_losses *wanted = &losses[CD_REFERENCE];
+    const cd_losses *got = &losses[CD_TESTED];
+    for (int i = 0; i < harness->graph.loss_count; i++)
+        cd_harness_report(harness, harness->graph.loss_names[i], relative(wanted->values[i], got->values[i]),
+                          tolerance);
     cd_harness_report(harness, "positives", relative(wanted->positives, got->positives), tolerance);
 }

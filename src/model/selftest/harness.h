@@ -36,11 +36,15 @@ bool cd_harness_open(cd_harness *harness, cd_capacity capacity, size_t room);
 /* Reports a failed device, or a write past a pair. */
 void cd_harness_end(cd_harness *harness);
 
+/* Starts the forward pass of each side's call and, if it trains, the backward pass. */
+void cd_harness_run(cd_harness *harness, const cd_call calls[CD_SIDES], cd_shape shape);
+
 /* Both wait for their work. False if either has failed. */
 bool cd_harness_wait(cd_harness *harness, cd_losses losses[CD_SIDES]);
 
 /* These start as NaN, so that what is not written shows. */
-cd_pair cd_pair_tensor(cd_harness *harness, cd_value value, cd_shape shape);
+cd_pair cd_pair_value(cd_harness *harness, int value, cd_shape shape);
+cd_pair cd_pair_image(cd_harness *harness, cd_shape shape);
 cd_pair cd_pair_floats(cd_harness *harness, size_t count);
 
 /* Of floats that are there already. */
@@ -48,6 +52,7 @@ cd_pair cd_pair_of(float *reference, float *tested, size_t count);
 
 /* With normal numbers that both precisions hold exactly, and zeros for padding. */
 void cd_pair_fill(cd_harness *harness, cd_pair pair, double middle, double spread);
+cd_pair cd_random_floats(cd_harness *harness, size_t count, double middle, double spread);
 void cd_pair_copy_reference(cd_harness *harness, cd_pair pair);
 
 /* The norm of the differences over that of the values. */
@@ -59,8 +64,8 @@ void cd_harness_report(const cd_harness *harness, const char *name, double devia
 void cd_harness_compare(cd_harness *harness, const char *name, cd_pair pair);
 void cd_harness_compare_losses(const cd_harness *harness, const cd_losses losses[CD_SIDES], double tolerance);
 
-/* made_up_batch.c */
-enum { CD_SYNTHETIC_LABELS = 3, CD_SYNTHETIC_INSTANCES = 96, CD_SYNTHETIC_MASK_BYTES = 16384 };
+/* synthetic_batch.c */
+enum { CD_SYNTHETIC_LABELS = 3 };
 
 typedef struct {
     cp_batch view;
@@ -73,10 +78,12 @@ bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances,
 cd_capacity cd_synthetic_capacity(cd_shape training, cd_shape predicting);
 extern const cd_normalization cd_synthetic_normalization;
 
+/* detections.c */
+void cd_test_detections(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape);
+void cd_test_masks(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape, int priors);
+
 void cd_test_operations(const cd_selftest *test, cd_precision precision);
 void cd_test_updates(const cd_selftest *test);
-void cd_test_losses(const cd_selftest *test, cd_precision precision);
-void cd_test_prediction(const cd_selftest *test, cd_precision precision);
 void cd_test_steps(const cd_selftest *test, cd_precision precision);
 
 #endif

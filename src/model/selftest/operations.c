@@ -1,179 +1,179 @@
-/* Each operation, forward and backward, and the optimiser. */
+/* The test cases of every operation, on random inputs. */
+#include <stdlib.h>
+
+#include "model/ops/operations.h"
+#include "model/selftest/cases.h"
 #include "model/selftest/harness.h"
 
-static const cd_shape shape = {3, 64, 96};
+enum { ROOM = 12 << 20 };
+
+/* Its maps have odd sides at stride 4, and sides that are rounded up at larger strides. */
+static const cd_shape layer_shape = {.batch = 3, .height = 60, .width = 92};
 
 typedef struct {
-    const char *name;
-    cd_node node;
-    cd_value in, out;
-    bool biased, predicts;
-} operation;
-
-#define CONV(side, step) CD_OP_CONV, .input_count = 1, .kernel = (side), .stride = (step)
-
-static const operation operations[] = {
-    {"convolution 3x3", {CONV(3, 1)}, {12, 8}, {20, 8}, .biased = false},
-    {"convolution 3x3 of the image", {CONV(3, 2)}, {3, 1}, {12, 2}, .biased = false},
-    {"convolution 3x3, stride 2", {CONV(3, 2)}, {64, 16}, {96, 32}, .biased = false},
-    {"convolution 1x1 with bias", {CONV(1, 1)}, {16, 4}, {169, 4}, .biased = true},
-    {"convolution, depthwise", {CONV(5, 1), .depthwise = true}, {24, 4}, {24, 4}, .biased = false},
-    {"norm", {CD_OP_NORM, .input_count = 1, .repeats = 1}, {12, 1}, {12, 1}, .biased = true},
-    {"norm, wide", {CD_OP_NORM, .input_count = 1, .repeats = 1}, {280, 16}, {280, 16}, .biased = true},
-    {"norm with residual", {CD_OP_NORM, .input_count = 2, .repeats = 2}, {24, 8}, {24, 8}, .biased = true},
-    {"norm in prediction", {CD_OP_NORM, .input_count = 1}, {12, 8}, {12, 8}, true, true},
-    {"concat", {CD_OP_CONCAT, .input_count = 3}, {16, 8}, {48, 8}, .biased = false},
-    {"max pool", {CD_OP_MAX_POOL, .input_count = 1, .kernel = 9}, {16, 8}, {16, 8}, .biased = false},
-    {"nearest", {CD_OP_NEAREST, .input_count = 1}, {16, 16}, {16, 8}, .biased = false},
-    {"bilinear x2", {CD_OP_BILINEAR, .input_count = 1}, {16, 16}, {16, 8}, .biased = false},
-    {"bilinear x4", {CD_OP_BILINEAR, .input_count = 1}, {8, 32}, {8, 8}, .biased = false},
-    {"attention", {CD_OP_ATTENTION, .input_count = 1}, {48, 4}, {48, 4}, .biased = true},
-};
-
-typedef struct {
+    const cd_test_case *test_case;
+    const cd_node *node;
+    cd_shape shape;
+    bool trains;
     cd_pair in[CD_MAX_INPUTS], in_gradient[CD_MAX_INPUTS], out, out_gradient;
-    cd_pair weight, bias, mean, variance, weight_gradient, bias_gradient, saved;
-} pairs;
+    cd_pair parameters[CD_MAX_PARAMETERS], parameter_gradients[CD_MAX_PARAMETERS], saved;
+} trial;
 
-static cd_pair filled_floats(cd_harness *harness, size_t count, double middle, double spread)
+static void make_tensors(cd_harness *harness, trial *t)
 {
-    cd_pair pair = cd_pair_floats(harness, count);
-    cd_pair_fill(harness, pair, middle, spread);
-    return pair;
+    const cd_node *node = t->node;
+    if (node->output != CD_NONE)
+        t->out = cd_pair_value(harness, node->output, t->shape);
+    if (node->output != CD_NONE && t->trains) {
+        t->out_gradient = cd_pair_value(harness, node->output, t->shape);
+        cd_pair_fill(harness, t->out_gradient, 0.1, 1);
+    }
+    for (int i = 0; i < node->input_count; i++) {
+        cd_distribution values = cd_input_distribution(t->test_case, i);
+        t->in[i] = cd_pair_value(harness, node->inputs[i], t->shape);
+        cd_pair_fill(harness, t->in[i], values.mean, values.spread);
+        if (node->passed_inputs >> i & 1)
+            t->in_gradient[i] = t->out_gradient;
+        else if (t->trains)
+            t->in_gradient[i] = cd_pair_value(harness, node->inputs[i], t->shape);
+    }
+    if (node->operation->saved_bytes) {
+        cd_call call = cd_shaped_call(&harness->engines[CD_TESTED].capacity, 0, t->shape, t->trains);
+        t->saved = cd_pair_floats(harness, node->operation->saved_bytes(&call) / sizeof(float));
+    }
 }
 
-/* The gradients of parameters start as something, since backward must add to them. */
-static pairs make_pairs(cd_harness *harness, const operation *op)
+/* Their gradients start as something, since the backward pass must add to them. */
+static void make_parameters(cd_harness *harness, trial *t)
 {
-    pairs t = {.out = cd_pair_tensor(harness, op->out, shape),
-               .out_gradient = cd_pair_tensor(harness, op->out, shape)};
-    bool norm = op->node.op == CD_OP_NORM;
-    cd_pair_fill(harness, t.out_gradient, 0.1, 1);
-    for (int i = 0; i < op->node.input_count; i++) {
-        cd_pair_fill(harness, t.in[i] = cd_pair_tensor(harness, op->in, shape), norm ? 5 : 0.5, 1);
-        t.in_gradient[i] = norm && i ? t.out_gradient : cd_pair_tensor(harness, op->in, shape);
+    for (int i = 0; i < t->node->parameter_count; i++) {
+        const cd_parameter *parameter = &harness->graph.parameters[t->node->parameters[i]];
+        cd_distribution values = cd_parameter_distribution(t->test_case, parameter);
+        t->parameters[i] = cd_random_floats(harness, parameter->count, values.mean, values.spread);
+        if (t->trains && cd_is_trained(parameter))
+            t->parameter_gradients[i] = cd_random_floats(harness, parameter->count, 0, 5);
     }
-    size_t channels = (size_t)op->out.channels,
-           weights = norm ? channels : harness->graph.parameters[0].count;
-    if (op->node.op == CD_OP_CONV || op->biased) {
-        t.weight = filled_floats(harness, weights, 0, 0.5);
-        t.weight_gradient = filled_floats(harness, weights, 0, 5);
-    }
-    if (op->biased) {
-        t.bias = filled_floats(harness, channels, 0, 1);
-        t.bias_gradient = filled_floats(harness, channels, 0, 5);
-    }
-    t.mean = filled_floats(harness, channels, 4, 1);
-    t.variance = filled_floats(harness, channels, 2, 0.2);
-    t.saved = cd_pair_floats(harness, 2 * (size_t)(shape.batch * cd_blocks(op->out.channels)) * CD_BLOCK);
-    return t;
 }
 
-static void run_on(cd_harness *harness, int side, const operation *op, const pairs *t)
+static cd_call call_on(const cd_harness *harness, int side, const trial *t)
 {
-    const cd_engine *engine = &harness->engines[side];
-    cd_call call = {harness->graph.nodes,
-                    .training = !op->predicts,
-                    .out = t->out.on[side],
-                    .out_gradient = t->out_gradient.on[side],
-                    .weight = t->weight.on[side].data,
-                    t->bias.on[side].data,
-                    t->mean.on[side].data,
-                    t->variance.on[side].data,
-                    t->weight_gradient.on[side].data,
-                    t->bias_gradient.on[side].data,
-                    t->saved.on[side].data};
-    for (int i = 0; i < op->node.input_count; i++) {
-        call.in[i] = t->in[i].on[side];
-        call.in_gradient[i] = t->in_gradient[i].on[side];
+    cd_call call = cd_shaped_call(&harness->engines[side].capacity, 0, t->shape, t->trains);
+    call.batch_statistics = t->trains && !t->node->frozen;
+    call.detect_options = t->test_case->detect_options;
+    call.out.data = t->out.on[side].data;
+    call.out_gradient.data = t->out_gradient.on[side].data;
+    call.saved = t->saved.on[side].data;
+    for (int i = 0; i < t->node->input_count; i++) {
+        call.in[i].data = t->in[i].on[side].data;
+        call.in_gradient[i].data = t->in_gradient[i].on[side].data;
     }
-    engine->backend->bind(engine->device, shape, true);
-    engine->backend->forward[op->node.op](engine->device, &call);
-    if (call.training)
-        engine->backend->backward[op->node.op](engine->device, &call);
-    engine->backend->add(engine->device, call.out_gradient, call.out);
+    for (int i = 0; i < t->node->parameter_count; i++) {
+        call.parameters[i] = t->parameters[i].on[side].data;
+        call.parameter_gradients[i] = t->parameter_gradients[i].on[side].data;
+    }
+    return call;
 }
 
-static void compare(cd_harness *harness, const operation *op, const pairs *t)
+static void compare_input_gradients(cd_harness *harness, const trial *t)
 {
-    cd_harness_compare(harness, "output", t->out);
-    cd_harness_compare(harness, "addition", t->out_gradient);
-    if (op->node.op == CD_OP_NORM) {
-        cd_harness_compare(harness, "running mean", t->mean);
-        cd_harness_compare(harness, "running variance", t->variance);
+    for (int i = 0; t->trains && i < t->node->input_count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "gradient of input %d", i);
+        cd_harness_compare(harness, name, t->in_gradient[i]);
     }
-    if (op->predicts)
+}
+
+static void test_layer(cd_harness *harness, const trial *t, cd_call calls[CD_SIDES])
+{
+    cd_harness_run(harness, calls, t->shape);
+    if (!cd_harness_wait(harness, NULL))
         return;
-    for (int i = 0; i < op->node.input_count; i++)
-        cd_harness_compare(harness, "input gradient", t->in_gradient[i]);
-    if (t->weight.on[0].data)
-        cd_harness_compare(harness, "weight gradient", t->weight_gradient);
-    if (op->biased)
-        cd_harness_compare(harness, "bias gradient", t->bias_gradient);
+    cd_harness_compare(harness, "output", t->out);
+    compare_input_gradients(harness, t);
+    for (int i = 0; i < t->node->parameter_count; i++) {
+        const char *parameter = harness->graph.parameters[t->node->parameters[i]].name;
+        char name[48];
+        snprintf(name, sizeof name, "gradient of %s", parameter);
+        if (t->parameter_gradients[i].on[CD_TESTED].data)
+            cd_harness_compare(harness, name, t->parameter_gradients[i]);
+        else
+            cd_harness_compare(harness, parameter, t->parameters[i]);
+    }
+}
+
+static void compare_loss(cd_harness *harness, const trial *t, cd_call calls[CD_SIDES], const cp_batch *batch)
+{
+    static const int classes[CD_SYNTHETIC_LABELS] = {9, 0, 4};
+    cd_loss_options options = *t->test_case->loss_options;
+    options.class_of_label = classes;
+    options.random = (cp_random){7};
+    cd_pair image = cd_pair_image(harness, t->shape);
+    for (int side = 0; side < CD_SIDES; side++) {
+        const cd_engine *engine = &harness->engines[side];
+        engine->backend->bind(engine->device, t->shape, true);
+        engine->backend->load(engine->device, batch, &cd_synthetic_normalization, image.on[side]);
+        calls[side].loss_options = &options;
+        cd_find_kernel(engine->backend->kernels, t->node->operation)->backward(engine->device, &calls[side]);
+    }
+    cd_losses losses[CD_SIDES];
+    if (!cd_harness_wait(harness, losses))
+        return;
+    cd_harness_compare(harness, "normalised image", image);
+    cd_harness_compare_losses(harness, losses,
+                              1e-4); /* in every precision, since both read the same numbers */
+    cd_harness_report(harness, "unmatched", abs(losses[CD_TESTED].unmatched - losses[CD_REFERENCE].unmatched),
+                      0);
+    compare_input_gradients(harness, t);
+}
+
+static void test_loss(cd_harness *harness, const trial *t, cd_call calls[CD_SIDES])
+{
+    cd_synthetic_batch batch = {0};
+    if (cd_make_synthetic_batch(harness, t->shape, t->test_case->instances, &batch))
+        compare_loss(harness, t, calls, &batch.view);
+    free(batch.block);
+}
+
+static void run_case(cd_harness *harness, const cd_operation *operation, const cd_test_case *test_case)
+{
+    if (cd_build_case(&harness->graph, operation, test_case, &harness->failure) != CP_OK)
+        return;
+    trial t = {.test_case = test_case,
+               .node = harness->graph.nodes,
+               .shape = operation->kind == CD_LAYER ? layer_shape : test_case->shape,
+               .trains = cd_node_runs(harness->graph.nodes, true) && !test_case->predicts};
+    cd_shape none = {0};
+    if (!cd_harness_open(harness, cd_synthetic_capacity(t.trains ? t.shape : none, t.trains ? none : t.shape),
+                         ROOM))
+        return;
+    make_tensors(harness, &t);
+    make_parameters(harness, &t);
+    cd_call calls[CD_SIDES] = {call_on(harness, CD_REFERENCE, &t), call_on(harness, CD_TESTED, &t)};
+    switch (operation->kind) {
+    case CD_LAYER:
+        test_layer(harness, &t, calls);
+        break;
+    case CD_LOSS:
+        test_loss(harness, &t, calls);
+        break;
+    case CD_DETECTION:
+        cd_test_detections(harness, calls, t.shape);
+        break;
+    case CD_MASK:
+        cd_test_masks(harness, calls, t.shape, test_case->priors);
+        break;
+    }
 }
 
 void cd_test_operations(const cd_selftest *test, cd_precision precision)
 {
-    for (const operation *op = operations; op < operations + CP_COUNT(operations); op++) {
-        cd_harness harness;
-        if (!cd_harness_begin(&harness, test, op->name, precision))
-            continue;
-        cd_node node = op->node;
-        int side = CP_MAX(node.kernel, 1);
-        node.weight = cd_graph_add_parameter(
-            &harness.graph,
-            (cd_parameter){CD_DECAYED, 4,
-                           .shape = {op->out.channels, node.depthwise ? 1 : op->in.channels, side, side}});
-        node.bias = op->biased ? 0 : CD_NONE;
-        cd_graph_add_value(&harness.graph, op->in.channels, op->in.stride);
-        cd_graph_add_node(&harness.graph, node, op->out.channels, op->out.stride);
-        if (cd_harness_open(&harness, (cd_capacity){.training = shape}, 8 * CP_MIB)) {
-            pairs t = make_pairs(&harness, op);
-            for (int i = 0; i < CD_SIDES; i++)
-                run_on(&harness, i, op, &t);
-            if (cd_harness_wait(&harness, NULL))
-                compare(&harness, op, &t);
+    for (const cd_operation *const *operation = cd_operations; *operation; operation++) {
+        for (const cd_test_case *test_case = (*operation)->cases; test_case->name; test_case++) {
+            cd_harness harness;
+            if (!cd_harness_begin(&harness, test, test_case->name, precision))
+                continue;
+            run_case(&harness, *operation, test_case);
+            cd_harness_end(&harness);
         }
-        cd_harness_end(&harness);
-    }
-}
-
-static void compare_updates(cd_harness *harness, bool sgd)
-{
-    enum { COUNT = 50000, LAST_STEP = 4 };
-    cd_pair weights = filled_floats(harness, COUNT, 0, 1), ema = filled_floats(harness, COUNT, 0, 1),
-            first = filled_floats(harness, COUNT, 0, 0), second = filled_floats(harness, COUNT, 0, 0),
-            gradients = cd_pair_floats(harness, COUNT);
-    cd_losses losses[CD_SIDES];
-    for (int step = 1; step <= LAST_STEP; step++) {
-        cd_pair_fill(harness, gradients, step == 2 ? INFINITY : 0, 1); /* which must change nothing */
-        for (int side = 0; side < CD_SIDES; side++) {
-            cd_weights arrays = {weights.on[side].data, gradients.on[side].data,
-                                 first.on[side].data,   second.on[side].data,
-                                 ema.on[side].data,     {COUNT / 2, COUNT - 1024, COUNT}};
-            cd_update update = {sgd, 0.1F, 0.05F, 0.9F, 0.999F, step == 1 ? 0 : 35, 0.3F, .step = step};
-            harness->engines[side].backend->update(harness->engines[side].device, &arrays, &update);
-        }
-        if (!cd_harness_wait(harness, losses))
-            return;
-    }
-    cd_harness_report(harness, "gradient norm",
-                      fabs(losses[CD_TESTED].gradient_norm / losses[CD_REFERENCE].gradient_norm - 1),
-                      cd_harness_tolerance(harness));
-    cd_harness_compare(harness, "weights", weights);
-    cd_harness_compare(harness, "averages", ema);
-    cd_harness_compare(harness, "first moments", first);
-    cd_harness_compare(harness, "second moments", second);
-}
-
-void cd_test_updates(const cd_selftest *test)
-{
-    for (int sgd = 0; sgd < 2; sgd++) {
-        cd_harness harness;
-        if (!cd_harness_begin(&harness, test, sgd ? "update by SGD" : "update by AdamW", CD_FLOAT32))
-            continue;
-        if (cd_harness_open(&harness, (cd_capacity){.training = shape}, 2 * CP_MIB))
-            compare_updates(&harness, sgd);
-        cd_harness_end(&harness);
     }
 }

@@ -8,8 +8,6 @@ void cd_selftest_run(const cd_selftest *test)
         if (precision == CD_BFLOAT16 && !cd_gpu_has_bfloat16(&choice->gpu))
             continue;
         cd_test_operations(test, precision);
-        cd_test_losses(test, precision);
-        cd_test_prediction(test, precision);
         if (precision == CD_FLOAT32)
             cd_test_updates(test);
         if (precision == CD_FLOAT32 || !test->quick)

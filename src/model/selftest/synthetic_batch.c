@@ -1,13 +1,9 @@
+#include "model/runtime/batch_fields.h"
 #include "model/selftest/harness.h"
 
-const cd_normalization cd_synthetic_normalization = {{104, 116, 124}, {57, 58, 59}};
+enum { MOST_INSTANCES = 96, MASK_BYTES = 16384 };
 
-typedef struct {
-    uint8_t *images, *ignore, *has_mask, *masks;
-    int32_t *sizes, *offsets, *labels, *mask_rects;
-    float *boxes, *centers;
-    uint64_t *mask_offsets;
-} arrays;
+const cd_normalization cd_synthetic_normalization = {.mean = {104, 116, 124}, .std = {57, 58, 59}};
 
 cd_capacity cd_synthetic_capacity(cd_shape training, cd_shape predicting)
 {
@@ -15,95 +11,83 @@ cd_capacity cd_synthetic_capacity(cd_shape training, cd_shape predicting)
                          .predicting = predicting,
                          .candidates = 100,
                          .labels = CD_SYNTHETIC_LABELS,
-                         .instances = CD_SYNTHETIC_INSTANCES,
-                         .mask_bytes = CD_SYNTHETIC_MASK_BYTES};
+                         .instances = MOST_INSTANCES,
+                         .mask_bytes = MASK_BYTES};
 }
 
-static size_t carve(arrays *a, void *block, cd_shape shape, int stride)
+static void draw_ellipse(uint8_t *bits, int width, int height)
 {
-    cp_carver carver = {.base = block};
-    size_t images = (size_t)shape.batch, pixels = images * (size_t)(shape.height * shape.width),
-           instances = CD_SYNTHETIC_INSTANCES;
-    CP_CARVE(&carver, a->images, 3 * pixels);
-    CP_CARVE(&carver, a->ignore, pixels / (size_t)(stride * stride));
-    CP_CARVE(&carver, a->sizes, 2 * images);
-    CP_CARVE(&carver, a->offsets, images + 1);
-    CP_CARVE(&carver, a->boxes, 4 * instances);
-    CP_CARVE(&carver, a->labels, instances);
-    CP_CARVE(&carver, a->has_mask, instances);
-    CP_CARVE(&carver, a->centers, 2 * instances);
-    CP_CARVE(&carver, a->mask_rects, 4 * instances);
-    CP_CARVE(&carver, a->mask_offsets, instances + 1);
-    CP_CARVE(&carver, a->masks, CD_SYNTHETIC_MASK_BYTES);
-    return carver.used;
+    int row_bytes = cp_divide_up(width, 8);
+    for (int y = 0; y < height; y++)
+        for (int x = 0; x < width; x++)
+            if (hypot((x + 0.5) / width - 0.5, (y + 0.5) / height - 0.5) < 0.5)
+                bits[y * row_bytes + x / 8] |= (uint8_t)(1 << x % 8);
 }
 
-/* Some reach the sample's edges. */
-static void add_ellipse(const arrays *a, int number, const int32_t size[2], int stride, cp_random *random)
+/* Some reach the sample's edges. The batch's arrays are ours, so may be written. */
+static void add_ellipse(const cp_batch *batch, int image, int number, int stride, cp_random *random)
 {
-    float *box = a->boxes + 4 * number, *center = a->centers + 2 * number;
-    int32_t *rect = a->mask_rects + 4 * number;
+    float *box = (float *)batch->boxes + 4 * number;
+    float *center = (float *)batch->centers + 2 * number;
+    int32_t *rect = (int32_t *)batch->mask_rects + 4 * number;
+    uint64_t *mask_offset = (uint64_t *)batch->mask_offsets + number;
+    bool has_mask = number % 7 != 3;
     for (int axis = 0; axis < 2; axis++) {
-        double side = size[!axis], middle = cp_random_between(random, 1, side - 1),
-               radius = cp_random_between(random, 3, 28);
+        double side = batch->sizes[2 * image + !axis];
+        double middle = cp_random_between(random, 1, side - 1);
+        double radius = cp_random_between(random, 3, 28);
         box[axis] = (float)CP_MAX(middle - radius, 0);
         box[axis + 2] = (float)CP_MIN(middle + radius, side);
         center[axis] = (box[axis] + box[axis + 2]) / 2;
         rect[axis] = (int)box[axis] / stride;
-        rect[axis + 2] = cp_divide_up(cp_ceil(box[axis + 2]), stride) - rect[axis];
+        rect[axis + 2] = has_mask ? cp_divide_up(cp_ceil(box[axis + 2]), stride) - rect[axis] : 0;
     }
-    a->labels[number] = cp_random_int(random, 0, CD_SYNTHETIC_LABELS - 1);
-    a->has_mask[number] = number % 7 != 3;
-    if (!a->has_mask[number])
-        rect[2] = rect[3] = 0;
-    int row_bytes = cp_divide_up(rect[2], 8);
-    uint8_t *bits = a->masks + a->mask_offsets[number];
-    for (int y = 0; y < rect[3]; y++)
-        for (int x = 0; x < rect[2]; x++)
-            if (hypot((x + 0.5) / rect[2] - 0.5, (y + 0.5) / rect[3] - 0.5) < 0.5)
-                bits[y * row_bytes + x / 8] |= (uint8_t)(1 << x % 8);
-    a->mask_offsets[number + 1] = a->mask_offsets[number] + (uint64_t)(row_bytes * rect[3]);
+    ((int32_t *)batch->labels)[number] = cp_random_int(random, 0, CD_SYNTHETIC_LABELS - 1);
+    ((uint8_t *)batch->has_mask)[number] = has_mask;
+    draw_ellipse((uint8_t *)batch->masks + mask_offset[0], rect[2], rect[3]);
+    mask_offset[1] = mask_offset[0] + (uint64_t)(cp_divide_up(rect[2], 8) * rect[3]);
+}
+
+static void fill(const cp_batch *batch, const cd_batch_counts *counts, int stride, cp_random *random)
+{
+    int32_t *sizes = (int32_t *)batch->sizes;
+    int32_t *offsets = (int32_t *)batch->offsets;
+    for (size_t i = 0; i < 3 * counts->pixels; i++)
+        ((uint8_t *)batch->images)[i] = (uint8_t)cp_random_bits(random);
+    for (size_t i = 0; i < counts->mask_pixels; i++)
+        ((uint8_t *)batch->ignore)[i] = cp_random_unit(random) < 0.1;
+    for (int image = 0; image < batch->size; image++) {
+        bool shares = image == 0 && batch->size > 1;
+        sizes[2 * image] = batch->height - (image == 1 ? 21 : 0);
+        sizes[2 * image + 1] = batch->width - (image == 1 ? 14 : 0);
+        offsets[image + 1] = shares ? batch->instance_count * 2 / 3 : batch->instance_count;
+        for (int number = offsets[image]; number < offsets[image + 1]; number++)
+            add_ellipse(batch, image, number, stride, random);
+    }
 }
 
 bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances, cd_synthetic_batch *batch)
 {
-    /* The engine pads a batch to the network's strides, so leave it something to pad. */
-    shape.width -= 4;
-    int stride = cd_target_stride(&harness->graph);
-    arrays a;
-    if (!(batch->block = cp_alloc(carve(&a, NULL, shape, stride), 1))) {
+    int stride = CP_MAX(harness->graph.target_stride, 1);
+    int width = shape.width - 4; /* so that the engine has something to pad */
+    cp_batch *view = &batch->view;
+    *view = (cp_batch){.size = shape.batch,
+                       .height = shape.height,
+                       .width = width,
+                       .mask_height = shape.height / stride,
+                       .mask_width = width / stride,
+                       .instance_count = instances};
+    cd_batch_counts counts = cd_count_batch(view);
+    counts.instances = MOST_INSTANCES;
+    counts.mask_bytes = MASK_BYTES;
+    cp_carver measure = {0};
+    cd_carve_batch(&measure, view, CD_ALL_FIELDS, &counts);
+    batch->block = cp_alloc(measure.used, 1);
+    if (!batch->block) {
         cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
         return false;
     }
-    carve(&a, batch->block, shape, stride);
-    int mask_height = shape.height / stride, mask_width = shape.width / stride;
-    for (int i = 0; i < shape.batch * 3 * shape.height * shape.width; i++)
-        a.images[i] = (uint8_t)cp_random_bits(&harness->random);
-    for (int i = 0; i < shape.batch * mask_height * mask_width; i++)
-        a.ignore[i] = cp_random_unit(&harness->random) < 0.1;
-    for (int image = 0; image < shape.batch; image++) {
-        a.sizes[2 * image] = shape.height - (image == 1 ? 21 : 0);
-        a.sizes[2 * image + 1] = shape.width - (image == 1 ? 14 : 0);
-        a.offsets[image + 1] = image == 0 && shape.batch > 1 ? instances * 2 / 3 : instances;
-        for (int number = a.offsets[image]; number < a.offsets[image + 1]; number++)
-            add_ellipse(&a, number, a.sizes + 2 * image, stride, &harness->random);
-    }
-    batch->view = (cp_batch){.size = shape.batch,
-                             shape.height,
-                             shape.width,
-                             mask_height,
-                             mask_width,
-                             instances,
-                             .images = a.images,
-                             .sizes = a.sizes,
-                             .ignore = a.ignore,
-                             .offsets = a.offsets,
-                             .boxes = a.boxes,
-                             .labels = a.labels,
-                             .has_mask = a.has_mask,
-                             .centers = a.centers,
-                             .masks = a.masks,
-                             .mask_rects = a.mask_rects,
-                             .mask_offsets = a.mask_offsets};
+    cd_carve_batch(&(cp_carver){.base = batch->block}, view, CD_ALL_FIELDS, &counts);
+    fill(view, &counts, stride, &harness->random);
     return true;
 }

@@ -4,16 +4,16 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "model/ops/batch_norm.h"
+#include "model/ops/conv.h"
+#include "model/ops/operations.h"
 
 #define LEAST_GAIN 0.02       /* in box AP; a smaller one on a few tiles may be chance */
 #define MOST_LARGE_SHARE 0.02 /* of the objects, for a level that may be reset */
 
-static const cd_node *classifier_of(const cd_graph *graph, int level)
+static int classifier_parameter(const cd_graph *graph, int level, int which)
 {
-    const cd_node *node = graph->nodes;
-    while (node->output != graph->outputs.scores[level])
-        node++;
-    return node;
+    return graph->nodes[graph->levels[level].classifier].parameters[which];
 }
 
 static cd_weight_range range_of(const cd_graph *graph, int parameter)
@@ -29,7 +29,7 @@ static size_t carve(cd_calibration *calibration, void *block)
     CP_CARVE(&carver, calibration->statistics.trained, statistics);
     CP_CARVE(&carver, calibration->sums, statistics);
     CP_CARVE(&carver, calibration->work, CP_MAX(statistics, calibration->filters[0].count));
-    for (int level = 0; level < CD_LEVELS; level++) {
+    for (int level = 0; level < calibration->graph->level_count; level++) {
         CP_CARVE(&carver, calibration->filters[level].trained, calibration->filters[level].count);
         CP_CARVE(&carver, calibration->biases[level].trained, calibration->biases[level].count);
     }
@@ -38,11 +38,12 @@ static size_t carve(cd_calibration *calibration, void *block)
 
 cp_status cd_calibration_open(cd_calibration *calibration, const cd_graph *graph, cp_error *error)
 {
+    calibration->graph = graph;
     calibration->statistics.offset = cd_trained_floats(graph);
-    calibration->statistics.count = cd_weight_floats(graph) - cd_trained_floats(graph);
-    for (int level = 0; level < CD_LEVELS; level++) {
-        calibration->filters[level] = range_of(graph, classifier_of(graph, level)->weight);
-        calibration->biases[level] = range_of(graph, classifier_of(graph, level)->bias);
+    calibration->statistics.count = graph->group_ends[CD_STATISTIC] - cd_trained_floats(graph);
+    for (int level = 0; level < calibration->graph->level_count; level++) {
+        calibration->filters[level] = range_of(graph, classifier_parameter(graph, level, CD_CONV_WEIGHT));
+        calibration->biases[level] = range_of(graph, classifier_parameter(graph, level, CD_CONV_BIAS));
     }
     calibration->bytes = carve(calibration, NULL);
     calibration->block = cp_pages_alloc(calibration->bytes);
@@ -97,7 +98,7 @@ static void restore_classifier(cd_calibration *calibration, const cd_engine *eng
 void cd_undo_calibration(cd_calibration *calibration, const cd_engine *engine)
 {
     restore_range(engine, &calibration->statistics);
-    for (int level = 0; level < CD_LEVELS; level++)
+    for (int level = 0; level < calibration->graph->level_count; level++)
         restore_classifier(calibration, engine, level);
 }
 
@@ -109,10 +110,10 @@ static void average_sums(const cd_calibration *calibration, const cd_graph *grap
     const cd_weight_range *range = &calibration->statistics;
     memcpy(calibration->work, range->trained, range->count * sizeof(float));
     for (const cd_node *node = graph->nodes; tiles && node < graph->nodes + graph->node_count; node++) {
-        if (node->op != CD_OP_NORM)
+        if (node->operation != &cd_batch_norm_op || node->frozen)
             continue;
-        double moved = 1 - pow(1 - CD_NORM_MOMENTUM, node->repeats);
-        const int parameters[] = {node->mean, node->variance};
+        double moved = 1 - pow(1 - CD_NORM_MOMENTUM, ((const cd_norm_settings *)node->settings)->updates);
+        const int parameters[] = {node->parameters[CD_NORM_MEAN], node->parameters[CD_NORM_VARIANCE]};
         for (size_t i = 0; i < CP_COUNT(parameters); i++) {
             cd_weight_range own = range_of(graph, parameters[i]);
             size_t first = own.offset - range->offset;
@@ -150,7 +151,7 @@ static cp_status estimate_statistics(cd_calibration *calibration, cd_engine *eng
 static void reset_classifier(cd_calibration *calibration, const cd_engine *engine, int level)
 {
     const cd_graph *graph = engine->capacity.graph;
-    float first_bias = graph->parameters[classifier_of(graph, level)->bias].start;
+    float first_bias = graph->parameters[classifier_parameter(graph, level, CD_CONV_BIAS)].start;
     fill_range(calibration, engine, &calibration->filters[level], 0);
     fill_range(calibration, engine, &calibration->biases[level], first_bias);
 }
@@ -169,7 +170,7 @@ cp_status cd_calibrate(cd_calibration *calibration, cd_engine *engine, cd_sample
         else
             restore_range(engine, &calibration->statistics);
     }
-    for (int level = CD_LEVELS - 1; level > 0; level--) {
+    for (int level = calibration->graph->level_count - 1; level > 0; level--) {
         if (!best.confident[level] || sample->large_share[level] > MOST_LARGE_SHARE)
             continue;
         reset_classifier(calibration, engine, level);
@@ -190,9 +191,10 @@ void cd_describe_calibration(const cd_calibration *calibration, cp_buffer *text)
         cp_buffer_printf(text, "%shave batch norm statistics from whole tiles", opening);
         opening = " and ";
     }
-    for (int level = CD_LEVELS - 1; level > 0; level--) {
+    for (int level = calibration->graph->level_count - 1; level > 0; level--) {
         if (calibration->filters[level].changed) {
-            cp_buffer_printf(text, "%sleave out the stride-%d level", opening, CD_FINEST_STRIDE << level);
+            cp_buffer_printf(text, "%sleave out the stride-%d level", opening,
+                             calibration->graph->levels[level].stride);
             opening = " and ";
         }
     }

@@ -19,10 +19,11 @@ typedef struct {
 
 /* Start from zeros, and free it whatever happens. */
 typedef struct {
+    const cd_graph *graph;
     cd_weight_range statistics;
-    cd_weight_range filters[CD_LEVELS], biases[CD_LEVELS]; /* of the classifiers */
-    float *work;                                           /* room for any one range */
-    double *sums;                                          /* one for each statistic */
+    cd_weight_range filters[CD_MAX_LEVELS], biases[CD_MAX_LEVELS]; /* of the classifiers */
+    float *work;                                                   /* room for any one range */
+    double *sums;                                                  /* one for each statistic */
     void *block;
     size_t bytes;
 

@@ -40,19 +40,18 @@ static cp_status draw_weights(const cd_engine *engine, uint64_t seed, cp_error *
 static cp_status load_weights(const cd_engine *engine, const cd_metadata *metadata,
                               const cd_start_file *start, cd_events *events, cp_error *error)
 {
-    enum { BACKBONE, NECK, HEAD };
     cd_loading loading = {.partial = true, .skip_classes = !cd_same_classes(metadata, &start->metadata)};
     cd_section weights = {.prefix = "", .floats = engine->weights.weights};
     CP_TRY(cd_checkpoint_read(&start->file, engine, weights, &loading, error));
-    if (!loading.loaded[BACKBONE] && !loading.loaded[NECK] && !loading.loaded[HEAD])
+    if (!loading.loaded[CD_BACKBONE] && !loading.loaded[CD_NECK] && !loading.loaded[CD_HEAD])
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: none of its tensors has one of MMDetection's names for %s; check the file",
                        start->file.path, metadata->model->name);
     bool other_classes = loading.skip_classes && start->metadata.class_count;
     cd_note(events,
             "%s: kept %zu of the backbone's %zu tensors, %zu of the neck's %zu and %zu of the head's %zu%s",
-            start->file.path, loading.loaded[BACKBONE], loading.total[BACKBONE], loading.loaded[NECK],
-            loading.total[NECK], loading.loaded[HEAD], loading.total[HEAD],
+            start->file.path, loading.loaded[CD_BACKBONE], loading.total[CD_BACKBONE],
+            loading.loaded[CD_NECK], loading.total[CD_NECK], loading.loaded[CD_HEAD], loading.total[CD_HEAD],
             other_classes ? "; its classes are others, so the classifiers start afresh" : "");
     return CP_OK;
 }

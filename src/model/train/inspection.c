@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "model/graph/graph.h"
+#include "model/runtime/engine.h"
 #include "transforms/sample.h"
 
 enum { INSPECTED_SAMPLES = 32, SMALLEST_USEFUL_SIZE = 8, MOST_DOUBLINGS = 4 };
@@ -34,7 +35,7 @@ static void inspect_batch(const cp_batch *batch, inspection *seen)
         seen->scales[seen->samples++].key = scale_of(batch->to_source + 6 * i);
     for (int i = 0; i < batch->instance_count; i++)
         inspect_box(batch->boxes + 4 * i, seen);
-    if (batch->width % CD_LARGEST_STRIDE || batch->height % CD_LARGEST_STRIDE)
+    if (batch->width % CD_SIZE_DIVISOR || batch->height % CD_SIZE_DIVISOR)
         seen->uneven = (cp_size){.width = batch->width, .height = batch->height};
 }
 

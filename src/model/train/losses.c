@@ -1,41 +1,45 @@
 #include "model/train/losses.h"
 
-#include "base/json_write.h"
+#include <string.h>
 
-double cd_total_loss(const cd_losses *losses)
-{
-    return losses->loss_cls + losses->loss_bbox + losses->loss_mask;
-}
+#include "base/json_write.h"
 
 void cd_add_losses(cd_losses *total, const cd_losses *part, double share)
 {
-    total->loss_cls += share * part->loss_cls;
-    total->loss_bbox += share * part->loss_bbox;
-    total->loss_mask += share * part->loss_mask;
+    for (int i = 0; i < CD_MAX_LOSSES; i++)
+        total->values[i] += share * part->values[i];
     total->positives += part->positives;
     total->unmatched += part->unmatched;
 }
 
 void cd_all_reduce_losses(const cd_ranks *world, cd_losses *losses)
 {
-    enum { CLASSES, BOXES, MASKS, POSITIVES, UNMATCHED };
-    double sums[] = {
-        [CLASSES] = losses->loss_cls,    [BOXES] = losses->loss_bbox,     [MASKS] = losses->loss_mask,
-        [POSITIVES] = losses->positives, [UNMATCHED] = losses->unmatched,
-    };
+    enum { POSITIVES = CD_MAX_LOSSES, UNMATCHED };
+    double sums[] = {[POSITIVES] = losses->positives, [UNMATCHED] = losses->unmatched};
+    memcpy(sums, losses->values, sizeof losses->values);
     cd_all_reduce_sum(world, sums, CP_COUNT(sums));
-    losses->loss_cls = sums[CLASSES];
-    losses->loss_bbox = sums[BOXES];
-    losses->loss_mask = sums[MASKS];
+    memcpy(losses->values, sums, sizeof losses->values);
     losses->positives = (int)sums[POSITIVES];
     losses->unmatched = (int)sums[UNMATCHED];
 }
 
-void cd_report_losses(cd_step *step, const cd_losses *losses)
+static double loss_named(const cd_step *step, const char *name)
 {
-    step->loss_cls = losses->loss_cls;
-    step->loss_bbox = losses->loss_bbox;
-    step->loss_mask = losses->loss_mask;
+    for (size_t i = 0; i < step->loss_count; i++)
+        if (strcmp(step->loss_names[i], name) == 0)
+            return step->losses[i];
+    return 0;
+}
+
+void cd_report_losses(cd_step *step, const cd_graph *graph, const cd_losses *losses)
+{
+    step->loss = cd_total_loss(losses);
+    step->loss_names = graph->loss_names;
+    step->losses = losses->values;
+    step->loss_count = (size_t)graph->loss_count;
+    step->loss_cls = loss_named(step, "loss_cls");
+    step->loss_bbox = loss_named(step, "loss_bbox");
+    step->loss_mask = loss_named(step, "loss_mask");
     step->grad_norm = losses->gradient_norm;
     step->positives = losses->positives;
     step->unmatched = losses->unmatched;
@@ -43,14 +47,7 @@ void cd_report_losses(cd_step *step, const cd_losses *losses)
 
 void cd_put_losses(cp_buffer *line, const cd_step *step)
 {
-    cp_put_float(line, "loss_cls", (float)step->loss_cls);
-    cp_put_float(line, "loss_bbox", (float)step->loss_bbox);
-    cp_put_float(line, "loss_mask", (float)step->loss_mask);
+    cp_put_float(line, "loss", (float)step->loss);
+    for (size_t i = 0; i < step->loss_count; i++)
+        cp_put_float(line, step->loss_names[i], (float)step->losses[i]);
 }
-
-const cd_curve cd_loss_curves[] = {
-    {.name = "class", .key = "loss_cls"},
-    {.name = "box", .key = "loss_bbox"},
-    {.name = "mask", .key = "loss_mask"},
-    {0},
-};

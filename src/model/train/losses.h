@@ -1,13 +1,10 @@
-/* All that the trainer does with a step's losses one by one, so that no other part of it names them. */
+/* A step's list of losses, over micro-batches and ranks, and as the caller and the log get it. */
 #ifndef CD_MODEL_TRAIN_LOSSES_H
 #define CD_MODEL_TRAIN_LOSSES_H
 
 #include "base/buffer.h"
 #include "cocodet.h"
-#include "model/report/chart.h"
 #include "model/runtime/backend.h"
-
-double cd_total_loss(const cd_losses *losses);
 
 /* Adds a micro-batch's losses, weighted by its share of the batch, and its counts. */
 void cd_add_losses(cd_losses *total, const cd_losses *part, double share);
@@ -15,11 +12,10 @@ void cd_add_losses(cd_losses *total, const cd_losses *part, double share);
 /* Sums the losses and the counts over the ranks. */
 void cd_all_reduce_losses(const cd_ranks *world, cd_losses *losses);
 
-/* Copies the losses, the counts and the gradient norm. */
-void cd_report_losses(cd_step *step, const cd_losses *losses);
+/* Fills in the losses, the counts and the gradient norm. The step then points into `graph` and `losses`. */
+void cd_report_losses(cd_step *step, const cd_graph *graph, const cd_losses *losses);
 
-/* Appends the members of a line of the step log. The curves chart them. */
+/* Appends the members of a line of the step log. */
 void cd_put_losses(cp_buffer *line, const cd_step *step);
-extern const cd_curve cd_loss_curves[];
 
 #endif

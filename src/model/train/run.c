@@ -154,9 +154,9 @@ static cp_status train_on_batch(cd_active_run *run, const cp_batch *batch, cd_st
 {
     cd_trainer *trainer = run->trainer;
     cd_run_state *state = &trainer->state;
-    cd_losses losses;
-    CP_TRY(cd_take_step(&run->stepper, batch, &trainer->loaders, state, &losses, error));
-    if (!isfinite(cd_total_loss(&losses) + losses.gradient_norm))
+    cd_losses *losses = &run->losses;
+    CP_TRY(cd_take_step(&run->stepper, batch, &trainer->loaders, state, losses, error));
+    if (!isfinite(cd_total_loss(losses) + losses->gradient_norm))
         return refuse_batch(trainer, batch, error);
     state->step++;
     *report = (cd_step){
@@ -164,7 +164,7 @@ static cp_status train_on_batch(cd_active_run *run, const cp_batch *batch, cd_st
         .epoch = (int64_t)batch->epoch + 1,
         .learning_rate = cd_learning_rate(&state->schedule, state->step),
     };
-    cd_report_losses(report, &losses);
+    cd_report_losses(report, &trainer->graph, losses);
     double instances = batch->instance_count;
     cd_all_reduce_sum(&trainer->world, &instances, 1);
     cd_add_recent_losses(&state->recent, report, (int)instances);

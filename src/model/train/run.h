@@ -10,6 +10,7 @@
 typedef struct {
     cd_trainer *trainer;
     cd_stepper stepper;
+    cd_losses losses; /* of the last step */
     cd_pace pace;
     cd_checkpoints checkpoints;
     cd_logs logs;

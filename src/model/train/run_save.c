@@ -1,6 +1,5 @@
 #include "base/cpu.h"
 #include "model/report/report.h"
-#include "model/train/losses.h"
 #include "model/train/run.h"
 #include "model/train/work_dir.h"
 
@@ -27,7 +26,8 @@ static cp_status save_resume_file(cd_active_run *run, cp_error *error)
 /* Calibrating a model that has learnt nothing yet would only cost time. */
 static bool calibrates(const cd_trainer *trainer)
 {
-    return trainer->config.effective.schedule.calibrates && cd_has_learnt(&trainer->state.recent);
+    return trainer->config.effective.schedule.calibrates &&
+           cd_has_learnt(trainer->metadata.model->family, &trainer->state.recent);
 }
 
 static cp_status calibrate(cd_trainer *trainer, cp_error *error)
@@ -71,8 +71,8 @@ static cp_status self_check(cd_trainer *trainer, cp_error *error)
     /* Every rank has the same result, so only one reports it. */
     if (trainer->world.rank)
         return CP_OK;
-    cd_self_check check =
-        cd_judge_run(&trainer->state.recent, scores.box_ap, trainer->state.step, &trainer->events);
+    cd_self_check check = cd_judge_run(trainer->metadata.model->family, &trainer->state.recent, scores.box_ap,
+                                       trainer->state.step, &trainer->events);
     cd_emit(&trainer->events, (cd_event){.kind = CD_EVENT_SELF_CHECK, .self_check = &check});
     return CP_OK;
 }
@@ -111,7 +111,8 @@ static void write_report(const cd_active_run *run)
         .step_log = CD_STEP_LOG,
         .score_log = CD_SCORE_LOG,
         .memory_log = CD_MEMORY_LOG,
-        .losses = cd_loss_curves,
+        .loss_names = trainer->graph.loss_names,
+        .loss_count = trainer->graph.loss_count,
         .model = trainer->metadata.model->name,
         .classes = trainer->metadata.classes,
         .class_count = trainer->metadata.class_count,

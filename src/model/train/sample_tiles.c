@@ -29,11 +29,11 @@ static cp_status find_large_shares(cd_sample_tiles *sample, cp_error *error)
                 continue;
             cp_box box = scaled_box(sample, annotation);
             double side = fmax(box.x2 - box.x1, box.y2 - box.y1);
-            for (int level = 0; level < CD_LEVELS; level++)
-                sample->large_share[level] += side > LARGE_IN_STRIDES * (CD_FINEST_STRIDE << level);
+            for (int level = 0; level < sample->graph->level_count; level++)
+                sample->large_share[level] += side > LARGE_IN_STRIDES * sample->graph->levels[level].stride;
         }
     }
-    for (int level = 0; level < CD_LEVELS; level++)
+    for (int level = 0; level < sample->graph->level_count; level++)
         sample->large_share[level] /= (double)dataset->instance_count;
     return CP_OK;
 }
@@ -145,7 +145,8 @@ cp_status cd_sample_tiles_open(cd_sample_tiles *sample, const char *name, cp_err
                        sample->shape.width, sample->shape.height);
 
     test->max_detections = cd_detection_cap_for(truth->most_instances);
-    test->candidates = cd_candidates_for(test, test->max_detections, sample->shape, metadata->class_count);
+    test->candidates =
+        cd_candidates_for(sample->graph, test, test->max_detections, sample->shape, metadata->class_count);
     sample->found = cp_alloc((size_t)test->max_detections, sizeof *sample->found);
     if (!sample->found || truth->objects.shapes.failed ||
         !add_numbered_ids(&truth->image_ids, sample->count) ||
@@ -185,12 +186,13 @@ static cp_status detect(cd_sample_tiles *sample, cd_engine *engine, cp_objects *
                              sample->test.max_detections, error));
     detections->count = 0;
     for (const cd_scored_box *found = seen.found; found < seen.found + seen.count; found++) {
-        const float *box = found->box;
+        cp_box box = cd_box_of(found);
         cp_objects_add(detections, (cp_object){.category = (uint32_t)found->label,
-                                               .box = {box[0], box[1], box[2] - box[0], box[3] - box[1]},
+                                               .box = {box.x1, box.y1, (float)(box.x2 - box.x1),
+                                                       (float)(box.y2 - box.y1)},
                                                .score = found->score,
                                                .has_box = true});
-        scores->confident[cd_prior_at(&seen.head, found->prior).level] += found->score >= CONFIDENT_SCORE;
+        scores->confident[found->level] += found->score >= CONFIDENT_SCORE;
     }
     return detections->shapes.failed ? cp_fail_memory(error, "detections") : CP_OK;
 }

@@ -15,9 +15,10 @@ typedef struct {
 } cd_sample_tile;
 
 typedef struct {
-    /* The caller sets these, and zeroes the rest. Every rank of the team must make the same calls. */
+    /* The caller sets these, and zeroes the rest. Every rank must make the same calls. */
     const cp_dataset *dataset; /* whose labels are the model's classes */
     const cd_metadata *metadata;
+    const cd_graph *graph;
     const cd_ranks *world;
 
     cd_tile_reader reader;
@@ -30,12 +31,12 @@ typedef struct {
     size_t bytes;   /* all that it takes besides the engine */
 
     /* For each level: the share of all the dataset's objects that are over four of its strides across. */
-    double large_share[CD_LEVELS];
+    double large_share[CD_MAX_LEVELS];
 } cd_sample_tiles;
 
 typedef struct {
-    double box_ap;            /* -1 if no tile shows a whole object */
-    int confident[CD_LEVELS]; /* each level's detections with a score of 0.3 or more */
+    double box_ap;                /* -1 if no tile shows a whole object */
+    int confident[CD_MAX_LEVELS]; /* each level's detections with a score of 0.3 or more */
 } cd_tile_scores;
 
 /* Faults of the model's settings are reported under `name`. Free the tiles whatever happens. */

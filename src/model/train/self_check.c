@@ -1,7 +1,5 @@
 #include "model/train/self_check.h"
 
-#include "model/ops/loss_math.h"
-
 enum { RECENT_STEPS = 50, FEWEST_UNMATCHED = 100 /* in all those steps */ };
 #define MANY_UNMATCHED 0.2 /* as a share of the instances */
 #define FAR_BELOW 0.7      /* as a share of the implied AP */
@@ -31,25 +29,21 @@ bool cd_warn_of_unmatched(const cd_recent_losses *recent, cd_events *events)
     return true;
 }
 
-/* The box loss gives the positives' mean GIoU, and so the share of COCO's thresholds, 0.5 to 0.95, that a
- * typical box passes. The class loss is near 1 for a model that cannot yet tell objects from background. */
-double cd_implied_box_ap(const cd_recent_losses *recent)
+double cd_implied_box_ap(const cd_family *family, const cd_recent_losses *recent)
 {
-    double giou = 1 - recent->loss_bbox / CD_BOX_LOSS_WEIGHT;
-    double placed = CP_CLAMP((giou - 0.5) / 0.5, 0, 1);
-    double recognised = CP_CLAMP(1 - recent->loss_cls / 0.8, 0, 1);
-    return recent->steps ? placed * recognised : 0;
+    return recent->steps ? family->implied_box_ap(recent->loss_cls, recent->loss_bbox) : 0;
 }
 
-cd_self_check cd_judge_run(const cd_recent_losses *recent, double box_ap, int64_t steps, cd_events *events)
+cd_self_check cd_judge_run(const cd_family *family, const cd_recent_losses *recent, double box_ap,
+                           int64_t steps, cd_events *events)
 {
     cd_self_check check = {
-        .outcome = "passed", .box_ap = box_ap, .implied_box_ap = cd_implied_box_ap(recent)};
+        .outcome = "passed", .box_ap = box_ap, .implied_box_ap = cd_implied_box_ap(family, recent)};
     if (box_ap < 0) {
         check.outcome = "skipped";
         cd_note(events, "self-check: skipped, since no tile of the training images shows a whole object; a "
                         "larger test.tile_size would");
-    } else if (cd_has_learnt(recent) && box_ap < FAR_BELOW * check.implied_box_ap) {
+    } else if (cd_has_learnt(family, recent) && box_ap < FAR_BELOW * check.implied_box_ap) {
         check.outcome = "failed";
         cd_warning(
             events,

@@ -2,6 +2,7 @@
 #ifndef CD_MODEL_TRAIN_SELF_CHECK_H
 #define CD_MODEL_TRAIN_SELF_CHECK_H
 
+#include "model/families/families.h"
 #include "model/runtime/events.h"
 
 /* Means over about the last fifty steps. Start from zeros. */
@@ -17,14 +18,15 @@ void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step, int ins
 bool cd_warn_of_unmatched(const cd_recent_losses *recent, cd_events *events);
 
 /* A rough and cautious estimate of the box AP on the training images; 0 without any steps. */
-double cd_implied_box_ap(const cd_recent_losses *recent);
+double cd_implied_box_ap(const cd_family *family, const cd_recent_losses *recent);
 
-static inline bool cd_has_learnt(const cd_recent_losses *recent)
+static inline bool cd_has_learnt(const cd_family *family, const cd_recent_losses *recent)
 {
-    return cd_implied_box_ap(recent) >= 0.1;
+    return cd_implied_box_ap(family, recent) >= 0.1;
 }
 
 /* Reports the outcome, with a remedy if it is bad. A negative `box_ap` stands for nothing to score. */
-cd_self_check cd_judge_run(const cd_recent_losses *recent, double box_ap, int64_t steps, cd_events *events);
+cd_self_check cd_judge_run(const cd_family *family, const cd_recent_losses *recent, double box_ap,
+                           int64_t steps, cd_events *events);
 
 #endif

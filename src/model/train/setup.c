@@ -1,5 +1,4 @@
 /* The first half of opening a run: its ranks and device, its config, its model and its datasets. */
-#include "model/predict/network.h"
 #include "model/train/trainer.h"
 
 static cp_status check_options(const cd_train_options *options, cp_error *error)
@@ -57,7 +56,9 @@ static cp_status choose_model(cd_trainer *trainer, cp_error *error)
     if (!trainer->saved.found && options->load_from)
         CP_TRY(cd_start_file_open(&trainer->start, options->load_from, error));
     const cd_model *held = trainer->start.metadata.model;
-    CP_TRY(cd_choose_model(options->model, held, &trainer->metadata.model, error));
+    const cd_model *model;
+    CP_TRY(cd_choose_model(options->model, held, &model, error));
+    cd_metadata_set_model(&trainer->metadata, model);
     if (held && held != trainer->metadata.model)
         return cp_fail(error, CP_ERROR_DATA, "%s holds %s, not %s; use --model %s", trainer->start.file.path,
                        held->name, trainer->metadata.model->name, held->name);

@@ -1,7 +1,6 @@
 /* The second half of opening a run: its recipe, network, loaders, test settings, schedule and memory plan. */
 #include "model/config/pipelines.h"
 #include "model/config/test_pipeline.h"
-#include "model/predict/network.h"
 #include "model/runtime/host_memory.h"
 #include "model/train/inspection.h"
 #include "model/train/trainer.h"
@@ -43,7 +42,7 @@ static cp_status open_loaders(cd_trainer *trainer, cp_error *error)
         .sampling = &trainer->config.effective.data,
         .world = &trainer->world,
         .batch_size = trainer->state.batch_size,
-        .mask_stride = cd_target_stride(&trainer->graph),
+        .mask_stride = trainer->graph.target_stride,
         .seed = trainer->state.seed,
         .order = trainer->metadata.order,
         .for_gpu = trainer->planner.workload.device.gpu_index != CD_NONE,
@@ -121,10 +120,12 @@ static cp_status open_predictors(cd_trainer *trainer, cp_error *error)
     const cp_dataset *shown =
         trainer->validation.dataset ? trainer->validation.dataset : trainer->data.dataset;
     CP_TRY(cd_sample_images_open(&trainer->sample_images, shown, metadata, error));
-    CP_TRY(cd_open_validator(&trainer->validation, &trainer->options, metadata, name, &trainer->world,
-                             &trainer->events, error));
-    trainer->sample_tiles =
-        (cd_sample_tiles){.dataset = trainer->data.dataset, .metadata = metadata, .world = &trainer->world};
+    CP_TRY(cd_open_validator(&trainer->validation, &trainer->options, metadata, &trainer->graph, name,
+                             &trainer->world, &trainer->events, error));
+    trainer->sample_tiles = (cd_sample_tiles){.dataset = trainer->data.dataset,
+                                              .metadata = metadata,
+                                              .graph = &trainer->graph,
+                                              .world = &trainer->world};
     CP_TRY(cd_sample_tiles_open(&trainer->sample_tiles, name, error));
     return cd_calibration_open(&trainer->calibration, &trainer->graph, error);
 }

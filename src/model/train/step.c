@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "model/runtime/batch_fields.h"
 #include "model/train/losses.h"
 
 cp_status cd_stepper_open(cd_stepper *stepper, cp_error *error)
@@ -18,35 +19,13 @@ void cd_stepper_free(cd_stepper *stepper)
 
 /* ---- Gradient accumulation ---- */
 
-/* Some of a batch's samples. Mask offsets still count from the start of the whole batch's masks. */
-static cp_batch part_of(const cp_batch *whole, int first, int size, int32_t *offsets)
-{
-    cp_batch part = *whole;
-    size_t image = (size_t)first, instance = (size_t)whole->offsets[first];
-    for (int i = 0; i <= size; i++)
-        offsets[i] = whole->offsets[first + i] - whole->offsets[first];
-    part.size = size;
-    part.offsets = offsets;
-    part.instance_count = offsets[size];
-    part.images = (const uint8_t *)whole->images + image * 3 * (size_t)whole->height * (size_t)whole->width;
-    part.sizes += 2 * image;
-    part.ignore += image * (size_t)whole->mask_height * (size_t)whole->mask_width;
-    part.boxes += 4 * instance;
-    part.labels += instance;
-    part.has_mask += instance;
-    part.centers += 2 * instance;
-    part.mask_rects += 4 * instance;
-    part.mask_offsets += instance;
-    return part;
-}
-
 /* Each micro-batch is normalised on its own and weighted by its images, as in MMEngine's accumulation. */
 static cp_status add_micro_batch(const cd_stepper *stepper, const cp_batch *batch, int first,
                                  cd_loss_options options, cd_losses *total, cp_error *error)
 {
     cd_engine *engine = stepper->engine;
     int size = CP_MIN(stepper->micro_batch, batch->size - first);
-    cp_batch part = part_of(batch, first, size, stepper->offsets);
+    cp_batch part = cd_slice_batch(batch, first, size, stepper->offsets);
     double share = (double)size / batch->size;
     options.loss_scale = (float)(share * (options.loss_scale > 0 ? options.loss_scale : 1));
     options.max_masks = (int)ceil(share * options.max_masks);

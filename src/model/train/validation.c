@@ -24,14 +24,15 @@ cp_status cd_open_validation_set(cd_validation *validation, const cd_train_optio
 }
 
 cp_status cd_open_validator(cd_validation *validation, const cd_train_options *options,
-                            const cd_metadata *metadata, const char *name, const cd_ranks *world,
-                            cd_events *events, cp_error *error)
+                            const cd_metadata *metadata, const cd_graph *graph, const char *name,
+                            const cd_ranks *world, cd_events *events, cp_error *error)
 {
     if (!validation->dataset)
         return CP_OK;
     validation->predictor = (cd_predictor){
         .dataset = validation->dataset,
         .metadata = metadata,
+        .graph = graph,
         .test = metadata->test,
         .events = events,
         .world = world,

@@ -16,8 +16,8 @@ cp_status cd_open_validation_set(cd_validation *validation, const cd_train_optio
 
 /* Call it once the metadata is complete. Faults of its settings are reported under `name`. */
 cp_status cd_open_validator(cd_validation *validation, const cd_train_options *options,
-                            const cd_metadata *metadata, const char *name, const cd_ranks *world,
-                            cd_events *events, cp_error *error);
+                            const cd_metadata *metadata, const cd_graph *graph, const char *name,
+                            const cd_ranks *world, cd_events *events, cp_error *error);
 
 /* Every rank must call it. */
 cp_status cd_validate(cd_validation *validation, cd_engine *engine, cd_scores *scores, cp_error *error);

@@ -5,21 +5,24 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "model/families/rtmdet/rtmdet.h"
+#include "model/families/families.h"
 
 enum { CHUNK = 8192, NAME_BYTES = 128, MOST_METADATA = 128 };
 
 static bool holds(const cd_graph *graph, cd_section section, cd_entry entry)
 {
     return !section.trained_only ||
-           (entry.parameter != CD_NONE && graph->parameters[entry.parameter].group != CD_STATISTIC);
+           (entry.parameter != CD_NONE && cd_is_trained(&graph->parameters[entry.parameter]));
 }
 
 static cp_tensor_info describe(const cd_graph *graph, cd_entry entry, const char *name)
 {
-    cp_tensor_info tensor = {name, .type = entry.parameter == CD_NONE ? CP_TENSOR_I64 : CP_TENSOR_F32};
-    for (; entry.parameter != CD_NONE && tensor.rank < graph->parameters[entry.parameter].rank; tensor.rank++)
-        tensor.shape[tensor.rank] = graph->parameters[entry.parameter].shape[tensor.rank];
+    if (entry.parameter == CD_NONE)
+        return (cp_tensor_info){.name = name, .type = CP_TENSOR_I64};
+    const cd_parameter *parameter = &graph->parameters[entry.parameter];
+    cp_tensor_info tensor = {.name = name, .type = CP_TENSOR_F32, .rank = parameter->rank};
+    for (int i = 0; i < parameter->rank; i++)
+        tensor.shape[i] = parameter->shape[i];
     return tensor;
 }
 
@@ -35,7 +38,7 @@ static bool write_entry(FILE *file, const cd_engine *engine, const float *floats
                         int64_t step)
 {
     if (entry.parameter == CD_NONE) {
-        fwrite(&(int64_t){step * entry.repeats}, sizeof(int64_t), 1, file);
+        fwrite(&(int64_t){step * entry.batches_per_step}, sizeof(int64_t), 1, file);
         return true;
     }
     const cd_parameter *parameter = &engine->capacity.graph->parameters[entry.parameter];
@@ -61,8 +64,11 @@ static cp_status write_tensors(cp_output *output, const cd_engine *engine, const
                                int64_t step, cp_error *error)
 {
     const char *texts[MOST_METADATA + 1] = {0};
-    for (size_t at = 0, i = 0; at < header->length && i < MOST_METADATA; at += strlen(header->data + at) + 1)
-        texts[i++] = header->data + at;
+    size_t at = 0;
+    for (size_t i = 0; i < MOST_METADATA && at < header->length; i++) {
+        texts[i] = header->data + at;
+        at += strlen(texts[i]) + 1;
+    }
     CP_TRY(cp_safetensors_begin(output->file, tensors, count, texts, error));
     for (size_t i = 0; i < count; i++)
         if (!write_entry(output->file, engine, planned[i].floats, planned[i].entry, step))
@@ -72,29 +78,42 @@ static cp_status write_tensors(cp_output *output, const cd_engine *engine, const
     return engine->backend->wait(engine->device, NULL, error);
 }
 
-cp_status cd_checkpoint_write(const char *path, const cd_engine *engine, const cd_section *sections,
-                              size_t section_count, const cp_buffer *header, int64_t step, cp_error *error)
+/* A section's counts of batches, or else its parameters. Returns their number. */
+static size_t list_tensors(const cd_graph *graph, cd_section section, bool counts, planned_tensor *planned,
+                           cp_tensor_info *tensors)
 {
-    const cd_graph *graph = engine->capacity.graph;
-    size_t most = section_count * graph->names.count, count = 0;
-    planned_tensor *planned = cp_alloc(most, sizeof *planned);
-    cp_tensor_info *tensors = cp_alloc(most, sizeof *tensors);
-    cp_output output = {0};
-    cp_status status = planned && tensors && !header->failed ? cp_output_open(&output, path, error)
-                                                             : cp_fail_memory(error, path);
-    output.durable = true;
-    for (size_t i = 0; status == CP_OK && most && i < 2 * most; i++) {
-        cd_section section = sections[i / graph->names.count % section_count];
-        uint32_t number = (uint32_t)(i % graph->names.count);
+    size_t count = 0;
+    for (uint32_t number = 0; number < graph->names.count; number++) {
         cd_entry entry = graph->entries[number];
-        /* The eight-byte counts come first, so that every tensor is aligned. */
-        if (!holds(graph, section, entry) || (entry.parameter == CD_NONE) != (i < most))
+        if (!holds(graph, section, entry) || (entry.parameter == CD_NONE) != counts)
             continue;
         planned[count] = (planned_tensor){.floats = section.floats, .entry = entry};
         snprintf(planned[count].name, NAME_BYTES, "%s%s", section.prefix,
                  cp_name_text(&graph->names, number));
         tensors[count] = describe(graph, entry, planned[count].name);
         count++;
+    }
+    return count;
+}
+
+cp_status cd_checkpoint_write(const char *path, const cd_engine *engine, const cd_section *sections,
+                              size_t section_count, const cp_buffer *header, int64_t step, cp_error *error)
+{
+    const cd_graph *graph = engine->capacity.graph;
+    size_t most = section_count * graph->names.count;
+    size_t count = 0;
+    planned_tensor *planned = cp_alloc(most, sizeof *planned);
+    cp_tensor_info *tensors = cp_alloc(most, sizeof *tensors);
+    cp_output output = {0};
+    cp_status status = planned && tensors && !header->failed ? cp_output_open(&output, path, error)
+                                                             : cp_fail_memory(error, path);
+    output.durable = true;
+    if (status == CP_OK) {
+        /* The eight-byte counts come first, so that every tensor is aligned. */
+        for (size_t i = 0; i < section_count; i++)
+            count += list_tensors(graph, sections[i], true, planned + count, tensors + count);
+        for (size_t i = 0; i < section_count; i++)
+            count += list_tensors(graph, sections[i], false, planned + count, tensors + count);
     }
     if (status == CP_OK)
         status = write_tensors(&output, engine, planned, tensors, count, header, step, error);
@@ -145,7 +164,8 @@ cp_status cd_checkpoint_read(const cp_safetensors *file, const cd_engine *engine
         const char *bare = cp_name_text(&graph->names, number);
         if (entry.parameter == CD_NONE || !holds(graph, section, entry))
             continue;
-        int part = cd_without_backbone(bare) != bare ? 0 : strncmp(bare, "neck.", 5) == 0 ? 1 : 2;
+        cd_role role = graph->parameters[entry.parameter].role;
+        cd_role part = role == CD_CLASSIFIER ? CD_HEAD : role;
         loading->total[part]++;
         char name[NAME_BYTES];
         snprintf(name, sizeof name, "%s%s", section.prefix, bare);
@@ -157,7 +177,7 @@ cp_status cd_checkpoint_read(const cp_safetensors *file, const cd_engine *engine
                 error, CP_ERROR_DATA,
                 "%s: it lacks %s, so it is not a whole model of this kind; check the file and --model",
                 file->path, name);
-        if (!present || (loading->skip_classes && strstr(name, ".rtm_cls.")))
+        if (!present || (loading->skip_classes && role == CD_CLASSIFIER))
             continue;
         CP_TRY(read_entry(file, engine, section.floats, entry, found, !loading->partial, error));
         loading->loaded[part]++;

@@ -8,11 +8,31 @@
 #include "coco/class_list.h"
 #include "coco/writer.h"
 
+static void take_defaults(cd_metadata *metadata, const cd_family *family)
+{
+    metadata->normalization = family->normalization;
+    metadata->order = family->order;
+    metadata->test.score_threshold = family->score_threshold;
+    metadata->test.iou_threshold = family->iou_threshold;
+}
+
 cd_metadata cd_default_metadata(void)
 {
-    return (cd_metadata){.normalization = {{103.53F, 116.28F, 123.675F}, {57.375F, 57.12F, 58.395F}},
-                         .order = CP_BGR,
-                         .test = CD_DEFAULT_TEST_SETTINGS};
+    cd_metadata metadata = {.test = {.mask_threshold = 0.5, .suppression = CD_NMS}};
+    take_defaults(&metadata, cd_default_model()->family);
+    return metadata;
+}
+
+void cd_metadata_set_model(cd_metadata *metadata, const cd_model *model)
+{
+    metadata->model = model;
+    take_defaults(metadata, model->family);
+}
+
+cp_status cd_build_network(const cd_metadata *metadata, cd_graph *graph, cp_error *error)
+{
+    cd_model_options options = {.classes = metadata->class_count, .fine_masks = metadata->fine_masks};
+    return cd_build_model(graph, metadata->model, &options, error);
 }
 
 void cd_metadata_free(cd_metadata *metadata)
@@ -31,7 +51,7 @@ static cp_status add_class(cd_metadata *metadata, const char *name, const char *
     if (!CP_GROW(metadata->classes, metadata->class_capacity, (size_t)metadata->class_count + 1))
         return cp_fail_memory(error, "the classes");
     cd_class *added = &metadata->classes[metadata->class_count++];
-    *added = (cd_class){strdup(name), strdup(id)};
+    *added = (cd_class){.name = strdup(name), .id = strdup(id)};
     return added->name && added->id ? CP_OK : cp_fail_memory(error, "the classes");
 }
 
@@ -205,28 +225,51 @@ static cp_status read_trees(const cp_safetensors *file, cJSON *trees[TREES], cd_
     return cd_test_settings_read(trees[TEST], "", &metadata->test, NULL);
 }
 
+/* Weights from other tools have no metadata, so each family looks at their tensors. Classes are numbered. */
+static cp_status recognize(const cp_safetensors *file, cd_metadata *metadata, cp_error *error)
+{
+    cd_model_options options = {0};
+    for (const cd_family *const *family = cd_families; *family && !metadata->model; family++) {
+        const cd_model *model = (*family)->recognize(file, &options);
+        if (model)
+            cd_metadata_set_model(metadata, model);
+    }
+    metadata->fine_masks = options.fine_masks;
+    for (int i = 1; i <= options.classes; i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%d", i);
+        CP_TRY(add_class(metadata, number, number, error));
+    }
+    return CP_OK;
+}
+
+static cp_status read_model(const cp_safetensors *file, cd_metadata *metadata, cp_error *error)
+{
+    const char *name = cp_safetensors_metadata(file, "model");
+    const cd_model *model;
+    if (!name)
+        return cp_fail(error, CP_ERROR_DATA, "%s: its metadata is damaged; copy it again", file->path);
+    if (cd_find_model(name, &model, NULL) != CP_OK)
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: it holds \"%.60s\", a model that this cocodet lacks; update to read it",
+                       file->path, name);
+    cd_metadata_set_model(metadata, model);
+    cd_model_options options = {0};
+    model->family->recognize(file, &options);
+    metadata->fine_masks = options.fine_masks;
+    return CP_OK;
+}
+
 cp_status cd_metadata_read(const cp_safetensors *file, cd_metadata *metadata, cp_error *error)
 {
-    cp_tensor_info tensor;
-    if (cp_safetensors_find(file, CD_TENSOR_OF_WIDTH, &tensor) ||
-        cp_safetensors_find(file, cd_without_backbone(CD_TENSOR_OF_WIDTH), &tensor))
-        metadata->model = cd_model_of_width(tensor.shape[0]);
-    int64_t classes =
-        cp_safetensors_find(file, CD_TENSOR_OF_CLASSES, &tensor) ? CP_MIN(tensor.shape[0], 100000) : 0;
-    metadata->fine_masks = cp_safetensors_find(file, CD_FINE_HEAD "projection.bias", &tensor);
     const char *version = cp_safetensors_metadata(file, "cocodet_version");
-    if (!version) {
-        for (int64_t i = 1; i <= classes; i++) {
-            char number[24];
-            snprintf(number, sizeof number, "%d", (int)i);
-            CP_TRY(add_class(metadata, number, number, error));
-        }
-        return CP_OK;
-    }
+    if (!version)
+        return recognize(file, metadata, error);
     if (strtol(version, NULL, 10) > CD_WEIGHTS_VERSION)
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: its format is version %s, from a newer cocodet; update to read it", file->path,
                        version);
+    CP_TRY(read_model(file, metadata, error));
     cJSON *trees[TREES] = {0};
     cp_status status = read_trees(file, trees, metadata);
     metadata->named = status == CP_OK;

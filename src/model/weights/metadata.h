@@ -5,7 +5,7 @@
 #include "base/safetensors.h"
 #include "coco/dataset.h"
 #include "model/config/config.h"
-#include "model/families/rtmdet/rtmdet.h"
+#include "model/families/families.h"
 
 /* A file takes the lowest version that can hold it. The second adds the tensors of fine masks. */
 enum { CD_STOCK_WEIGHTS_VERSION = 1, CD_WEIGHTS_VERSION = 2 };
@@ -31,9 +31,15 @@ typedef struct {
     cd_test_settings test;
 } cd_metadata;
 
-/* MMDetection's normalisation and test settings, and no classes. */
+/* The default model's normalisation and test settings, and no classes. */
 cd_metadata cd_default_metadata(void);
 void cd_metadata_free(cd_metadata *metadata);
+
+/* Also takes its family's defaults. */
+void cd_metadata_set_model(cd_metadata *metadata, const cd_model *model);
+
+/* Builds the graph that the weights belong to. Free it whether or not this succeeds. */
+cp_status cd_build_network(const cd_metadata *metadata, cd_graph *graph, cp_error *error);
 
 /* Adds a class with the name and id of a label of the dataset. */
 cp_status cd_metadata_add_label(cd_metadata *metadata, const cp_dataset *dataset, size_t label,

@@ -1,8 +1,9 @@
-/* The three losses and their gradients. Memory follows the priors, never the instances. */
+/* The three losses and their gradients, from one assignment. */
 #include <string.h>
 
+#include "base/sort.h"
 #include "model/cpu/ops/rtmdet/assigner.h"
-#include "model/ops/loss_math.h"
+#include "model/cpu/ops/rtmdet/dynamic_mask.h"
 
 typedef struct {
     cd_device *device;
@@ -27,25 +28,27 @@ enum {
     THREAD_PLANES = WINDOW_GRADIENTS + CD_PROTOTYPES
 };
 
-static size_t take(loss_work *work, void *workspace, cd_shape shape, const cd_capacity *capacity)
+static size_t carve(loss_work *work, void *scratch, int threads)
 {
-    cp_carver carver = {workspace, .shared = true};
-    int stride = cd_mask_stride(capacity->graph);
-    size_t cells = (size_t)(shape.height / stride) * (size_t)(shape.width / stride);
-    work->priors = cd_prior_count(shape.height, shape.width);
-    size_t all = (size_t)shape.batch * (size_t)work->priors;
-    cd_assigner_take(&work->assigner, &carver, (size_t)work->priors);
+    cp_carver carver = {.base = scratch, .shared = true};
+    cd_tensor features = work->head->mask_features;
+    size_t cells = cd_tensor_pixels(features);
+    work->priors = cd_head_priors(work->head);
+    work->mask_inputs = (cd_mask_inputs){.height = features.height, .width = features.width};
+    size_t all = (size_t)features.batch * (size_t)work->priors;
+    cd_carve_assigner(&work->assigner, &carver, (size_t)work->priors);
     CP_CARVE(&carver, work->matches, all);
     CP_CARVE(&carver, work->positives, all);
     CP_CARVE(&carver, work->partial, all);
     CP_CARVE(&carver, work->mask_inputs.planes, CD_MASK_INPUTS * cells);
-    CP_CARVE(&carver, work->thread_floats, (size_t)capacity->threads * THREAD_PLANES * cells);
+    CP_CARVE(&carver, work->thread_floats, (size_t)threads * THREAD_PLANES * cells);
     return carver.used;
 }
 
-size_t cd_losses_workspace(const cd_capacity *capacity)
+static size_t scratch_bytes(const cd_call *call)
 {
-    return take(&(loss_work){0}, NULL, capacity->training, capacity);
+    cd_head head = cd_head_of(call->in, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
+    return carve(&(loss_work){.head = &head}, NULL, call->capacity->threads);
 }
 
 static double sum_partial(const loss_work *work, int count)
@@ -85,10 +88,13 @@ static double box_loss(const loss_work *work, int count, float scale)
 {
     double sum = 0;
     for (int i = 0; i < count; i++) {
-        int index = (int)work->positives[i].index, image = index / work->priors;
+        int index = (int)work->positives[i].index;
+        int image = index / work->priors;
         cd_prior prior = cd_prior_at(work->head, index % work->priors);
         cd_match match = work->matches[index];
-        float box[4], by_side[4], weight = CD_BOX_LOSS_WEIGHT * scale * match.iou;
+        float box[4];
+        float by_side[4];
+        float weight = CD_BOX_LOSS_WEIGHT * scale * match.iou;
         cd_decode_box(work->head, image, prior, box);
         sum += weight * cd_giou_loss(box, work->device->batch->boxes + 4 * (size_t)match.instance, by_side);
         for (int side = 0; side < 4; side++)
@@ -103,11 +109,12 @@ static double box_loss(const loss_work *work, int count, float scale)
 static int choose_masks(const loss_work *work, int count)
 {
     int kept = 0;
-    for (int i = 0; i < count; i++)
-        if (work->device->batch->has_mask[work->matches[work->positives[i].index].instance])
+    for (int i = 0; i < count; i++) {
+        uint32_t index = work->positives[i].index;
+        if (work->device->batch->has_mask[work->matches[index].instance])
             work->positives[kept++] =
-                (cp_keyed){cd_mask_priority(work->options->random, (int)work->positives[i].index),
-                           work->positives[i].index};
+                (cp_keyed){.key = cd_mask_priority(work->options->random, (int)index), .index = index};
+    }
     if (work->options->max_masks && kept > work->options->max_masks) {
         cp_sort_keyed(work->positives, (size_t)kept);
         kept = work->options->max_masks;
@@ -172,8 +179,8 @@ static float dice_loss(const loss_work *work, int image, uint32_t index, float s
     }
     float kernel[CD_KERNEL_FLOATS], by_kernel[CD_KERNEL_FLOATS];
     cd_gather_kernel(work->head, image, prior, kernel);
-    float loss = work->device->kernels->mask_loss(&inputs, kernel, prior, target, scale,
-                                                  planes + SCRATCH * pixels, by_kernel, by_features);
+    float loss = TWIN(cd_dice_loss)(&inputs, kernel, prior, target, scale, planes + SCRATCH * pixels,
+                                    by_kernel, by_features);
     if (cells < pixels)
         add_window_gradients(map, window, by_features, planes + FEATURE_GRADIENTS * pixels);
     for (int k = 0; k < CD_KERNEL_FLOATS; k++)
@@ -213,7 +220,8 @@ static double mask_loss(const loss_work *work, int positives, float loss_scale)
     double all = count;
     cd_cpu_all_reduce(work->device, &all, 1);
     float scale = CD_MASK_LOSS_WEIGHT * loss_scale / (float)CP_MAX(all, 1);
-    for (int first = 0, end = 0; first < count; first = end) {
+    int end = 0;
+    for (int first = 0; first < count; first = end) {
         int image = (int)work->positives[first].index / work->priors;
         while (end < count && (int)work->positives[end].index / work->priors == image)
             end++;
@@ -222,46 +230,50 @@ static double mask_loss(const loss_work *work, int positives, float loss_scale)
     return scale * sum_partial(work, count);
 }
 
-static void clear(cd_tensor tensor)
+/* Lists the positives, in the order of their instances, and counts them. Returns the sum of their IoUs. */
+static double list_positives(const loss_work *work, cd_losses *losses)
 {
-    memset(tensor.data, 0, cd_tensor_elements(tensor) * sizeof(float));
+    const cp_batch *batch = work->device->batch;
+    double total_iou = 0;
+    int count = 0;
+    for (int i = 0; i < batch->size * work->priors; i++) {
+        total_iou += work->matches[i].iou;
+        if (work->matches[i].instance != CD_NONE)
+            work->positives[count++] = (cp_keyed){.key = work->matches[i].instance, .index = (uint32_t)i};
+    }
+    cp_sort_keyed(work->positives, (size_t)count);
+    losses->positives = count;
+    losses->unmatched = batch->instance_count;
+    for (int i = 0; i < count; i++)
+        if (i == 0 || work->positives[i].key != work->positives[i - 1].key)
+            losses->unmatched--;
+    return total_iou;
 }
 
-void cd_cpu_losses(cd_device *device, const cd_head *head, const cd_head *gradients,
-                   const cd_loss_options *options)
+static void backward(cd_device *device, const cd_call *call)
 {
-    cd_tensor features = head->mask_features;
-    loss_work work = {device, head, gradients, options,
-                      .mask_inputs = {.height = features.height, .width = features.width}};
-    int stride = cd_head_mask_stride(head);
-    take(&work, device->workspace,
-         (cd_shape){features.batch, features.height * stride, features.width * stride}, &device->capacity);
-    clear(gradients->mask_features);
-    for (int level = 0; level < CD_LEVELS; level++) {
-        clear(gradients->scores[level]);
-        clear(gradients->boxes[level]);
-        clear(gradients->kernels[level]);
+    const cd_loss_options *options = call->loss_options;
+    cd_head head = cd_head_of(call->in, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
+    cd_head gradients = cd_head_of(call->in_gradient, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
+    loss_work work = {.device = device, .head = &head, .gradients = &gradients, .options = options};
+    carve(&work, device->scratch, call->capacity->threads);
+    for (int i = 0; i < CD_HEAD_TENSORS; i++)
+        memset(call->in_gradient[i].data, 0, cd_tensor_bytes(call->in_gradient[i]));
+    for (int image = 0; image < head.mask_features.batch; image++) {
+        cd_match *matches = work.matches + (size_t)image * (size_t)work.priors;
+        TWIN(cd_assign)(device, &work.assigner, &head, image, options, matches);
     }
-    for (int image = 0; image < features.batch; image++)
-        cd_assign(device, &work.assigner, head, image, options,
-                  work.matches + (size_t)image * (size_t)work.priors);
 
     cd_losses *losses = &device->losses;
-    *losses = (cd_losses){.unmatched = device->batch->instance_count};
-    double total_iou = 0;
-    for (int i = 0; i < features.batch * work.priors; i++) {
-        total_iou += work.matches[i].iou;
-        if (work.matches[i].instance != CD_NONE)
-            work.positives[losses->positives++] = (cp_keyed){work.matches[i].instance, (uint32_t)i};
-    }
-    cp_sort_keyed(work.positives, (size_t)losses->positives);
-    for (int i = 0; i < losses->positives; i++)
-        losses->unmatched -= i == 0 || work.positives[i].key != work.positives[i - 1].key;
-
+    double total_iou = list_positives(&work, losses);
     cd_cpu_all_reduce(device, &total_iou, 1);
-    float loss_scale = options->loss_scale > 0 ? options->loss_scale : 1,
-          scale = (float)(loss_scale / CP_MAX(total_iou, 1));
-    losses->loss_cls = class_loss(&work, scale) / loss_scale;
-    losses->loss_bbox = box_loss(&work, losses->positives, scale) / loss_scale;
-    losses->loss_mask = mask_loss(&work, losses->positives, loss_scale) / loss_scale;
+    float loss_scale = options->loss_scale > 0 ? options->loss_scale : 1;
+    float scale = (float)(loss_scale / CP_MAX(total_iou, 1));
+    double *values = losses->values + call->node->first_loss;
+    values[CD_LOSS_CLS] = class_loss(&work, scale) / loss_scale;
+    values[CD_LOSS_BBOX] = box_loss(&work, losses->positives, scale) / loss_scale;
+    values[CD_LOSS_MASK] = mask_loss(&work, losses->positives, loss_scale) / loss_scale;
 }
+
+const cd_kernel TWIN(cd_cpu_rtmdet_loss) = {
+    .operation = "rtmdet_loss", .backward = backward, .scratch_bytes = scratch_bytes};

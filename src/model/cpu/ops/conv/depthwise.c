@@ -1,5 +1,10 @@
-/* The gradient of depthwise filters. For filters above 3x3 oneDNN has only its reference code, which would
- * take three times as long as the rest of a step. */
+/* The gradient of depthwise filters:
+ *
+ *   d filter[c, ky, kx] = sum over n, y, x of d out[n, c, y, x] * in[n, c, y + ky - pad, x + kx - pad]
+ *
+ * For filters above 3x3 oneDNN has only its reference code, which would take three times as long as the rest
+ * of a step. */
+#include "model/cpu/ops/conv/kernels.h"
 #include "model/cpu/simd.h"
 
 /* Four sums, so that each addition need not wait for the last. */
@@ -18,13 +23,15 @@ static f32x8 dot(const f32x8 *a, const f32x8 *b, int count)
     return (s0 + s1) + (s2 + s3);
 }
 
-void KERNEL(depthwise_gradient)(cd_device *device, const cd_call *call, float *packed)
+void TWIN(cd_depthwise_gradient)(cd_device *device, const cd_call *call, float *packed)
 {
     cd_tensor in = call->in[0];
-    int kernel = call->node->kernel, reach = kernel / 2;
+    int kernel = cd_conv_of(call)->kernel;
+    int reach = kernel / 2;
     PARALLEL_FOR(device)
     for (int task = 0; task < cd_blocks(in.channels) * kernel; task++) {
-        int block = task / kernel, dy = task % kernel - reach;
+        int block = task / kernel;
+        int dy = task % kernel - reach;
         f32x8 *sums = memset((f32x8 *)packed + task * kernel, 0, (size_t)kernel * sizeof(f32x8));
         for (int image = 0; image < in.batch; image++) {
             for (int y = CP_MAX(-dy, 0); y < in.height - CP_MAX(dy, 0); y++) {

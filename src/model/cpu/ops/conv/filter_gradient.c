@@ -4,6 +4,7 @@
  *
  * oneDNN's kernels for this add up in an order that follows the threads, and spin while they wait for one
  * another. Here the order depends on the plan alone, so threads may come and go between any two calls. */
+#include "model/cpu/ops/conv/kernels.h"
 #include "model/cpu/simd.h"
 
 /* So that a band's gradients stay in the first-level cache while its inputs pass by. */
@@ -56,10 +57,14 @@ static void leave_out_padding(int offset, int stride, int length, int *first, in
 /* Of block 0 of the inputs and of the outputs. */
 static operands operands_of(const cd_call *call, band rows, int tap)
 {
-    cd_tensor in = call->in[0], out = call->out_gradient;
-    int kernel = call->node->kernel, stride = call->node->stride;
-    int dy = tap / kernel - kernel / 2, dx = tap % kernel - kernel / 2;
-    int left = 0, right = out.width;
+    cd_tensor in = call->in[0];
+    cd_tensor out = call->out_gradient;
+    int kernel = cd_conv_of(call)->kernel;
+    int stride = cd_conv_of(call)->stride;
+    int dy = tap / kernel - kernel / 2;
+    int dx = tap % kernel - kernel / 2;
+    int left = 0;
+    int right = out.width;
     leave_out_padding(dx, stride, in.width, &left, &right);
     leave_out_padding(dy, stride, in.height, &rows.first, &rows.end);
     if (left == right || rows.first == rows.end)
@@ -84,10 +89,13 @@ static operands operands_of(const cd_call *call, band rows, int tap)
 static void add_band(const cd_call *call, band rows, int slice, f32x8 *sums)
 {
     cd_tensor in = call->in[0];
-    int taps = call->node->kernel * call->node->kernel, tap = slice % taps, group = slice / taps;
-    int all_blocks = cd_blocks(call->out_gradient.channels),
-        groups = cp_divide_up(all_blocks, CD_SLICE_BLOCKS);
-    int first_block = all_blocks * group / groups, blocks = all_blocks * (group + 1) / groups - first_block;
+    int taps = cd_conv_of(call)->kernel * cd_conv_of(call)->kernel;
+    int tap = slice % taps;
+    int group = slice / taps;
+    int all_blocks = cd_blocks(call->out_gradient.channels);
+    int groups = cp_divide_up(all_blocks, CD_SLICE_BLOCKS);
+    int first_block = all_blocks * group / groups;
+    int blocks = all_blocks * (group + 1) / groups - first_block;
     ptrdiff_t block_step = (ptrdiff_t)cd_blocks(in.channels) * taps * CD_BLOCK;
     operands o = operands_of(call, rows, tap);
     if (!o.rows)
@@ -95,7 +103,8 @@ static void add_band(const cd_call *call, band rows, int slice, f32x8 *sums)
     const float *first_input = o.in;
     o.gradients += first_block * o.gradient_block;
     for (int input = 0; input < in.channels; input += INPUTS) {
-        int block = input / CD_BLOCK, lane = input % CD_BLOCK;
+        int block = input / CD_BLOCK;
+        int lane = input % CD_BLOCK;
         f32x8 *totals = sums + first_block * block_step + (block * taps + tap) * CD_BLOCK + lane;
         o.in = first_input + (size_t)block * cd_tensor_pixels(in) * CD_BLOCK + lane;
         if (blocks == 3)
@@ -122,7 +131,7 @@ static void add_bias_gradient(const cd_device *device, const cd_call *call)
             total += sum;
         }
         for (int lane = 0; lane < CP_MIN(out.channels - block * CD_BLOCK, CD_BLOCK); lane++)
-            call->bias_gradient[block * CD_BLOCK + lane] += total[lane];
+            call->parameter_gradients[CD_CONV_BIAS][block * CD_BLOCK + lane] += total[lane];
     }
 }
 
@@ -132,7 +141,8 @@ static void add_bands(const cd_call *call, int copy, int copies, int first, int 
     cd_tensor out = call->out_gradient;
     int band_rows = CP_MAX(BAND_PIXELS / out.width, 1);
     int64_t rows = (int64_t)out.batch * out.height;
-    for (int64_t row = rows * copy / copies, last = rows * (copy + 1) / copies; row < last;) {
+    int64_t last = rows * (copy + 1) / copies;
+    for (int64_t row = rows * copy / copies; row < last;) {
         band next = {.image = (int)(row / out.height), .first = (int)(row % out.height)};
         next.end = (int)CP_MIN(next.first + CP_MIN(last - row, band_rows), out.height);
         for (int slice = first; slice < end; slice++)
@@ -141,11 +151,13 @@ static void add_bands(const cd_call *call, int copy, int copies, int first, int 
     }
 }
 
-void KERNEL(filter_gradient)(cd_device *device, const cd_call *call, float *packed)
+void TWIN(cd_filter_gradient)(cd_device *device, const cd_call *call, float *packed)
 {
     cd_filter_split split = cd_split_filter_gradient(call->in[0].channels, call->out_gradient.channels,
-                                                     call->node->kernel, device->capacity.threads);
-    int copies = split.copies, ranges = split.ranges, slices = split.slices;
+                                                     cd_conv_of(call)->kernel, device->capacity.threads);
+    int copies = split.copies;
+    int ranges = split.ranges;
+    int slices = split.slices;
     size_t vectors = split.floats / CD_BLOCK;
     f32x8 *sums = (f32x8 *)packed;
     PARALLEL_FOR(device)
@@ -153,7 +165,8 @@ void KERNEL(filter_gradient)(cd_device *device, const cd_call *call, float *pack
         sums[i] = (f32x8){0};
     PARALLEL_FOR(device)
     for (int task = 0; task < copies * ranges; task++) {
-        int copy = task / ranges, range = task % ranges;
+        int copy = task / ranges;
+        int range = task % ranges;
         add_bands(call, copy, copies, slices * range / ranges, slices * (range + 1) / ranges,
                   sums + (size_t)copy * vectors);
     }
@@ -161,6 +174,6 @@ void KERNEL(filter_gradient)(cd_device *device, const cd_call *call, float *pack
     for (size_t i = 0; i < vectors; i++)
         for (size_t copy = 1; copy < (size_t)copies; copy++)
             sums[i] += sums[copy * vectors + i];
-    if (call->node->bias != CD_NONE)
+    if (cd_conv_of(call)->biased)
         add_bias_gradient(device, call);
 }

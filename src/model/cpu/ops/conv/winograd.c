@@ -1,8 +1,14 @@
 /* A 3x3 convolution by Winograd's F(4x4, 3x3), with a quarter of the multiplications; oneDNN has none for
- * AVX2. Each 6x6 patch and each filter is transformed, the 36 positions are multiplied as matrices over the
- * channels, and the result is transformed back into 4x4 outputs. */
+ * AVX2. It follows Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (CVPR 2016). For each
+ * 6x6 patch d of an input channel, and each 3x3 filter g, the 4x4 outputs are
+ *
+ *   y = A' [sum over input channels of (G g G') * (B' d B)] A
+ *
+ * where * is elementwise and ' a transpose. transform_taps applies G along one axis, transform_inputs B', and
+ * transform_products A'. The sum is one matrix product over the channels for each of the 36 positions. */
 #include <omp.h>
 
+#include "model/cpu/ops/conv/kernels.h"
 #include "model/cpu/simd.h"
 
 enum {
@@ -25,7 +31,8 @@ enum {
 
 static inline void transform_taps(const f32x8 *g, ptrdiff_t in, f32x8 *u, ptrdiff_t out)
 {
-    f32x8 even = NEAR_WEIGHT * (g[0] + NEAR2 * g[2 * in]), far_even = FAR_WEIGHT * (g[0] + FAR2 * g[2 * in]);
+    f32x8 even = NEAR_WEIGHT * (g[0] + NEAR2 * g[2 * in]);
+    f32x8 far_even = FAR_WEIGHT * (g[0] + FAR2 * g[2 * in]);
     u[0] = ZERO_WEIGHT * g[0];
     u[out] = even + NEAR_WEIGHT * NEAR * g[in];
     u[2 * out] = even - NEAR_WEIGHT * NEAR * g[in];
@@ -36,8 +43,10 @@ static inline void transform_taps(const f32x8 *g, ptrdiff_t in, f32x8 *u, ptrdif
 
 static inline void transform_inputs(const f32x8 *d, ptrdiff_t in, f32x8 *v, ptrdiff_t out)
 {
-    f32x8 even = d[4 * in] - FAR2 * d[2 * in], odd = d[3 * in] - FAR2 * d[in],
-          far_even = d[4 * in] - NEAR2 * d[2 * in], far_odd = d[3 * in] - NEAR2 * d[in];
+    f32x8 even = d[4 * in] - FAR2 * d[2 * in];
+    f32x8 odd = d[3 * in] - FAR2 * d[in];
+    f32x8 far_even = d[4 * in] - NEAR2 * d[2 * in];
+    f32x8 far_odd = d[3 * in] - NEAR2 * d[in];
     v[0] = even - NEAR2 * (d[2 * in] - FAR2 * d[0]);
     v[out] = even + NEAR * odd;
     v[2 * out] = even - NEAR * odd;
@@ -48,8 +57,10 @@ static inline void transform_inputs(const f32x8 *d, ptrdiff_t in, f32x8 *v, ptrd
 
 static inline void transform_products(const f32x8 *m, ptrdiff_t in, f32x8 *y, ptrdiff_t out)
 {
-    f32x8 sum = m[in] + m[2 * in], difference = m[in] - m[2 * in], far_sum = m[3 * in] + m[4 * in],
-          far_difference = m[3 * in] - m[4 * in];
+    f32x8 sum = m[in] + m[2 * in];
+    f32x8 difference = m[in] - m[2 * in];
+    f32x8 far_sum = m[3 * in] + m[4 * in];
+    f32x8 far_difference = m[3 * in] - m[4 * in];
     y[0] = m[0] + sum + far_sum;
     y[out] = NEAR * difference + FAR * far_difference;
     y[2 * out] = NEAR2 * sum + FAR2 * far_sum;
@@ -62,9 +73,8 @@ static void transform_filters(const cd_winograd_pass *pass, int block, ptrdiff_t
 {
     for (ptrdiff_t i = 0; i < inputs; i++) {
         f32x8 taps[9] = {{0}}, rows[3 * PATCH];
-        for (int lane = 0;
-             i < pass->in.channels && lane < CP_MIN(pass->out.channels - block * CD_BLOCK, CD_BLOCK);
-             lane++) {
+        int lanes = i < pass->in.channels ? CP_MIN(pass->out.channels - block * CD_BLOCK, CD_BLOCK) : 0;
+        for (int lane = 0; lane < lanes; lane++) {
             ptrdiff_t o = block * CD_BLOCK + lane;
             const float *filter =
                 pass->weight + 9 * (pass->backward ? i * pass->out.channels + o : o * pass->in.channels + i);
@@ -93,7 +103,8 @@ static inline square square_at(cd_tensor map, int plane, int left, int top, int 
     if (left >= 0 && top >= 0 && left + side <= map.width && top + side <= map.height)
         return (square){from + top * width + left, width};
     for (int i = 0; i < side * side; i++) {
-        int x = left + i % side, y = top + i / side;
+        int x = left + i % side;
+        int y = top + i / side;
         padded[i] = x >= 0 && y >= 0 && x < map.width && y < map.height ? from[y * width + x] : (f32x8){0};
     }
     return (square){padded, side};
@@ -155,14 +166,17 @@ static int patch_count(cd_tensor map)
 
 static patch_place place_of(cd_tensor map, int number)
 {
-    int across = cp_divide_up(map.width, SIDE), down = cp_divide_up(map.height, SIDE), row = number / across;
+    int across = cp_divide_up(map.width, SIDE);
+    int down = cp_divide_up(map.height, SIDE);
+    int row = number / across;
     return (patch_place){row / down, number % across * SIDE, row % down * SIDE};
 }
 
 /* As [position, block, GROUP]. The last patch fills a short group. */
 static void transform_group(cd_tensor in, int first, f32x8 *patches)
 {
-    int blocks = cd_blocks(in.channels), last = patch_count(in) - 1;
+    int blocks = cd_blocks(in.channels);
+    int last = patch_count(in) - 1;
     patch_place places[GROUP];
     for (int t = 0; t < GROUP; t++)
         places[t] = place_of(in, CP_MIN(first + t, last));
@@ -180,7 +194,9 @@ static ptrdiff_t pairs_of(cd_tensor out)
 /* The products follow the patches, in the same layout. */
 static void convolve_group(cd_tensor in, cd_tensor out, int first, const f32x8 *filters, f32x8 *patches)
 {
-    ptrdiff_t in_blocks = cd_blocks(in.channels), pairs = pairs_of(out), in_position = in_blocks * GROUP;
+    ptrdiff_t in_blocks = cd_blocks(in.channels);
+    ptrdiff_t pairs = pairs_of(out);
+    ptrdiff_t in_position = in_blocks * GROUP;
     f32x8 *products = patches + POSITIONS * in_position;
     transform_group(in, first, patches);
     for (ptrdiff_t pair = 0; pair < POSITIONS * pairs; pair++)
@@ -188,7 +204,8 @@ static void convolve_group(cd_tensor in, cd_tensor out, int first, const f32x8 *
             multiply(filters + pair * in_blocks * CD_BLOCK * 2,
                      (const float *)(patches + pair / pairs * in_position + t), in_blocks,
                      products + pair * 2 * GROUP + t);
-    for (int block = 0, blocks = cd_blocks(out.channels); block < blocks; block++, products += GROUP) {
+    int blocks = cd_blocks(out.channels);
+    for (int block = 0; block < blocks; block++, products += GROUP) {
         for (int t = 0; t < CP_MIN(GROUP, patch_count(out) - first); t++) {
             patch_place place = place_of(out, first + t);
             store_patch(products + t, 2 * pairs * GROUP, out, place.image * blocks + block, place.left,
@@ -197,7 +214,7 @@ static void convolve_group(cd_tensor in, cd_tensor out, int first, const f32x8 *
     }
 }
 
-void KERNEL(winograd)(const cd_device *device, const cd_winograd_pass *pass, float *scratch)
+void TWIN(cd_winograd)(const cd_device *device, const cd_winograd_pass *pass, float *scratch)
 {
     cd_winograd_room room = cd_winograd_room_for(pass->in.channels, pass->out.channels);
     ptrdiff_t pairs = pairs_of(pass->out);
@@ -214,8 +231,10 @@ void KERNEL(winograd)(const cd_device *device, const cd_winograd_pass *pass, flo
 
 static inline void spread_outputs(const f32x8 *y, ptrdiff_t in, f32x8 *m, ptrdiff_t out)
 {
-    f32x8 even = y[0] + NEAR2 * y[2 * in], odd = y[in] + NEAR2 * y[3 * in],
-          far_even = y[0] + FAR2 * y[2 * in], far_odd = y[in] + FAR2 * y[3 * in];
+    f32x8 even = y[0] + NEAR2 * y[2 * in];
+    f32x8 odd = y[in] + NEAR2 * y[3 * in];
+    f32x8 far_even = y[0] + FAR2 * y[2 * in];
+    f32x8 far_odd = y[in] + FAR2 * y[3 * in];
     m[0] = y[0];
     m[out] = even + NEAR * odd;
     m[2 * out] = even - NEAR * odd;
@@ -226,7 +245,8 @@ static inline void spread_outputs(const f32x8 *y, ptrdiff_t in, f32x8 *m, ptrdif
 
 static inline void gather_taps(const f32x8 *u, ptrdiff_t in, f32x8 *g, ptrdiff_t out)
 {
-    f32x8 sum = NEAR_WEIGHT * (u[in] + u[2 * in]), far_sum = FAR_WEIGHT * (u[3 * in] + u[4 * in]);
+    f32x8 sum = NEAR_WEIGHT * (u[in] + u[2 * in]);
+    f32x8 far_sum = FAR_WEIGHT * (u[3 * in] + u[4 * in]);
     g[0] = ZERO_WEIGHT * u[0] + sum + far_sum;
     g[out] = NEAR_WEIGHT * NEAR * (u[in] - u[2 * in]) + FAR_WEIGHT * FAR * (u[3 * in] - u[4 * in]);
     g[2 * out] = u[5 * in] + NEAR2 * sum + FAR2 * far_sum;
@@ -246,7 +266,8 @@ static void spread_patch(cd_tensor gradient, int plane, int left, int top, f32x8
 static void spread_group(cd_tensor gradient, int first, f32x8 *products)
 {
     int blocks = cd_blocks(gradient.channels);
-    ptrdiff_t pairs = pairs_of(gradient), position = 2 * pairs * GROUP;
+    ptrdiff_t pairs = pairs_of(gradient);
+    ptrdiff_t position = 2 * pairs * GROUP;
     for (int block = 0; block < 2 * pairs; block++) {
         for (int number = first; number < first + GROUP; number++, products++) {
             patch_place place = place_of(gradient, number);
@@ -281,8 +302,9 @@ static void accumulate(const float *patches, const f32x8 *products, int groups, 
 
 static void add_filter_gradients(const cd_call *call, int block, const f32x8 *sums)
 {
-    ptrdiff_t channels = call->in[0].channels, inputs = cd_blocks(call->in[0].channels) * CD_BLOCK,
-              position = pairs_of(call->out_gradient) * inputs * 2;
+    ptrdiff_t channels = call->in[0].channels;
+    ptrdiff_t inputs = cd_blocks(call->in[0].channels) * CD_BLOCK;
+    ptrdiff_t position = pairs_of(call->out_gradient) * inputs * 2;
     for (ptrdiff_t i = 0; i < channels; i++) {
         f32x8 rows[3 * PATCH], taps[9];
         for (ptrdiff_t x = 0; x < PATCH; x++)
@@ -292,21 +314,24 @@ static void add_filter_gradients(const cd_call *call, int block, const f32x8 *su
             gather_taps(rows + PATCH * y, 1, taps + 3 * y, 1);
         for (int lane = 0; lane < CP_MIN(call->out_gradient.channels - block * CD_BLOCK, CD_BLOCK); lane++)
             for (int tap = 0; tap < 9; tap++)
-                call->weight_gradient[((block * CD_BLOCK + lane) * channels + i) * 9 + tap] +=
-                    taps[tap][lane];
+                call->parameter_gradients[CD_CONV_WEIGHT][((block * CD_BLOCK + lane) * channels + i) * 9 +
+                                                          tap] += taps[tap][lane];
     }
 }
 
 /* Threads transform a group each, and then share the positions, so they need only one copy of the sums. */
-void KERNEL(winograd_gradient)(const cd_device *device, const cd_call *call, float *scratch)
+void TWIN(cd_winograd_gradient)(const cd_device *device, const cd_call *call, float *scratch)
 {
-    cd_tensor in = call->in[0], gradient = call->out_gradient;
+    cd_tensor in = call->in[0];
+    cd_tensor gradient = call->out_gradient;
     cd_winograd_room room = cd_winograd_room_for(in.channels, gradient.channels);
-    ptrdiff_t inputs = cd_blocks(in.channels) * CD_BLOCK, pairs = pairs_of(gradient);
+    ptrdiff_t inputs = cd_blocks(in.channels) * CD_BLOCK;
+    ptrdiff_t pairs = pairs_of(gradient);
     f32x8 *sums = (f32x8 *)scratch;
-    float *patches = scratch + room.filters, *products = patches + POSITIONS * inputs * GROUP;
-    for (int first = 0, threads = device->capacity.threads; first < patch_count(in);
-         first += threads * GROUP) {
+    float *patches = scratch + room.filters;
+    float *products = patches + POSITIONS * inputs * GROUP;
+    int threads = device->capacity.threads;
+    for (int first = 0; first < patch_count(in); first += threads * GROUP) {
         int groups = CP_MIN(threads, cp_divide_up(patch_count(in) - first, GROUP));
         PARALLEL_FOR(device)
         for (int group = 0; group < groups; group++) {

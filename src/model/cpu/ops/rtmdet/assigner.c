@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "model/ops/loss_math.h"
+#include "base/sort.h"
 
 typedef struct {
     const cd_device *device;
@@ -18,28 +18,14 @@ typedef struct {
     int category;
 } instance;
 
-void cd_assigner_take(cd_assigner *assigner, cp_carver *carver, size_t priors)
-{
-    cd_candidates *candidates = &assigner->candidates;
-    float **vectors[] = {&candidates->sides[0],  &candidates->sides[1], &candidates->sides[2],
-                         &candidates->sides[3],  &candidates->x,        &candidates->y,
-                         &candidates->per_stride};
-    for (size_t i = 0; i < CP_COUNT(vectors); i++)
-        CP_CARVE(carver, *vectors[i], priors + CD_BLOCK);
-    CP_CARVE(carver, assigner->prior_of, priors);
-    CP_CARVE(carver, assigner->claims, priors);
-    CP_CARVE(carver, assigner->background, priors);
-    CP_CARVE(carver, assigner->inside, priors);
-}
-
 static instance instance_at(const problem *p, int number)
 {
     const cp_batch *batch = p->device->batch;
     const float *center = batch->centers + 2 * (size_t)number;
     float shift = batch->has_mask[number] ? 0.5F : 0; /* MMDetection's centre of mass is in pixel indices */
-    return (instance){batch->boxes + 4 * (size_t)number,
-                      {center[0] - shift, center[1] - shift},
-                      p->options->class_of_label[batch->labels[number]]};
+    return (instance){.box = batch->boxes + 4 * (size_t)number,
+                      .center = {center[0] - shift, center[1] - shift},
+                      .category = p->options->class_of_label[batch->labels[number]]};
 }
 
 /* Strictly inside. */
@@ -48,10 +34,11 @@ static void mark_inside(const cd_head *head, const float box[4], bool *inside)
     for (int level = 0; level < CD_LEVELS; level++) {
         cd_tensor grid = head->scores[level];
         double stride = CD_FINEST_STRIDE << level;
-        int left = CP_MAX(cp_floor(box[0] / stride) + 1, 0),
-            right = CP_MIN(cp_ceil(box[2] / stride), grid.width);
-        for (int y = CP_MAX(cp_floor(box[1] / stride) + 1, 0);
-             y < CP_MIN(cp_ceil(box[3] / stride), grid.height) && left < right; y++)
+        int left = CP_MAX(cp_floor(box[0] / stride) + 1, 0);
+        int top = CP_MAX(cp_floor(box[1] / stride) + 1, 0);
+        int right = CP_MIN(cp_ceil(box[2] / stride), grid.width);
+        int bottom = CP_MIN(cp_ceil(box[3] / stride), grid.height);
+        for (int y = top; y < bottom && left < right; y++)
             memset(inside + (size_t)y * (size_t)grid.width + left, true, (size_t)(right - left));
         inside += cd_tensor_pixels(grid);
     }
@@ -101,7 +88,8 @@ static float iou_of(const cd_candidates *candidates, int c, const float box[4])
 
 static float distance_of(const cd_candidates *candidates, int c, const float center[2])
 {
-    float dx = candidates->x[c] - center[0], dy = candidates->y[c] - center[1];
+    float dx = candidates->x[c] - center[0];
+    float dy = candidates->y[c] - center[1];
     return sqrtf(dx * dx + dy * dy) * candidates->per_stride[c];
 }
 
@@ -125,15 +113,17 @@ static int find_cheapest(const problem *p, const instance *object, float reach, 
 {
     const cd_candidates *candidates = &p->assigner->candidates;
     int found = 0;
-    for (int c = 0;
-         (c = p->device->kernels->next_near(candidates, c, object->center, reach)) < candidates->count; c++) {
+    for (int c = 0;; c++) {
+        c = TWIN(cd_next_near)(candidates, c, object->center, reach);
+        if (c == candidates->count)
+            break;
         float cost = cost_of(p, c, object);
         if (found == wanted && !(cost < best[found - 1].key))
             continue;
         int at = found < wanted ? found++ : found - 1;
         for (; at > 0 && cost < best[at - 1].key; at--)
             best[at] = best[at - 1];
-        best[at] = (cp_keyed){cost, (uint32_t)c};
+        best[at] = (cp_keyed){.key = cost, .index = (uint32_t)c};
         if (found == wanted)
             reach = fminf(reach, reach_of_cost((float)best[found - 1].key));
     }
@@ -144,8 +134,7 @@ static void claim(const problem *p, int number, cd_match *matches)
 {
     const float usual_reach = 5;
     instance object = instance_at(p, number);
-    float overlaps =
-        p->device->kernels->best_overlaps(&p->assigner->candidates, object.box, p->options->top_k);
+    float overlaps = TWIN(cd_best_overlaps)(&p->assigner->candidates, object.box, p->options->top_k);
     int wanted = overlaps >= 1 ? (int)CP_MIN(overlaps, CD_MAX_TOP_K) : 1;
     cp_keyed best[CD_MAX_TOP_K];
     int found = find_cheapest(p, &object, usual_reach, wanted, best);
@@ -161,7 +150,8 @@ static int cheapest_instance(const problem *p, int c, int claimant)
 {
     const int32_t *offsets = p->device->batch->offsets;
     instance object = instance_at(p, claimant);
-    float least = INFINITY, reach = reach_of_cost(cost_of(p, c, &object));
+    float least = INFINITY;
+    float reach = reach_of_cost(cost_of(p, c, &object));
     int cheapest = offsets[p->image];
     for (int number = cheapest; number < offsets[p->image + 1]; number++) {
         object = instance_at(p, number);
@@ -175,13 +165,14 @@ static int cheapest_instance(const problem *p, int c, int claimant)
     return cheapest;
 }
 
-void cd_assign(const cd_device *device, cd_assigner *assigner, const cd_head *head, int image,
-               const cd_loss_options *options, cd_match *matches)
+void TWIN(cd_assign)(const cd_device *device, cd_assigner *assigner, const cd_head *head, int image,
+                     const cd_loss_options *options, cd_match *matches)
 {
-    const problem p = {device, assigner, head, options, image};
+    const problem p = {
+        .device = device, .assigner = assigner, .head = head, .options = options, .image = image};
     int priors = cd_head_priors(head);
     for (int number = 0; number < priors; number++)
-        matches[number] = (cd_match){CD_NONE, 0};
+        matches[number] = (cd_match){.instance = CD_NONE};
     find_candidates(&p, assigner, priors);
 #pragma omp parallel num_threads(device->threads)
     {

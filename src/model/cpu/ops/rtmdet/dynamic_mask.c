@@ -1,5 +1,11 @@
 /* One positive's mask, from its dynamic convolutions to the gradients of its dice loss. Nothing here outlives
- * the call, which is why memory does not grow with the positives. Lanes are eight pixels. */
+ * the call, which is why memory does not grow with the positives. A vector is eight pixels.
+ *
+ * With p the scores, t the target, and S = sum(p^2) + sum(t) + 2 epsilon:
+ *
+ *   loss = 1 - 2 sum(p t) / S,  d loss / d p = 4 sum(p t) p / S^2 - 2 t / S */
+#include "model/cpu/ops/rtmdet/dynamic_mask.h"
+
 #include "model/cpu/simd.h"
 
 typedef struct {
@@ -47,8 +53,8 @@ static inline f32x8 forward(const cd_mask_inputs *inputs, const float *kernel, c
     return logit;
 }
 
-void KERNEL(mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, cp_rect cells,
-                         float *logits)
+void TWIN(cd_mask_logits)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior, cp_rect cells,
+                          float *logits)
 {
     activations a;
     size_t vector = 0; /* one vector may serve two rows */
@@ -67,7 +73,8 @@ static inline void dense_backward(const float *weights, const f32x8 *in, int cou
     for (int o = 0; o < CD_HIDDEN; o++)
         by_biases[o] += by_out[o];
     for (int i = 0; i < count; i++) {
-        f32x8 sum = {0}, input = in[i];
+        f32x8 sum = {0};
+        f32x8 input = in[i];
 #pragma GCC unroll 8
         for (int o = 0; o < CD_HIDDEN; o++) {
             by_weights[o * count + i] += by_out[o] * input;
@@ -137,10 +144,12 @@ static float score_pixels(const f32x8 *wide, f32x8 *scores, size_t height, size_
 {
     f32x8 total = {0};
     for (size_t y = 0; y < 2 * height; y++) {
-        const f32x8 *own = wide + y / 2 * row, *other = wide + other_row(y, height) * row;
+        const f32x8 *own = wide + y / 2 * row;
+        const f32x8 *other = wide + other_row(y, height) * row;
         f32x8 sum = {0};
         for (size_t x = 0; x < row; x++) {
-            f32x8 score = scores[y * row + x] = sigmoid(0.75F * own[x] + 0.25F * other[x]);
+            f32x8 score = sigmoid(0.75F * own[x] + 0.25F * other[x]);
+            scores[y * row + x] = score;
             sum += score * score;
         }
         total += sum;
@@ -165,26 +174,31 @@ static void mark_target(float *scores, size_t width, cd_mask_target target, doub
     }
 }
 
-float KERNEL(mask_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior,
-                        cd_mask_target target, float scale, float *scratch, float *kernel_gradient,
-                        float *feature_gradients)
+float TWIN(cd_dice_loss)(const cd_mask_inputs *inputs, const float *kernel, cd_prior prior,
+                         cd_mask_target target, float scale, float *scratch, float *kernel_gradient,
+                         float *feature_gradients)
 {
     size_t height = (size_t)inputs->height, width = (size_t)inputs->width, row = 2 * width / CD_BLOCK;
-    float *logits = scratch, *wide = logits + height * width, *scores = wide + 2 * height * width;
-    KERNEL(mask_logits)(inputs, kernel, prior, (cp_rect){0, 0, inputs->width, inputs->height}, logits);
+    float *logits = scratch;
+    float *wide = logits + height * width;
+    float *scores = wide + 2 * height * width;
+    TWIN(cd_mask_logits)(inputs, kernel, prior, (cp_rect){0, 0, inputs->width, inputs->height}, logits);
     for (size_t y = 0; y < height; y++)
         double_row(logits + y * width, wide + 2 * y * width, width);
-    double overlap = 0,
-           sizes = score_pixels((f32x8 *)wide, (f32x8 *)scores, height, row) + 2 * CD_DICE_EPSILON;
+    double overlap = 0;
+    double sizes = score_pixels((f32x8 *)wide, (f32x8 *)scores, height, row) + 2 * CD_DICE_EPSILON;
     mark_target(scores, 2 * width, target, &overlap, &sizes);
 
     /* The same buffers now take the gradients. */
-    float by_score = (float)(scale * 4 * overlap / (sizes * sizes)), by_target = (float)(scale * -2 / sizes);
+    float by_score = (float)(scale * 4 * overlap / (sizes * sizes));
+    float by_target = (float)(scale * -2 / sizes);
     f32x8 *by_wide = memset(wide, 0, 2 * height * width * sizeof(float));
     for (size_t y = 0; y < 2 * height; y++) {
-        f32x8 *own = by_wide + y / 2 * row, *other = by_wide + other_row(y, height) * row;
+        f32x8 *own = by_wide + y / 2 * row;
+        f32x8 *other = by_wide + other_row(y, height) * row;
         for (size_t x = 0; x < row; x++) {
-            f32x8 marked = ((f32x8 *)scores)[y * row + x], score = magnitude(marked);
+            f32x8 marked = ((f32x8 *)scores)[y * row + x];
+            f32x8 score = magnitude(marked);
             f32x8 gradient =
                 (by_score * score + only_where(marked < (f32x8){0}, splat(by_target))) * score * (1 - score);
             own[x] += 0.75F * gradient;

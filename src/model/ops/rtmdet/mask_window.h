@@ -4,10 +4,8 @@
 #define CD_MODEL_OPS_RTMDET_MASK_WINDOW_H
 
 #include "base/rect.h"
-#include "model/ops/rtmdet_head.h"
-
-/* MMDetection's loss covers the whole image. */
-typedef enum { CD_MASK_LOSS_WHOLE, CD_MASK_LOSS_WINDOW } cd_mask_loss;
+#include "model/ops/losses.h"
+#include "model/ops/rtmdet/head.h"
 
 /* In cells of the mask features. Sides are rounded up so that a window is a whole number of 8-float vectors,
  * as a whole map is. */
@@ -38,7 +36,7 @@ CP_ANYWHERE cp_rect cd_mask_window(cd_mask_loss kind, const cd_head *head, const
     }
     const float *box = batch->boxes + 4 * (size_t)instance;
     const int32_t *target = batch->mask_rects + 4 * (size_t)instance; /* two of its pixels to a cell */
-    float stride = (float)cd_head_mask_stride(head);
+    float stride = (float)head->mask_stride;
     int first[2], end[2];
     for (int axis = 0; axis < 2; axis++) {
         float length = (float)(axis ? height : width);

@@ -1,0 +1,89 @@
+/* The one declaration of an operation: all that the builder, the scheduler, the memory plan and the tests
+ * know of it. Everything that runs on a device is one, from a convolution to NMS. */
+#ifndef CD_MODEL_GRAPH_OPERATION_H
+#define CD_MODEL_GRAPH_OPERATION_H
+
+#include "model/graph/call.h"
+
+typedef enum {
+    CD_LAYER,
+    CD_LOSS,      /* has no output; its backward pass gives its values with their gradients */
+    CD_DETECTION, /* makes the graph's list of cd_scored_box */
+    CD_MASK       /* makes one detection's mask, as a list of cd_run */
+} cd_operation_kind;
+
+/* What shape inference finds. It starts as zeros. */
+typedef struct {
+    cd_value output;
+    cd_parameter parameters[CD_MAX_PARAMETERS];
+    int parameter_count;
+
+    /* A bit for each input. */
+    unsigned kept_inputs;   /* that the backward pass reads */
+    unsigned passed_inputs; /* whose gradient is the output's own, so is not written; one at most */
+
+    int mask_stride; /* of a loss's targets, or of a mask's logits */
+    bool rotated;    /* detections have angles */
+} cd_signature;
+
+/* A GPU's needs are declared here rather than in its kernels, so that a plan needs no CUDA. */
+typedef struct {
+    size_t scratch; /* shared by all nodes, and lost after each call */
+    size_t own;     /* the node's alone */
+} cd_gpu_bytes;
+
+typedef struct {
+    int channels, stride;
+    float mean, spread; /* of its random values; a spread of 0 stands for 1 */
+} cd_test_input;
+
+/* Drives the self-test of every device and, for a layer, the test by finite differences. */
+typedef struct {
+    const char *name;
+    const void *settings;
+    cd_test_input inputs[CD_MAX_INPUTS]; /* ended by one with no channels */
+    bool predicts;                       /* has no backward pass, and uses running statistics */
+    bool frozen;
+    bool kinked; /* has no derivative at some inputs, so finite differences need a small step */
+
+    /* For the other kinds. */
+    cd_shape shape;
+    int instances; /* in a loss's batch */
+    int priors;    /* that a mask may be asked of */
+    const cd_loss_options *loss_options;
+    const cd_detect_options *detect_options;
+} cd_test_case;
+
+struct cd_operation {
+    const char *name; /* by which back ends list their kernels */
+    cd_operation_kind kind;
+    size_t settings_bytes;
+    int least_inputs, most_inputs;
+
+    /* Refuses, with the reason alone, what the operation cannot do. */
+    cp_status (*infer)(const cd_value *in, int count, const void *settings, cd_signature *signature,
+                       cp_error *error);
+
+    bool costly;                   /* to recompute: it takes much more than a pass over its inputs */
+    bool optional_gradient;        /* its kernels skip an input's gradient that has no data */
+    const char *const *loss_names; /* MMDetection's, ended by NULL */
+
+    /* Either may be NULL. What is saved lasts from the forward pass to the backward. */
+    size_t (*saved_bytes)(const cd_call *call);
+    cd_gpu_bytes (*gpu_bytes)(const cd_call *call);
+
+    const cd_test_case *cases; /* ended by one with no name */
+};
+
+static inline cd_value cd_feature_map(int channels, int stride)
+{
+    cd_value value = {CD_FEATURE_MAP, channels, stride, 0, 0, 0, CD_NONE, false};
+    return value;
+}
+
+static inline bool cd_same_shape(cd_value a, cd_value b)
+{
+    return a.channels == b.channels && a.stride == b.stride;
+}
+
+#endif

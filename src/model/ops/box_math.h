@@ -1,0 +1,25 @@
+/* Overlaps of upright boxes, which are x1, y1, x2, y2. */
+#ifndef CD_MODEL_OPS_BOX_MATH_H
+#define CD_MODEL_OPS_BOX_MATH_H
+
+#include <math.h>
+
+#include "base/numbers.h"
+
+#define CD_AREA_EPSILON 1e-6F
+
+CP_ANYWHERE float cd_area(const float box[4])
+{
+    return (box[2] - box[0]) * (box[3] - box[1]);
+}
+
+CP_ANYWHERE float cd_iou(const float a[4], const float b[4])
+{
+    float width = CP_MIN(a[2], b[2]) - CP_MAX(a[0], b[0]);
+    float height = CP_MIN(a[3], b[3]) - CP_MAX(a[1], b[1]);
+    float overlap = CP_MAX(width, 0) * CP_MAX(height, 0);
+    float both = cd_area(a) + cd_area(b) - overlap;
+    return overlap / CP_MAX(both, CD_AREA_EPSILON);
+}
+
+#endif

@@ -1,0 +1,39 @@
+#include "model/ops/upsample.h"
+
+#include "model/ops/operations.h"
+
+static cp_status infer(const cd_value *in, int count, const void *settings, cd_signature *signature,
+                       cp_error *error)
+{
+    (void)count;
+    const cd_upsample_settings *upsample = settings;
+    if (upsample->stride < 1 || upsample->stride > in[0].stride)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "it cannot go from stride %d to stride %d", in[0].stride,
+                       upsample->stride);
+    signature->output = cd_feature_map(in[0].channels, upsample->stride);
+    return CP_OK;
+}
+
+static const cd_upsample_settings nearest_8 = {.stride = 8};
+static const cd_upsample_settings nearest_4 = {.stride = 4};
+static const cd_upsample_settings bilinear_8 = {.stride = 8, .bilinear = true};
+static const cd_upsample_settings bilinear_4 = {.stride = 4, .bilinear = true};
+
+/* At stride 4 the tests' maps have odd sides. */
+static const cd_test_case cases[] = {
+    {.name = "nearest x2", .settings = &nearest_8, .inputs = {{.channels = 16, .stride = 16}}},
+    {.name = "nearest to odd sides", .settings = &nearest_4, .inputs = {{.channels = 8, .stride = 16}}},
+    {.name = "bilinear x2", .settings = &bilinear_8, .inputs = {{.channels = 16, .stride = 16}}},
+    {.name = "bilinear x4", .settings = &bilinear_8, .inputs = {{.channels = 8, .stride = 32}}},
+    {.name = "bilinear to odd sides", .settings = &bilinear_4, .inputs = {{.channels = 8, .stride = 16}}},
+    {0},
+};
+
+const cd_operation cd_upsample_op = {
+    .name = "upsample",
+    .settings_bytes = sizeof(cd_upsample_settings),
+    .least_inputs = 1,
+    .most_inputs = 1,
+    .infer = infer,
+    .cases = cases,
+};

@@ -1,0 +1,88 @@
+#include "model/parts/layers.h"
+
+#include "model/ops/max_pool.h"
+#include "model/ops/operations.h"
+#include "model/ops/upsample.h"
+
+int cd_conv(const cd_builder *b, cd_name path, int input, cd_conv_settings settings, const int *shared)
+{
+    return cd_add_layer(b, &(cd_layer){.operation = &cd_conv_op,
+                                       .settings = &settings,
+                                       .path = path,
+                                       .inputs = &input,
+                                       .input_count = 1,
+                                       .parameters = shared});
+}
+
+/* PyTorch's count of batches is no parameter, but its checkpoints must have it. */
+static void add_batch_count(const cd_builder *b, cd_name path, const cd_norm_settings *settings)
+{
+    cd_graph_add_entry(b->graph, cd_child(path, "num_batches_tracked").text,
+                       (cd_entry){.parameter = CD_NONE, .batches_per_step = settings->updates});
+}
+
+int cd_batch_norm(const cd_builder *b, cd_name path, int input, int residual, cd_norm_settings settings)
+{
+    int output = cd_add_layer(b, &(cd_layer){.operation = &cd_batch_norm_op,
+                                             .settings = &settings,
+                                             .path = path,
+                                             .inputs = (int[]){input, residual},
+                                             .input_count = residual == CD_NONE ? 1 : 2});
+    add_batch_count(b, path, &settings);
+    return output;
+}
+
+void cd_alias_layer(const cd_builder *b, int value, cd_name path)
+{
+    cd_node node = cd_maker_of(b, value);
+    for (int i = 0; i < node.parameter_count; i++) {
+        const char *name = b->graph->parameters[node.parameters[i]].name;
+        cd_graph_add_entry(b->graph, cd_child(path, name).text, (cd_entry){.parameter = node.parameters[i]});
+    }
+    if (node.operation == &cd_batch_norm_op)
+        add_batch_count(b, path, node.settings);
+}
+
+int cd_conv_module(const cd_builder *b, cd_name path, int input, cd_conv_settings conv,
+                   cd_activation activation)
+{
+    int x = cd_conv(b, cd_child(path, "conv"), input, conv, NULL);
+    return cd_batch_norm(b, cd_child(path, "bn"), x, CD_NONE,
+                         (cd_norm_settings){.activation = activation, .updates = 1});
+}
+
+int cd_projection(const cd_builder *b, cd_name path, int input, int channels, float bias)
+{
+    cd_conv_settings conv = {.channels = channels, .kernel = 1, .stride = 1, .biased = true};
+    int output = cd_conv(b, path, input, conv, NULL);
+    if (!cd_graph_failed(b->graph))
+        b->graph->parameters[cd_maker_of(b, output).parameters[CD_CONV_BIAS]].start = bias;
+    return output;
+}
+
+int cd_concat(const cd_builder *b, const int *inputs, int count)
+{
+    return cd_add_layer(b, &(cd_layer){.operation = &cd_concat_op, .inputs = inputs, .input_count = count});
+}
+
+static int unary(const cd_builder *b, const cd_operation *operation, const void *settings, int input)
+{
+    return cd_add_layer(
+        b, &(cd_layer){.operation = operation, .settings = settings, .inputs = &input, .input_count = 1});
+}
+
+int cd_max_pool(const cd_builder *b, int input, int kernel, int stride)
+{
+    return unary(b, &cd_max_pool_op, &(cd_max_pool_settings){.kernel = kernel, .stride = stride}, input);
+}
+
+int cd_upsample_nearest(const cd_builder *b, int input, int like)
+{
+    return unary(b, &cd_upsample_op, &(cd_upsample_settings){.stride = cd_value_of(b, like).stride}, input);
+}
+
+int cd_upsample_bilinear(const cd_builder *b, int input, int like)
+{
+    cd_upsample_settings settings = {.stride = cd_value_of(b, like).stride, .bilinear = true};
+    return unary(b, &cd_upsample_op, &settings, input);
+}

@@ -1,0 +1,43 @@
+/* The layers that detectors are made of, under MMDetection's names for their parameters. Each takes values of
+ * the graph, and returns the one that it makes. */
+#ifndef CD_MODEL_PARTS_LAYERS_H
+#define CD_MODEL_PARTS_LAYERS_H
+
+#include "model/graph/builder.h"
+#include "model/ops/batch_norm.h"
+#include "model/ops/conv.h"
+
+/* `shared` may be NULL. */
+int cd_conv(const cd_builder *b, cd_name path, int input, cd_conv_settings settings, const int *shared);
+
+/* `residual` may be CD_NONE. */
+int cd_batch_norm(const cd_builder *b, cd_name path, int input, int residual, cd_norm_settings settings);
+
+/* Gives the layer that made `value` a second path in checkpoints. */
+void cd_alias_layer(const cd_builder *b, int value, cd_name path);
+
+/* MMCV's ConvModule: "conv" without a bias, "bn" and an activation. */
+int cd_conv_module(const cd_builder *b, cd_name path, int input, cd_conv_settings conv,
+                   cd_activation activation);
+
+/* A 1x1 convolution with nothing after it, whose biases start at `bias`. */
+int cd_projection(const cd_builder *b, cd_name path, int input, int channels, float bias);
+
+int cd_concat(const cd_builder *b, const int *inputs, int count);
+int cd_max_pool(const cd_builder *b, int input, int kernel, int stride);
+
+/* To the size of the feature map `like`. */
+int cd_upsample_nearest(const cd_builder *b, int input, int like);
+int cd_upsample_bilinear(const cd_builder *b, int input, int like);
+
+static inline int cd_channels_of(const cd_builder *b, int value)
+{
+    return cd_value_of(b, value).channels;
+}
+
+static inline cd_conv_settings cd_plain_conv(int channels, int kernel, int stride)
+{
+    return (cd_conv_settings){.channels = channels, .kernel = kernel, .stride = stride};
+}
+
+#endif

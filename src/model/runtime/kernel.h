@@ -1,0 +1,43 @@
+/* A back end's code for one operation. */
+#ifndef CD_MODEL_RUNTIME_KERNEL_H
+#define CD_MODEL_RUNTIME_KERNEL_H
+
+#include "model/graph/operation.h"
+
+typedef struct cd_device cd_device;
+
+typedef struct {
+    const char *operation;
+    void (*forward)(cd_device *device, const cd_call *call);  /* NULL for a loss */
+    void (*backward)(cd_device *device, const cd_call *call); /* NULL for detections and masks */
+
+    /* The rest may be zeros. */
+    const char *(*refusal)(const cd_call *call);  /* why it cannot run the node, or NULL if it can */
+    size_t (*scratch_bytes)(const cd_call *call); /* on the CPU; the operation declares a GPU's */
+    size_t state_bytes;                           /* kept on the host for each node; it starts as zeros */
+    void (*release)(cd_device *device, void *state);
+} cd_kernel;
+
+/* Lists of kernels end with NULL. Returns NULL if the operation has none. */
+const cd_kernel *cd_find_kernel(const cd_kernel *const *kernels, const cd_operation *operation);
+
+/* The states of all a graph's nodes. */
+typedef struct {
+    const cd_kernel *const *kernels;
+    const cd_graph *graph;
+    char *block;
+    size_t bytes_each;
+} cd_node_states;
+
+/* The block is NULL if the host is out of memory. */
+cd_node_states cd_node_states_new(const cd_kernel *const *kernels, const cd_graph *graph);
+
+/* Zeros need no freeing, but may be freed. */
+void cd_node_states_free(cd_node_states *states, cd_device *device);
+
+static inline void *cd_node_state(const cd_node_states *states, size_t node)
+{
+    return states->block + node * states->bytes_each;
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* For tests/peer: prints each layer's test cases, with their operands and outputs, one JSON object to a line.
+ */
+#include "layer_trial.h"
+
+/* In PyTorch's order. */
+static void print_map(cd_tensor map)
+{
+    int pixels = map.height * map.width;
+    printf("{\"shape\":[%d,%d,%d,%d],\"values\":[", map.batch, map.channels, map.height, map.width);
+    for (int i = 0; i < map.batch * map.channels * pixels; i++)
+        printf("%s%.9g", i ? "," : "",
+               *cd_element(map, i / pixels / map.channels, i % pixels, i / pixels % map.channels));
+    printf("]}");
+}
+
+static void print_parameter(const cd_parameter *parameter, const float *values)
+{
+    printf(",\"%s\":{\"shape\":[", parameter->name);
+    for (int i = 0; i < parameter->rank; i++)
+        printf("%s%d", i ? "," : "", parameter->shape[i]);
+    printf("],\"values\":[");
+    for (size_t i = 0; i < parameter->count; i++)
+        printf("%s%.9g", i ? "," : "", values[i]);
+    printf("]}");
+}
+
+static void print_case(const cd_operation *operation, const cd_test_case *test_case)
+{
+    layer_trial t;
+    open_trial(&t, operation, test_case, 0);
+    printf("{\"name\":\"%s\",\"inputs\":[", test_case->name);
+    for (int i = 0; i < t.call.node->input_count; i++) {
+        printf("%s", i ? "," : "");
+        print_map(t.call.in[i]);
+    }
+    printf("]");
+    for (int i = 0; i < t.call.node->parameter_count; i++)
+        print_parameter(&t.graph.parameters[t.call.node->parameters[i]], t.call.parameters[i]);
+    run_trial(&t, false);
+    printf(",\"output\":");
+    print_map(t.call.out);
+    printf("}\n");
+    close_trial(&t);
+}
+
+int main(void)
+{
+    for (const cd_operation *const *operation = cd_operations; *operation; operation++)
+        for (const cd_test_case *test_case = (*operation)->cases; test_case->name; test_case++)
+            if ((*operation)->kind == CD_LAYER)
+                print_case(*operation, test_case);
+    return 0;
+}
