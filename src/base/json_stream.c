@@ -23,17 +23,6 @@ static cp_status read_more(cp_json_stream *stream, cp_buffer *into, size_t wante
     return CP_OK;
 }
 
-/* Half a surrogate pair waits for the next piece. */
-static cp_status convert_raw(cp_json_stream *stream, cp_error *error)
-{
-    cp_buffer *raw = &stream->raw;
-    size_t held = !stream->ended && cp_utf16_ends_mid_pair(raw->data, raw->length, stream->encoding) ? 2 : 0;
-    cp_add_utf16(&stream->window, raw->data, raw->length - held, stream->encoding);
-    memmove(raw->data, raw->data + raw->length - held, held);
-    cp_buffer_cut(raw, held);
-    return stream->window.failed ? cp_fail_memory(error, stream->path) : CP_OK;
-}
-
 static cp_status refill(cp_json_stream *stream, cp_error *error)
 {
     cp_buffer *window = &stream->window;
@@ -53,7 +42,7 @@ static cp_status refill(cp_json_stream *stream, cp_error *error)
     if (stream->encoding == CP_UTF8)
         return read_more(stream, window, wanted, error);
     CP_TRY(read_more(stream, &stream->raw, wanted / 2 * 2, error));
-    return convert_raw(stream, error);
+    return cp_add_utf16(window, &stream->raw, stream->encoding, stream->path, error);
 }
 
 cp_status cp_json_stream_open(cp_json_stream *stream, const char *path, cp_error *error)
@@ -69,7 +58,7 @@ cp_status cp_json_stream_open(cp_json_stream *stream, const char *path, cp_error
     if (stream->encoding != CP_UTF8) {
         stream->raw = stream->window;
         stream->window = (cp_buffer){0};
-        CP_TRY(convert_raw(stream, error));
+        CP_TRY(cp_add_utf16(&stream->window, &stream->raw, stream->encoding, path, error));
     }
     cp_json json;
     CP_TRY(cp_json_begin(&json, stream->window.data, stream->window.length, path, error));

@@ -24,10 +24,14 @@ static void quote(cp_buffer *out, const char *text)
             continue;
         }
         cp_buffer_add(out, plain, (size_t)(c - plain));
+        if (c1_control)
+            c++;
+        long character = c1_control || *c < 0x80 ? *c : cp_windows_character(*c);
+        out->failed |= character < 0;
         if (*c == '"' || *c == '\\')
             cp_buffer_printf(out, "\\%c", *c);
         else
-            cp_buffer_printf(out, "\\u%04lx", c1_control ? *++c : cp_windows_character(*c));
+            cp_buffer_printf(out, "\\u%04lx", character);
         plain = ++c;
     }
     cp_buffer_add(out, plain, (size_t)(c - plain));

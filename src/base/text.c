@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
 #include "base/files.h"
@@ -23,30 +25,31 @@ char *cp_put_utf8(char *out, long code)
     return out;
 }
 
-static long unit_at(const char *bytes, cp_encoding encoding)
+cp_status cp_add_utf16(cp_buffer *out, cp_buffer *raw, cp_encoding encoding, const char *path,
+                       cp_error *error)
 {
-    return (unsigned char)bytes[encoding == CP_UTF16_LE] << 8 | (unsigned char)bytes[encoding != CP_UTF16_LE];
-}
-
-bool cp_utf16_ends_mid_pair(const char *bytes, size_t length, cp_encoding encoding)
-{
-    return length >= 2 && unit_at(bytes + length - 2, encoding) >> 10 == 0x36;
-}
-
-void cp_add_utf16(cp_buffer *out, const char *bytes, size_t length, cp_encoding encoding)
-{
-    char *to = cp_buffer_reserve(out, cp_size_mul(length / 2, 3));
+    size_t room = cp_size_mul(raw->length / 2, 3);
+    char *to = cp_buffer_reserve(out, room);
     if (!to)
-        return;
-    for (size_t i = 0; i + 2 <= length; i += 2) {
-        long code = unit_at(bytes + i, encoding);
-        if (code >> 10 == 0x36 && i + 4 <= length && unit_at(bytes + i + 2, encoding) >> 10 == 0x37) {
-            i += 2;
-            code = 0x10000 + ((code & 0x3ff) << 10 | (unit_at(bytes + i, encoding) & 0x3ff));
-        }
-        to = cp_put_utf8(to, code);
+        return cp_fail_memory(error, path);
+    bool little_endian = encoding == CP_UTF16_LE;
+    iconv_t converter = iconv_open("UTF-8", little_endian ? "UTF-16LE" : "UTF-16BE");
+    if ((intptr_t)converter == -1)
+        return cp_fail_errno(error, path, "convert it from UTF-16 with iconv");
+    char *from = raw->data;
+    size_t left = raw->length;
+    while (iconv(converter, &from, &left, &to, &room) == (size_t)-1 && errno == EILSEQ) {
+        /* Half a surrogate pair, as a cut emoji leaves, is read as its JSON escape is. */
+        to = cp_put_utf8(to, (unsigned char)from[little_endian] << 8 | (unsigned char)from[!little_endian]);
+        room -= 3;
+        from += 2;
+        left -= 2;
     }
+    iconv_close(converter);
     cp_buffer_cut(out, (size_t)(to - out->data));
+    memmove(raw->data, from, left);
+    cp_buffer_cut(raw, left);
+    return CP_OK;
 }
 
 size_t cp_utf16_bytes(const char *from, const char *to)
@@ -73,11 +76,15 @@ bool cp_is_utf8(const char *text)
 
 long cp_windows_character(unsigned char byte)
 {
-    static const uint16_t from_0x80[32] = {0x20ac, 0x81,   0x201a, 0x192,  0x201e, 0x2026, 0x2020, 0x2021,
-                                           0x2c6,  0x2030, 0x160,  0x2039, 0x152,  0x8d,   0x17d,  0x8f,
-                                           0x90,   0x2018, 0x2019, 0x201c, 0x201d, 0x2022, 0x2013, 0x2014,
-                                           0x2dc,  0x2122, 0x161,  0x203a, 0x153,  0x9d,   0x17e,  0x178};
-    return byte >= 0x80 && byte < 0xa0 ? from_0x80[byte - 0x80] : byte;
+    iconv_t converter = iconv_open("WCHAR_T", "CP1252");
+    if ((intptr_t)converter == -1)
+        return -1;
+    wchar_t character = byte; /* the five unassigned bytes keep their values, as Windows has it */
+    char *from = (char *)&byte;
+    char *to = (char *)&character;
+    iconv(converter, &from, &(size_t){1}, &to, &(size_t){sizeof character});
+    iconv_close(converter);
+    return character;
 }
 
 void cp_add_as_utf8(cp_buffer *out, const char *text)
@@ -88,9 +95,13 @@ void cp_add_as_utf8(cp_buffer *out, const char *text)
         text += length;
         if (!*text)
             return;
+        long character = cp_windows_character((unsigned char)*text);
+        if (character < 0) {
+            out->failed = true;
+            return;
+        }
         char bytes[4];
-        cp_buffer_add(out, bytes,
-                      (size_t)(cp_put_utf8(bytes, cp_windows_character((unsigned char)*text)) - bytes));
+        cp_buffer_add(out, bytes, (size_t)(cp_put_utf8(bytes, character) - bytes));
     }
 }
 
@@ -100,8 +111,8 @@ cp_status cp_read_text(const char *path, size_t limit, cp_buffer *text, cp_error
     cp_status status = cp_read_file(path, limit, &raw, error);
     const char *bytes = cp_buffer_string(&raw);
     cp_encoding encoding = cp_sniff_encoding(bytes, raw.length);
-    if (encoding != CP_UTF8)
-        cp_add_utf16(text, bytes, raw.length, encoding);
+    if (status == CP_OK && encoding != CP_UTF8)
+        status = cp_add_utf16(text, &raw, encoding, path, error);
     else if (strlen(bytes) == raw.length)
         cp_add_as_utf8(text, bytes);
     else /* not text at all, which the caller will say */

@@ -12,16 +12,16 @@ cp_encoding cp_sniff_encoding(const char *start, size_t length);
 /* Writes up to four bytes, and returns their end. */
 char *cp_put_utf8(char *out, long code);
 
-/* Whether the text ends between the two halves of a surrogate pair. */
-bool cp_utf16_ends_mid_pair(const char *bytes, size_t length, cp_encoding encoding);
-void cp_add_utf16(cp_buffer *out, const char *bytes, size_t length, cp_encoding encoding);
+/* Moves the text of `raw` to the end of `out`, as UTF-8. An unfinished last character stays in `raw`. */
+cp_status cp_add_utf16(cp_buffer *out, cp_buffer *raw, cp_encoding encoding, const char *path,
+                       cp_error *error);
 
 /* The length that text from cp_add_utf16 had before. */
 size_t cp_utf16_bytes(const char *from, const char *to);
 
 bool cp_is_utf8(const char *text);
 
-/* The character of a byte in Windows-1252, which holds all of Latin-1's letters. */
+/* The character of a byte in Windows-1252, which holds all of Latin-1's letters; -1 if iconv fails. */
 long cp_windows_character(unsigned char byte);
 
 /* Appends the text, with the bytes that are not UTF-8 taken as Windows-1252. */

@@ -18,12 +18,13 @@ cp_path cp_portable_name(const char *name)
     char *to = path.text;
     for (const unsigned char *c = (const unsigned char *)name; *c;) {
         size_t length = *c >= 0x80 ? cp_utf8_length(c) : 1;
-        if (to + 4 >= path.text + sizeof path.text)
+        long character = length ? *c : cp_windows_character(*c);
+        if (character < 0 || to + 4 >= path.text + sizeof path.text)
             return (cp_path){""};
         if (*c == '\\')
             *to++ = '/';
         else
-            to = length ? mempcpy(to, c, length) : cp_put_utf8(to, cp_windows_character(*c));
+            to = length ? mempcpy(to, c, length) : cp_put_utf8(to, character);
         c += CP_MAX(length, 1);
     }
     return path;

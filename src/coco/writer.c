@@ -44,16 +44,19 @@ static cp_status read_record(cp_record_source *source, cp_file_span record, cp_e
     const char *path = source->dataset->path.text;
     bool wide = source->encoding != CP_UTF8;
     size_t length = cp_size_mul(record.length, wide ? 2 : 1);
-    char *bytes = cp_buffer_reserve(wide ? &source->raw : &source->text, length);
+    cp_buffer *into = wide ? &source->raw : &source->text;
+    cp_buffer_cut(into, 0);
+    char *bytes = cp_buffer_reserve(into, length);
     if (!bytes)
         return cp_fail_memory(error, path);
     ssize_t got = cp_read_bytes(source->descriptor, bytes, length, (off_t)record.offset);
     if (got < 0)
         return cp_fail_errno(error, path, "read it");
+    cp_buffer_cut(into, (size_t)got);
     if (wide)
-        cp_add_utf16(&source->text, bytes, (size_t)got, source->encoding);
-    cp_buffer_cut(&source->text, wide ? CP_MIN(source->text.length, record.length) : (size_t)got);
-    return source->text.failed ? cp_fail_memory(error, path) : CP_OK;
+        CP_TRY(cp_add_utf16(&source->text, &source->raw, source->encoding, path, error));
+    cp_buffer_cut(&source->text, CP_MIN(source->text.length, record.length));
+    return CP_OK;
 }
 
 cp_status cp_copy_members(cp_record_source *source, cp_file_span record, const char *const *except,

@@ -310,6 +310,29 @@ class Text(DialectTest):
             (self.dir / "set.json").write_bytes(json.dumps(self.coco, ensure_ascii=False).encode("utf-16"))
             self.assertTrue([each["note"] for each in self.fix(path="set.json")[1]["annotations"]] == notes)
 
+    def test_bytes_that_windows_1252_leaves_unassigned_keep_their_values(self):
+        """A DOS code page has its u with an umlaut at 0x81."""
+        self.save().write_bytes(
+            json.dumps(self.coco).encode().replace(b"cell", b"\x80\x81\x8d\x8f\x90\x9d\x9f")
+        )
+        found, fixed = self.fix(path="set.json")
+        self.assertEqual(kinds(found), ["bad_encoding"])
+        self.assertEqual(fixed["categories"][0]["name"], "\u20ac\x81\x8d\x8f\x90\x9d\u0178")
+
+    def test_half_a_surrogate_pair_is_read_as_its_escape_and_an_odd_last_byte_is_dropped(self):
+        self.coco["categories"][0]["name"] = "cut \ud83e"
+        self.image["note"] = "\uddeb\ud83e\U0001f9eb"
+        self.annotation["note"] = "a later record"
+        expected = self.fix()[1]
+        for encoding in ("utf-16-le", "utf-16-be"):
+            with self.subTest(encoding):
+                text = json.dumps(self.coco, ensure_ascii=False).encode(encoding, "surrogatepass")
+                (self.dir / "set.json").write_bytes(text + b"\n")
+                found, fixed = self.fix(path="set.json")
+                self.assertEqual(kinds(found), ["bad_encoding"])
+                self.assertEqual(fixed["categories"], expected["categories"])
+                self.assertEqual(fixed["annotations"], expected["annotations"])
+
     def test_other_syntax_is_named(self):
         self.coco["categories"].append({"id": 2, "name": "c\u00e9ll"})
         for flag, text, words in (
