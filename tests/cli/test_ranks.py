@@ -8,7 +8,10 @@ import time
 import unittest
 from pathlib import Path
 
+from checkpoints import PLAIN_SGD, assert_same_update
 from harness import ToolTest, mpirun, needs_mpi, read_json, read_log
+
+FLIP = {"pipeline": [{"type": "RandomFlip", "prob": 0.5}]}
 
 
 @needs_mpi
@@ -20,7 +23,7 @@ class Ranks(ToolTest):
         content = read_json(self.set)  # uneven images, so that the ranks' normalisers differ
         content["annotations"] = [a for a in content["annotations"] if a["id"] % 8 <= a["image_id"] % 8]
         self.set.write_text(json.dumps(content))
-        config = {"pipeline": [{"type": "RandomFlip", "prob": 0.5}], "schedule": {"val_interval": 1}}
+        config = FLIP | {"schedule": {"val_interval": 1}}
         self.words = (
             "train",
             self.set,
@@ -38,13 +41,29 @@ class Ranks(ToolTest):
     def log(self, folder):
         return read_log(self.dir / folder / "log.jsonl")
 
-    def test_two_ranks_take_the_steps_of_one_process(self):
-        """Without learning, since an untrained network magnifies each rounding from step to step."""
+    def learn(self, folder, *flags, **options):
+        return self.train(
+            folder, "--config", self.write_json("sgd.json", FLIP | PLAIN_SGD), *flags, **options
+        )
+
+    def assert_same_run(self, folder, other):
+        self.assert_same_steps(self.log(folder), self.log(other), 5e-3)
+        assert_same_update(self, *(self.dir / each for each in ("start", other, folder)))
+
+    def test_two_ranks_update_the_weights_as_one_process_does(self):
+        self.learn("start", "--steps", 1, "--lr", 0)
         for batch in (1, 3):
-            flags = ("--steps", 3, "--lr", 0)
-            self.train("one", *flags, "--batch-size", 2 * batch)
-            self.train("two", *flags, "--batch-size", batch, ranks=2)
-            self.assert_same_steps(self.log("two"), self.log("one"), 5e-3)
+            self.learn("one", "--steps", 3, "--batch-size", 2 * batch)
+            self.learn("two", "--steps", 3, "--batch-size", batch, ranks=2)
+            self.assert_same_run("two", "one")
+
+    def test_a_run_that_resumes_on_other_ranks_updates_them_so_too(self):
+        self.learn("start", "--steps", 1, "--lr", 0)
+        self.learn("whole", "--steps", 3, "--batch-size", 6)
+        self.learn("run", "--steps", 1, "--batch-size", 3, ranks=2)
+        self.learn("run", "--resume", "--steps", 2)
+        self.learn("run", "--resume", "--steps", 3, ranks=3)
+        self.assert_same_run("run", "whole")
 
     def launch(self, first, second, *flags, status):
         """Two programs under one mpirun."""
@@ -98,6 +117,7 @@ class Ranks(ToolTest):
         self.assertTrue(os.environ.get("SANITIZE") or shared["bbox"][8] > 0)
 
     def test_a_killed_rank_stops_all_and_the_run_resumes_on_other_ranks(self):
+        """Without learning, since the kill may come many steps late, and each would magnify the rounding."""
         flags = ("--batch-size", 2, "--lr", 0, "--resume")
         words = self.command(*self.words, "--work-dir", "run", *flags, "--steps", 10000, tool="cocodet")
         with subprocess.Popen(mpirun(2) + words, cwd=self.dir, stderr=subprocess.DEVNULL) as launcher:

@@ -2,7 +2,8 @@
 
 import json
 
-from cuda.common import StandInTest
+from checkpoints import PLAIN_SGD, assert_same_update
+from cuda.common import CROP, StandInTest
 from harness import needs_mpi
 
 CARD = "8.6:8192:8000"
@@ -43,9 +44,13 @@ class Ladder(StandInTest):
         return self.log("cpu")
 
     @needs_mpi
-    def test_two_ranks_take_the_step_of_one_process(self):
-        self.train("--device", "cpu", "--lr", 0, folder="cpu")
-        for cards, by_nccl in ((CARD, False), (f"{CARD},{CARD}", True)):
-            done = self.train("--lr", 0, "--batch-size", 1, ranks=2, cards=cards)
+    def test_two_ranks_update_the_weights_as_one_process_does(self):
+        """Ranks on one GPU take the first step through MPI, and ranks on two the second through NCCL."""
+        self.write_json("config.json", {"pipeline": CROP, **PLAIN_SGD})
+        self.train("--device", "cpu", "--lr", 0, folder="start")
+        self.train("--device", "cpu", folder="cpu", steps=2)
+        for steps, cards, by_nccl in ((1, CARD, False), (2, f"{CARD},{CARD}", True)):
+            done = self.train("--resume", "--batch-size", 1, steps=steps, ranks=2, cards=cards)
             self.assertEqual("stand-in NCCL: rank 1 of 2" in done.stderr, by_nccl)
-            self.assert_same_steps(self.log(), self.log("cpu"), 1e-3)
+        self.assert_same_steps(self.log(), self.log("cpu"), 1e-3)
+        assert_same_update(self, *(self.dir / each for each in ("start", "cpu", "run")))
