@@ -5,7 +5,7 @@
 # make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
 # make test-released    builds each released commit, and checks that its files and programs still work
 # make fuzz      fuzzes each parser for FUZZ_SECONDS; `make test-fuzz` is a short seeded run
-# make lint      formatting and static analysis; `make format` applies the formatting
+# make lint      formatting, static analysis and the order of layers; `make format` applies the formatting
 # make bench     speed and memory beside MMDetection and other peers; ONLY='NAME...' picks some
 # make install   honours PREFIX and DESTDIR
 
@@ -145,6 +145,7 @@ lint: $(RUFF) $(TIDY_STAMPS)
 	@clang-format --dry-run -Werror $(C_FILES)
 	$(RUFF) check . && $(RUFF) format --check .
 	build/lint/bin/mypy
+	$(PYTHON) scripts/check_layers.py
 
 format: $(RUFF)
 	@clang-format -i $(C_FILES)
