@@ -13,7 +13,7 @@ PLAIN_SGD = {
 }
 
 # Over three such steps, rounding moves the change by up to 7e-4 of its length. The backbone has room for a
-# near tie in its max pools, which can give 1e-2. A missing all-reduce or a factor of 2 gives 0.5 or more.
+# near tie in its max pools, which can give 1e-2. A missing all-reduce or a factor of 2 gives 0.3 or more.
 UPDATE_TOLERANCES = {"backbone.": 3e-2, "neck.": 4e-3, "bbox_head.": 4e-3}
 
 
