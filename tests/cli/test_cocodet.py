@@ -145,10 +145,14 @@ class Cocodet(ToolTest):
         )
         self.assertIn("126 of the head's 132; its classes are others", done.stderr)
 
-        newer = {**header, "__metadata__": {**header["__metadata__"], "cocodet_version": "3"}}
+        def claiming(**metadata):
+            return {**header, "__metadata__": header["__metadata__"] | metadata}, data
+
         for content, expected in [
             ((header, data[:-9]), "cut short"),
-            ((newer, data), "newer cocodet"),
+            (claiming(cocodet_version="3"), "newer cocodet"),
+            (claiming(model="detr-r50"), '"detr-r50", a model that this cocodet lacks'),
+            (claiming(model="rtmdet-ins-s"), "has another shape than in this model"),
             ((backbone, data), "not a whole"),
         ]:
             done = self.cocodet(
