@@ -25,12 +25,18 @@ CFLAGS ?= -O2 -g
 MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-print-directory
 
 # Looked up at first use, which is after `make deps` has run.
-PACKAGES := libjpeg libpng libcjson
+# A build that lacks an optional package, or is given WITHOUT='PACKAGE...', refuses its formats by name.
+OPTIONAL := libtiff-4:TIFF libwebp:WEBP stb:STB yaml-0.1:YAML expat:EXPAT
+package_of = $(firstword $(subst :, ,$(1)))
+if_found = $(if $(filter $(call package_of,$(1)),$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists $(call package_of,$(1)) && echo $(1)))
+FOUND = $(eval FOUND := $(foreach entry,$(OPTIONAL),$(call if_found,$(entry))))$(FOUND)
+PACKAGES = libjpeg libpng libcjson $(foreach entry,$(FOUND),$(call package_of,$(entry)))
+PACKAGE_MACROS = $(foreach entry,$(FOUND),-DCP_HAVE_$(lastword $(subst :, ,$(entry))))
 PACKAGE_CFLAGS = $(eval PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))))$(PACKAGE_CFLAGS)
 PACKAGE_LIBS = $(or $(shell $(PKG_CONFIG) --libs $(PACKAGES)),$(error a library is missing; run `make deps`))
 
 # Contraction into fused multiply-adds would change masks and pixels from one processor to the next.
-LANGUAGE = -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd -Iinclude -Isrc -Itools $(PACKAGE_CFLAGS)
+LANGUAGE = -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd -Iinclude -Isrc -Itools $(PACKAGE_CFLAGS) $(PACKAGE_MACROS)
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(SANITIZERS) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
@@ -48,7 +54,7 @@ HAVE_DNNL := $(or $(AFTER_DEPS),$(shell $(CC) $(DNNL_CFLAGS) -E -include dnnl.h 
 PRODUCTS := cocoprep $(if $(HAVE_DNNL),cocodet)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
-PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco transforms loader offline))
+PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco formats transforms loader offline))
 # The CPU's kernels have a twin for AVX2, which takes those instructions where it has vector code.
 TWIN_SOURCES := $(addprefix src/model/cpu/,backend.c optimizer.c) $(wildcard src/model/cpu/ops/*.c src/model/cpu/ops/*/*.c)
 VECTOR_SOURCES := $(shell grep -l model/cpu/simd.h $(TWIN_SOURCES))
@@ -57,7 +63,7 @@ DET_OBJECTS := $(call objects,src/model/* src/model/*/* src/model/*/*/*) $(AVX2_
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_DNNL),tests/model/test_*.c)))
 C_FILES = $(shell find include src cuda mpi tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all list-python deps demo test test-unit lint format bench install clean
+.PHONY: all list-python deps demo test test-unit lint format bench install clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
@@ -81,6 +87,11 @@ $(BUILD)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
 $(BUILD)/obj/%.avx2.o: %.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	$(call say,CC) $(COMPILE) -DCD_FOR_AVX2 $(if $(filter $<,$(VECTOR_SOURCES)),-mavx2 -mfma -mbmi -ffp-contract=fast) -c $< -o $@
+
+# Rewritten only when the packages change, so that installing one later rebuilds what uses it.
+$(BUILD)/obj/packages: FORCE | $(AFTER_DEPS)
+	@mkdir -p $(@D) && echo '$(FOUND)' | cmp -s - $@ || echo '$(FOUND)' > $@
+$(call objects,src/image src/formats): $(BUILD)/obj/packages
 
 $(DET_OBJECTS): LANGUAGE += -fopenmp -Wno-psabi $(DNNL_CFLAGS)
 
@@ -158,7 +169,7 @@ install: all
 		install -m 644 include/$$name.h "$(DESTDIR)$(INCLUDEDIR)"; \
 		install -m 644 $(BUILD)/lib$$name.a $(BUILD)/lib$$name.so.$(VERSION) "$(DESTDIR)$(LIBDIR)"; \
 		cp -P $(BUILD)/lib$$name.so $(BUILD)/lib$$name.so.$(ABI) "$(DESTDIR)$(LIBDIR)"; \
-		sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
+		sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|; s|@PACKAGES@|$(PACKAGES)|' \
 			scripts/$$name.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/$$name.pc"; \
 	done
 	$(if $(CUDA_MODULE)$(MPI_MODULE),install -m 644 $(CUDA_MODULE) $(MPI_MODULE) "$(DESTDIR)$(LIBDIR)")

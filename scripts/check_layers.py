@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Each folder may include itself and those before it.
-LAYERS = ("base", "image", "coco", "transforms", "loader", "offline", "model")
+LAYERS = ("base", "image", "coco", "formats", "transforms", "loader", "offline", "model")
 MODEL_LAYERS = (
     "graph",
     "ops",

@@ -22,6 +22,11 @@ if [ "${1:-}" = python ]; then
     [ -z "$missing" ] || echo "Install these system packages, by their Debian names:$missing" >&2
     exec test -z "$missing"
 fi
+need libtiff-dev pkg-config --exists libtiff-4
+need libwebp-dev pkg-config --exists libwebp
+need libstb-dev pkg-config --exists stb
+need libyaml-dev pkg-config --exists yaml-0.1
+need libexpat1-dev pkg-config --exists expat
 need g++ compiles c++ cstdio
 need libcmocka-dev pkg-config --exists cmocka
 need libdnnl-dev compiles c dnnl.h
@@ -46,8 +51,9 @@ if ! command -v apt-get >/dev/null; then
     cat >&2 <<TEXT
 Missing, by their Debian names:$missing
 Without apt, install them with one of these:
-  dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libcmocka-devel onednn-devel openmpi-devel python3
-  pacman -S gcc pkgconf libjpeg-turbo libpng cjson cmocka onednn openmpi python
+  dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libtiff-devel libwebp-devel \\
+    stb-devel libyaml-devel expat-devel libcmocka-devel onednn-devel openmpi-devel python3
+  pacman -S gcc pkgconf libjpeg-turbo libpng cjson libtiff libwebp stb libyaml expat cmocka onednn openmpi python
 TEXT
     exit 1
 fi

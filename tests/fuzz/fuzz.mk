@@ -11,7 +11,7 @@ FUZZ_OBJECT_FOLDER := $(BUILD)/obj/fuzz$(FUZZ_OPTIMIZE)
 # it does not say that AddressSanitizer is on.
 FUZZ_FLAGS := $(FUZZ_OPTIMIZE) -gline-tables-only -pthread -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize=pointer-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer -Wno-pass-failed -D__SANITIZE_ADDRESS__
-FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,base image coco transforms loader)) src/offline/synth.c \
+FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,base image coco formats transforms loader)) src/offline/synth.c \
 	$(wildcard $(patsubst %,src/model/%/*.c,graph ops ops/* parts families families/*)) \
 	$(patsubst %,src/model/%.c,weights/metadata config/config config/section config/test_settings) tests/fuzz/support.c
 
