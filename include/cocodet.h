@@ -162,6 +162,10 @@ typedef struct cd_train_options {
     double minutes;
 
     const char *class_file; /* the categories to train on, one name a line; it replaces the config's */
+
+    /* As in cp_dataset_options. The split is that of `annotations`. Validation reads the "val" split of
+     * `val_annotations` if that has splits, and by default that of `annotations`. */
+    const char *format, *split;
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 
@@ -228,7 +232,7 @@ CP_API void cd_trainer_abort(cd_trainer *trainer);
 typedef struct cd_predict_options {
     size_t struct_size;
     const char *weights;
-    const char *input, *images; /* a COCO file, a folder of images or one image */
+    const char *input, *images; /* a dataset, a folder of images or one image */
     const char *output;         /* optional: a file for COCO results */
     const char *draw;           /* optional: a folder for pictures */
     const char *model;          /* optional: what the weights must be */
@@ -255,6 +259,8 @@ typedef struct cd_predict_options {
     /* Larger images are run in tiles. Both are in pixels after scaling, and a negative size means no tiles.
      */
     int tile_size, tile_overlap;
+
+    const char *format, *split; /* as in cp_dataset_options */
 } cd_predict_options;
 #define CD_PREDICT_OPTIONS_INIT CP_OPTIONS_INIT(cd_predict_options)
 

@@ -89,11 +89,16 @@ typedef struct cp_dataset_options {
     bool crowds_as_instances; /* pass over `iscrowd`, which CVAT sets on every mask */
     uint8_t bit_depth;        /* the bits that 16-bit images use, 8 to 16; default: found for each image */
     cp_wrong_size wrong_size;
+
+    /* "coco", "labels", "yolo", "dota", "voc", "labelme", "geojson", or "images" for a folder whose labels
+     * are not wanted. Default: told from the files, and an error if they could be two. */
+    const char *format;
+    const char *split; /* "train" (default), "val" or "test", of a source that has splits */
 } cp_dataset_options;
 #define CP_DATASET_OPTIONS_INIT CP_OPTIONS_INIT(cp_dataset_options)
 
-/* `path` is a COCO file or a folder of images. Bad records are skipped or repaired, and listed as
- * problems. `options` may be NULL. */
+/* `path` is a COCO file, a data.yaml, a folder of labelled images in one of those formats, or a folder of
+ * images. Bad records are skipped or repaired, and listed as problems. `options` may be NULL. */
 CP_API cp_status cp_dataset_open(const char *path, const cp_dataset_options *options, cp_dataset **dataset,
                                  cp_error *error);
 CP_API void cp_dataset_close(cp_dataset *dataset);

@@ -1,4 +1,4 @@
-"""The read-only index of a COCO file. Private."""
+"""The read-only index of a dataset. Private."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ class Dataset:
         seg_maps: StrPath | None = None,
         seg_classes: int = 0,
         threads: int = 0,
+        format: str | None = None,
+        split: str | None = None,
         **reading: int,
     ) -> None:
         options = _native.options_of(
@@ -35,6 +37,8 @@ class Dataset:
             images=encoded(images),
             seg_maps=encoded(seg_maps),
             seg_classes=seg_classes,
+            format=encoded(format),
+            split=encoded(split),
             **reading,
         )
         if isinstance(classes, (str, os.PathLike)):

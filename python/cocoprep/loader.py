@@ -74,6 +74,8 @@ class Loader:
         wrong_size: str = "skip",
         crowds_as_instances: bool = False,
         bit_depth: int | None = None,
+        format: str | None = None,
+        split: str | None = None,
     ) -> None:
         if pipeline is not None and config is not None:
             raise ArgumentError("give either pipeline or config")
@@ -128,6 +130,8 @@ class Loader:
                 wrong_size=choice("wrong_size", wrong_size, "skip", "scale", "keep"),
                 crowds_as_instances=crowds_as_instances,
                 bit_depth=bit_depth or 0,
+                format=format,
+                split=split,
                 **of_dataset,
             )
             self._dataset.report_problems(strict)

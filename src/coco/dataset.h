@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/name_table.h"
+#include "base/spool.h"
 #include "base/threads.h"
 #include "coco/file_name.h"
 #include "coco/problems.h"
@@ -63,10 +64,32 @@ typedef struct {
 #define CP_READING_OF(options) \
     ((cp_reading){(options)->crowds_as_instances, (options)->bit_depth, (options)->wrong_size})
 
+/* Where an annotation stands in a label file. */
+typedef struct {
+    uint32_t file, number;
+} cp_label_place;
+
+/* What a dataset keeps of a format other than COCO. */
+typedef struct {
+    cp_spool records;          /* in place of an annotation file, if the request keeps them */
+    cp_name_table label_files; /* their paths */
+    cp_label_place *places;    /* for each annotation */
+    const char *unit;          /* what a place's number counts, such as "line" */
+
+    /* A temporary folder for images that label files embed. A forked child must leave it to its parent. */
+    cp_path extracted;
+    pid_t extracting_process;
+    bool has_extracted_images;
+} cp_imported;
+
 struct cp_dataset {
     cp_reading reading;
     cp_path path, image_folder;
-    bool is_folder, has_info, classes_listed;
+    bool is_folder; /* of images without labels, or one such image */
+    bool is_imported;
+    bool has_val_split; /* beside the split that was read */
+    bool has_info, classes_listed;
+    cp_imported imported;
     cp_buffer text;
 
     cp_image *images;
@@ -97,6 +120,14 @@ typedef enum {
     CP_IMAGES_DECODED, /* decode each image whole */
 } cp_image_checking;
 
+/* Which dataset a path stands for, where it could be several. */
+typedef struct {
+    const char *format, *split; /* as in cp_dataset_options */
+    const char *default_split;  /* for a source that has splits; default: "train" */
+    bool format_is_hint;        /* it only settles a source that could be two things */
+    bool images_suffice;        /* a folder stands for its images, whatever labels lie among them */
+} cp_source_choice;
+
 typedef struct {
     const char *images;
     int threads;
@@ -108,6 +139,8 @@ typedef struct {
     const char *class_file, *seg_maps;
     int seg_classes;
     cp_reading reading;
+    cp_source_choice source;
+    bool keep_records; /* for cp_record_source, if the dataset is imported */
 
     cp_warn_fn note;             /* for cp_dataset_load_and_warn; may be NULL */
     const char *fallback_images; /* optional: the folder to try if no image is usable without it */
@@ -115,17 +148,6 @@ typedef struct {
     /* If set, its `record` also gets each record of the annotation file, as the file states it. */
     const struct cp_scan *observer;
 } cp_dataset_request;
-
-/* Unlike cp_dataset_open, succeeds when no image is usable, so that the problems can be listed. `path` may
- * also be one image. */
-cp_status cp_dataset_load(const char *path, const cp_dataset_request *request, cp_dataset **dataset,
-                          cp_error *error);
-cp_status cp_dataset_require_images(const cp_dataset *dataset, cp_error *error);
-
-/* Both of those, with warnings for the problems, or failure if `strict`. Close the dataset whatever happens.
- */
-cp_status cp_dataset_load_and_warn(const char *path, const cp_dataset_request *request, bool strict,
-                                   cp_warn_fn warn, void *user, cp_dataset **dataset, cp_error *error);
 
 static inline const char *cp_dataset_text(const cp_dataset *dataset, size_t offset)
 {

@@ -3,6 +3,7 @@
 #define CP_COCO_DATASET_DRAFT_H
 
 #include "coco/dataset.h"
+#include "coco/scan.h"
 
 typedef struct {
     cp_dataset *dataset;
@@ -19,9 +20,9 @@ typedef struct {
 /* Returns its offset in the dataset's text. */
 size_t cp_draft_keep_text(cp_draft *draft, const char *text);
 
-/* "annotation 17", or "annotations[4]" if it has no id. */
+/* "annotation 17", or "annotations[4]" if it has no id; if it is imported, "labels/a.txt, line 3". */
 typedef struct {
-    char text[100];
+    char text[400];
 } cp_record_name;
 cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation *annotation);
 
@@ -33,6 +34,13 @@ void cp_annotation_set_extent(cp_annotation *annotation, cp_box bounds);
     cp_problem_add(&(draft)->dataset->list, kind, (draft)->dataset->path.text, remedy, __VA_ARGS__)
 #define CP_DRAFT_NOTE(draft, kind, ...) CP_DRAFT_ADVISE(draft, notes, kind, NULL, __VA_ARGS__)
 #define CP_DRAFT_PROBLEM(draft, kind, ...) CP_DRAFT_ADVISE(draft, problems, kind, NULL, __VA_ARGS__)
+
+/* A label file's path, without the folder that messages name already. */
+const char *cp_shown_label_path(const cp_dataset *dataset, const char *path);
+
+/* `offset` is where the record lies in the annotation file. */
+cp_status cp_draft_add_record(cp_draft *draft, cp_section section, const cp_record *record, uint64_t offset,
+                              cp_error *error);
 
 cp_status cp_draft_read_file(cp_draft *draft, cp_error *error);
 cp_status cp_draft_read_images(cp_draft *draft, cp_error *error); /* a folder, or one image */

@@ -7,7 +7,6 @@
 #include "coco/class_list.h"
 #include "coco/dataset_draft.h"
 #include "coco/folder.h"
-#include "coco/scan.h"
 
 size_t cp_draft_keep_text(cp_draft *draft, const char *text)
 {
@@ -27,9 +26,25 @@ static cp_record_name name_record(const cp_dataset *dataset, const char *kind, s
     return name;
 }
 
+const char *cp_shown_label_path(const cp_dataset *dataset, const char *path)
+{
+    const char *source = dataset->path.text;
+    cp_path folder = cp_path_join(cp_is_folder(source) ? source : cp_path_folder(source).text, "");
+    size_t length = strlen(folder.text);
+    return strncmp(path, folder.text, length) == 0 ? path + length : path;
+}
+
 cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation *annotation)
 {
-    return name_record(dataset, "annotation", annotation->id, (size_t)(annotation - dataset->annotations));
+    size_t index = (size_t)(annotation - dataset->annotations);
+    if (!dataset->is_imported)
+        return name_record(dataset, "annotation", annotation->id, index);
+    cp_label_place place = dataset->imported.places[index];
+    const char *path = cp_name_text(&dataset->imported.label_files, place.file);
+    cp_record_name name;
+    snprintf(name.text, sizeof name.text, "%.350s, %s %u", cp_shown_label_path(dataset, path),
+             dataset->imported.unit, place.number);
+    return name;
 }
 
 static size_t keep(cp_draft *draft, const cp_buffer *text)
@@ -189,10 +204,9 @@ static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t of
     return annotation->image != CP_NO_NAME && annotation->label != CP_NO_NAME;
 }
 
-static cp_status on_record(void *context, cp_section section, const cp_record *record, uint64_t offset,
-                           cp_error *error)
+cp_status cp_draft_add_record(cp_draft *draft, cp_section section, const cp_record *record, uint64_t offset,
+                              cp_error *error)
 {
-    cp_draft *draft = context;
     bool stored =
         !draft->dataset->text.failed && (section == CP_IMAGES        ? add_image(draft, record, offset)
                                          : section == CP_ANNOTATIONS ? add_annotation(draft, record, offset)
@@ -201,6 +215,12 @@ static cp_status on_record(void *context, cp_section section, const cp_record *r
         return cp_fail_memory(error, draft->dataset->path.text);
     const cp_scan *observer = draft->request->observer;
     return observer ? observer->record(observer->context, section, record, offset, error) : CP_OK;
+}
+
+static cp_status on_record(void *draft, cp_section section, const cp_record *record, uint64_t offset,
+                           cp_error *error)
+{
+    return cp_draft_add_record(draft, section, record, offset, error);
 }
 
 static void on_other(void *context, cp_span key, cp_span value)

@@ -32,9 +32,15 @@ static const struct {
     [CP_PROBLEM_REPEATED] = {"repeated_annotation", "remove it, as `cocoprep check --fix` does"},
     [CP_PROBLEM_EMPTY_MASK] = {"empty_mask", "draw it at least a pixel wide, or remove it"},
     [CP_PROBLEM_RLE_ORDER] = {"rle_order", "flatten masks down the columns, with order=\"F\" in NumPy"},
+    [CP_PROBLEM_BAD_LABEL_FILE] = {"bad_label_file", "mend the file, or export it again"},
+    [CP_PROBLEM_MISSING_LABELS] = {"missing_labels", "label it, with a file of no objects if it has none"},
     [CP_NOTE_PLACEHOLDER] = {"placeholder_category", "a list of classes without it leaves it out"},
     [CP_NOTE_OTHER_SIZE] = {"other_size", "`cocoprep check --fix` writes them so"},
     [CP_NOTE_SHARED_FILE] = {"shared_file", "unless that is meant, list each file once"},
+    [CP_NOTE_CHOSEN_SOURCE] = {"chosen_source", "--split chooses another"},
+    [CP_NOTE_BACKGROUND] = {"background_image", "remove any that hold objects, or label them"},
+    [CP_NOTE_BINARY_MASK] = {"binary_mask", "give each object its own number to keep those that touch apart"},
+    [CP_NOTE_REGION] = {"region", "give it a class if it is an object"},
 };
 
 const char *cp_problem_name(cp_problem_kind kind)

@@ -27,9 +27,15 @@ typedef enum {
     CP_PROBLEM_REPEATED,
     CP_PROBLEM_EMPTY_MASK,
     CP_PROBLEM_RLE_ORDER,
+    CP_PROBLEM_BAD_LABEL_FILE,
+    CP_PROBLEM_MISSING_LABELS,
     CP_NOTE_PLACEHOLDER, /* notes are no faults, and have a list of their own */
     CP_NOTE_OTHER_SIZE,
     CP_NOTE_SHARED_FILE,
+    CP_NOTE_CHOSEN_SOURCE,
+    CP_NOTE_BACKGROUND,
+    CP_NOTE_BINARY_MASK,
+    CP_NOTE_REGION,
     CP_PROBLEM_KINDS
 } cp_problem_kind;
 

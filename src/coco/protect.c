@@ -25,5 +25,7 @@ cp_status cp_protect_dataset(const char *output, const cp_dataset *dataset, cp_e
     for (const cp_image *image = dataset->images; image < dataset->images + dataset->image_count; image++)
         if (image->path)
             CP_TRY(cp_protect_input(output, cp_dataset_text(dataset, image->path), error));
+    for (uint32_t i = 0; i < dataset->imported.label_files.count; i++)
+        CP_TRY(cp_protect_input(output, cp_name_text(&dataset->imported.label_files, i), error));
     return dataset->seg_maps ? protect_seg_maps(output, dataset, error) : CP_OK;
 }

@@ -358,20 +358,27 @@ cp_status cp_truth_read(const char *path, bool crowds_as_instances, const cp_lis
     return survey_truth(truth, path, error);
 }
 
-cp_status cp_dataset_load_with_truth(const char *path, const cp_dataset_request *request, bool strict,
-                                     cp_warn_fn warn, void *user, cp_dataset **dataset, cp_truth *truth,
-                                     cp_error *error)
+cp_status cp_truth_observe(const char *path, bool crowds_as_instances, cp_truth *truth, cp_scan *observer,
+                           cp_error *error)
 {
-    const cp_listener silent = {0}; /* the dataset warns of the file's faults */
-    reader r = start_truth(path, request->reading.crowds_as_instances, &silent, truth);
-    const cp_scan observer = {.record = on_record, .context = &r};
-    cp_dataset_request observed = *request;
-    observed.observer = &observer;
-    cp_status status = cp_dataset_load_and_warn(path, &observed, strict, warn, user, dataset, error);
-    r.dataset = *dataset;
-    if (status == CP_OK && !r.dataset->is_folder)
-        status = link_objects(&r) ? survey_truth(truth, path, error) : cp_fail_memory(error, path);
-    free_reader(&r);
+    static const cp_listener silent = {0}; /* the dataset warns of the file's faults */
+    *truth = (cp_truth){0};
+    reader *r = cp_alloc(1, sizeof *r);
+    if (!r)
+        return cp_fail_memory(error, path);
+    *r = start_truth(path, crowds_as_instances, &silent, truth);
+    *observer = (cp_scan){.record = on_record, .context = r};
+    return CP_OK;
+}
+
+cp_status cp_truth_finish(cp_scan *observer, const cp_dataset *dataset, cp_status status, cp_error *error)
+{
+    reader *r = observer->context;
+    r->dataset = dataset;
+    if (status == CP_OK && !dataset->is_folder)
+        status = link_objects(r) ? survey_truth(r->filling, r->path, error) : cp_fail_memory(error, r->path);
+    free_reader(r);
+    free(r);
     return status;
 }
 

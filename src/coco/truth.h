@@ -4,6 +4,7 @@
 #define CP_COCO_TRUTH_H
 
 #include "coco/dataset.h"
+#include "coco/scan.h"
 
 typedef struct {
     uint32_t image, category; /* numbers in the truth's tables of ids */
@@ -84,11 +85,12 @@ cp_status cp_truth_read(const char *path, bool crowds_as_instances, const cp_lis
 cp_status cp_results_read(const char *path, const cp_truth *truth, const cp_listener *listener,
                           cp_objects *results, cp_error *error);
 
-/* As cp_dataset_load_and_warn, and reads the truth in the same pass, with the request's choices and on the
- * images' real sizes. A folder of images leaves it empty. cp_objects_require_usable is left to the caller. */
-cp_status cp_dataset_load_with_truth(const char *path, const cp_dataset_request *request, bool strict,
-                                     cp_warn_fn warn, void *user, cp_dataset **dataset, cp_truth *truth,
-                                     cp_error *error);
+/* Reads the truth from the records that a dataset is being loaded from. Once the first has succeeded, call
+ * the second with the outcome of the loading. */
+cp_status cp_truth_observe(const char *path, bool crowds_as_instances, cp_truth *truth, cp_scan *observer,
+                           cp_error *error);
+cp_status cp_truth_finish(cp_scan *observer, const cp_dataset *dataset, cp_status status, cp_error *error);
+
 void cp_truth_free(cp_truth *truth);
 
 #endif

@@ -10,7 +10,7 @@ cp_status cp_record_source_open(cp_record_source *source, const cp_dataset *data
 {
     const char *path = dataset->path.text;
     *source = (cp_record_source){.dataset = dataset, .descriptor = -1};
-    if (dataset->is_folder)
+    if (dataset->is_folder || dataset->is_imported)
         return CP_OK;
     if (!cp_is_file(path))
         return cp_fail(error, CP_ERROR_IO, "%s: it must be read twice, so save it to a file first", path);
@@ -49,6 +49,10 @@ static cp_status read_record(cp_record_source *source, cp_file_span record, cp_e
     char *bytes = cp_buffer_reserve(into, length);
     if (!bytes)
         return cp_fail_memory(error, path);
+    if (source->dataset->is_imported) {
+        cp_buffer_cut(into, length);
+        return cp_spool_read(&source->dataset->imported.records, record.offset, bytes, length, error);
+    }
     ssize_t got = cp_read_bytes(source->descriptor, bytes, length, (off_t)record.offset);
     if (got < 0)
         return cp_fail_errno(error, path, "read it");

@@ -5,6 +5,7 @@
 #include "coco/dataset.h"
 #include "coco/evaluate.h"
 #include "coco/raster.h"
+#include "formats/open.h"
 
 enum { SIDE = 128 };
 

@@ -2,6 +2,7 @@
 #include "../unit/support.h"
 
 #include "coco/truth.h"
+#include "formats/open.h"
 #include "loader/loader.h"
 
 static void a_restarted_loader_is_as_a_new_one(void **folder)

@@ -45,7 +45,8 @@ const cli_flag device_flags[] = {
 
 const cli_flag train_flags[] = {
     {"--model", FLAG_TEXT, "NAME", .help = model_help},
-    {"--val", FLAG_TEXT, "ANN", .help = "a COCO file to validate on"},
+    {"--val", FLAG_TEXT, "ANN",
+     .help = "a dataset to validate on (default: the val split of ANN, if it has one)"},
     {"--val-images", FLAG_TEXT, "DIR", .help = "its images (default: beside it, or else in --images)"},
     CLASSES_FLAG,
     {"--batch-size", FLAG_INT, "N|auto",
@@ -192,7 +193,9 @@ cd_train_options train_options_of(display *shown)
                               .bit_depth = reading.bit_depth,
                               .wrong_size = reading.wrong_size,
                               .minutes = cli_number(call, "--minutes"),
-                              .class_file = cli_text(call, "--classes")};
+                              .class_file = cli_text(call, "--classes"),
+                              .format = cli_text(call, "--format"),
+                              .split = cli_text(call, "--split")};
 }
 
 cd_predict_options predict_options_of(display *shown)
@@ -226,7 +229,9 @@ cd_predict_options predict_options_of(display *shown)
                                 .bit_depth = reading.bit_depth,
                                 .wrong_size = reading.wrong_size,
                                 .tile_size = (int)number_or_negative(call, "--tile"),
-                                .tile_overlap = cli_int(call, "--tile-overlap")};
+                                .tile_overlap = cli_int(call, "--tile-overlap"),
+                                .format = cli_text(call, "--format"),
+                                .split = cli_text(call, "--split")};
 }
 
 void put_plan(cli_call *call, const cd_memory_plan *plan, bool print)

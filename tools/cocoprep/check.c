@@ -1,6 +1,7 @@
 #include "coco/repair.h"
 #include "coco/seg_maps.h"
 #include "common/inputs.h"
+#include "formats/open.h"
 #include "offline/survey.h"
 
 static void put_problem(cp_buffer *json, const char *severity, const char *kind, const char *message)
@@ -114,8 +115,8 @@ const cli_command check_command = {
     .name = "check",
     .operands = "ANN",
     .summary = "Find what is usable in a dataset, and what is wrong with the rest",
-    .details =
-        "Every image is decoded whole and every mask is drawn. ANN is a COCO file, or a folder of images.",
+    .details = "Every image is decoded whole and every mask is drawn. ANN is a COCO file, a data.yaml, or a "
+               "folder of images with or without labels.",
     .example = "data/train.json",
     .flags = {(const cli_flag[]){{"--fix", FLAG_TEXT, "OUT",
                                   .help = "write what is usable, repaired, as a standard COCO file"},

@@ -40,7 +40,7 @@ typedef struct {
     bool stops_promptly;
 } cli_command;
 
-enum { CLI_MAX_FLAGS = 48 };
+enum { CLI_MAX_FLAGS = 64 };
 
 struct cli_call {
     const char *program;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "formats/open.h"
 #include "loader/counts.h"
 #include "loader/data_config.h"
 #include "loader/loader.h"
@@ -9,6 +10,8 @@
 const cli_flag dataset_flags[] = {
     {"--images", FLAG_TEXT, "DIR",
      .help = "the folder of images (default: the usual places beside the annotations)"},
+    FORMAT_FLAG,
+    SPLIT_FLAG,
     {"--wrong-size", FLAG_CHOICE, "skip|scale|keep",
      "for an image that has not its stated size: skip it, or scale or keep its labels", .fallback = "skip"},
     CROWDS_FLAG,
@@ -63,15 +66,18 @@ static void show_note(void *call, const char *message)
 
 cp_dataset_request dataset_request_of(cli_call *call)
 {
-    return (cp_dataset_request){cli_text(call, "--images"),
-                                cli_int(call, "--threads"),
-                                cli_given(call, "--no-images") ? CP_IMAGES_UNSEEN : CP_IMAGES_PROBED,
-                                &call->progress,
-                                .class_file = cli_text(call, "--classes"),
-                                .seg_maps = cli_text(call, "--seg-maps"),
-                                .seg_classes = cli_int(call, "--seg-classes"),
-                                .reading = reading_of(call),
-                                .note = show_note};
+    return (cp_dataset_request){
+        cli_text(call, "--images"),
+        cli_int(call, "--threads"),
+        cli_given(call, "--no-images") ? CP_IMAGES_UNSEEN : CP_IMAGES_PROBED,
+        &call->progress,
+        .class_file = cli_text(call, "--classes"),
+        .seg_maps = cli_text(call, "--seg-maps"),
+        .seg_classes = cli_int(call, "--seg-classes"),
+        .reading = reading_of(call),
+        .source = {.format = cli_text(call, "--format"), .split = cli_text(call, "--split")},
+        .keep_records = true,
+        .note = show_note};
 }
 
 static cp_status open_dataset(cli_call *call, cp_dataset_request request, cp_dataset **dataset,

@@ -25,6 +25,15 @@ extern const cli_flag label_flags[]; /* classes, semantic maps and rotated boxes
         "--seg-classes", FLAG_INT, "N", "their values lie below this, or are 255 (default: classes + 1)", \
             .min = 1, .max = 255                                                                          \
     }
+#define FORMAT_FLAG                                                                  \
+    {                                                                                \
+        "--format", FLAG_CHOICE, "coco|labels|yolo|dota|voc|labelme|geojson|images", \
+            .help = "of the labels (default: told from the files)"                   \
+    }
+#define SPLIT_FLAG                                                                                        \
+    {                                                                                                     \
+        "--split", FLAG_CHOICE, "train|val|test", .help = "of a dataset that has splits (default: train)" \
+    }
 #define CROWDS_FLAG                                                                                      \
     {                                                                                                    \
         "--crowds-as-instances", FLAG_SWITCH, .help = "pass over iscrowd, which CVAT sets on every mask" \

@@ -1,5 +1,7 @@
 #include "model/config/dataset.h"
 
+#include "formats/open.h"
+
 static void on_note(void *events, const char *message)
 {
     cd_emit(events, (cd_event){.kind = CD_EVENT_NOTE, .message = message});

@@ -122,12 +122,16 @@ static cp_status open_input(prediction *p, cp_error *error)
 {
     const cd_predict_options *options = &p->options;
     cp_dataset_request request = {
-        .images = options->images, .threads = options->threads, .reading = CP_READING_OF(options)};
+        .images = options->images,
+        .threads = options->threads,
+        .reading = CP_READING_OF(options),
+        .source = {.format = options->format, .split = options->split, .images_suffice = !p->scores},
+    };
     cp_truth *truth = p->scores ? &p->truth : NULL;
     CP_TRY(cd_open_dataset(&p->events, options->input, request, options->strict, &p->dataset, truth, error));
     CP_TRY(protect_inputs(p, error));
     if (p->scores && p->dataset->is_folder)
-        return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a COCO file",
+        return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a labelled dataset",
                        options->input);
     return cp_objects_require_usable(&p->truth.objects, options->input, error);
 }

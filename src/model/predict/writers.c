@@ -18,7 +18,7 @@ static cp_status write_result(void *context, const cp_image *image, const cd_det
     cp_buffer *out = &results->text;
     cp_buffer_cut(out, 0);
     cp_put_id(out, "image_id", dataset, image->id, image->id_quoted);
-    if (dataset->is_folder)
+    if (dataset->is_folder || dataset->is_imported) /* their ids are only places in a list of files */
         cp_put_string(out, "file_name", cp_dataset_text(dataset, image->name));
     const cd_metadata *metadata = results->predictor->metadata;
     int label = results->predictor->label_of_class[detection->label];

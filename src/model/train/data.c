@@ -40,6 +40,7 @@ cp_status cd_open_training_set(cd_training_data *data, const cd_train_options *o
         .classes = classes && !options->class_file ? names : NULL,
         .class_file = options->class_file,
         .reading = CP_READING_OF(options),
+        .source = {.format = options->format, .split = options->split, .default_split = "train"},
     };
     cp_status status =
         cd_open_dataset(events, options->annotations, request, options->strict, &data->dataset, NULL, error);

@@ -48,7 +48,8 @@ cp_status cd_hash_labels(const cp_dataset *dataset, cd_label_hash *hash, cp_erro
             hash->content = hash_annotation(hash->content, dataset, cp_image_annotation(dataset, image, k));
     }
     hash->file = hash->content;
-    return cp_is_file(dataset->path.text) ? hash_file(dataset->path.text, &hash->file, error) : CP_OK;
+    bool has_one_file = !dataset->is_imported && cp_is_file(dataset->path.text);
+    return has_one_file ? hash_file(dataset->path.text, &hash->file, error) : CP_OK;
 }
 
 bool cd_same_labels(cd_label_hash a, cd_label_hash b)

@@ -44,6 +44,8 @@ static const option all_options[] = {
     {.flag = "--wrong-size", .offset = FIELD(wrong_size), .type = INTEGER, .role = FIXED},
     {.flag = "ANN", .offset = FIELD(annotations), .type = PATH, .role = KEPT},
     {.flag = "--images", .offset = FIELD(images), .type = PATH, .role = KEPT},
+    {.flag = "--format", .offset = FIELD(format), .type = TEXT, .role = KEPT},
+    {.flag = "--split", .offset = FIELD(split), .type = TEXT, .role = KEPT},
     {.flag = "--val", .offset = FIELD(val_annotations), .type = PATH, .role = KEPT},
     {.flag = "--val-images", .offset = FIELD(val_images), .type = PATH, .role = KEPT},
     {.flag = "--threads", .offset = FIELD(threads), .type = INTEGER, .role = KEPT},

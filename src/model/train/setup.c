@@ -65,6 +65,14 @@ static cp_status choose_model(cd_trainer *trainer, cp_error *error)
     return CP_OK;
 }
 
+static void validate_on_own_split(cd_trainer *trainer)
+{
+    cd_train_options *options = &trainer->options;
+    options->val_annotations = trainer->record.options.val_annotations = options->annotations;
+    cd_note(&trainer->events, "%s: the run validates on its val split; --val names another set",
+            options->annotations);
+}
+
 static cp_status open_datasets(cd_trainer *trainer, cp_error *error)
 {
     const cd_config *config = &trainer->config.effective;
@@ -72,6 +80,8 @@ static cp_status open_datasets(cd_trainer *trainer, cp_error *error)
     trainer->metadata.chosen_classes = classes != NULL;
     CP_TRY(cd_open_training_set(&trainer->data, &trainer->options, classes, &trainer->events, error));
     CP_TRY(cd_take_classes(trainer->data.dataset, config, &trainer->metadata, error));
+    if (!trainer->options.val_annotations && trainer->data.dataset->has_val_split)
+        validate_on_own_split(trainer);
     return cd_open_validation_set(&trainer->validation, &trainer->options, &trainer->events, error);
 }
 

@@ -13,12 +13,13 @@ cp_status cd_open_validation_set(cd_validation *validation, const cd_train_optio
         .fallback_images = options->val_images ? NULL : options->images,
         .threads = options->threads,
         .reading = CP_READING_OF(options),
+        .source = {.format = options->format, .format_is_hint = true, .default_split = "val"},
     };
     CP_TRY(cd_open_dataset(events, options->val_annotations, request, options->strict, &validation->dataset,
                            &validation->truth, error));
     if (!validation->dataset->instance_count)
         return cp_fail(error, CP_ERROR_DATA,
-                       "%s: it has no instances to validate on; name a labelled COCO file",
+                       "%s: it has no instances to validate on; name a labelled dataset",
                        options->val_annotations);
     return cp_objects_require_usable(&validation->truth.objects, options->val_annotations, error);
 }
