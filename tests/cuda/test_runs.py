@@ -97,7 +97,8 @@ class Runs(StandInTest):
         # Four steps, the self-check's six tiles and the report's four pictures: of each kind, the first
         # runs directly and the rest replay.
         self.assertEqual(
-            (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]), (1, 3, 3 + 5 + 3)
+            (seen["device_allocations"], seen["graphs_instantiated"], seen["graph_launches"]),
+            (1, 3, 3 + 5 + 3),
         )
         self.assertAlmostEqual(
             seen["device_bytes"], plan["device_bytes"] - plan["device_runtime_bytes"], delta=4096

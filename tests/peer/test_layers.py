@@ -3,8 +3,9 @@
 import json
 
 import torch
-from harness import ToolTest, needs_cocodet
 from torch.nn import functional
+
+from harness import ToolTest, needs_cocodet
 
 
 def tensor(printed):
