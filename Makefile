@@ -27,8 +27,10 @@ MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-print-directory
 # Looked up at first use, which is after `make deps` has run.
 # A build that lacks an optional package, or is given WITHOUT='PACKAGE...', refuses its formats by name.
 OPTIONAL := libtiff-4:TIFF libwebp:WEBP stb:STB yaml-0.1:YAML expat:EXPAT
+# Before 4.5, libtiff has only error handlers that the whole process shares.
+VERSION_OF_libtiff-4 := >= 4.5
 package_of = $(firstword $(subst :, ,$(1)))
-if_found = $(if $(filter $(call package_of,$(1)),$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists $(call package_of,$(1)) && echo $(1)))
+if_found = $(if $(filter $(call package_of,$(1)),$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists '$(call package_of,$(1)) $(VERSION_OF_$(call package_of,$(1)))' && echo $(1)))
 FOUND = $(eval FOUND := $(foreach entry,$(OPTIONAL),$(call if_found,$(entry))))$(FOUND)
 PACKAGES = libjpeg libpng libcjson $(foreach entry,$(FOUND),$(call package_of,$(entry)))
 PACKAGE_MACROS = $(foreach entry,$(FOUND),-DCP_HAVE_$(lastword $(subst :, ,$(entry))))

@@ -51,9 +51,12 @@ static cp_status settle_depth(const cp_dataset *dataset, cp_image *image, uint8_
                               cp_error *error)
 {
     cp_image_info *info = &image->info;
+    if (info->sample_type != CP_SAMPLE_UNSIGNED || info->channel_bytes > 2)
+        return cp_find_percentiles(cp_dataset_text(dataset, image->path), info, 0.1, 99.9, error);
     if (info->channel_bytes < 2)
         return CP_OK;
-    info->significant_bits = dataset->reading.bit_depth ? dataset->reading.bit_depth : stated;
+    if (dataset->reading.bit_depth || stated)
+        info->significant_bits = dataset->reading.bit_depth ? dataset->reading.bit_depth : stated;
     if (info->significant_bits)
         return CP_OK;
     CP_TRY(cp_find_significant_bits(cp_dataset_text(dataset, image->path), info, error));

@@ -93,11 +93,12 @@ static cp_path find_converted(const char *folder, const char *name)
     return (cp_path){""};
 }
 
-/* A PNG with the stem of a lost photo is often its label image: grey, or in a folder of its own. */
+/* A PNG or TIFF with the stem of a lost photo is often its label image: grey, or in a folder of its own. */
 static bool may_be_label_image(const char *path, const char *relative, const char *name)
 {
     cp_image_info info;
-    if (cp_image_probe(path, &info, NULL) != CP_OK || info.format != CP_FORMAT_PNG)
+    if (cp_image_probe(path, &info, NULL) != CP_OK ||
+        (info.format != CP_FORMAT_PNG && info.format != CP_FORMAT_TIFF))
         return false;
     cp_path stated_folder = cp_path_folder(cp_portable_name(name).text), folder = cp_path_folder(relative);
     bool elsewhere =

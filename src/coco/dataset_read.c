@@ -255,7 +255,7 @@ static bool on_file(void *context, const char *relative)
 {
     cp_draft *draft = context;
     bool is_image = cp_has_image_ending(relative) ||
-                    cp_is_jpeg_or_png(cp_path_join(draft->dataset->image_folder.text, relative).text);
+                    cp_has_image_content(cp_path_join(draft->dataset->image_folder.text, relative).text);
     return !is_image || add_unlabelled_image(draft, relative);
 }
 

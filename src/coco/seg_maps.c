@@ -37,7 +37,7 @@ static cp_status probe_map(const cp_dataset *dataset, const cp_image *image, con
                        "%s: the semantic map of image %s is not found; add it, or correct the folder of maps",
                        path, id);
     CP_TRY(cp_image_probe(path, info, error));
-    if (!info->indexed)
+    if (!info->indexed || info->channel_bytes > 2)
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: a semantic map holds class numbers, not colours; save it as a grey or palette "
                        "PNG without alpha",

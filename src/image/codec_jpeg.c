@@ -171,8 +171,9 @@ void cp_jpeg_free(cp_jpeg_codec *codec)
     free(codec);
 }
 
-void cp_jpeg_start(cp_jpeg_codec *codec, cp_codec_job *job)
+void cp_jpeg_start(cp_codec_job *job)
 {
+    cp_jpeg_codec *codec = job->jpeg;
     struct jpeg_decompress_struct *jpeg = &codec->jpeg;
     codec->job = job;
     codec->file_ended = false;
@@ -222,12 +223,13 @@ static void cmyk_to_rgb(uint8_t *pixels, size_t count)
     }
 }
 
-const uint8_t *cp_jpeg_row(cp_jpeg_codec *codec, int y, uint8_t *buffer)
+const uint8_t *cp_jpeg_row(cp_codec_job *job, int y, uint8_t *buffer)
 {
+    cp_jpeg_codec *codec = job->jpeg;
     struct jpeg_decompress_struct *jpeg = &codec->jpeg;
     while (jpeg->output_scanline <= (JDIMENSION)y)
         if (!jpeg_read_scanlines(jpeg, &buffer, 1))
-            cp_codec_fail(codec->job, "it has fewer rows than its header says");
+            cp_codec_fail(job, "it has fewer rows than its header says");
     if (jpeg->out_color_space == JCS_CMYK)
         cmyk_to_rgb(buffer, jpeg->output_width);
     return buffer + 3 * codec->margin;

@@ -5,14 +5,14 @@
 
 #include "image/picture.h"
 
-struct cp_png_codec {
+typedef struct {
     cp_codec_job *job;
     png_structp png;
     size_t input_used, input_length;
     int next_row;
     size_t row_bytes;
     uint8_t *whole; /* an interlaced image has no finished row until its last pass */
-};
+} png_codec;
 
 static void on_error(png_structp png, png_const_charp message)
 {
@@ -36,7 +36,7 @@ static void arena_keep(png_structp png, png_voidp block)
 
 static void read_input(png_structp png, png_bytep to, size_t length)
 {
-    cp_png_codec *codec = png_get_io_ptr(png);
+    png_codec *codec = png_get_io_ptr(png);
     while (length) {
         if (codec->input_used == codec->input_length) {
             codec->input_length = cp_codec_read(codec->job);
@@ -61,26 +61,21 @@ static void choose_output(png_structp png, png_infop info, const cp_codec_job *j
         png_set_expand(png);
     if (!native || !(type & PNG_COLOR_MASK_ALPHA))
         png_set_strip_alpha(png);
-    if (!native && !job->narrow_bits)
+    if (!native) {
         png_set_strip_16(png);
-    if (!native)
         png_set_gray_to_rgb(png);
+    }
 }
 
-static size_t decoded_pixel_bytes(const cp_codec_job *job)
+void cp_png_start(cp_codec_job *job)
 {
-    return (size_t)job->pixel_bytes * (job->narrow_bits ? 2 : 1);
-}
-
-cp_png_codec *cp_png_start(cp_codec_job *job)
-{
-    cp_png_codec *codec = cp_codec_alloc(job, sizeof *codec);
+    png_codec *codec = cp_codec_alloc(job, sizeof *codec);
     png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, job, on_error, on_warning, job,
                                                arena_alloc, arena_keep);
     png_infop info = png_create_info_struct(png);
     if (!info)
         cp_codec_fail(job, "libpng cannot start");
-    *codec = (cp_png_codec){.job = job, .png = png};
+    *codec = (png_codec){.job = job, .png = png};
     png_set_read_fn(png, codec, read_input);
     /* Text and colour profiles would take memory that the header does not show. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
@@ -96,7 +91,7 @@ cp_png_codec *cp_png_start(cp_codec_job *job)
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     codec->row_bytes = png_get_rowbytes(png, info);
-    if (codec->row_bytes != (size_t)job->width * decoded_pixel_bytes(job))
+    if (codec->row_bytes != (size_t)job->width * (size_t)job->pixel_bytes)
         cp_codec_fail(job, "its colour type has changed since it was first read");
     if (passes > 1) {
         codec->whole = cp_codec_alloc(job, codec->row_bytes * (size_t)job->height + CP_ROW_SLACK);
@@ -104,26 +99,16 @@ cp_png_codec *cp_png_start(cp_codec_job *job)
             for (size_t y = 0; y < (size_t)job->height; y++)
                 png_read_row(png, codec->whole + y * codec->row_bytes, NULL);
     }
-    return codec;
+    job->state = codec;
 }
 
-static const uint8_t *decoded_row(cp_png_codec *codec, int y, uint8_t *buffer)
+const uint8_t *cp_png_row(cp_codec_job *job, int y, uint8_t *buffer)
 {
-    size_t left = (size_t)codec->job->window.x1 * decoded_pixel_bytes(codec->job);
+    png_codec *codec = job->state;
+    size_t left = (size_t)job->window.x1 * (size_t)job->pixel_bytes;
     if (codec->whole)
         return codec->whole + (size_t)y * codec->row_bytes + left;
     for (; codec->next_row <= y; codec->next_row++)
         png_read_row(codec->png, buffer, NULL);
     return buffer + left;
-}
-
-const uint8_t *cp_png_row(cp_png_codec *codec, int y, uint8_t *buffer)
-{
-    const cp_codec_job *job = codec->job;
-    const uint8_t *row = decoded_row(codec, y, buffer);
-    if (!job->narrow_bits)
-        return row;
-    for (size_t i = 0; i < 3 * (size_t)cp_rect_width(job->window); i++)
-        buffer[i] = (uint8_t)CP_MIN((row[2 * i] << 8 | row[2 * i + 1]) >> (job->narrow_bits - 8), 255);
-    return buffer;
 }

@@ -4,17 +4,19 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "image/codec.h"
+#include "image/tone.h"
 
 enum { MISALIGNMENT = 8 };
 
 struct cp_decoder {
     cp_codec_job job;
-    cp_jpeg_codec *jpeg;
-    cp_png_codec *png; /* NULL unless the open image is one */
+    const cp_codec *codec;
+    size_t arena_touched;
     const char *path;
     atomic_bool *verified;
     bool failed;
@@ -25,6 +27,12 @@ struct cp_decoder {
         const uint8_t *pixels;
         int y;
     } rows[2];
+    int pixel_bytes; /* of those rows */
+
+    bool toned;
+    cp_tone_map tone_map;
+    uint8_t picked[3];
+    uint8_t *untoned_row;
 };
 
 /* Whether an upright axis runs against the stored axis that it comes from. */
@@ -38,6 +46,15 @@ static bool mirrors_y(const cp_image_info *info)
 {
     return info->orientation == 3 || info->orientation == 4 || info->orientation == 7 ||
            info->orientation == 8;
+}
+
+int cp_image_reduction(const cp_image_info *info, double scale)
+{
+    int best = 1;
+    for (int reduction = 2; reduction <= info->reductions && scale * reduction <= 1; reduction *= 2)
+        if (info->reductions & reduction)
+            best = reduction;
+    return best;
 }
 
 cp_rect cp_reduced_rect(const cp_image_info *info, int reduction)
@@ -57,7 +74,8 @@ cp_map cp_reduced_map(const cp_image_info *info, int reduction)
 static size_t row_buffer_bytes(const cp_image_info *info)
 {
     size_t stored_width = (size_t)(cp_image_is_turned(info) ? info->height : info->width);
-    return cp_size_align(MISALIGNMENT + stored_width * 8 + CP_ROW_SLACK, 64);
+    size_t pixel_bytes = CP_MAX((size_t)info->channels * info->channel_bytes, 8);
+    return cp_size_align(MISALIGNMENT + stored_width * pixel_bytes + CP_ROW_SLACK, 64);
 }
 
 size_t cp_decoder_bytes(const cp_image_info *info)
@@ -66,7 +84,7 @@ size_t cp_decoder_bytes(const cp_image_info *info)
     size_t upright = info->orientation > 1
                          ? (size_t)info->width * (size_t)info->height * pixel_bytes + 2 * (size_t)CP_ROW_SLACK
                          : 0;
-    return CP_INPUT_BYTES + info->codec_bytes + 2 * row_buffer_bytes(info) + upright;
+    return cp_size_add(info->codec_bytes, CP_INPUT_BYTES + 3 * row_buffer_bytes(info) + upright);
 }
 
 cp_decoder *cp_decoder_create(size_t scratch_bytes)
@@ -76,8 +94,8 @@ cp_decoder *cp_decoder_create(size_t scratch_bytes)
         return NULL;
     decoder->job.arena_size = scratch_bytes;
     decoder->job.arena = cp_pages_alloc(scratch_bytes);
-    decoder->jpeg = cp_jpeg_create();
-    if (decoder->job.arena && decoder->jpeg)
+    decoder->job.jpeg = cp_jpeg_create();
+    if (decoder->job.arena && decoder->job.jpeg)
         return decoder;
     cp_decoder_free(decoder);
     return NULL;
@@ -87,7 +105,7 @@ void cp_decoder_free(cp_decoder *decoder)
 {
     if (!decoder)
         return;
-    cp_jpeg_free(decoder->jpeg);
+    cp_jpeg_free(decoder->job.jpeg);
     cp_pages_free(decoder->job.arena, decoder->job.arena_size);
     free(decoder);
 }
@@ -103,7 +121,12 @@ static cp_rect stored_window(const cp_image_info *info, cp_rect whole, cp_rect w
 
 static const uint8_t *stored_row(cp_decoder *decoder, int y, uint8_t *buffer)
 {
-    return decoder->png ? cp_png_row(decoder->png, y, buffer) : cp_jpeg_row(decoder->jpeg, y, buffer);
+    cp_codec_job *job = &decoder->job;
+    if (!decoder->toned)
+        return decoder->codec->row(job, y, buffer);
+    const uint8_t *row = decoder->codec->row(job, y, decoder->untoned_row);
+    cp_tone_map_row(&decoder->tone_map, row, job->channel_count, cp_rect_width(job->window), buffer);
+    return buffer;
 }
 
 static inline void scatter_pixels(uint8_t *to, ptrdiff_t step, const uint8_t *from, int count, int bytes)
@@ -115,7 +138,7 @@ static inline void scatter_pixels(uint8_t *to, ptrdiff_t step, const uint8_t *fr
 static void decode_upright(cp_decoder *decoder, const cp_image_info *info)
 {
     int width = cp_rect_width(decoder->window), height = cp_rect_height(decoder->window);
-    int bytes = decoder->job.pixel_bytes;
+    int bytes = decoder->pixel_bytes;
     size_t stride = (size_t)width * (size_t)bytes;
     uint8_t *pixels = cp_codec_alloc(&decoder->job, stride * (size_t)height + CP_ROW_SLACK);
     decoder->upright = (cp_picture){pixels, width, height, bytes, 1, stride};
@@ -135,6 +158,47 @@ static void decode_upright(cp_decoder *decoder, const cp_image_info *info)
     }
 }
 
+/* Decides what the codec delivers, and whether its rows then go through the tone map. */
+static void choose_pixels(cp_decoder *decoder, const cp_decode_request *request)
+{
+    const cp_image_info *info = request->info;
+    cp_codec_job *job = &decoder->job;
+    bool wants_rgb = !request->native && !request->indices;
+    bool codec_gives_rgb =
+        decoder->codec->converts_to_rgb || (info->channels == 3 && info->channel_bytes == 1);
+    decoder->toned = wants_rgb && !(codec_gives_rgb && cp_tone_is_plain(info));
+    job->native = request->native || decoder->toned;
+    job->indices = request->indices;
+    job->channel_count = request->indices ? 1 : job->native ? info->channels : 3;
+    job->picked = NULL;
+    if (decoder->toned)
+        cp_tone_map_init(&decoder->tone_map, info);
+    if (decoder->toned && decoder->codec->picks_channels) {
+        job->channel_count = cp_tone_map_compact(&decoder->tone_map, decoder->picked);
+        job->picked = decoder->picked;
+    }
+    job->pixel_bytes = job->channel_count * (job->native || job->indices ? info->channel_bytes : 1);
+    decoder->pixel_bytes = decoder->toned ? 3 : job->pixel_bytes;
+}
+
+/* A library's own allocations take the place of the arena's end, which an earlier image may have used. */
+static void make_room_for_library(cp_decoder *decoder, size_t heap_bytes)
+{
+    cp_codec_job *job = &decoder->job;
+    decoder->arena_touched = CP_MAX(decoder->arena_touched, job->arena_used);
+    size_t kept = cp_pages_size(job->arena_size - CP_MIN(heap_bytes, job->arena_size));
+    if (decoder->arena_touched > kept) {
+        madvise(job->arena + kept, decoder->arena_touched - kept, MADV_DONTNEED);
+        decoder->arena_touched = kept;
+    }
+}
+
+static uint8_t *new_row_buffer(cp_codec_job *job)
+{
+    /* libjpeg-turbo stores an aligned row past the processor's cache, and we read it straight back. */
+    return (uint8_t *)cp_codec_alloc(job, row_buffer_bytes(job->info)) + MISALIGNMENT;
+}
+
 static void start(cp_decoder *decoder, const cp_decode_request *request)
 {
     const cp_image_info *info = request->info;
@@ -142,39 +206,34 @@ static void start(cp_decoder *decoder, const cp_decode_request *request)
     job->descriptor = open(request->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (job->descriptor < 0)
         cp_codec_fail(job, strerror(errno));
+    job->info = info;
     cp_rect whole = cp_reduced_rect(info, request->reduction);
     decoder->window = cp_rect_empty(request->window) ? whole : request->window;
     job->window = stored_window(info, whole, decoder->window);
     job->width = cp_image_is_turned(info) ? info->height : info->width;
     job->height = cp_image_is_turned(info) ? info->width : info->height;
     job->reduction = request->reduction;
-    job->native = request->native;
-    job->indices = request->indices;
-    job->pixel_bytes = request->indices  ? info->channel_bytes
-                       : request->native ? info->channels * info->channel_bytes
-                                         : 3;
-    job->narrow_bits = request->native || request->indices ? 0 : info->significant_bits % 16;
+    choose_pixels(decoder, request);
     job->bytes_left = request->byte_limit ? request->byte_limit : UINT64_MAX;
+    make_room_for_library(decoder, info->heap_bytes);
     job->arena_used = 0;
     job->input = cp_codec_alloc(job, CP_INPUT_BYTES);
     for (int i = 0; i < 2; i++) {
-        /* libjpeg-turbo stores an aligned row past the processor's cache, and we read it straight back. */
-        decoder->rows[i].buffer = (uint8_t *)cp_codec_alloc(job, row_buffer_bytes(info)) + MISALIGNMENT;
+        decoder->rows[i].buffer = new_row_buffer(job);
         decoder->rows[i].y = -1;
     }
-    if (info->format == CP_FORMAT_PNG)
-        decoder->png = cp_png_start(job);
-    else
-        cp_jpeg_start(decoder->jpeg, job);
+    decoder->untoned_row = decoder->toned ? new_row_buffer(job) : NULL;
+    decoder->codec->start(job);
     if (info->orientation > 1)
         decode_upright(decoder, info);
 }
 
 void cp_decoder_begin(cp_decoder *decoder, const cp_decode_request *request)
 {
+    decoder->codec = &cp_codecs[request->info->format];
     decoder->path = request->path;
-    decoder->verified = request->verified;
-    decoder->png = NULL;
+    decoder->verified = decoder->codec->sequential ? request->verified : NULL;
+    decoder->job.state = NULL;
     decoder->upright.pixels = NULL;
     decoder->failed = false;
     if (setjmp(decoder->job.escape))
@@ -222,6 +281,8 @@ cp_status cp_decoder_end(cp_decoder *decoder, cp_error *error)
 {
     if (!decoder->failed && decoder->verified && !*decoder->verified)
         verify_rest(decoder);
+    if (decoder->job.state && decoder->codec->finish)
+        decoder->codec->finish(&decoder->job);
     if (decoder->job.descriptor >= 0)
         close(decoder->job.descriptor);
     if (decoder->failed)
@@ -238,7 +299,7 @@ cp_status cp_decode(cp_decoder *decoder, const cp_decode_request *request, const
     for (int y = window.y1; y < window.y2 && (row = cp_decoder_row(decoder, y)); y++)
         if (into)
             memcpy(cp_picture_at(into, 0, y - window.y1), row,
-                   (size_t)cp_rect_width(window) * (size_t)decoder->job.pixel_bytes);
+                   (size_t)cp_rect_width(window) * (size_t)decoder->pixel_bytes);
     return cp_decoder_end(decoder, error);
 }
 
@@ -247,8 +308,9 @@ cp_status cp_decode_new(const cp_decode_request *request, cp_picture *picture, c
     const cp_image_info *info = request->info;
     cp_rect window =
         cp_rect_empty(request->window) ? cp_reduced_rect(info, request->reduction) : request->window;
-    CP_TRY(cp_picture_alloc(picture, cp_rect_width(window), cp_rect_height(window),
-                            request->native ? info->channels : 3, request->native ? info->channel_bytes : 1,
+    int channels = request->indices ? 1 : request->native ? info->channels : 3;
+    int channel_bytes = request->indices || request->native ? info->channel_bytes : 1;
+    CP_TRY(cp_picture_alloc(picture, cp_rect_width(window), cp_rect_height(window), channels, channel_bytes,
                             error));
     cp_decoder *decoder = cp_decoder_create(cp_decoder_bytes(info));
     cp_status status =

@@ -1,4 +1,4 @@
-/* Decodes a window of a JPEG or PNG, upright and row by row, without allocating. */
+/* Decodes a window of an image, upright and row by row. JPEG and PNG need no allocation. */
 #ifndef CP_IMAGE_DECODER_H
 #define CP_IMAGE_DECODER_H
 
@@ -13,17 +13,20 @@ typedef struct cp_decoder cp_decoder;
 typedef struct {
     const char *path;
     const cp_image_info *info;
-    int reduction;  /* 1; for a JPEG also 2 or 4 */
+    int reduction;  /* 1, or what cp_image_reduction gives */
     cp_rect window; /* in reduced pixels; empty for all */
-    bool native;    /* keep a PNG's own channels and depth, instead of 8-bit RGB */
-    bool indices;   /* give an indexed PNG's numbers as they are stored, in `channel_bytes` each */
+    bool native;    /* keep the file's own channels and depth, instead of 8-bit RGB */
+    bool indices;   /* give an indexed image's numbers, unsigned and big-endian in `channel_bytes` each */
 
-    /* Optional. Until it is set, the rows below the window are decoded too, so that a damaged file fails
-     * whichever part of it is wanted. */
+    /* Optional. Until it is set, the rows below the window of a JPEG or PNG are decoded too, so that a
+     * damaged file fails whichever part of it is wanted. */
     atomic_bool *verified;
 
     uint64_t byte_limit; /* take the file to end here; 0 for all of it */
 } cp_decode_request;
+
+/* The largest reduction that the file offers without going below `scale`. */
+int cp_image_reduction(const cp_image_info *info, double scale);
 
 /* The whole image at a reduction, and the map to it from full-size coordinates. */
 cp_rect cp_reduced_rect(const cp_image_info *info, int reduction);

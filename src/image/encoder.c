@@ -22,6 +22,18 @@ struct cp_encoder {
     int failure; /* an errno */
 };
 
+cp_image_format cp_written_format(const cp_image_info *source)
+{
+    return source->format == CP_FORMAT_JPEG ? CP_FORMAT_JPEG : CP_FORMAT_PNG;
+}
+
+bool cp_can_write_native(const cp_image_info *source)
+{
+    /* A PNG's second of two channels is alpha. */
+    bool channels_fit = source->channels <= 4 && source->channels - source->has_alpha != 2;
+    return channels_fit && source->sample_type == CP_SAMPLE_UNSIGNED && source->channel_bytes <= 2;
+}
+
 /* A PNG's fixed part is zlib's tables, and it keeps a few rows of up to 8 bytes a pixel. A JPEG keeps up to
  * 16 rows of each channel. */
 size_t cp_encoder_bytes(cp_image_format format, int width)

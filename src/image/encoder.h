@@ -16,6 +16,12 @@ typedef struct {
 
 typedef struct cp_encoder cp_encoder;
 
+/* The format in which parts or drawings of this image are written: JPEG stays JPEG, and the rest is PNG. */
+cp_image_format cp_written_format(const cp_image_info *source);
+
+/* Whether that can hold the source's own samples, so that they are read back the same. */
+bool cp_can_write_native(const cp_image_info *source);
+
 /* The most memory that an encoder takes. */
 size_t cp_encoder_bytes(cp_image_format format, int width);
 

@@ -24,6 +24,9 @@ size_t cp_image_cache_table_bytes(const cp_dataset *dataset)
 
 size_t cp_image_cache_entry_bytes(const cp_image *image, int reduction)
 {
+    bool offered = reduction == 1 || image->info.reductions & reduction;
+    if (!offered || reduction >= 1 << REDUCTIONS || cp_image_is_slide(&image->info))
+        return 0;
     return cp_size_align((size_t)cp_rect_area(cp_reduced_rect(&image->info, reduction)) * 3 + CP_ROW_SLACK,
                          64);
 }
@@ -59,12 +62,15 @@ static size_t claim(cp_image_cache *cache, size_t bytes)
 bool cp_image_cache_get(cp_image_cache *cache, const cp_image *image, int reduction, cp_decoder *decoder,
                         cp_picture *picture)
 {
+    size_t bytes = cp_image_cache_entry_bytes(image, reduction);
+    if (!bytes)
+        return false;
     atomic_size_t *entry =
         &cache->entries[(size_t)(image - cache->dataset->images) * REDUCTIONS + (size_t)reduction / 2];
     size_t offset = UNTRIED;
     bool first = atomic_compare_exchange_strong(entry, &offset, UNAVAILABLE);
     if (first)
-        offset = claim(cache, cp_image_cache_entry_bytes(image, reduction));
+        offset = claim(cache, bytes);
     if (offset == UNAVAILABLE)
         return false;
     cp_rect whole = cp_reduced_rect(&image->info, reduction);

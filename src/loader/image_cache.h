@@ -8,7 +8,7 @@
 
 typedef struct cp_image_cache cp_image_cache;
 
-/* What the cache takes for its table, and for one image at one reduction. */
+/* What the cache takes for its table, and for one image at one reduction: 0 if it is never kept. */
 size_t cp_image_cache_table_bytes(const cp_dataset *dataset);
 size_t cp_image_cache_entry_bytes(const cp_image *image, int reduction);
 

@@ -16,8 +16,8 @@ typedef struct {
 static void add_to_cache(void *user, const cp_image *image, double min_scale)
 {
     full_cache *cache = user;
-    for (int reduction = 1; reduction <= (cache->exact ? 1 : cp_reduction_for(image, min_scale));
-         reduction *= 2)
+    int most = cache->exact ? 1 : cp_image_reduction(&image->info, min_scale);
+    for (int reduction = 1; reduction <= most; reduction *= 2)
         cache->bytes = cp_size_add(cache->bytes, cp_image_cache_entry_bytes(image, reduction));
 }
 

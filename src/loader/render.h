@@ -35,9 +35,6 @@ cp_status cp_renderer_init(cp_renderer *renderer, const cp_pipeline *pipeline, c
                            bool exact, cp_error *error);
 void cp_renderer_free(cp_renderer *renderer);
 
-/* The largest reduction that decoding may use when an image shrinks to this scale. */
-int cp_reduction_for(const cp_image *image, double scale);
-
 typedef struct {
     void *pixels;
     int width, height;

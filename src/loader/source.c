@@ -2,11 +2,6 @@
  * makes them. Any other map needs all of its window at once. */
 #include "loader/canvas.h"
 
-int cp_reduction_for(const cp_image *image, double scale)
-{
-    return image->info.format != CP_FORMAT_JPEG || scale > 0.5 ? 1 : scale > 0.25 ? 2 : 4;
-}
-
 static bool goes_by_rows(const cp_source *source, const cp_region *region)
 {
     return cp_affine_is_straight(source->back) && !region->count;
@@ -177,7 +172,7 @@ cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, 
     cp_renderer *renderer = canvas.renderer;
     const cp_image *image = renderer->failed_image = layer->image;
     double scale = fmax(hypot(map.xx, map.yx), hypot(map.xy, map.yy));
-    int reduction = renderer->exact || layer->nearest ? 1 : cp_reduction_for(image, scale);
+    int reduction = renderer->exact || layer->nearest ? 1 : cp_image_reduction(&image->info, scale);
     cp_map reduce = cp_reduced_map(&image->info, reduction);
     cp_source source = {cp_affine_then(cp_affine_inverse(map), cp_affine_of(reduce)),
                         cp_box_cover(cp_map_box(reduce, cp_box_of_rect(layer->taps))),

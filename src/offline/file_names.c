@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "image/codec.h"
 
 static cp_path short_stem(const cp_dataset *dataset, const cp_image *image)
 {
@@ -41,9 +42,9 @@ bool *cp_find_distinct_names(const cp_dataset *dataset)
 cp_file_name cp_file_name_for(const cp_dataset *dataset, const cp_image *image, const bool *distinct,
                               const char *tag, cp_image_format format)
 {
-    const char *ending = format == CP_FORMAT_PNG ? ".png" : ".jpg",
-               *own = strrchr(cp_dataset_text(dataset, image->path), '.');
-    if (own && (strcasecmp(own, ending) == 0 || (format == CP_FORMAT_JPEG && strcasecmp(own, ".jpeg") == 0)))
+    const char *const *endings = cp_codecs[format].endings;
+    const char *ending = endings[0], *own = strrchr(cp_dataset_text(dataset, image->path), '.');
+    if (own && (strcasecmp(own, endings[0]) == 0 || (endings[1] && strcasecmp(own, endings[1]) == 0)))
         ending = own;
     size_t index = (size_t)(image - dataset->images);
     char number[24] = "";

@@ -19,8 +19,10 @@ typedef struct {
 
     size_t number;
     cp_sample sample;
-    cp_picture picture; /* its pixels are all there only if a pipeline made them */
-    bool untouched;     /* the picture is the file's own */
+    cp_picture picture;     /* its pixels are all there only if a pipeline made them */
+    bool native;            /* it has the file's own channels and depth, rather than 8-bit RGB */
+    cp_image_format format; /* of its tiles */
+    bool untouched;         /* the picture is the file's own */
     cp_tiling tiling;
     cp_patched_mask *masks; /* for each item; without patches unless it is shaped */
     size_t *pieces;         /* for each item, the tiles that show it */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "image/encoder.h"
 #include "offline/scene.h"
 
 cp_status cp_scene_paint(cp_scene *scene, cp_error *error)
@@ -9,12 +10,14 @@ cp_status cp_scene_paint(cp_scene *scene, cp_error *error)
     cp_sample *sample = &scene->sample;
     const cp_image_info *info = &sample->origin.image->info;
     bool baked = scene->options->pipeline != NULL;
+    scene->native = !baked && cp_can_write_native(info);
+    scene->format = cp_written_format(info);
     cp_picture *picture = &scene->picture;
     *picture = (cp_picture){.pixels = scene->pixels,
                             .width = sample->width,
                             .height = sample->height,
-                            .channels = baked ? 3 : info->channels,
-                            .channel_bytes = baked ? 1 : info->channel_bytes};
+                            .channels = scene->native ? info->channels : 3,
+                            .channel_bytes = scene->native ? info->channel_bytes : 1};
     picture->stride = (size_t)picture->width * (size_t)(picture->channels * picture->channel_bytes);
     if (!baked)
         return CP_OK;
@@ -33,7 +36,7 @@ void cp_scene_begin_rows(cp_scene *scene)
     cp_decode_request request = {.path = cp_dataset_text(origin->dataset, origin->image->path),
                                  .info = &origin->image->info,
                                  .reduction = 1,
-                                 .native = true};
+                                 .native = scene->native};
     if (!scene->options->pipeline)
         cp_decoder_begin(scene->renderer.decoder, &request);
 }

@@ -35,8 +35,8 @@ cp_file_name cp_tile_name(const cp_tile_writer *writer, const cp_scene *scene, c
     if (!cp_rect_contains(tile, scene->tiling.canvas))
         snprintf(tag + length, sizeof tag - (size_t)length, "@%d_%d_%dx%d", tile.x1, tile.y1,
                  cp_rect_width(tile), cp_rect_height(tile));
-    return cp_file_name_for(origin->dataset, origin->image, writer->distinct_names, tag,
-                            origin->image->info.format);
+    cp_image_format format = cp_tile_is_copy(scene, tile) ? origin->image->info.format : scene->format;
+    return cp_file_name_for(origin->dataset, origin->image, writer->distinct_names, tag, format);
 }
 
 bool cp_tile_is_copy(const cp_scene *scene, cp_rect tile)
@@ -51,7 +51,7 @@ static cp_path tile_path(const tile_job *job, cp_rect tile)
 
 static size_t bytes_of(const tile_job *job, cp_rect tile)
 {
-    return cp_open_tile_bytes(job->scene->sample.origin.image->info.format, cp_rect_width(tile));
+    return cp_open_tile_bytes(job->scene->format, cp_rect_width(tile));
 }
 
 static bool has_room(const tile_job *job, cp_rect tile)
@@ -72,7 +72,7 @@ static cp_status begin_tile(tile_job *job, cp_rect rect, cp_error *error)
     job->open_count++;
     job->open_bytes += bytes_of(job, rect);
     CP_TRY(cp_output_open(&tile->output, tile_path(job, rect).text, error));
-    cp_encoding_options options = {.format = scene->sample.origin.image->info.format,
+    cp_encoding_options options = {.format = scene->format,
                                    .width = cp_rect_width(rect),
                                    .height = cp_rect_height(rect),
                                    .channels = scene->picture.channels,

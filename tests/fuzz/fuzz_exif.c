@@ -22,10 +22,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     REQUIRE(info.orientation >= 1 && info.orientation <= 8);
     REQUIRE(CP_MIN(info.width, info.height) >= 1 && CP_MAX(info.width, info.height) <= CP_MAX_SIDE);
-    if ((int64_t)info.width * info.height > MOST_PIXELS_DECODED)
+    if ((int64_t)info.width * info.height > MOST_PIXELS_DECODED || cp_decoder_bytes(&info) > 64 * CP_MIB)
         return 0;
     decode((cp_decode_request){path, &info, 1, .native = true});
-    int reduction = info.format == CP_FORMAT_JPEG ? 1 << size % 3 : 1;
+    if (info.indexed)
+        decode((cp_decode_request){path, &info, 1, .indices = true});
+    int reduction = cp_image_reduction(&info, 1.0 / (1 << size % 3));
     cp_rect whole = cp_reduced_rect(&info, reduction);
     decode((cp_decode_request){path, &info, reduction,
                                .window = {whole.x2 / 2, whole.y2 / 3, whole.x2, whole.y2}});

@@ -8,6 +8,7 @@
 #include "coco/writer.h"
 #include "image/decoder.h"
 #include "image/encode.h"
+#include "image/encoder.h"
 #include "offline/file_names.h"
 
 static cp_status write_result(void *context, const cp_image *image, const cd_detection *detection,
@@ -158,11 +159,11 @@ static cp_status draw(void *context, const cp_image *image, const cd_detection *
 static cp_status write_picture(void *context, const cp_image *image, cp_error *error)
 {
     const cd_drawings *drawings = context;
-    cp_path path = cp_path_join(
-        drawings->folder,
-        cp_file_name_for(drawings->dataset, image, drawings->distinct_names, "", image->info.format).text);
-    return image->info.format == CP_FORMAT_PNG ? cp_write_png(path.text, &drawings->picture, error)
-                                               : cp_write_jpeg(path.text, &drawings->picture, 95, error);
+    cp_image_format format = cp_written_format(&image->info);
+    cp_file_name name = cp_file_name_for(drawings->dataset, image, drawings->distinct_names, "", format);
+    cp_path path = cp_path_join(drawings->folder, name.text);
+    return format == CP_FORMAT_PNG ? cp_write_png(path.text, &drawings->picture, error)
+                                   : cp_write_jpeg(path.text, &drawings->picture, 95, error);
 }
 
 size_t cd_drawings_bytes(const cp_dataset *dataset)
