@@ -66,7 +66,7 @@ static const char *name_markup(const char *start)
     if (strncasecmp(start, "<!doctype html", 14) == 0 || strncasecmp(start, "<html", 5) == 0)
         return "a web page (HTML), as a failed download leaves; download the file itself";
     if (strstr(start, "<annotation>") || strstr(start, "<annotation "))
-        return "XML, in Pascal VOC's format; export or convert the labels to COCO JSON";
+        return "XML, in Pascal VOC's format; name the folder that holds such files and their images";
     return "XML; export it as JSON, which for labels means COCO JSON";
 }
 
@@ -89,9 +89,9 @@ static const char *name_other_format(const char *text, const char *end)
         return "Python; write it as JSON, which `python -m cocoprep import-config` does for MMDetection's "
                "configs";
     if (starts_with(start, "---") || starts_with(start, "- ") || start[strspn(start, NAME_LETTERS)] == ':')
-        return "YAML; write it as JSON, which for labels means COCO JSON";
+        return "YAML; write a config as JSON, and give a YOLO dataset's file the ending .yaml";
     if (strspn(start, "0123456789.e- ") == line && memchr(start, ' ', line))
-        return "rows of numbers, like YOLO's labels; convert them to COCO JSON";
+        return "rows of numbers, like YOLO's labels; name their data.yaml, or the folder that holds images/";
     if (strcspn(start, ",;\t") < line)
         return "a table, such as CSV; convert it to JSON, which for labels means COCO JSON";
     return "other text, without the { or [ that JSON opens with; is this the right file?";

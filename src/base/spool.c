@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 
-static const char *temporary_folder(void)
+const char *cp_temporary_folder(void)
 {
     const char *folder = getenv("TMPDIR");
     return folder && *folder ? folder : "/tmp";
@@ -17,7 +17,7 @@ static const char *temporary_folder(void)
 /* It loses its name at once, so nothing is left behind however the process ends. */
 static FILE *open_nameless(void)
 {
-    cp_path path = cp_path_join(temporary_folder(), "cocoprep-XXXXXX");
+    cp_path path = cp_path_join(cp_temporary_folder(), "cocoprep-XXXXXX");
     int descriptor = mkostemp(path.text, O_CLOEXEC);
     if (descriptor < 0)
         return NULL;
@@ -45,7 +45,7 @@ cp_status cp_spool_add(cp_spool *spool, const void *bytes, size_t count, cp_erro
     if (far &&
         (!spool->file || fseeko(spool->file, (off_t)(spool->length + near - spool->room), SEEK_SET) != 0 ||
          fwrite((const char *)bytes + near, 1, far, spool->file) != far || fflush(spool->file) != 0))
-        return cp_fail_errno(error, temporary_folder(),
+        return cp_fail_errno(error, cp_temporary_folder(),
                              "keep a temporary file there (TMPDIR names the folder)");
     spool->length += count;
     return CP_OK;
@@ -58,7 +58,7 @@ cp_status cp_spool_read(const cp_spool *spool, uint64_t offset, void *bytes, siz
         memcpy(bytes, spool->memory + offset, near);
     if (far && cp_read_bytes(fileno(spool->file), (char *)bytes + near, far,
                              (off_t)(offset + near - spool->room)) != (ssize_t)far)
-        return cp_fail_errno(error, temporary_folder(), "read a temporary file there");
+        return cp_fail_errno(error, cp_temporary_folder(), "read a temporary file there");
     return CP_OK;
 }
 

@@ -6,6 +6,9 @@
 
 #include "base/error.h"
 
+/* TMPDIR, or else /tmp. */
+const char *cp_temporary_folder(void);
+
 /* Set `room`, zero the rest, and free it when done. */
 typedef struct {
     size_t room; /* in memory */

@@ -15,6 +15,10 @@ typedef struct {
     cp_name_table image_ids, category_ids;
 
     cp_name_table classes; /* that were asked for, by label; empty for all */
+
+    /* Optional: the files of a folder of images that are none, and how many there were. */
+    bool (*is_label_image)(const char *folder, const char *relative);
+    size_t label_images;
 } cp_draft;
 
 /* Returns its offset in the dataset's text. */

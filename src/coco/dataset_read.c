@@ -256,6 +256,11 @@ static bool on_file(void *context, const char *relative)
     cp_draft *draft = context;
     bool is_image = cp_has_image_ending(relative) ||
                     cp_has_image_content(cp_path_join(draft->dataset->image_folder.text, relative).text);
+    if (is_image && draft->is_label_image &&
+        draft->is_label_image(draft->dataset->image_folder.text, relative)) {
+        draft->label_images++;
+        return true;
+    }
     return !is_image || add_unlabelled_image(draft, relative);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/hull.h"
 #include "base/memory.h"
 
 /* A number, quoted or not; NaN for anything else. */
@@ -291,6 +292,37 @@ static void read_name(cp_json *json, cp_span key, cp_record *record)
     record->name_is_address = false;
 }
 
+static void read_attributes(cp_json *json, cp_record *record)
+{
+    cp_span key;
+    for (size_t i = 0; cp_json_member(json, i, &key); i++) {
+        double value = read_number(json);
+        if (cp_span_is(key, "rotation") && isfinite(value))
+            record->rotation = value;
+    }
+}
+
+/* CVAT writes a rotated box as the box before it was turned, with the angle among its attributes. */
+static void turn_box(cp_record *record)
+{
+    double *b = record->bbox;
+    cp_point corners[4];
+    cp_turned_box_corners(
+        cp_turn_box((cp_box){b[0], b[1], b[0] + b[2], b[1] + b[3]}, record->rotation * CP_PI / 180), corners);
+    for (size_t i = 0; i < 8; i++)
+        add_coordinate(record, i, round(1000 * (i % 2 ? corners[i / 2].y : corners[i / 2].x)) / 1000);
+    if (record->shape_fault || record->out_of_memory)
+        return;
+    record->shape_kind = CP_SHAPE_POLYGONS;
+    cp_code_write(&record->shape, 1);
+    cp_code_write_polygon(&record->shape, record->coordinates, 4);
+    if (record->shape.failed)
+        return;
+    cp_box bounds = cp_shape_bounds(cp_record_shape(record));
+    memcpy(b, (double[]){bounds.x1, bounds.y1, bounds.x2 - bounds.x1, bounds.y2 - bounds.y1},
+           sizeof record->bbox);
+}
+
 static void read_rare_member(cp_json *json, cp_span key, cp_record *record)
 {
     record->federated |=
@@ -299,6 +331,8 @@ static void read_rare_member(cp_json *json, cp_span key, cp_record *record)
         record->ignore = read_flag(json);
     else if (cp_span_is(key, "whole"))
         record->cut = cp_span_is(cp_json_skip(json), "false");
+    else if (cp_span_is(key, "attributes") && cp_json_peek(json) == '{')
+        read_attributes(json, record);
     else if (cp_span_is(key, "category_name"))
         read_text(json, &record->category_name);
     else
@@ -356,6 +390,7 @@ void cp_record_read(cp_json *json, cp_record *record)
     record->id_quoted = record->has_bbox = record->bbox_broken = record->crowd = false;
     record->ignore = record->cut = record->federated = record->name_is_file = false;
     record->bbox_hint = NULL;
+    record->rotation = 0;
 
     record->is_object = cp_json_peek(json) == '{';
     const char *start = json->at;
@@ -364,6 +399,9 @@ void cp_record_read(cp_json *json, cp_record *record)
         cp_json_skip(json);
     for (size_t i = 0; record->is_object && cp_json_member(json, i, &key); i++)
         read_member(json, key, record);
+    if (record->rotation != 0 && record->has_bbox && record->shape_kind == CP_SHAPE_NONE &&
+        !record->shape_fault)
+        turn_box(record);
     record->text = (cp_span){start, json->fault_at ? 0 : (size_t)(json->at - start)};
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     cp_buffer category_name;                             /* of a detection */
     double width, height, area, score, significant_bits; /* NaN if absent */
     double bbox[4];
+    double rotation; /* CVAT's, in degrees; `bbox` and `shape` are those of the turned box */
     bool has_bbox, bbox_broken;
     const char *bbox_hint; /* what a broken box looks like, or NULL */
     bool crowd, ignore;

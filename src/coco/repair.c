@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "coco/polygon_export.h"
+#include "coco/protect.h"
 #include "coco/refit.h"
 #include "coco/rle.h"
 #include "coco/writer.h"
@@ -208,7 +209,7 @@ static bool is_input(const cp_dataset *dataset, const char *path)
         return false;
     if (cp_has_image_ending(path) || cp_starts_like_an_image(path))
         return true;
-    return cp_protect_input(path, dataset->path.text, NULL) != CP_OK;
+    return cp_protect_dataset(path, dataset, NULL) != CP_OK;
 }
 
 static cp_status write_all(repair *r, const char *path, const cp_progress *progress, cp_error *error)

@@ -1,8 +1,244 @@
 #include "formats/source.h"
 
+#include <string.h>
+
+#include "coco/folder.h"
+#include "formats/import.h"
+#include "formats/json_values.h"
+#include "formats/pairing.h"
+
+/* These two have no reader here: the draft reads them itself. */
+static const cp_label_format coco_format = {.name = "coco"}, images_format = {.name = "images"};
+
+static const cp_label_format *const formats[] = {&coco_format,       &cp_labels_format, &cp_yolo_format,
+                                                 &cp_dota_format,    &cp_voc_format,    &cp_labelme_format,
+                                                 &cp_geojson_format, &images_format};
+
+typedef struct {
+    cp_draft *draft;
+    const cp_label_format *given; /* by --format; may be NULL */
+    cp_splits splits;
+
+    const cp_label_format *format;
+    cp_path path;
+    cp_name_table files; /* below `path`, while that is a folder */
+} source;
+
+static cp_status read_choice(source *s, cp_error *error)
+{
+    const cp_source_choice *choice = &s->draft->request->source;
+    for (size_t i = 0; choice->format && i < CP_COUNT(formats); i++)
+        if (strcmp(choice->format, formats[i]->name) == 0)
+            s->given = formats[i];
+    if (choice->format && !s->given)
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "format is \"%s\", and must be coco, labels, yolo, dota, voc, labelme, geojson or images",
+            choice->format);
+    s->splits.wanted = choice->split           ? choice->split
+                       : choice->default_split ? choice->default_split
+                                               : "train";
+    if (!cp_split_spellings(s->splits.wanted))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "split is \"%s\", and must be train, val or test",
+                       s->splits.wanted);
+    return CP_OK;
+}
+
+/* ---- COCO files in a folder ---- */
+
+static bool is_coco_file(const source *s, const char *name)
+{
+    const char *folder = "annotations/";
+    const char *within = strncmp(name, folder, strlen(folder)) == 0 ? name + strlen(folder) : name;
+    return !strchr(within, '/') && cp_has_ending(name, ".json") &&
+           cp_sniff_json(cp_path_join(s->path.text, name).text) == CP_JSON_COCO;
+}
+
+/* The caller frees the names. False if memory runs out. */
+static bool list_coco_files(const source *s, cp_name_table *names)
+{
+    for (uint32_t i = 0; i < s->files.count; i++)
+        if (is_coco_file(s, cp_name_text(&s->files, i)) &&
+            cp_name_add(names, cp_name_text(&s->files, i)) == CP_NO_NAME)
+            return false;
+    return true;
+}
+
+/* The one file with that split in its name, as instances_val2017.json has; NULL if there are none or several.
+ */
+static const char *find_named_split(const cp_name_table *names, const char *split)
+{
+    const char *found = NULL;
+    for (uint32_t i = 0; i < names->count; i++) {
+        const char *name = cp_name_text(names, i);
+        if (strstr(name, "trainval") || !strstr(cp_path_name(name), split))
+            continue;
+        if (found)
+            return NULL;
+        found = name;
+    }
+    return found;
+}
+
+static cp_status choose_coco_file(source *s, const cp_name_table *names, cp_error *error)
+{
+    if (!names->count)
+        return cp_fail(error, CP_ERROR_DATA, "%s: it holds no COCO file; name the file itself", s->path.text);
+    const char *name = cp_name_text(names, 0);
+    if (names->count > 1) {
+        s->splits.found = true;
+        s->splits.has_val = find_named_split(names, "val");
+        name = find_named_split(names, s->splits.wanted);
+    }
+    if (!name)
+        return cp_fail(error, CP_ERROR_DATA, "%s: it holds %zu COCO files, such as %s and %s; name one",
+                       s->path.text, names->count, cp_name_text(names, 0), cp_name_text(names, 1));
+    s->path = cp_path_join(s->path.text, name);
+    return CP_OK;
+}
+
+/* ---- Folders ---- */
+
+static bool add_file(void *files, const char *relative)
+{
+    return cp_name_add(files, relative) != CP_NO_NAME;
+}
+
+static cp_status list_folder(source *s, cp_path folder, cp_error *error)
+{
+    s->path = folder;
+    cp_name_table_free(&s->files);
+    s->files = (cp_name_table){0};
+    return cp_list_files(s->path.text, add_file, &s->files, error);
+}
+
+static bool holds(const source *s, const cp_label_format *format)
+{
+    for (uint32_t i = 0; format == &coco_format && i < s->files.count; i++)
+        if (is_coco_file(s, cp_name_text(&s->files, i)))
+            return true;
+    return format->is_in_folder && format->is_in_folder(s->path.text, &s->files);
+}
+
+/* Leaves `format` NULL if the folder holds none. */
+static cp_status detect_format(source *s, cp_error *error)
+{
+    s->format = s->given && holds(s, s->given) ? s->given : NULL;
+    if (s->format || (s->given && !s->draft->request->source.format_is_hint))
+        return CP_OK;
+    for (size_t i = 0; i < CP_COUNT(formats); i++) {
+        if (!holds(s, formats[i]))
+            continue;
+        if (s->format)
+            return cp_fail(
+                error, CP_ERROR_DATA,
+                "%s: it holds labels in more than one format; choose with --format %s or --format %s",
+                s->path.text, s->format->name, formats[i]->name);
+        s->format = formats[i];
+    }
+    return CP_OK;
+}
+
+/* Roboflow's exports, and others, have a whole dataset in each of train/, valid/ and test/. */
+static cp_status enter_split(source *s, cp_error *error)
+{
+    cp_path top = s->path, train = cp_find_split(top.text, "train", "");
+    bool yaml_rules =
+        (!s->given || s->given == &cp_yolo_format) && *cp_find_data_yaml(top.text, &s->files).text;
+    if (!*train.text || yaml_rules || holds(s, &coco_format))
+        return CP_OK;
+    CP_TRY(list_folder(s, train, error));
+    CP_TRY(detect_format(s, error));
+    cp_path chosen = top;
+    if (s->format)
+        CP_TRY(cp_choose_split(&s->splits, top.text, "", &chosen, error));
+    return strcmp(chosen.text, train.text) == 0 ? CP_OK : list_folder(s, chosen, error);
+}
+
+static cp_status identify_folder(source *s, cp_error *error)
+{
+    const cp_source_choice *choice = &s->draft->request->source;
+    s->format = &images_format;
+    if (s->given == &images_format && !choice->format_is_hint)
+        return CP_OK;
+    if (choice->images_suffice && !choice->format && !choice->split) {
+        s->draft->is_label_image = cp_is_label_image;
+        return CP_OK;
+    }
+    CP_TRY(list_folder(s, s->path, error));
+    CP_TRY(enter_split(s, error));
+    CP_TRY(detect_format(s, error));
+    if (!s->format)
+        s->format = s->given && !choice->format_is_hint ? s->given : &images_format;
+    if (s->format == &cp_yolo_format && *cp_find_data_yaml(s->path.text, &s->files).text)
+        s->path = cp_find_data_yaml(s->path.text, &s->files);
+    if (s->format != &coco_format)
+        return CP_OK;
+    cp_name_table names = {0};
+    cp_status status =
+        list_coco_files(s, &names) ? choose_coco_file(s, &names, error) : cp_fail_memory(error, s->path.text);
+    cp_name_table_free(&names);
+    return status;
+}
+
+/* What is no other format is taken for COCO, whose reader says what else it looks like. */
+static cp_status identify_file(source *s, cp_error *error)
+{
+    const char *path = s->path.text;
+    s->format = cp_starts_like_an_image(path) ? &images_format : &coco_format;
+    for (size_t i = 0; i < CP_COUNT(formats); i++)
+        if (formats[i]->is_file && cp_is_file(path) && formats[i]->is_file(path))
+            s->format = formats[i];
+    if (!s->given || s->given == s->format || s->draft->request->source.format_is_hint ||
+        !cp_path_exists(path))
+        return CP_OK;
+    if (s->given != &coco_format && !s->given->is_file)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "%s is a file, and --format %s needs a folder; name the one that holds the images",
+                       path, s->given->name);
+    s->format = s->given;
+    return CP_OK;
+}
+
+/* ---- Reading ---- */
+
+static cp_status report_choice(const source *s, const char *given_path, cp_error *error)
+{
+    cp_draft *draft = s->draft;
+    const cp_source_choice *choice = &draft->request->source;
+    draft->dataset->has_val_split = s->splits.has_val && strcmp(s->splits.wanted, "val") != 0;
+    if (choice->split && !s->splits.found)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s: it has no splits to choose from; leave out --split",
+                       given_path);
+    if (s->splits.found && !choice->split && !choice->default_split)
+        cp_problem_add(&draft->dataset->notes, CP_NOTE_CHOSEN_SOURCE, given_path, NULL,
+                       "its train split is read");
+    if (draft->label_images)
+        CP_DRAFT_ADVISE(draft, notes, CP_NOTE_CHOSEN_SOURCE, "--format images takes them too",
+                        "label images are passed over (%zu here)", draft->label_images);
+    return CP_OK;
+}
+
+static cp_status read_source(source *s, cp_error *error)
+{
+    cp_draft *draft = s->draft;
+    cp_dataset *dataset = draft->dataset;
+    const cp_path given_path = dataset->path;
+    CP_TRY(read_choice(s, error));
+    CP_TRY(cp_is_folder(s->path.text) ? identify_folder(s, error) : identify_file(s, error));
+    dataset->path = s->path;
+    dataset->is_folder = s->format == &images_format;
+    if (s->format->list)
+        CP_TRY(cp_import_source(draft, s->format, s->path.text, &s->splits, error));
+    else
+        CP_TRY(dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error));
+    return report_choice(s, given_path.text, error);
+}
+
 cp_status cp_read_source(cp_draft *draft, cp_error *error)
 {
-    cp_dataset *dataset = draft->dataset;
-    dataset->is_folder = cp_is_folder(dataset->path.text) || cp_starts_like_an_image(dataset->path.text);
-    return dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error);
+    source s = {.draft = draft, .path = draft->dataset->path};
+    cp_status status = read_source(&s, error);
+    cp_name_table_free(&s.files);
+    return status;
 }

@@ -1,39 +1,7 @@
 #include "loader/rotated_box.h"
 
+#include "base/hull.h"
 #include "loader/outline.h"
-
-/* ---- Convex hulls, of whole coordinates so that they are exact ---- */
-
-#define X_BIAS 0x1p31
-
-/* Sorting these orders them by y and then by x. */
-static cp_keyed keyed_point(int x, int y)
-{
-    return (cp_keyed){y, (uint32_t)(x + X_BIAS)};
-}
-
-static double side_of(cp_point a, cp_point b, cp_point p)
-{
-    return (b.x - a.x) * (p.y - a.y) - (b.y - a.y) * (p.x - a.x);
-}
-
-/* Andrew's monotone chain, down one side of sorted points and up the other. Returns the hull's size. */
-static size_t wrap(const cp_hull_scratch *scratch, size_t count)
-{
-    cp_point *hull = scratch->hull;
-    size_t size = 0;
-    for (int side = 0; side < 2 && count; side++) {
-        for (size_t i = 0, start = size; i < count; i++) {
-            cp_keyed keyed = scratch->points[side ? count - 1 - i : i];
-            cp_point point = {keyed.index - X_BIAS, keyed.key};
-            while (size >= start + 2 && side_of(hull[size - 2], hull[size - 1], point) <= 0)
-                size--;
-            hull[size++] = point;
-        }
-        size--; /* the other side starts with it */
-    }
-    return size;
-}
 
 /* Returns how many there are; `points` may be NULL. */
 static size_t list_vertices(cp_shape shape, cp_keyed *points)
@@ -44,7 +12,7 @@ static size_t list_vertices(cp_shape shape, cp_keyed *points)
         cp_vertex_reader reader = cp_vertices_begin(code);
         for (; cp_vertices_next(&reader); count++)
             if (points)
-                points[count] = keyed_point(reader.x, reader.y);
+                points[count] = cp_hull_point(reader.x, reader.y);
         code = reader.code;
     }
     return count;
@@ -77,12 +45,12 @@ static bool region_holds(const cp_region *region, const cp_point *points, size_t
     int corner_count = cp_region_corners(region, corners);
     double winding = 0;
     for (int i = 2; i < corner_count; i++)
-        winding += side_of(corners[0], corners[i - 1], corners[i]);
+        winding += cp_side_of(corners[0], corners[i - 1], corners[i]);
     for (int i = 0; i < corner_count; i++) {
         cp_point a = corners[i], b = corners[(i + 1) % corner_count];
         double slack = rounding * (1 + hypot(b.x - a.x, b.y - a.y));
         for (const cp_point *p = points; p < points + count; p++)
-            if (copysign(1, winding) * side_of(a, b, *p) < -slack)
+            if (copysign(1, winding) * cp_side_of(a, b, *p) < -slack)
                 return false;
     }
     return true;
@@ -107,8 +75,7 @@ static size_t hull_of_vertices(const cp_hull_scratch *scratch, cp_sample *sample
     const cp_layer *layer = cp_layer_of(sample, instance);
     size_t count =
         list_vertices(cp_annotation_shape(sample->origin.dataset, instance->annotation), scratch->points);
-    cp_sort_keyed(scratch->points, count);
-    size_t size = wrap(scratch, count);
+    size_t size = cp_convex_hull(scratch->points, count, scratch->hull);
     cp_affine map = cp_instance_map(instance, layer->map);
     for (cp_point *p = scratch->hull; p < scratch->hull + size; p++)
         *p = cp_affine_apply(map, (cp_point){p->x / CP_VERTEX_UNITS, p->y / CP_VERTEX_UNITS});
@@ -130,10 +97,9 @@ static size_t hull_of_pixels(const cp_hull_scratch *scratch, cp_sample *sample, 
         for (int start, end = right; cp_bitmap_next_in_row(&pixels, y, &start, &end);)
             right = end;
         for (int corner = 0; corner < 4; corner++)
-            scratch->points[count++] = keyed_point(corner % 2 ? right : left, y + corner / 2);
+            scratch->points[count++] = cp_hull_point(corner % 2 ? right : left, y + corner / 2);
     }
-    cp_sort_keyed(scratch->points, count);
-    return wrap(scratch, count);
+    return cp_convex_hull(scratch->points, count, scratch->hull);
 }
 
 static size_t hull_of_box(const cp_hull_scratch *scratch, const cp_sample *sample,
@@ -147,41 +113,6 @@ static size_t hull_of_box(const cp_hull_scratch *scratch, const cp_sample *sampl
     if (cp_box_empty(box.bounds)) /* the upright box around a turned one can show when it does not */
         cp_region_set(&box, cp_box_clip(instance->box, layer->visible.bounds));
     return (size_t)cp_region_corners(&box, scratch->hull);
-}
-
-/* ---- The rectangle ---- */
-
-typedef struct {
-    cp_point along; /* a unit vector */
-    cp_box extent;  /* along that, and across it */
-} rectangle;
-
-static rectangle enclose(const cp_point *hull, size_t size, cp_point along)
-{
-    cp_box extent = {INFINITY, INFINITY, -INFINITY, -INFINITY};
-    for (const cp_point *p = hull; p < hull + size; p++) {
-        double u = p->x * along.x + p->y * along.y, v = p->y * along.x - p->x * along.y;
-        extent =
-            (cp_box){CP_MIN(extent.x1, u), CP_MIN(extent.y1, v), CP_MAX(extent.x2, u), CP_MAX(extent.y2, v)};
-    }
-    return (rectangle){along, extent};
-}
-
-/* One of its sides lies along an edge of the hull. The upright one wins a tie. */
-static rectangle least_rectangle(const cp_point *hull, size_t size)
-{
-    const double rounding = 1e-9;
-    rectangle best = enclose(hull, size, (cp_point){1, 0});
-    for (size_t i = 0; i < size; i++) {
-        cp_point a = hull[i], b = hull[(i + 1) % size];
-        double length = sqrt((b.x - a.x) * (b.x - a.x) + (b.y - a.y) * (b.y - a.y));
-        if (length < rounding)
-            continue;
-        rectangle tried = enclose(hull, size, (cp_point){(b.x - a.x) / length, (b.y - a.y) / length});
-        if (cp_box_area(tried.extent) < cp_box_area(best.extent) * (1 - rounding))
-            best = tried;
-    }
-    return best;
 }
 
 /* The float nearest to pi/2 lies beyond it, so the range ends one short of that. */
@@ -200,7 +131,7 @@ void cp_rotated_box(const cp_hull_scratch *scratch, cp_sample *sample, cp_instan
         size = hull_of_pixels(scratch, sample, instance);
     if (!size)
         size = hull_of_box(scratch, sample, instance);
-    rectangle least = least_rectangle(scratch->hull, size);
+    cp_turned_box least = cp_least_rectangle(scratch->hull, size);
     cp_box e = least.extent;
     double u = (e.x1 + e.x2) / 2, v = (e.y1 + e.y2) / 2, length = e.x2 - e.x1, breadth = e.y2 - e.y1;
     box[0] = (float)(u * least.along.x - v * least.along.y);

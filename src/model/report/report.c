@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cocodet.h"
@@ -127,22 +128,6 @@ static void write_charts(FILE *page, const cd_report *report)
     fputs("</section>\n", page);
 }
 
-/* Three bytes become four digits of six bits. A last, shorter group is padded with '='. */
-static void write_base64(FILE *page, const unsigned char *bytes, size_t count)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < count; at += 3) {
-        size_t length = CP_MIN(count - at, 3);
-        uint32_t group = 0;
-        for (size_t i = 0; i < length; i++)
-            group |= (uint32_t)bytes[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++) {
-            uint32_t digit = (group >> (18 - 6 * i)) & 63;
-            fputc(i <= length ? digits[digit] : '=', page);
-        }
-    }
-}
-
 static cp_status write_picture(FILE *page, const cp_picture *picture, const char *shows, cp_error *error)
 {
     char *jpeg = NULL;
@@ -153,7 +138,7 @@ static cp_status write_picture(FILE *page, const cp_picture *picture, const char
         encoded &= fclose(memory) == 0 && jpeg;
     if (encoded) {
         fprintf(page, "<img alt=\"%s\" src=\"data:image/jpeg;base64,", shows);
-        write_base64(page, (const unsigned char *)jpeg, bytes);
+        cp_write_base64(page, (const unsigned char *)jpeg, bytes);
         fputs("\">", page);
     }
     free(jpeg);

@@ -1,0 +1,46 @@
+/* Convex hulls, of whole coordinates so that they are exact, and the least rectangle around one. */
+#ifndef CP_BASE_HULL_H
+#define CP_BASE_HULL_H
+
+#include "base/affine.h"
+#include "base/sort.h"
+
+/* Twice the signed area of the triangle. */
+static inline double cp_side_of(cp_point a, cp_point b, cp_point p)
+{
+    return (b.x - a.x) * (p.y - a.y) - (b.y - a.y) * (p.x - a.x);
+}
+
+cp_keyed cp_hull_point(int x, int y);
+
+/* Reorders the points, and returns the hull's size. `hull` has room for twice the count. */
+size_t cp_convex_hull(cp_keyed *points, size_t count, cp_point *hull);
+
+typedef struct {
+    cp_point along; /* a unit vector */
+    cp_box extent;  /* along that, and across it */
+} cp_turned_box;
+
+cp_turned_box cp_least_rectangle(const cp_point *hull, size_t size);
+
+/* Clockwise on the screen. */
+static inline void cp_turned_box_corners(cp_turned_box box, cp_point corners[4])
+{
+    for (int i = 0; i < 4; i++) {
+        double u = i == 1 || i == 2 ? box.extent.x2 : box.extent.x1;
+        double v = i < 2 ? box.extent.y1 : box.extent.y2;
+        corners[i] = (cp_point){u * box.along.x - v * box.along.y, u * box.along.y + v * box.along.x};
+    }
+}
+
+/* An upright box, turned clockwise about its centre by `angle` radians. */
+static inline cp_turned_box cp_turn_box(cp_box box, double angle)
+{
+    cp_point along = {cos(angle), sin(angle)};
+    cp_point center = {(box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2};
+    double du = center.x * along.x + center.y * along.y - center.x;
+    double dv = center.y * along.x - center.x * along.y - center.y;
+    return (cp_turned_box){along, {box.x1 + du, box.y1 + dv, box.x2 + du, box.y2 + dv}};
+}
+
+#endif
