@@ -166,6 +166,9 @@ typedef struct cd_train_options {
     /* As in cp_dataset_options. The split is that of `annotations`. Validation reads the "val" split of
      * `val_annotations` if that has splits, and by default that of `annotations`. */
     const char *format, *split;
+
+    /* As in cp_dataset_options; the weights keep them. Default: those of `load_from`. */
+    const char *channels, *intensity;
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 
@@ -260,7 +263,8 @@ typedef struct cd_predict_options {
      */
     int tile_size, tile_overlap;
 
-    const char *format, *split; /* as in cp_dataset_options */
+    const char *format, *split;       /* as in cp_dataset_options */
+    const char *channels, *intensity; /* the same; default: those of the weights */
 } cd_predict_options;
 #define CD_PREDICT_OPTIONS_INIT CP_OPTIONS_INIT(cd_predict_options)
 

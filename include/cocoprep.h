@@ -94,6 +94,10 @@ typedef struct cp_dataset_options {
      * are not wanted. Default: told from the files, and an error if they could be two. */
     const char *format;
     const char *split; /* "train" (default), "val" or "test", of a source that has splits */
+
+    /* How pixels become three 8-bit channels. `channels` names one to three of a file's own, as "2,0" does.
+     * `intensity` is "bits:N", "range:LOW,HIGH" or "percentile:LOW,HIGH". Default for both: "auto". */
+    const char *channels, *intensity;
 } cp_dataset_options;
 #define CP_DATASET_OPTIONS_INIT CP_OPTIONS_INIT(cp_dataset_options)
 

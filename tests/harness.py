@@ -21,6 +21,11 @@ unless_for_threads = unittest.skipIf(
     os.environ.get("SANITIZE") == "thread", "it is slow, and has no threads of its own"
 )
 
+PACKAGES = BUILD / "obj" / "packages"
+needs_codecs = unittest.skipUnless(
+    PACKAGES.exists() and all(name in PACKAGES.read_text() for name in ("TIFF", "WEBP", "STB")),
+    "the build lacks libtiff, libwebp or stb; `make deps` installs them",
+)
 needs_cocodet = unittest.skipUnless((BUILD / "cocodet").exists(), "cocodet is not built; it needs oneDNN")
 needs_mpi = unittest.skipUnless(
     (BUILD / "libcocodet-mpi.so").exists() and shutil.which("mpirun"), "Open MPI is not installed"

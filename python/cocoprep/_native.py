@@ -37,7 +37,7 @@ class cp_dataset_options(ctypes.Structure):
         (c_bool, "crowds_as_instances"),
         (c_uint8, "bit_depth"),
         (c_int, "wrong_size"),
-        (c_char_p, "format split"),
+        (c_char_p, "format split channels intensity"),
     )
 
 

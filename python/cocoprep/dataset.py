@@ -29,6 +29,8 @@ class Dataset:
         threads: int = 0,
         format: str | None = None,
         split: str | None = None,
+        channels: str | None = None,
+        intensity: str | None = None,
         **reading: int,
     ) -> None:
         options = _native.options_of(
@@ -39,6 +41,8 @@ class Dataset:
             seg_classes=seg_classes,
             format=encoded(format),
             split=encoded(split),
+            channels=encoded(channels),
+            intensity=encoded(intensity),
             **reading,
         )
         if isinstance(classes, (str, os.PathLike)):

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from cocoprep import _native
@@ -20,6 +20,12 @@ def to_bytes(name: str, size: int | str | None) -> int:
     if not (match := re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([KMGT])i?)?B?", size.strip(), re.IGNORECASE)):
         raise ArgumentError(f"{name} takes a size such as 512M or 12G, not {size!r}")
     return int(float(match[1]) * 1024 ** " KMGT".index((match[2] or " ").upper()))
+
+
+def channel_list(channels: Sequence[int] | int | str | None) -> str | None:
+    if channels is None or isinstance(channels, str):
+        return channels
+    return ",".join(map(str, channels)) if isinstance(channels, Iterable) else str(channels)
 
 
 def choice(name: str, value: str, *choices: str) -> int:
@@ -76,6 +82,8 @@ class Loader:
         bit_depth: int | None = None,
         format: str | None = None,
         split: str | None = None,
+        channels: Sequence[int] | int | str | None = None,
+        intensity: str | None = None,
     ) -> None:
         if pipeline is not None and config is not None:
             raise ArgumentError("give either pipeline or config")
@@ -132,6 +140,8 @@ class Loader:
                 bit_depth=bit_depth or 0,
                 format=format,
                 split=split,
+                channels=channel_list(channels),
+                intensity=intensity,
                 **of_dataset,
             )
             self._dataset.report_problems(strict)

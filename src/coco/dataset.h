@@ -12,7 +12,7 @@
 #include "coco/file_name.h"
 #include "coco/problems.h"
 #include "coco/shape.h"
-#include "image/probe.h"
+#include "image/pixel_choice.h"
 
 /* Where a record lies in the annotation file, for copying its other fields. */
 typedef struct {
@@ -60,9 +60,11 @@ typedef struct {
     bool crowds_as_instances;
     uint8_t bit_depth;
     cp_wrong_size wrong_size;
+    const char *channels, *intensity; /* only in a request; a dataset has them as `pixels` */
 } cp_reading;
-#define CP_READING_OF(options) \
-    ((cp_reading){(options)->crowds_as_instances, (options)->bit_depth, (options)->wrong_size})
+#define CP_READING_OF(options)                                                                 \
+    ((cp_reading){(options)->crowds_as_instances, (options)->bit_depth, (options)->wrong_size, \
+                  (options)->channels, (options)->intensity})
 
 /* Where an annotation stands in a label file. */
 typedef struct {
@@ -84,6 +86,8 @@ typedef struct {
 
 struct cp_dataset {
     cp_reading reading;
+    cp_pixel_choice pixels;
+    bool pixels_baked; /* into its images, by `build` */
     cp_path path, image_folder;
     bool is_folder; /* of images without labels, or one such image */
     bool is_imported;

@@ -5,11 +5,11 @@
 #include "base/memory.h"
 #include "coco/dataset_draft.h"
 #include "image/decoder.h"
-#include "image/depth.h"
 
 typedef struct {
     char *message; /* NULL if the image is usable */
     cp_problem_kind kind;
+    const char *remedy; /* NULL for the usual one of the kind */
     bool guessed_depth;
 } finding;
 
@@ -46,22 +46,24 @@ static cp_status compare_sizes(const cp_dataset *dataset, cp_image *image, cp_im
     return CP_OK;
 }
 
-/* The option comes before the record, and that before the pixels. */
-static cp_status settle_depth(const cp_dataset *dataset, cp_image *image, uint8_t stated, finding *found,
-                              cp_error *error)
+/* For the depth of 16-bit samples, the option comes before the record, and that before the file. */
+static cp_status choose_tone(const cp_dataset *dataset, cp_image *image, uint8_t stated_bits, finding *found,
+                             cp_error *error)
 {
     cp_image_info *info = &image->info;
-    if (info->sample_type != CP_SAMPLE_UNSIGNED || info->channel_bytes > 2)
-        return cp_find_percentiles(cp_dataset_text(dataset, image->path), info, 0.1, 99.9, error);
-    if (info->channel_bytes < 2)
-        return CP_OK;
-    if (dataset->reading.bit_depth || stated)
-        info->significant_bits = dataset->reading.bit_depth ? dataset->reading.bit_depth : stated;
-    if (info->significant_bits)
-        return CP_OK;
-    CP_TRY(cp_find_significant_bits(cp_dataset_text(dataset, image->path), info, error));
-    found->guessed_depth = info->significant_bits < 16;
-    return CP_OK;
+    uint8_t bits = dataset->reading.bit_depth ? dataset->reading.bit_depth : stated_bits;
+    if (bits && info->channel_bytes == 2)
+        info->significant_bits = bits;
+    cp_pixel_choice choice = dataset->pixels_baked ? (cp_pixel_choice){0} : dataset->pixels;
+    if (bits && info->channel_bytes == 2 && choice.kind == CP_INTENSITY_AUTO) { /* also if they are signed */
+        choice.kind = CP_INTENSITY_BITS;
+        choice.high = bits;
+    }
+    for (int c = 0; c < choice.channel_count; c++)
+        if (choice.channels[c] >= info->channels)
+            found->remedy = "choose among its channels with --channels, or give --channels auto";
+    return cp_pixel_choice_apply(&choice, cp_dataset_text(dataset, image->path), info, &found->guessed_depth,
+                                 error);
 }
 
 static cp_status decode_whole(const char *path, const cp_image_info *info, cp_error *error)
@@ -91,7 +93,7 @@ static cp_status inspect(void *context, size_t index, int thread, cp_error *erro
     if (status == CP_OK && (status = compare_sizes(dataset, image, stated, error)) != CP_OK)
         found->kind = CP_PROBLEM_WRONG_SIZE;
     if (status == CP_OK)
-        status = settle_depth(dataset, image, stated.significant_bits, found, error);
+        status = choose_tone(dataset, image, stated.significant_bits, found, error);
     if (status == CP_OK && work->draft->request->checking == CP_IMAGES_DECODED)
         status = decode_whole(path, &image->info, error);
     if (status == CP_OK || status == CP_ERROR_MEMORY)
@@ -106,11 +108,15 @@ static void report(cp_draft *draft, cp_image *image, const finding *found)
     const char *id = cp_dataset_text(dataset, image->id), *path = cp_dataset_text(dataset, image->path);
     if (found->message) {
         image->usable = false;
-        CP_DRAFT_PROBLEM(draft, found->kind, "image %s is skipped with its annotations: %s", id,
-                         found->message);
+        CP_DRAFT_ADVISE(draft, problems, found->kind, found->remedy,
+                        "image %s is skipped with its annotations: %s", id, found->message);
         return;
     }
-    if (found->guessed_depth)
+    int colors = image->info.channels - image->info.has_alpha;
+    if (colors > 3 && !image->info.tone.channel_count)
+        CP_DRAFT_NOTE(draft, CP_NOTE_UNUSED_CHANNELS,
+                      "image %s: %s has %d channels, and the first three are used", id, path, colors);
+    if (found->guessed_depth && image->info.significant_bits < 16)
         CP_DRAFT_PROBLEM(draft, CP_PROBLEM_NARROW_RANGE,
                          "image %s: %s uses only %d of its 16 bits, so it is read as a %d-bit image", id,
                          path, image->info.significant_bits, image->info.significant_bits);

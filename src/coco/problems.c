@@ -37,6 +37,7 @@ static const struct {
     [CP_NOTE_PLACEHOLDER] = {"placeholder_category", "a list of classes without it leaves it out"},
     [CP_NOTE_OTHER_SIZE] = {"other_size", "`cocoprep check --fix` writes them so"},
     [CP_NOTE_SHARED_FILE] = {"shared_file", "unless that is meant, list each file once"},
+    [CP_NOTE_UNUSED_CHANNELS] = {"unused_channels", "--channels chooses others"},
     [CP_NOTE_CHOSEN_SOURCE] = {"chosen_source", "--split chooses another"},
     [CP_NOTE_BACKGROUND] = {"background_image", "remove any that hold objects, or label them"},
     [CP_NOTE_BINARY_MASK] = {"binary_mask", "give each object its own number to keep those that touch apart"},

@@ -32,6 +32,7 @@ typedef enum {
     CP_NOTE_PLACEHOLDER, /* notes are no faults, and have a list of their own */
     CP_NOTE_OTHER_SIZE,
     CP_NOTE_SHARED_FILE,
+    CP_NOTE_UNUSED_CHANNELS,
     CP_NOTE_CHOSEN_SOURCE,
     CP_NOTE_BACKGROUND,
     CP_NOTE_BINARY_MASK,

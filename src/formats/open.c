@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "coco/class_list.h"
 #include "coco/dataset_draft.h"
+#include "coco/dataset_pixels.h"
 #include "coco/seg_maps.h"
 #include "formats/source.h"
 
@@ -22,6 +23,7 @@ static cp_status read_request(cp_draft *draft, cp_error *error)
     if (reading.bit_depth && (reading.bit_depth < 8 || reading.bit_depth > 16))
         return cp_fail(error, CP_ERROR_ARGUMENT, "bit_depth is %d, and must be from 8 to 16",
                        reading.bit_depth);
+    CP_TRY(cp_dataset_choose_pixels(draft->dataset, &reading, error));
     if ((unsigned)reading.wrong_size > CP_WRONG_SIZE_KEEP)
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "wrong_size must be one of CP_WRONG_SIZE_SKIP, _SCALE and _KEEP");
@@ -94,6 +96,7 @@ static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
     cp_draft_keep_text(draft, ""); /* so that offset 0 is the empty string */
     CP_TRY(read_request(draft, error));
     CP_TRY(cp_read_source(draft, error));
+    CP_TRY(cp_dataset_find_baked_pixels(dataset, &draft->request->reading, error));
     if (!dataset->text.failed)
         CP_TRY(find_images(draft, error));
     if (!dataset->text.failed)

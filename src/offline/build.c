@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/staging.h"
+#include "coco/dataset_pixels.h"
 #include "coco/protect.h"
 #include "offline/records.h"
 #include "offline/tile_writer.h"
@@ -229,6 +230,7 @@ static cp_status prepare(builder *b, cp_error *error)
     CP_TRY(cp_make_folders(b->tiles.folder.text, error));
     cp_buffer header = {0};
     cp_status status = cp_put_dataset_header(&b->workers[0].scene.records, &header, error);
+    cp_put_baked_pixels(b->dataset, &header);
     cp_path annotations = cp_path_join(b->folder, "annotations.json");
     if (status == CP_OK)
         status = b->options->shards ? open_shard(b, &header, error)

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "image/encoder.h"
 #include "offline/tile_writer.h"
 
 /* For code that has not run yet, stdio and the report; and for a thread's stack and its small buffers. */
@@ -23,7 +22,7 @@ static extremes find_extremes(const cp_dataset *dataset)
         const cp_image *image = &dataset->images[dataset->usable[i]];
         if (cp_decoder_bytes(&image->info) > cp_decoder_bytes(&most.hardest->info))
             most.hardest = image;
-        if (cp_written_format(&image->info) == CP_FORMAT_PNG)
+        if (cp_tile_format(dataset, image) == CP_FORMAT_PNG)
             most.format = CP_FORMAT_PNG;
         most.record_bytes = CP_MAX(most.record_bytes, image->record.length);
         for (uint32_t k = 0; k < image->count; k++)

@@ -53,6 +53,8 @@ static inline const cp_instance *cp_scene_instance(const cp_scene *scene, size_t
 
 /* ---- scene_rows.c ---- */
 
+cp_image_format cp_tile_format(const cp_dataset *dataset, const cp_image *image);
+
 /* Describes the picture, and renders it if it is a pipeline's. */
 cp_status cp_scene_paint(cp_scene *scene, cp_error *error);
 

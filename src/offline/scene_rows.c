@@ -2,16 +2,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coco/dataset_pixels.h"
 #include "image/encoder.h"
 #include "offline/scene.h"
+
+/* JPEG would mix channels that were picked apart. */
+cp_image_format cp_tile_format(const cp_dataset *dataset, const cp_image *image)
+{
+    return cp_must_bake_pixels(dataset, image) ? CP_FORMAT_PNG : cp_written_format(&image->info);
+}
 
 cp_status cp_scene_paint(cp_scene *scene, cp_error *error)
 {
     cp_sample *sample = &scene->sample;
     const cp_image_info *info = &sample->origin.image->info;
     bool baked = scene->options->pipeline != NULL;
-    scene->native = !baked && cp_can_write_native(info);
-    scene->format = cp_written_format(info);
+    bool toned = cp_must_bake_pixels(sample->origin.dataset, sample->origin.image);
+    scene->native = !baked && !toned;
+    scene->format = cp_tile_format(sample->origin.dataset, sample->origin.image);
     cp_picture *picture = &scene->picture;
     *picture = (cp_picture){.pixels = scene->pixels,
                             .width = sample->width,

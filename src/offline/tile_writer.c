@@ -41,7 +41,7 @@ cp_file_name cp_tile_name(const cp_tile_writer *writer, const cp_scene *scene, c
 
 bool cp_tile_is_copy(const cp_scene *scene, cp_rect tile)
 {
-    return scene->untouched && cp_rect_contains(tile, scene->tiling.canvas);
+    return scene->untouched && scene->native && cp_rect_contains(tile, scene->tiling.canvas);
 }
 
 static cp_path tile_path(const tile_job *job, cp_rect tile)

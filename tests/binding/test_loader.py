@@ -54,6 +54,17 @@ class Loading(ToolTest):
         loader = cocoprep.Loader(self.set, crowds_as_instances=True, wrong_size="keep", bit_depth=12)
         self.assertEqual(sum(len(batch.labels) for batch in loader), len(content["annotations"]))
 
+    def test_channels_and_intensity(self):
+        def pixels(**options):
+            return next(iter(cocoprep.Loader(self.set, shuffle=False, **options))).images.astype(int)
+
+        plain, picked = pixels(), pixels(channels=[2, 0], intensity="range:0,85")
+        np.testing.assert_array_equal(picked[:, :2], np.minimum(3 * plain[:, [2, 0]], 255))
+        self.assertFalse(picked[:, 2].any())
+        np.testing.assert_array_equal(pixels(channels=0), plain[:, [0, 0, 0]])
+        with self.assertRaisesRegex(cocoprep.ArgumentError, "percentile:LOW,HIGH"):
+            pixels(intensity="bright")
+
     def test_an_epoch_can_repeat_its_images(self):
         for options in ({"repeat": 3}, {"config": {"pipeline": [], "repeat": 3}}):
             seen = [i for batch in cocoprep.Loader(self.set, **options) for i in batch.image_index]

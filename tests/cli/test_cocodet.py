@@ -150,7 +150,7 @@ class Cocodet(ToolTest):
 
         for content, expected in [
             ((header, data[:-9]), "cut short"),
-            (claiming(cocodet_version="3"), "newer cocodet"),
+            (claiming(cocodet_version="4"), "newer cocodet"),
             (claiming(model="detr-r50"), '"detr-r50", a model that this cocodet lacks'),
             (claiming(model="rtmdet-ins-s"), "has another shape than in this model"),
             ((backbone, data), "not a whole"),

@@ -17,6 +17,9 @@ const cli_flag dataset_flags[] = {
     CROWDS_FLAG,
     {"--bit-depth", FLAG_INT, "N", "the bits that 16-bit images use (default: found for each image)",
      .min = 8, .max = 16},
+    {"--channels", FLAG_TEXT, "LIST", .help = "one to three of the images' channels, from 0, such as 2,0"},
+    {"--intensity", FLAG_TEXT, "HOW",
+     .help = "what becomes 0 to 255: bits:N, range:LOW,HIGH or percentile:LOW,HIGH"},
     THREADS_FLAG,
     STRICT_FLAG,
     {0},
@@ -55,8 +58,11 @@ const cli_flag label_flags[] = {
 
 cp_reading reading_of(const cli_call *call)
 {
-    return (cp_reading){cli_given(call, "--crowds-as-instances"), (uint8_t)cli_int(call, "--bit-depth"),
-                        (cp_wrong_size)cli_int(call, "--wrong-size")};
+    return (cp_reading){.crowds_as_instances = cli_given(call, "--crowds-as-instances"),
+                        .bit_depth = (uint8_t)cli_int(call, "--bit-depth"),
+                        .wrong_size = (cp_wrong_size)cli_int(call, "--wrong-size"),
+                        .channels = cli_text(call, "--channels"),
+                        .intensity = cli_text(call, "--intensity")};
 }
 
 static void show_note(void *call, const char *message)

@@ -46,9 +46,9 @@ extern const cli_flag label_flags[]; /* classes, semantic maps and rotated boxes
     {                                                                                               \
         "--threads", FLAG_INT, "N", "threads (default: all cores)", .min = 1, .max = CP_MAX_THREADS \
     }
-#define EXACT_FLAG                                                                \
-    {                                                                             \
-        "--exact", FLAG_SWITCH, .help = "never decode a JPEG at 1/2 or 1/4 scale" \
+#define EXACT_FLAG                                                                            \
+    {                                                                                         \
+        "--exact", FLAG_SWITCH, .help = "never decode a JPEG or a pyramid at a smaller scale" \
     }
 #define STRICT_FLAG                                                  \
     {                                                                \

@@ -280,6 +280,8 @@ def export_weights(source: Path, output: Path, annotations: Path | None = None) 
         listed = read_categories(annotations, [each.name for each in classes])
 
     notes: list[str] = []
+    if flags := " ".join(f"--{key} {metadata[key]}" for key in ("channels", "intensity") if key in metadata):
+        notes.append(f"MMDetection cannot apply {flags}; give it images that `cocoprep build {flags}` wrote")
     labels = exported_labels(classes, listed, notes)
     names, rows = [category.name for category, _ in labels], [row for _, row in labels]
     text = config_text(size_of(source, weights), names, metadata, listed is None, notes)

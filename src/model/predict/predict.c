@@ -127,6 +127,7 @@ static cp_status open_input(prediction *p, cp_error *error)
         .reading = CP_READING_OF(options),
         .source = {.format = options->format, .split = options->split, .images_suffice = !p->scores},
     };
+    cd_inherit_pixels(&p->metadata, &request.reading);
     cp_truth *truth = p->scores ? &p->truth : NULL;
     CP_TRY(cd_open_dataset(&p->events, options->input, request, options->strict, &p->dataset, truth, error));
     CP_TRY(protect_inputs(p, error));

@@ -42,6 +42,8 @@ static const option all_options[] = {
     {.flag = "--crowds-as-instances", .offset = FIELD(crowds_as_instances), .type = SWITCH, .role = FIXED},
     {.flag = "--bit-depth", .offset = FIELD(bit_depth), .type = BYTE, .role = FIXED},
     {.flag = "--wrong-size", .offset = FIELD(wrong_size), .type = INTEGER, .role = FIXED},
+    {.flag = "--channels", .offset = FIELD(channels), .type = TEXT, .role = FIXED},
+    {.flag = "--intensity", .offset = FIELD(intensity), .type = TEXT, .role = FIXED},
     {.flag = "ANN", .offset = FIELD(annotations), .type = PATH, .role = KEPT},
     {.flag = "--images", .offset = FIELD(images), .type = PATH, .role = KEPT},
     {.flag = "--format", .offset = FIELD(format), .type = TEXT, .role = KEPT},
@@ -124,6 +126,13 @@ static bool is_given(const cd_train_options *options, const option *o)
     return is_text(o) ? text_of(options, o) != NULL : number_of(options, o) != 0;
 }
 
+static bool is_same(const cd_train_options *a, const cd_train_options *b, const option *o)
+{
+    if (!is_text(o))
+        return number_of(a, o) == number_of(b, o);
+    return is_given(a, o) && is_given(b, o) && strcmp(text_of(a, o), text_of(b, o)) == 0;
+}
+
 static cp_path absolute(const char *path)
 {
     cp_path here;
@@ -145,11 +154,13 @@ static void put_option(cp_buffer *out, const cd_train_options *options, const op
 static cp_status refuse_option(const option *o, const cd_train_options *saved, const char *path,
                                cp_error *error)
 {
-    char had[80];
+    char had[120];
     if (!is_given(saved, o))
         snprintf(had, sizeof had, "was started without %s", o->flag);
     else if (o->offset == FIELD(wrong_size))
         snprintf(had, sizeof had, "had another %s", o->flag);
+    else if (is_text(o))
+        snprintf(had, sizeof had, "had %s %.80s", o->flag, text_of(saved, o));
     else
         snprintf(had, sizeof had, "had %s %g", o->flag, fmax(number_of(saved, o), 0));
     return cp_fail(error, CP_ERROR_ARGUMENT,
@@ -168,7 +179,7 @@ cp_status cd_inherit_options(cd_train_options *options, const cd_run_record *sav
             set_text(options, o, text_of(&saved->options, o));
         else if (!is_given(&given, o))
             set_number(options, o, number_of(&saved->options, o));
-        else if (o->role == FIXED && number_of(&given, o) != number_of(&saved->options, o))
+        else if (o->role == FIXED && !is_same(&given, &saved->options, o))
             return refuse_option(o, &saved->options, path, error);
     }
     if (given.amp)

@@ -73,12 +73,37 @@ static void validate_on_own_split(cd_trainer *trainer)
             options->annotations);
 }
 
+static void take_pixels(cd_train_options *options, const cd_metadata *from)
+{
+    cp_reading reading = CP_READING_OF(options);
+    cd_inherit_pixels(from, &reading);
+    options->channels = reading.channels;
+    options->intensity = reading.intensity;
+}
+
+/* The options come before the weights that the run starts from. A built set may bring its own, and those then
+ * hold for validation too. */
+static cp_status open_training_set(cd_trainer *trainer, const cJSON *classes, cp_error *error)
+{
+    cd_train_options inherited = trainer->options;
+    take_pixels(&inherited, &trainer->start.metadata);
+    CP_TRY(cd_open_training_set(&trainer->data, &inherited, classes, &trainer->events, error));
+    const cp_pixel_choice *pixels = &trainer->data.dataset->pixels;
+    trainer->metadata.pixels = *pixels;
+    take_pixels(&trainer->options, &trainer->metadata);
+    const char *channels = cp_chosen_channels(pixels), *intensity = cp_chosen_intensity(pixels);
+    if (channels || intensity)
+        cd_note(&trainer->events, "the weights keep --channels %s and --intensity %s for prediction",
+                channels ? channels : "auto", intensity ? intensity : "auto");
+    return CP_OK;
+}
+
 static cp_status open_datasets(cd_trainer *trainer, cp_error *error)
 {
     const cd_config *config = &trainer->config.effective;
     const cJSON *classes = trainer->record.classes ? trainer->record.classes : config->classes;
     trainer->metadata.chosen_classes = classes != NULL;
-    CP_TRY(cd_open_training_set(&trainer->data, &trainer->options, classes, &trainer->events, error));
+    CP_TRY(open_training_set(trainer, classes, error));
     CP_TRY(cd_take_classes(trainer->data.dataset, config, &trainer->metadata, error));
     if (!trainer->options.val_annotations && trainer->data.dataset->has_val_split)
         validate_on_own_split(trainer);

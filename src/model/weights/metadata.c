@@ -148,6 +148,21 @@ static void put_triple(cp_buffer *out, const char *key, const float values[3])
     cp_put_close(out, ']');
 }
 
+void cd_inherit_pixels(const cd_metadata *metadata, cp_reading *reading)
+{
+    if (!reading->channels)
+        reading->channels = cp_chosen_channels(&metadata->pixels);
+    if (!reading->intensity && !reading->bit_depth)
+        reading->intensity = cp_chosen_intensity(&metadata->pixels);
+}
+
+static int version_needed(const cd_metadata *metadata)
+{
+    if (!cp_pixel_choice_is_default(&metadata->pixels))
+        return CD_WEIGHTS_VERSION;
+    return metadata->fine_masks ? CD_FINE_WEIGHTS_VERSION : CD_STOCK_WEIGHTS_VERSION;
+}
+
 void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header)
 {
     cp_buffer names = {0}, ids = {0}, normalization = {0}, test = {0}, pipeline = {0};
@@ -161,14 +176,17 @@ void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header)
     cp_put_tree(&pipeline, metadata->test_pipeline);
     cd_put_test_settings(&test, &metadata->test);
     cd_add_header_entry(header, "format", "pt"); /* what PyTorch's loaders look for */
-    cd_add_header_entry(header, "cocodet_version", "%d",
-                        metadata->fine_masks ? CD_WEIGHTS_VERSION : CD_STOCK_WEIGHTS_VERSION);
+    cd_add_header_entry(header, "cocodet_version", "%d", version_needed(metadata));
     cd_add_header_entry(header, "model", "%s", metadata->model->name);
     cd_add_header_entry(header, "classes", "[%s]", cp_buffer_string(&names));
     cd_add_header_entry(header, "class_ids", "[%s]", cp_buffer_string(&ids));
     cd_add_header_entry(header, "categories", "[%s]", cp_buffer_string(&metadata->categories));
     if (metadata->chosen_classes)
         cd_add_header_entry(header, "chosen_classes", "true");
+    if (cp_chosen_channels(&metadata->pixels))
+        cd_add_header_entry(header, "channels", "%s", cp_chosen_channels(&metadata->pixels));
+    if (cp_chosen_intensity(&metadata->pixels))
+        cd_add_header_entry(header, "intensity", "%s", cp_chosen_intensity(&metadata->pixels));
     cd_add_header_entry(header, "normalization", "{%s}", cp_buffer_string(&normalization));
     cd_add_header_entry(header, "input_size", "[%d,%d]", metadata->input_width, metadata->input_height);
     cd_add_header_entry(header, "test_pipeline", "%s", cp_buffer_string(&pipeline));
@@ -272,6 +290,9 @@ cp_status cd_metadata_read(const cp_safetensors *file, cd_metadata *metadata, cp
     CP_TRY(read_model(file, metadata, error));
     cJSON *trees[TREES] = {0};
     cp_status status = read_trees(file, trees, metadata);
+    if (status == CP_OK)
+        status = cp_pixel_choice_parse(cp_safetensors_metadata(file, "channels"),
+                                       cp_safetensors_metadata(file, "intensity"), &metadata->pixels, NULL);
     metadata->named = status == CP_OK;
     metadata->chosen_classes = cp_safetensors_metadata(file, "chosen_classes") != NULL;
     for (int i = 0; i < TREES; i++)

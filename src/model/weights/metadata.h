@@ -7,8 +7,9 @@
 #include "model/config/config.h"
 #include "model/families/families.h"
 
-/* A file takes the lowest version that can hold it. The second adds the tensors of fine masks. */
-enum { CD_STOCK_WEIGHTS_VERSION = 1, CD_WEIGHTS_VERSION = 2 };
+/* A file takes the lowest version that can hold it. The second adds the tensors of fine masks, and the third
+ * `channels` and `intensity`. */
+enum { CD_STOCK_WEIGHTS_VERSION = 1, CD_FINE_WEIGHTS_VERSION = 2, CD_WEIGHTS_VERSION = 3 };
 
 typedef struct {
     char *name;
@@ -23,6 +24,7 @@ typedef struct {
     bool fine_masks;
     bool chosen_classes; /* from a list, so that other categories were left out on purpose */
     bool named;          /* false for weights from elsewhere, whose classes are only numbered */
+    cp_pixel_choice pixels;
     cd_normalization normalization;
     cp_channel_order order;
     int input_width, input_height; /* the largest that it was trained at */
@@ -56,6 +58,9 @@ bool cd_same_classes(const cd_metadata *a, const cd_metadata *b);
 /* For each class, the dataset's label for it or CD_NONE: by name or, for numbered classes, by position. Where
  * categories share a name, one that is in use comes before a placeholder. */
 void cd_match_classes(const cd_metadata *metadata, const cp_dataset *dataset, int *label_of_class);
+
+/* Gives a reading the weights' `channels` and `intensity`, where it has none of its own. */
+void cd_inherit_pixels(const cd_metadata *metadata, cp_reading *reading);
 
 /* Fills default metadata from the file. Where that has none, its tensors' shapes tell what they can. */
 cp_status cd_metadata_read(const cp_safetensors *file, cd_metadata *metadata, cp_error *error);
