@@ -11,6 +11,7 @@
 
 typedef struct {
     const cp_dataset *dataset;
+    const cp_name_table *file_names; /* may be NULL */
     cp_record_source source;
     cp_coco_writer writer;
     cp_buffer text;
@@ -120,14 +121,17 @@ static cp_path file_name_of(const cp_dataset *dataset, const cp_image *image)
     return cp_path_join("", strncmp(path, folder.text, length) == 0 ? path + length : path);
 }
 
-static cp_status write_image(repair *r, size_t index, cp_error *error)
+static cp_status write_image(repair *r, uint32_t position, cp_error *error)
 {
+    size_t index = r->dataset->usable[position];
     static const char *const rewritten[] = {"id",     "file_name",        "filename", "width",
                                             "height", "significant_bits", NULL};
     const cp_image *image = &r->dataset->images[index];
     cp_buffer_cut(&r->text, 0);
     put_own_id(r, image->id, image->id_quoted, r->image_numbers[index]);
-    cp_put_string(&r->text, "file_name", file_name_of(r->dataset, image).text);
+    cp_put_string(&r->text, "file_name",
+                  r->file_names ? cp_name_text(r->file_names, position)
+                                : file_name_of(r->dataset, image).text);
     if (image->info.width && image->info.height) {
         cp_put_int(&r->text, "width", image->info.width);
         cp_put_int(&r->text, "height", image->info.height);
@@ -217,6 +221,8 @@ static cp_status write_all(repair *r, const char *path, const cp_progress *progr
     const cp_dataset *dataset = r->dataset;
     if (is_input(dataset, path))
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s is an input; write the repaired file elsewhere", path);
+    if (!r->file_names)
+        CP_TRY(cp_require_image_files(dataset, error));
     CP_TRY(cp_record_source_open(&r->source, dataset, error));
     r->image_numbers = choose_numbers(dataset, image_id, dataset->image_count);
     r->annotation_numbers = choose_numbers(dataset, annotation_id, dataset->annotation_count);
@@ -225,8 +231,8 @@ static cp_status write_all(repair *r, const char *path, const cp_progress *progr
         return cp_fail_memory(error, "the ids");
     CP_TRY(put_header(r, error));
     CP_TRY(cp_coco_writer_open(&r->writer, path, &r->text, error));
-    for (size_t i = 0; i < dataset->usable_count; i++)
-        CP_TRY(write_image(r, dataset->usable[i], error));
+    for (uint32_t i = 0; i < dataset->usable_count; i++)
+        CP_TRY(write_image(r, i, error));
     for (size_t i = 0; i < dataset->annotation_count; i++) {
         if (dataset->annotations[i].usable)
             CP_TRY(write_annotation(r, i, error));
@@ -236,10 +242,10 @@ static cp_status write_all(repair *r, const char *path, const cp_progress *progr
     return CP_OK;
 }
 
-cp_status cp_write_repaired(const cp_dataset *dataset, const char *path, const cp_progress *progress,
-                            cp_error *error)
+cp_status cp_write_repaired(const cp_dataset *dataset, const char *path, const cp_name_table *file_names,
+                            const cp_progress *progress, cp_error *error)
 {
-    repair r = {.dataset = dataset};
+    repair r = {.dataset = dataset, .file_names = file_names};
     cp_status status = cp_coco_writer_finish(&r.writer, write_all(&r, path, progress, error), error);
     cp_record_source_close(&r.source);
     cp_buffer_free(&r.text);

@@ -6,6 +6,16 @@
 
 #include "base/memory.h"
 
+cp_status cp_require_image_files(const cp_dataset *dataset, cp_error *error)
+{
+    if (!dataset->imported.has_extracted_images)
+        return CP_OK;
+    return cp_fail(error, CP_ERROR_DATA,
+                   "%s: some of its images are only within their label files; `cocoprep convert --to coco` "
+                   "writes them out first",
+                   dataset->path.text);
+}
+
 cp_status cp_record_source_open(cp_record_source *source, const cp_dataset *dataset, cp_error *error)
 {
     const char *path = dataset->path.text;

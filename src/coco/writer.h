@@ -11,6 +11,9 @@
 /* Goes into every file that we write, as {"cocoprep": {"format_version": ...}}. */
 enum { CP_DATASET_FORMAT_VERSION = 1 };
 
+/* For a file that will name the dataset's images where they are. */
+cp_status cp_require_image_files(const cp_dataset *dataset, cp_error *error);
+
 /* Reads records again from a dataset's annotation file. One for each thread. */
 typedef struct {
     const cp_dataset *dataset;

@@ -15,18 +15,19 @@ static const cp_label_format *const formats[] = {&coco_format,       &cp_labels_
                                                  &cp_geojson_format, &images_format};
 
 typedef struct {
-    cp_draft *draft;
+    const cp_source_choice *choice;
     const cp_label_format *given; /* by --format; may be NULL */
     cp_splits splits;
 
     const cp_label_format *format;
+    bool skips_label_images;
     cp_path path;
     cp_name_table files; /* below `path`, while that is a folder */
 } source;
 
 static cp_status read_choice(source *s, cp_error *error)
 {
-    const cp_source_choice *choice = &s->draft->request->source;
+    const cp_source_choice *choice = s->choice;
     for (size_t i = 0; choice->format && i < CP_COUNT(formats); i++)
         if (strcmp(choice->format, formats[i]->name) == 0)
             s->given = formats[i];
@@ -124,7 +125,7 @@ static bool holds(const source *s, const cp_label_format *format)
 static cp_status detect_format(source *s, cp_error *error)
 {
     s->format = s->given && holds(s, s->given) ? s->given : NULL;
-    if (s->format || (s->given && !s->draft->request->source.format_is_hint))
+    if (s->format || (s->given && !s->choice->format_is_hint))
         return CP_OK;
     for (size_t i = 0; i < CP_COUNT(formats); i++) {
         if (!holds(s, formats[i]))
@@ -157,12 +158,12 @@ static cp_status enter_split(source *s, cp_error *error)
 
 static cp_status identify_folder(source *s, cp_error *error)
 {
-    const cp_source_choice *choice = &s->draft->request->source;
+    const cp_source_choice *choice = s->choice;
     s->format = &images_format;
     if (s->given == &images_format && !choice->format_is_hint)
         return CP_OK;
     if (choice->images_suffice && !choice->format && !choice->split) {
-        s->draft->is_label_image = cp_is_label_image;
+        s->skips_label_images = true;
         return CP_OK;
     }
     CP_TRY(list_folder(s, s->path, error));
@@ -189,8 +190,7 @@ static cp_status identify_file(source *s, cp_error *error)
     for (size_t i = 0; i < CP_COUNT(formats); i++)
         if (formats[i]->is_file && cp_is_file(path) && formats[i]->is_file(path))
             s->format = formats[i];
-    if (!s->given || s->given == s->format || s->draft->request->source.format_is_hint ||
-        !cp_path_exists(path))
+    if (!s->given || s->given == s->format || s->choice->format_is_hint || !cp_path_exists(path))
         return CP_OK;
     if (s->given != &coco_format && !s->given->is_file)
         return cp_fail(error, CP_ERROR_ARGUMENT,
@@ -200,45 +200,52 @@ static cp_status identify_file(source *s, cp_error *error)
     return CP_OK;
 }
 
-/* ---- Reading ---- */
-
-static cp_status report_choice(const source *s, const char *given_path, cp_error *error)
+static cp_status identify(source *s, cp_error *error)
 {
-    cp_draft *draft = s->draft;
-    const cp_source_choice *choice = &draft->request->source;
-    draft->dataset->has_val_split = s->splits.has_val && strcmp(s->splits.wanted, "val") != 0;
-    if (choice->split && !s->splits.found)
+    cp_status status = read_choice(s, error);
+    if (status == CP_OK)
+        status = cp_is_folder(s->path.text) ? identify_folder(s, error) : identify_file(s, error);
+    cp_name_table_free(&s->files);
+    return status;
+}
+
+static cp_status require_splits(const source *s, const char *path, cp_error *error)
+{
+    if (s->choice->split && !s->splits.found)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s: it has no splits to choose from; leave out --split",
-                       given_path);
-    if (s->splits.found && !choice->split && !choice->default_split)
-        cp_problem_add(&draft->dataset->notes, CP_NOTE_CHOSEN_SOURCE, given_path, NULL,
-                       "its train split is read");
-    if (draft->label_images)
-        CP_DRAFT_ADVISE(draft, notes, CP_NOTE_CHOSEN_SOURCE, "--format images takes them too",
-                        "label images are passed over (%zu here)", draft->label_images);
+                       path);
     return CP_OK;
 }
 
-static cp_status read_source(source *s, cp_error *error)
+cp_status cp_find_coco_file(const char *path, const cp_source_choice *choice, cp_path *file, cp_error *error)
 {
-    cp_draft *draft = s->draft;
-    cp_dataset *dataset = draft->dataset;
-    const cp_path given_path = dataset->path;
-    CP_TRY(read_choice(s, error));
-    CP_TRY(cp_is_folder(s->path.text) ? identify_folder(s, error) : identify_file(s, error));
-    dataset->path = s->path;
-    dataset->is_folder = s->format == &images_format;
-    if (s->format->list)
-        CP_TRY(cp_import_source(draft, s->format, s->path.text, &s->splits, error));
-    else
-        CP_TRY(dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error));
-    return report_choice(s, given_path.text, error);
+    source s = {.choice = choice, .path = cp_path_join("", path)};
+    CP_TRY(identify(&s, error));
+    bool is_coco = s.format == &coco_format;
+    *file = is_coco ? s.path : (cp_path){""};
+    return is_coco ? require_splits(&s, path, error) : CP_OK;
 }
 
 cp_status cp_read_source(cp_draft *draft, cp_error *error)
 {
-    source s = {.draft = draft, .path = draft->dataset->path};
-    cp_status status = read_source(&s, error);
-    cp_name_table_free(&s.files);
-    return status;
+    cp_dataset *dataset = draft->dataset;
+    const cp_path given_path = dataset->path;
+    source s = {.choice = &draft->request->source, .path = given_path};
+    CP_TRY(identify(&s, error));
+    dataset->path = s.path;
+    dataset->is_folder = s.format == &images_format;
+    draft->is_label_image = s.skips_label_images ? cp_is_label_image : NULL;
+    if (s.format->list)
+        CP_TRY(cp_import_source(draft, s.format, s.path.text, &s.splits, error));
+    else
+        CP_TRY(dataset->is_folder ? cp_draft_read_images(draft, error) : cp_draft_read_file(draft, error));
+
+    dataset->has_val_split = s.splits.has_val && strcmp(s.splits.wanted, "val") != 0;
+    if (s.splits.found && !s.choice->split && !s.choice->default_split)
+        cp_problem_add(&dataset->notes, CP_NOTE_CHOSEN_SOURCE, given_path.text, NULL,
+                       "its train split is read");
+    if (draft->label_images)
+        CP_DRAFT_ADVISE(draft, notes, CP_NOTE_CHOSEN_SOURCE, "--format images takes them too",
+                        "label images are passed over (%zu here)", draft->label_images);
+    return require_splits(&s, given_path.text, error);
 }

@@ -7,4 +7,7 @@
 /* The first stage of a draft, from its dataset's `path`. */
 cp_status cp_read_source(cp_draft *draft, cp_error *error);
 
+/* The COCO file that `path` stands for; empty if it is of another format. */
+cp_status cp_find_coco_file(const char *path, const cp_source_choice *choice, cp_path *file, cp_error *error);
+
 #endif

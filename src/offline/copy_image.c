@@ -50,7 +50,8 @@ static void copy_png_chunks(FILE *from, FILE *to)
     }
 }
 
-cp_status cp_copy_without_exif(const char *from, cp_image_format format, const char *to, cp_error *error)
+/* The pixels are not encoded again. */
+static cp_status copy_without_exif(const char *from, cp_image_format format, const char *to, cp_error *error)
 {
     FILE *input = fopen(from, "rbe");
     if (!input)
@@ -67,4 +68,17 @@ cp_status cp_copy_without_exif(const char *from, cp_image_format format, const c
     }
     fclose(input);
     return cp_output_finish(&output, status, error);
+}
+
+cp_status cp_copy_image(const cp_dataset *dataset, const cp_image *image, const char *to, cp_error *error)
+{
+    const char *from = cp_dataset_text(dataset, image->path);
+    if (!image->orientation_forgotten)
+        return cp_copy_file(from, to, error);
+    if (image->info.format == CP_FORMAT_JPEG || image->info.format == CP_FORMAT_PNG)
+        return copy_without_exif(from, image->info.format, to, error);
+    return cp_fail(error, CP_ERROR_DATA,
+                   "%s: its labels do not follow its orientation tag, so a copy would be turned away from "
+                   "them; remove the tag",
+                   from);
 }

@@ -104,8 +104,9 @@ cp_status cp_split(const cp_dataset *dataset, const cp_split_options *options, c
 {
     *report = (cp_split_report){0};
     if (dataset->is_folder)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "%s: holds no labels to split; name a COCO file",
+        return cp_fail(error, CP_ERROR_ARGUMENT, "%s: holds no labels to split; name a labelled dataset",
                        dataset->path.text);
+    CP_TRY(cp_require_image_files(dataset, error));
     static const char *const names[] = {"images", "val.json", "train.json", NULL};
     const char *images = dataset->image_folder.text;
     cp_path place = cp_path_join(options->folder, "images");

@@ -147,16 +147,11 @@ static cp_status run_pass(tile_job *job, bool first_pass, cp_error *error)
     return status;
 }
 
-/* An orientation that the labels do not follow must go, or other loaders would turn the copy away from them.
- */
 static cp_status copy_source(const tile_job *job, cp_error *error)
 {
     const cp_origin *origin = &job->scene->sample.origin;
-    const char *from = cp_dataset_text(origin->dataset, origin->image->path);
-    cp_path to = tile_path(job, job->scene->tiling.canvas);
-    if (origin->image->orientation_forgotten)
-        return cp_copy_without_exif(from, origin->image->info.format, to.text, error);
-    return cp_copy_file(from, to.text, error);
+    return cp_copy_image(origin->dataset, origin->image, tile_path(job, job->scene->tiling.canvas).text,
+                         error);
 }
 
 cp_status cp_write_tiles(const cp_tile_writer *writer, cp_scene *scene, cp_error *error)

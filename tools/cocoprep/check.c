@@ -75,7 +75,7 @@ static cp_status fix(cli_call *call, const cp_dataset *dataset, cp_error *error)
 {
     const char *path = cli_text(call, "--fix");
     CP_TRY(cp_protect_input(path, cli_text(call, "--classes"), error));
-    CP_TRY(cp_write_repaired(dataset, path, &call->progress, error));
+    CP_TRY(cp_write_repaired(dataset, path, NULL, &call->progress, error));
     cp_put_string(&call->json, "fixed", path);
     cli_print(call, "wrote %s\n", path);
     if (*dataset->image_folder.text)
