@@ -11,7 +11,7 @@ from pathlib import Path
 
 import seeds
 
-QUICK_RUNS = {"coco": 6000, "rle": 10000, "exif": 3000, "config": 3000, "safetensors": 6000}
+QUICK_RUNS = {"coco": 6000, "rle": 10000, "exif": 3000, "config": 3000, "safetensors": 6000, "labels": 4000}
 
 
 def main():

@@ -4,6 +4,7 @@ import json
 import re
 import struct
 import zlib
+from base64 import b64encode
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -102,6 +103,33 @@ def safetensors():
     yield struct.pack("<Q", len(header)) + header
 
 
+def labels():
+    """The first byte of each picks a file in fuzz_labels.c."""
+    square = [[1, 1], [7, 1], [7, 4], [1, 4]]
+    picture = png(b"", 0, 16, 1)
+    shapes = [
+        {"label": "a", "points": square[::2], "shape_type": kind, "group_id": 1}
+        for kind in ("rectangle", "circle", "line")
+    ]
+    shapes += [
+        {"points": square},
+        {"points": square, "shape_type": "mask", "mask": b64encode(picture).decode()},
+    ]
+    geometry = {"type": "MultiPolygon", "coordinates": [[square, [[2, 2], [3, 2], [3, 3]]], [square]]}
+    properties = {"objectType": "annotation", "classification": {"names": ["a", "b"]}}
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>4</ymax></bndbox>"
+    polygon = "<polygon><x1>1</x1><y1>1</y1><x2>5</x2><y2>1</y2><x3>1</x3><y3>4</y3></polygon>"
+    yield b"\x000 .5 .5 .5 .5\r\n1 0 0 1 0 1 1e0\n"
+    yield b"\x01train: [images, list.txt]\nnc: 2\nnames: {0: a, 1: b}\nkpt_shape: [1, 3]\n"
+    yield b"\x02a.png\n\nb.png"
+    yield b"\x03gsd:1\n1 1 7 1 7 4 1 4 small car 1\n"
+    yield f"\x04<annotation><object><name>a</name>{box}</object><object>{polygon}</object></annotation>".encode()
+    yield b"\x05" + text({"shapes": shapes, "imagePath": "a.png", "imageWidth": 8, "imageHeight": 5})
+    yield b"\x06" + text({"features": [{"geometry": geometry, "properties": properties}]})
+    yield b"\x07" + bytes([0, 255, 0, 255, 255, 0, 0] * 5)
+    yield b"\x07" + bytes(range(40))
+
+
 # For each target: its seeds, and the sources whose short strings make its dictionary.
 TARGETS = {
     "coco": (coco, ["coco/record*.c", "coco/scan.c", "base/json_cursor.c"]),
@@ -109,6 +137,7 @@ TARGETS = {
     "exif": (exif, ["image/*.c"]),
     "config": (config, ["transforms/*.c", "model/config/*.c", "loader/data_config.c"]),
     "safetensors": (safetensors, ["base/safetensors.c", "model/weights/metadata.c"]),
+    "labels": (labels, ["formats/*.c"]),
 }
 EXTREMES = ["1e308", "-1e308", "1e-308", "65500", "2147483647", "4294967296", "NaN", "null", "[]", "{}"]
 
