@@ -9,9 +9,9 @@ static bool is_text_file(const char *path)
     return cp_has_ending(path, ".txt");
 }
 
-static bool is_in_folder(const char *folder, const cp_name_table *files)
+static bool is_in_folder(cp_folder *folder)
 {
-    return cp_folder_has(folder, files, "labelTxt/", is_text_file, NULL);
+    return cp_folder_has(folder, "labelTxt/", is_text_file, NULL);
 }
 
 static cp_status list(cp_import *import, cp_error *error)

@@ -9,15 +9,21 @@
 typedef struct cp_import cp_import;
 typedef struct cp_label_file cp_label_file;
 
+/* A folder whose format is being told. */
+typedef struct {
+    cp_path path;
+    cp_name_table files; /* the relative paths of all below it */
+    bool out_of_memory;  /* in looking into a file, so that no answer holds */
+} cp_folder;
+
 typedef struct {
     const char *name; /* for --format */
     const char *unit; /* what messages count within a label file */
 
-    /* Whether a folder is such a dataset. `files` has the relative paths of all that lie below it. */
-    bool (*is_in_folder)(const char *folder, const cp_name_table *files);
+    bool (*is_in_folder)(cp_folder *folder);
 
-    /* Whether a file is one by itself; may be NULL. */
-    bool (*is_file)(const char *path);
+    /* Whether a file is such a dataset by itself; may be NULL. */
+    bool (*is_file)(const char *path, bool *out_of_memory);
 
     /* Lists the label files and images of `import->source`. */
     cp_status (*list)(cp_import *import, cp_error *error);
@@ -36,6 +42,6 @@ extern const cp_label_format cp_labels_format, cp_yolo_format, cp_dota_format, c
 bool cp_is_label_image(const char *folder, const char *relative);
 
 /* The data.yaml that a folder holds at its top; empty if there is none. */
-cp_path cp_find_data_yaml(const char *folder, const cp_name_table *files);
+cp_path cp_find_data_yaml(cp_folder *folder);
 
 #endif

@@ -10,14 +10,14 @@ static bool is_json(const char *path)
     return cp_has_ending(path, ".geojson") || cp_has_ending(path, ".json");
 }
 
-static bool is_file(const char *path)
+static bool is_file(const char *path, bool *out_of_memory)
 {
-    return cp_has_ending(path, ".geojson") || cp_sniff_json(path) == CP_JSON_GEOJSON;
+    return cp_has_ending(path, ".geojson") || cp_sniff_json(path, out_of_memory) == CP_JSON_GEOJSON;
 }
 
-static bool is_in_folder(const char *folder, const cp_name_table *files)
+static bool is_in_folder(cp_folder *folder)
 {
-    return cp_folder_has(folder, files, "", is_json, is_file);
+    return cp_folder_has(folder, "", is_json, is_file);
 }
 
 static cp_status list(cp_import *import, cp_error *error)
@@ -222,9 +222,10 @@ static cp_status read_features(reader *r, cp_error *error)
 
 static cp_status read_file(cp_label_file *file, cp_error *error)
 {
-    file->item->is_other = !is_file(file->path);
+    bool out_of_memory = false;
+    file->item->is_other = !is_file(file->path, &out_of_memory);
     if (file->item->is_other)
-        return CP_OK;
+        return out_of_memory ? cp_fail_memory(error, file->path) : CP_OK;
     CP_TRY(cp_label_file_probe(file, error));
     reader r = {.file = file};
     CP_TRY(read_features(&r, error));

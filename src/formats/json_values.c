@@ -124,7 +124,7 @@ static void sniff_step(cp_json *json, void *context)
     }
 }
 
-cp_json_kind cp_sniff_json(const char *path)
+cp_json_kind cp_sniff_json(const char *path, bool *out_of_memory)
 {
     if (!cp_is_file(path)) /* a pipe can be read only once */
         return CP_JSON_OTHER;
@@ -134,5 +134,6 @@ cp_json_kind cp_sniff_json(const char *path)
     for (; status == CP_OK && s.more && s.kind == CP_JSON_OTHER; s.index++)
         status = cp_json_stream_step(&stream, sniff_step, &s, NULL);
     cp_json_stream_close(&stream);
+    *out_of_memory |= status == CP_ERROR_MEMORY;
     return s.kind;
 }

@@ -25,6 +25,6 @@ bool cp_value_ring(cp_span value, cp_polygons *polygons);
 typedef enum { CP_JSON_OTHER, CP_JSON_COCO, CP_JSON_LABELME, CP_JSON_GEOJSON } cp_json_kind;
 
 /* From the first of the file's members that tells. */
-cp_json_kind cp_sniff_json(const char *path);
+cp_json_kind cp_sniff_json(const char *path, bool *out_of_memory);
 
 #endif

@@ -228,8 +228,7 @@ static cp_status read_labels(cp_label_file *file, cp_error *error)
     if (!item->name)
         item->name = name_image(file->import->draft->dataset, item->image);
     store_block(file);
-    bool failed = !item->name || file->name.failed || file->polygons.failed;
-    return failed ? cp_fail_memory(error, file->path) : CP_OK;
+    return item->name ? CP_OK : cp_fail_memory(error, file->path);
 }
 
 cp_status cp_label_file_read(cp_import *import, cp_import_item *item, cp_error *error)
@@ -242,6 +241,8 @@ cp_status cp_label_file_read(cp_import *import, cp_import_item *item, cp_error *
         .failure_kind = CP_PROBLEM_BAD_LABEL_FILE};
     cp_error fault;
     cp_status status = read_labels(&file, &fault);
+    if (file.name.failed || file.polygons.failed)
+        fail_for_memory(&file);
     cp_buffer_free(&file.text);
     cp_buffer_free(&file.name);
     cp_buffer_free(&file.block);

@@ -14,14 +14,14 @@ static bool is_json(const char *path)
     return cp_has_ending(path, ".json");
 }
 
-static bool is_file(const char *path)
+static bool is_file(const char *path, bool *out_of_memory)
 {
-    return cp_sniff_json(path) == CP_JSON_LABELME;
+    return cp_sniff_json(path, out_of_memory) == CP_JSON_LABELME;
 }
 
-static bool is_in_folder(const char *folder, const cp_name_table *files)
+static bool is_in_folder(cp_folder *folder)
 {
-    return cp_folder_has(folder, files, "", is_json, is_file);
+    return cp_folder_has(folder, "", is_json, is_file);
 }
 
 static cp_status list(cp_import *import, cp_error *error)

@@ -32,11 +32,6 @@ static bool is_cellpose_mask(const char *path)
     return is_beside_image(path, "_masks");
 }
 
-static bool is_named_as_cellpose_mask(const char *path)
-{
-    return cp_has_ending(cp_path_stem(path).text, "_masks");
-}
-
 bool cp_is_label_image(const char *folder, const char *relative)
 {
     for (const char *part = relative, *slash; (slash = strchr(part, '/')); part = slash + 1) {
@@ -53,12 +48,14 @@ bool cp_is_label_image(const char *folder, const char *relative)
            is_beside_image(path.text, "_flows");
 }
 
-static bool is_in_folder(const char *folder, const cp_name_table *files)
+static bool is_in_folder(cp_folder *folder)
 {
-    bool has_masks = cp_folder_has(folder, files, "masks/", cp_has_image_ending, NULL) ||
-                     cp_folder_has(folder, files, "labels/", cp_has_image_ending, NULL);
-    return (has_masks && cp_is_folder(cp_path_join(folder, "images").text)) ||
-           cp_folder_has(folder, files, "", is_named_as_cellpose_mask, is_cellpose_mask);
+    bool has_masks = cp_folder_has(folder, "masks/", cp_has_image_ending, NULL) ||
+                     cp_folder_has(folder, "labels/", cp_has_image_ending, NULL);
+    for (uint32_t i = 0; i < folder->files.count; i++)
+        if (is_cellpose_mask(cp_path_join(folder->path.text, cp_name_text(&folder->files, i)).text))
+            return true;
+    return has_masks && cp_is_folder(cp_path_join(folder->path.text, "images").text);
 }
 
 static cp_status list(cp_import *import, cp_error *error)

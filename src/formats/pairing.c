@@ -15,15 +15,15 @@ bool cp_has_ending(const char *path, const char *ending)
     return length >= wanted && strcasecmp(path + length - wanted, ending) == 0;
 }
 
-bool cp_folder_has(const char *folder, const cp_name_table *files, const char *start,
-                   bool (*is_candidate)(const char *path), bool (*matches)(const char *path))
+bool cp_folder_has(cp_folder *folder, const char *start, bool (*is_candidate)(const char *path),
+                   bool (*matches)(const char *path, bool *out_of_memory))
 {
     enum { MOST_TRIED = 64 }; /* a plain folder may have a sidecar file for every image */
-    for (uint32_t i = 0, tried = 0; i < files->count && tried < MOST_TRIED; i++) {
-        const char *name = cp_name_text(files, i);
+    for (uint32_t i = 0, tried = 0; i < folder->files.count && tried < MOST_TRIED; i++) {
+        const char *name = cp_name_text(&folder->files, i);
         if (strncmp(name, start, strlen(start)) != 0 || !is_candidate(name))
             continue;
-        if (!matches || matches(cp_path_join(folder, name).text))
+        if (!matches || matches(cp_path_join(folder->path.text, name).text, &folder->out_of_memory))
             return true;
         tried++;
     }

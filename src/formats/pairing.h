@@ -25,9 +25,9 @@ cp_status cp_pair_loose_files(cp_import *import, cp_pairing pairing, cp_error *e
 /* Whatever its case. */
 bool cp_has_ending(const char *path, const char *ending);
 
-/* Whether `matches` holds for the path of one of the first few `files` that start with `start` and that
+/* Whether `matches` holds for the path of one of its first few files that start with `start` and that
  * `is_candidate` takes. `matches` may be NULL. */
-bool cp_folder_has(const char *folder, const cp_name_table *files, const char *start,
-                   bool (*is_candidate)(const char *path), bool (*matches)(const char *path));
+bool cp_folder_has(cp_folder *folder, const char *start, bool (*is_candidate)(const char *path),
+                   bool (*matches)(const char *path, bool *out_of_memory));
 
 #endif

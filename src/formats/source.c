@@ -22,7 +22,7 @@ typedef struct {
     const cp_label_format *format;
     bool skips_label_images;
     cp_path path;
-    cp_name_table files; /* below `path`, while that is a folder */
+    cp_folder folder; /* that is being looked into */
 } source;
 
 static cp_status read_choice(source *s, cp_error *error)
@@ -47,20 +47,20 @@ static cp_status read_choice(source *s, cp_error *error)
 
 /* ---- COCO files in a folder ---- */
 
-static bool is_coco_file(const source *s, const char *name)
+static bool is_coco_file(source *s, const char *name)
 {
     const char *folder = "annotations/";
     const char *within = strncmp(name, folder, strlen(folder)) == 0 ? name + strlen(folder) : name;
     return !strchr(within, '/') && cp_has_ending(name, ".json") &&
-           cp_sniff_json(cp_path_join(s->path.text, name).text) == CP_JSON_COCO;
+           cp_sniff_json(cp_path_join(s->path.text, name).text, &s->folder.out_of_memory) == CP_JSON_COCO;
 }
 
 /* The caller frees the names. False if memory runs out. */
-static bool list_coco_files(const source *s, cp_name_table *names)
+static bool list_coco_files(source *s, cp_name_table *names)
 {
-    for (uint32_t i = 0; i < s->files.count; i++)
-        if (is_coco_file(s, cp_name_text(&s->files, i)) &&
-            cp_name_add(names, cp_name_text(&s->files, i)) == CP_NO_NAME)
+    for (uint32_t i = 0; i < s->folder.files.count; i++)
+        if (is_coco_file(s, cp_name_text(&s->folder.files, i)) &&
+            cp_name_add(names, cp_name_text(&s->folder.files, i)) == CP_NO_NAME)
             return false;
     return true;
 }
@@ -107,18 +107,18 @@ static bool add_file(void *files, const char *relative)
 
 static cp_status list_folder(source *s, cp_path folder, cp_error *error)
 {
-    s->path = folder;
-    cp_name_table_free(&s->files);
-    s->files = (cp_name_table){0};
-    return cp_list_files(s->path.text, add_file, &s->files, error);
+    s->path = s->folder.path = folder;
+    cp_name_table_free(&s->folder.files);
+    s->folder.files = (cp_name_table){0};
+    return cp_list_files(s->path.text, add_file, &s->folder.files, error);
 }
 
-static bool holds(const source *s, const cp_label_format *format)
+static bool holds(source *s, const cp_label_format *format)
 {
-    for (uint32_t i = 0; format == &coco_format && i < s->files.count; i++)
-        if (is_coco_file(s, cp_name_text(&s->files, i)))
+    for (uint32_t i = 0; format == &coco_format && i < s->folder.files.count; i++)
+        if (is_coco_file(s, cp_name_text(&s->folder.files, i)))
             return true;
-    return format->is_in_folder && format->is_in_folder(s->path.text, &s->files);
+    return format->is_in_folder && format->is_in_folder(&s->folder);
 }
 
 /* Leaves `format` NULL if the folder holds none. */
@@ -144,8 +144,7 @@ static cp_status detect_format(source *s, cp_error *error)
 static cp_status enter_split(source *s, cp_error *error)
 {
     cp_path top = s->path, train = cp_find_split(top.text, "train", "");
-    bool yaml_rules =
-        (!s->given || s->given == &cp_yolo_format) && *cp_find_data_yaml(top.text, &s->files).text;
+    bool yaml_rules = (!s->given || s->given == &cp_yolo_format) && *cp_find_data_yaml(&s->folder).text;
     if (!*train.text || yaml_rules || holds(s, &coco_format))
         return CP_OK;
     CP_TRY(list_folder(s, train, error));
@@ -171,8 +170,9 @@ static cp_status identify_folder(source *s, cp_error *error)
     CP_TRY(detect_format(s, error));
     if (!s->format)
         s->format = s->given && !choice->format_is_hint ? s->given : &images_format;
-    if (s->format == &cp_yolo_format && *cp_find_data_yaml(s->path.text, &s->files).text)
-        s->path = cp_find_data_yaml(s->path.text, &s->files);
+    cp_path yaml = s->format == &cp_yolo_format ? cp_find_data_yaml(&s->folder) : (cp_path){""};
+    if (*yaml.text)
+        s->path = yaml;
     if (s->format != &coco_format)
         return CP_OK;
     cp_name_table names = {0};
@@ -188,7 +188,7 @@ static cp_status identify_file(source *s, cp_error *error)
     const char *path = s->path.text;
     s->format = cp_starts_like_an_image(path) ? &images_format : &coco_format;
     for (size_t i = 0; i < CP_COUNT(formats); i++)
-        if (formats[i]->is_file && cp_is_file(path) && formats[i]->is_file(path))
+        if (formats[i]->is_file && cp_is_file(path) && formats[i]->is_file(path, &s->folder.out_of_memory))
             s->format = formats[i];
     if (!s->given || s->given == s->format || s->choice->format_is_hint || !cp_path_exists(path))
         return CP_OK;
@@ -205,8 +205,8 @@ static cp_status identify(source *s, cp_error *error)
     cp_status status = read_choice(s, error);
     if (status == CP_OK)
         status = cp_is_folder(s->path.text) ? identify_folder(s, error) : identify_file(s, error);
-    cp_name_table_free(&s->files);
-    return status;
+    cp_name_table_free(&s->folder.files);
+    return s->folder.out_of_memory ? cp_fail_memory(error, s->path.text) : status;
 }
 
 static cp_status require_splits(const source *s, const char *path, cp_error *error)

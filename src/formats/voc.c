@@ -11,24 +11,23 @@ static bool is_xml(const char *path)
     return cp_has_ending(path, ".xml");
 }
 
-static bool has_annotation(const char *path)
+static bool is_file(const char *path, bool *out_of_memory)
 {
+    if (!is_xml(path))
+        return false;
     cp_buffer text = {0};
     cp_lines lines;
-    bool is_text = cp_lines_read(&lines, path, &text, NULL) == CP_OK;
-    bool found = is_text && (strstr(lines.rest, "<annotation>") || strstr(lines.rest, "<annotation "));
+    cp_status status = cp_lines_read(&lines, path, &text, NULL);
+    *out_of_memory |= status == CP_ERROR_MEMORY;
+    bool found =
+        status == CP_OK && (strstr(lines.rest, "<annotation>") || strstr(lines.rest, "<annotation "));
     cp_buffer_free(&text);
     return found;
 }
 
-static bool is_file(const char *path)
+static bool is_in_folder(cp_folder *folder)
 {
-    return is_xml(path) && has_annotation(path);
-}
-
-static bool is_in_folder(const char *folder, const cp_name_table *files)
-{
-    return cp_folder_has(folder, files, "", is_xml, has_annotation);
+    return cp_folder_has(folder, "", is_xml, is_file);
 }
 
 #ifdef CP_HAVE_EXPAT

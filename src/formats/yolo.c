@@ -141,11 +141,17 @@ static cp_status read_file(cp_label_file *file, cp_error *error)
     return CP_OK;
 }
 
+static bool is_file(const char *path, bool *out_of_memory) /* NOLINT(readability-non-const-parameter) */
+{
+    (void)out_of_memory;
+    return cp_is_yaml(path);
+}
+
 const cp_label_format cp_yolo_format = {
     .name = "yolo",
     .unit = "line",
     .is_in_folder = cp_is_yolo_folder,
-    .is_file = cp_is_yaml,
+    .is_file = is_file,
     .list = cp_list_yolo_files,
     .read = read_file,
     .unlabelled_is_background = true,

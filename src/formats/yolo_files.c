@@ -20,10 +20,10 @@ static bool is_label_file(const char *path)
     return cp_has_ending(path, ".txt") && strcmp(cp_path_name(path), CLASS_FILE) != 0;
 }
 
-static bool looks_like_data_yaml(const char *path)
+static bool looks_like_data_yaml(const char *path, bool *out_of_memory)
 {
     cp_buffer text = {0};
-    cp_read_text(path, 4 * CP_MIB, &text, NULL);
+    *out_of_memory |= cp_read_text(path, 4 * CP_MIB, &text, NULL) == CP_ERROR_MEMORY;
     const char *content = cp_buffer_string(&text);
     bool has_split = strstr(content, "train:") || strstr(content, "val:") || strstr(content, "test:");
     bool has_classes = strstr(content, "names:") || strstr(content, "nc:");
@@ -31,23 +31,25 @@ static bool looks_like_data_yaml(const char *path)
     return has_split && has_classes;
 }
 
-cp_path cp_find_data_yaml(const char *folder, const cp_name_table *files)
+cp_path cp_find_data_yaml(cp_folder *folder)
 {
-    if (cp_name_find(files, "data.yaml") != CP_NO_NAME)
-        return cp_path_join(folder, "data.yaml");
-    for (uint32_t i = 0; i < files->count; i++) {
-        const char *name = cp_name_text(files, i);
-        if (cp_is_yaml(name) && !strchr(name, '/') && looks_like_data_yaml(cp_path_join(folder, name).text))
-            return cp_path_join(folder, name);
+    if (cp_name_find(&folder->files, "data.yaml") != CP_NO_NAME)
+        return cp_path_join(folder->path.text, "data.yaml");
+    for (uint32_t i = 0; i < folder->files.count; i++) {
+        const char *name = cp_name_text(&folder->files, i);
+        if (!cp_is_yaml(name) || strchr(name, '/'))
+            continue;
+        cp_path path = cp_path_join(folder->path.text, name);
+        if (looks_like_data_yaml(path.text, &folder->out_of_memory))
+            return path;
     }
     return (cp_path){""};
 }
 
-bool cp_is_yolo_folder(const char *folder, const cp_name_table *files)
+bool cp_is_yolo_folder(cp_folder *folder)
 {
-    return *cp_find_data_yaml(folder, files).text ||
-           (cp_is_folder(cp_path_join(folder, "images").text) &&
-            cp_folder_has(folder, files, "labels/", is_label_file, NULL));
+    return *cp_find_data_yaml(folder).text || (cp_is_folder(cp_path_join(folder->path.text, "images").text) &&
+                                               cp_folder_has(folder, "labels/", is_label_file, NULL));
 }
 
 /* The last images/ on the path becomes labels/. Without one, labels lie beside their images. */

@@ -5,7 +5,7 @@
 #include "formats/import.h"
 
 bool cp_is_yaml(const char *path);
-bool cp_is_yolo_folder(const char *folder, const cp_name_table *files);
+bool cp_is_yolo_folder(cp_folder *folder);
 
 /* The source is a data.yaml, or a folder with images/ and labels/. */
 cp_status cp_list_yolo_files(cp_import *import, cp_error *error);

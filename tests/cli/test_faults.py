@@ -13,6 +13,9 @@ import unittest
 
 from harness import BUILD, SANITIZED, ToolTest, needs_cocodet, unless_for_threads, without_sanitizers
 
+from cli.label_sets import STEM, TEXT_SETS
+from cli.test_dialects import write_png
+
 FAULTY = BUILD / "tests" / "faults"
 COMPLAINTS = {
     "memory": "out of memory|Cannot allocate memory",
@@ -113,6 +116,24 @@ class Offline(FaultTest):
                 self.assert_files(self.expected)
 
         self.trials({"memory": 60, "kill": 20, "disk": 20}, (*words, 4), check)
+
+    def test_a_conversion_is_whole_and_right_or_absent(self):
+        self.succeed("convert", self.set, "-o", "labels", "--to", "labels")
+        for kind, (images, files) in TEXT_SETS.items():
+            write_png(self.dir / kind / images / f"{STEM}.png")
+            for name, text in files.items():
+                (self.dir / kind / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.dir / kind / name).write_text(text, encoding="utf-8")
+
+        def check(done, kind):
+            self.assertTrue(files_of(self.out) in ({}, self.expected))
+
+        targets = {"labels": "yolo", "yolo": "dota", "dota": "labels", "labelme": "dota"}
+        for kind in (*TEXT_SETS, "labels"):
+            shutil.rmtree(self.out, ignore_errors=True)
+            words = ("convert", kind, "-o", "out", "--to", targets.get(kind, "coco"), "--json")
+            with self.subTest(kind):
+                self.trials({"memory": 24}, words, check)
 
     def test_a_failed_allocation_is_reported_and_changes_no_result(self):
         data = json.loads(self.set.read_text())

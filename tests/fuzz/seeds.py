@@ -123,7 +123,8 @@ def labels():
     yield b"\x01train: [images, list.txt]\nnc: 2\nnames: {0: a, 1: b}\nkpt_shape: [1, 3]\n"
     yield b"\x02a.png\n\nb.png"
     yield b"\x03gsd:1\n1 1 7 1 7 4 1 4 small car 1\n"
-    yield f"\x04<annotation><object><name>a</name>{box}</object><object>{polygon}</object></annotation>".encode()
+    objects = f"<object><name>a</name>{box}</object><object>{polygon}</object>"
+    yield f"\x04<annotation>{objects}</annotation>".encode()
     yield b"\x05" + text({"shapes": shapes, "imagePath": "a.png", "imageWidth": 8, "imageHeight": 5})
     yield b"\x06" + text({"features": [{"geometry": geometry, "properties": properties}]})
     yield b"\x07" + bytes([0, 255, 0, 255, 255, 0, 0] * 5)
