@@ -42,6 +42,7 @@ static const struct {
     [CP_NOTE_BACKGROUND] = {"background_image", "remove any that hold objects, or label them"},
     [CP_NOTE_BINARY_MASK] = {"binary_mask", "give each object its own number to keep those that touch apart"},
     [CP_NOTE_REGION] = {"region", "give it a class if it is an object"},
+    [CP_NOTE_SIMILAR_CLASSES] = {"similar_classes", "spell them alike if they are one"},
 };
 
 const char *cp_problem_name(cp_problem_kind kind)

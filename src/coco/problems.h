@@ -37,6 +37,7 @@ typedef enum {
     CP_NOTE_BACKGROUND,
     CP_NOTE_BINARY_MASK,
     CP_NOTE_REGION,
+    CP_NOTE_SIMILAR_CLASSES,
     CP_PROBLEM_KINDS
 } cp_problem_kind;
 

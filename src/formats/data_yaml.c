@@ -170,19 +170,22 @@ static cp_status read_document(reader *r, cp_data_yaml *data, cp_error *error)
     return read_keypoint_shape(r, error);
 }
 
-static cp_status explain(const char *path, const yaml_parser_t *parser, cp_error *error)
+static cp_status explain(const char *path, const yaml_parser_t *parser, bool had_tabs, cp_error *error)
 {
     if (!parser->problem)
         return cp_fail_memory(error, path);
     const char *remedy = strstr(parser->problem, "escape") || strstr(parser->problem, "hex")
                              ? "write a path's backslashes as forward slashes"
-                             : "mend it there";
+                         : had_tabs ? "indent with spaces alone, not tabs"
+                                    : "mend it there";
     return cp_fail(error, CP_ERROR_DATA, "%s: line %zu, column %zu: broken YAML: %s; %s", path,
                    parser->problem_mark.line + 1, parser->problem_mark.column + 1, parser->problem, remedy);
 }
 
 static cp_status parse(reader *r, cp_buffer *text, cp_data_yaml *data, cp_error *error)
 {
+    bool had_tabs = strchr(cp_buffer_string(text), '\t');
+
     /* YAML forbids indenting with tabs, which editors put in unasked. */
     for (size_t i = 0; i < text->length; i++)
         if (text->data[i] == '\t')
@@ -191,7 +194,8 @@ static cp_status parse(reader *r, cp_buffer *text, cp_data_yaml *data, cp_error 
     if (!yaml_parser_initialize(&parser))
         return cp_fail_memory(error, r->path);
     yaml_parser_set_input_string(&parser, (const unsigned char *)cp_buffer_string(text), text->length);
-    cp_status status = yaml_parser_load(&parser, &r->document) ? CP_OK : explain(r->path, &parser, error);
+    cp_status status =
+        yaml_parser_load(&parser, &r->document) ? CP_OK : explain(r->path, &parser, had_tabs, error);
     yaml_parser_delete(&parser);
     CP_TRY(status);
     status = read_document(r, data, error);

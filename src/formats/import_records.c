@@ -2,8 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fold.h"
 #include "base/json_write.h"
 #include "base/memory.h"
+#include "coco/file_index.h"
 #include "formats/import.h"
 
 typedef struct {
@@ -73,6 +75,27 @@ static category category_of(const cp_import *import, uint32_t class_number)
                       .class_number = class_number};
 }
 
+/* Names that are typed for each object come in several spellings. False if memory runs out. */
+static bool note_similar_classes(const cp_import *import, const category *sorted)
+{
+    cp_owner_table seen = {0};
+    bool stored = true;
+    for (uint32_t i = 0; stored && i < import->classes.count; i++) {
+        cp_path folded = cp_path_join("", sorted[i].name);
+        cp_fold_text(folded.text);
+        uint32_t earlier = cp_sole_owner(&seen, folded.text);
+        if (earlier == CP_NO_NAME)
+            stored = cp_owner_claim(&seen, folded.text, i);
+        else
+            CP_DRAFT_NOTE(
+                import->draft, CP_NOTE_SIMILAR_CLASSES,
+                "\"%.80s\" and \"%.80s\" differ only in case or accents, and are read as two classes",
+                sorted[earlier].name, sorted[i].name);
+    }
+    cp_owner_table_free(&seen);
+    return stored;
+}
+
 static cp_status emit_categories(emitter *e, cp_error *error)
 {
     size_t count = e->import->classes.count;
@@ -85,7 +108,9 @@ static cp_status emit_categories(emitter *e, cp_error *error)
     for (uint32_t i = 0; i < count; i++)
         sorted[i] = category_of(e->import, i);
     qsort(sorted, count, sizeof *sorted, compare_categories);
-    cp_status status = CP_OK;
+    cp_status status = e->import->numbers_classes || note_similar_classes(e->import, sorted)
+                           ? CP_OK
+                           : cp_fail_memory(error, "the classes");
     for (size_t i = 0; i < count && status == CP_OK; i++) {
         int64_t id = sorted[i].id ? sorted[i].id : (int64_t)i + 1;
         e->category_ids[sorted[i].class_number] = id;

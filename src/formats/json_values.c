@@ -33,7 +33,7 @@ cp_json cp_value_items(cp_span value)
 const char *cp_value_text(cp_span value, cp_buffer *text)
 {
     cp_buffer_cut(text, 0);
-    if (!isnan(cp_value_number(value)))
+    if (value.length && cp_json_at_number(&(cp_json){.at = value.start}))
         cp_buffer_add(text, value.start, value.length);
     if (!value.length || *value.start != '"')
         return cp_buffer_string(text);
@@ -47,8 +47,10 @@ const char *cp_value_text(cp_span value, cp_buffer *text)
 
 double cp_value_number(cp_span value)
 {
-    cp_json json = {.at = value.start};
-    return value.length && cp_json_at_number(&json) ? cp_json_number(&json) : NAN;
+    bool quoted = value.length && *value.start == '"';
+    cp_json json = {.at = value.start + quoted};
+    double number = value.length && cp_json_at_number(&json) ? cp_json_number(&json) : NAN;
+    return json.fault_at || (quoted && *json.at != '"') ? NAN : number;
 }
 
 /* GeoJSON allows a height after x and y. */
@@ -56,7 +58,7 @@ static bool read_point(cp_json *json, cp_point *point)
 {
     double xy[2] = {NAN, NAN};
     for (size_t i = 0; cp_json_item(json, i); i++) {
-        double value = cp_json_number(json);
+        double value = cp_json_at_number(json) ? cp_json_number(json) : cp_value_number(cp_json_skip(json));
         if (i < 2)
             xy[i] = value;
     }

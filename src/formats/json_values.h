@@ -16,7 +16,7 @@ cp_json cp_value_items(cp_span value);
 /* Puts a string or a number in `text` as UTF-8, and returns that. It is empty for anything else. */
 const char *cp_value_text(cp_span value, cp_buffer *text);
 
-/* NaN unless it is a number. */
+/* NaN unless it is a number, quoted or not. */
 double cp_value_number(cp_span value);
 
 /* Adds a list of [x, y] as a ring. False if the value is anything else, or far outside any image. */

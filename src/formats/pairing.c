@@ -30,9 +30,9 @@ bool cp_folder_has(cp_folder *folder, const char *start, bool (*is_candidate)(co
     return false;
 }
 
-/* A label file goes by its path without the ending, or failing that by its stem in any folder and spelling.
- */
-typedef enum { BY_PATH, BY_STEM, WAYS } way;
+/* A label file goes by its path without the ending, then by its stem in any folder, and then by that in any
+ * case and spelling. */
+typedef enum { BY_PATH, BY_STEM, BY_LETTERS, WAYS } way;
 
 typedef struct {
     cp_import *import;
@@ -52,8 +52,8 @@ static cp_path without_ending(const char *path)
 
 static cp_path key_of(const char *stem_path, way how)
 {
-    cp_path key = cp_path_join("", stem_path);
-    if (how == BY_STEM)
+    cp_path key = cp_path_join("", how == BY_PATH ? stem_path : cp_path_name(stem_path));
+    if (how == BY_LETTERS)
         snprintf(key.text, sizeof key.text, "%" PRIx64, cp_name_forms_of(stem_path).letters);
     return key;
 }
@@ -76,7 +76,7 @@ static bool on_image(void *context, const char *relative)
      */
     cp_path stem = without_ending(relative), plain = stem;
     if (cp_has_ending(stem.text, ".ome") || (s->pairing->suffixes && cp_has_ending(stem.text, "_img")))
-        plain.text[strlen(plain.text) - strlen(".ome")] = 0;
+        plain.text[strlen(plain.text) - 4] = 0;
     const char *const forms[] = {relative, stem.text, plain.text};
     for (size_t i = 0; i < CP_COUNT(forms); i++)
         for (way how = 0; how < WAYS; how++)

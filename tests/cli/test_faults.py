@@ -11,10 +11,9 @@ import signal
 import subprocess
 import unittest
 
-from harness import BUILD, SANITIZED, ToolTest, needs_cocodet, unless_for_threads, without_sanitizers
-
 from cli.label_sets import STEM, TEXT_SETS
 from cli.test_dialects import write_png
+from harness import BUILD, SANITIZED, ToolTest, needs_cocodet, unless_for_threads, without_sanitizers
 
 FAULTY = BUILD / "tests" / "faults"
 COMPLAINTS = {

@@ -129,6 +129,7 @@ class YoloTest(FormatTest):
             "val: images/train\nnames: [a]": "no train split",
             "train: elsewhere/images\nnames: [a]": "elsewhere/images, which is not found",
             "- a\n": "not a data.yaml",
+            "names:\n\t0: a\n  1: b": "line 3.*not tabs",
         }
         for yaml, message in faults.items():
             with self.subTest(yaml):
@@ -271,6 +272,16 @@ class JsonTest(FormatTest):
         self.assertAlmostEqual(disc["area"], 314, delta=3)
         self.assertEqual((ring["bbox"], ring["area"], ignored["iscrowd"]), ([40, 30, 8, 8], 63, 1))
         self.assert_messages(found["problems"], 'shape 7: .*"point" has no area', "shape 8: its points")
+
+    def test_quoted_numbers_are_read_and_two_spellings_of_a_class_are_noted(self):
+        self.write_set("labelme")
+        points = [[str(x), str(y)] for x, y in corners(8, 6, 24, 18)]
+        self.write(
+            f"set/{STEM}.json", labelme_file([{"label": name, "points": points} for name in ("cell", "Cell")])
+        )
+        found, coco = self.read("set")
+        self.assertEqual(self.boxes(coco), [("Cell", [8, 6, 16, 12]), ("cell", [8, 6, 16, 12])])
+        self.assert_messages(found["notes"], 'similar_classes: .*"Cell" and "cell"')
 
     def test_an_embedded_image_is_used_and_then_removed(self):
         image = label_png(numbered(9, 99))
