@@ -52,7 +52,7 @@ static bool check_count(const object *o)
 {
     const cp_import *import = o->file->import;
     size_t with_keypoints = 4 + (size_t)import->keypoints * (size_t)import->keypoint_values;
-    if (import->keypoints ? o->count == with_keypoints : o->count >= 4 && o->count % 2 == 0)
+    if (o->count >= 4 && (import->keypoints ? o->count == with_keypoints : o->count % 2 == 0))
         return true;
     const char *remedy = import->keypoints ? "correct it, or kpt_shape"
                          : o->count < 4    ? "write the class, then x and y of the centre, width and height"

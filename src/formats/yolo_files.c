@@ -62,7 +62,8 @@ static cp_path label_folder_of(const char *image_folder)
         last = at;
     cp_path labels = cp_path_join("", image_folder);
     if (last)
-        memcpy(labels.text + (last - marked), "labels", strlen("labels"));
+        snprintf(labels.text, sizeof labels.text, "%.*slabels%s", (int)(last - marked), image_folder,
+                 image_folder + (last - marked) + strlen("images"));
     return cp_is_folder(labels.text) ? labels : cp_path_join("", image_folder);
 }
 
