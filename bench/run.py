@@ -8,6 +8,7 @@ import binding
 import eval_growth
 import loader
 import scale
+import slide
 import trainer
 from measure import PEER_PYTHON, ROOT, SHARED_DATA, WORK
 
@@ -30,6 +31,8 @@ BENCHMARKS = {
     "eval-growth": eval_growth.growth,
     "file-size": scale.file_size,
     "long-run": scale.long_run,
+    "slide": slide.loading,
+    "slide-model": slide.model,
     "steps": trainer.steps,
     "crowds": trainer.crowds,
     "busy": trainer.busy_machine,

@@ -6,14 +6,26 @@
 #include "base/memory.h"
 #include "coco/raster.h"
 
-static uint32_t place(int x, int y)
+enum { ROW_BITS = 20, HALF_COLUMN_BITS = 32 - ROW_BITS };
+
+static uint32_t start_at(int x, int y)
 {
-    return (uint32_t)x << 16 | (uint32_t)y;
+    return (uint32_t)x >> HALF_COLUMN_BITS << ROW_BITS | (uint32_t)y;
 }
 
-static int row_of(uint32_t position)
+static uint32_t end_at(int x, int y)
 {
-    return (int)(position & 0xffff);
+    return (uint32_t)x << ROW_BITS | (uint32_t)y;
+}
+
+static int row_of(uint32_t field)
+{
+    return (int)(field & ((1 << ROW_BITS) - 1));
+}
+
+static int column_of(cp_column_run run)
+{
+    return (int)(run.start >> ROW_BITS << HALF_COLUMN_BITS | run.end >> ROW_BITS);
 }
 
 static bool reserve_runs(cp_mask_pool *pool, size_t more)
@@ -36,8 +48,10 @@ static void sweep_edges(const cp_bitmap *bitmap, size_t *cursors, cp_column_run 
                  edges &= edges - 1) {
                 int column = (int)word * 64 + __builtin_ctzll(edges);
                 size_t edge = cursors[column]++;
-                if (runs)
-                    *(edge % 2 ? &runs[edge / 2].end : &runs[edge / 2].start) = place(rect.x1 + column, y);
+                if (runs && edge % 2)
+                    runs[edge / 2].end = end_at(rect.x1 + column, y);
+                else if (runs)
+                    runs[edge / 2].start = start_at(rect.x1 + column, y);
             }
         }
     }
@@ -71,13 +85,13 @@ static void add_polygons(cp_mask_pool *pool, cp_shape shape)
 static void add_runs(cp_mask_pool *pool, cp_shape shape)
 {
     for (cp_run_reader run = cp_runs_begin(shape.code); cp_runs_next(&run) && reserve_runs(pool, 1);)
-        pool->runs[pool->run_count++] =
-            (cp_column_run){.start = place((int)run.x, (int)run.y1), .end = place((int)run.x, (int)run.y2)};
+        pool->runs[pool->run_count++] = (cp_column_run){.start = start_at((int)run.x, (int)run.y1),
+                                                        .end = end_at((int)run.x, (int)run.y2)};
 }
 
 static cp_rect rect_of(cp_column_run run)
 {
-    int x = (int)(run.start >> 16);
+    int x = column_of(run);
     return (cp_rect){x, row_of(run.start), x + 1, row_of(run.end)};
 }
 
@@ -92,7 +106,7 @@ cp_column_mask cp_mask_pool_add(cp_mask_pool *pool, cp_shape shape)
     mask.run_per_column = true;
     for (size_t i = mask.first_run; i < mask.end_run; i++) {
         mask.run_per_column &= i == mask.first_run || rect_of(pool->runs[i]).x1 == mask.extent.x2;
-        mask.pixels += pool->runs[i].end - pool->runs[i].start;
+        mask.pixels += cp_rect_height(rect_of(pool->runs[i]));
         mask.extent = cp_rect_union(mask.extent, rect_of(pool->runs[i]));
     }
     return mask;
@@ -105,7 +119,7 @@ void cp_mask_pool_free(cp_mask_pool *pool)
     free(pool->cursors);
 }
 
-/* The runs pair up by column, so no step waits for the last. Even 65,500 squared pixels fit the sum. */
+/* The runs pair up by column, so no step waits for the last. */
 static int64_t shared_by_column(const cp_mask_pool *pool, const cp_column_mask *a, const cp_column_mask *b)
 {
     int left = CP_MAX(a->extent.x1, b->extent.x1), right = CP_MIN(a->extent.x2, b->extent.x2);
@@ -115,12 +129,12 @@ static int64_t shared_by_column(const cp_mask_pool *pool, const cp_column_mask *
     const cp_column_run *second = pool->runs + b->first_run + (left - b->extent.x1);
     for (int i = 0; i < right - left; i += 8) /* a cache line at a time */
         __builtin_prefetch(second + i);
-    uint32_t shared = 0;
+    int64_t shared = 0;
 #pragma omp simd reduction(+ : shared)
     for (int i = 0; i < right - left; i++) {
         int top = CP_MAX(row_of(first[i].start), row_of(second[i].start));
         int bottom = CP_MIN(row_of(first[i].end), row_of(second[i].end));
-        shared += (uint32_t)CP_MAX(bottom - top, 0);
+        shared += CP_MAX(bottom - top, 0);
     }
     return shared;
 }
@@ -131,10 +145,13 @@ int64_t cp_shared_pixels(const cp_mask_pool *pool, const cp_column_mask *a, cons
         return shared_by_column(pool, a, b);
     int64_t shared = 0;
     for (size_t i = a->first_run, k = b->first_run; i < a->end_run && k < b->end_run;) {
-        cp_column_run first = pool->runs[i], second = pool->runs[k];
-        shared += CP_MAX((int64_t)CP_MIN(first.end, second.end) - CP_MAX(first.start, second.start), 0);
-        i += first.end <= second.end;
-        k += second.end <= first.end;
+        cp_rect first = rect_of(pool->runs[i]), second = rect_of(pool->runs[k]);
+        int overlap = CP_MIN(first.y2, second.y2) - CP_MAX(first.y1, second.y1);
+        shared += first.x1 == second.x1 ? CP_MAX(overlap, 0) : 0;
+        int64_t first_end = (int64_t)first.x1 << ROW_BITS | first.y2;
+        int64_t second_end = (int64_t)second.x1 << ROW_BITS | second.y2;
+        i += first_end <= second_end;
+        k += second_end <= first_end;
     }
     return shared;
 }

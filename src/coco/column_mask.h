@@ -4,7 +4,8 @@
 
 #include "coco/shape.h"
 
-/* Set pixels of one column, from x * 65536 + y on. */
+/* Set pixels of one column. The low 20 bits of each field are a row, and their high 12 together the column.
+ */
 typedef struct {
     uint32_t start, end;
 } cp_column_run;

@@ -20,6 +20,8 @@ void cp_dataset_close(cp_dataset *dataset)
     cp_spool_free(&dataset->imported.records);
     free(dataset->imported.places);
     free(dataset->verified);
+    for (size_t i = 0; i < dataset->image_count; i++)
+        free(dataset->images[i].slide_index);
     free(dataset->images);
     free(dataset->annotations);
     free(dataset->categories);

@@ -20,20 +20,23 @@ typedef struct {
     uint32_t length;
 } cp_file_span;
 
+typedef struct cp_slide_index cp_slide_index;
+
 typedef struct {
     cp_image_info info; /* only the size, if the images were not looked at */
     size_t id, name, path;
-    size_t source_id; /* of the image that this one was cut from; otherwise its own */
+    size_t source_id;            /* of the image that this one was cut from; otherwise its own */
+    cp_slide_index *slide_index; /* NULL unless it is a slide with annotations */
     cp_file_span record;
-    uint32_t first, count;                /* its annotations, within `grouped` */
-    uint16_t stated_width, stated_height; /* 0 unless it is used although it has another size */
+    uint32_t first, count;           /* its annotations, within `grouped` */
+    int stated_width, stated_height; /* 0 unless it is used although it has another size */
     bool usable, id_quoted;
     bool orientation_forgotten; /* its labels are on the stored pixels, which EXIF would turn */
 } cp_image;
 
 typedef struct {
-    float box[4];       /* within the image */
-    uint16_t extent[4]; /* the pixels that its mask can touch */
+    float box[4];      /* within the image */
+    int32_t extent[4]; /* the pixels that its mask can touch */
     uint64_t record_offset;
     size_t id; /* the shape's code follows the id's NUL */
     uint32_t record_length;
@@ -175,6 +178,12 @@ static inline cp_rect cp_annotation_extent(const cp_annotation *annotation)
                      annotation->extent[3]};
 }
 
+/* A box may be refitted to its mask, so either can be drawn. */
+static inline cp_rect cp_annotation_reach(const cp_annotation *annotation)
+{
+    return cp_rect_union(cp_annotation_extent(annotation), cp_box_cover(cp_annotation_box(annotation)));
+}
+
 static inline cp_rect cp_image_canvas(const cp_image *image)
 {
     return (cp_rect){0, 0, image->info.width, image->info.height};
@@ -196,7 +205,7 @@ int cp_compare_ids(const char *a, const char *b);
 /* 0 for a size that cannot be real. */
 static inline int cp_stated_side(double side)
 {
-    return side >= 1 && side <= CP_MAX_SIDE ? cp_floor(side + 0.5) : 0;
+    return side >= 1 && side <= CP_MAX_SLIDE_SIDE ? cp_floor(side + 0.5) : 0;
 }
 
 cp_shape cp_annotation_shape(const cp_dataset *dataset, const cp_annotation *annotation);

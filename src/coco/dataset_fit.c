@@ -18,9 +18,8 @@ void cp_annotation_set_box(cp_annotation *annotation, cp_box box)
 
 void cp_annotation_set_extent(cp_annotation *annotation, cp_box bounds)
 {
-    cp_rect extent = cp_box_cover(cp_box_clip(bounds, (cp_box){0, 0, CP_MAX_SIDE, CP_MAX_SIDE}));
-    memcpy(annotation->extent,
-           (uint16_t[]){(uint16_t)extent.x1, (uint16_t)extent.y1, (uint16_t)extent.x2, (uint16_t)extent.y2},
+    cp_rect extent = cp_box_cover(cp_box_clip(bounds, (cp_box){0, 0, CP_MAX_SLIDE_SIDE, CP_MAX_SLIDE_SIDE}));
+    memcpy(annotation->extent, (int32_t[]){extent.x1, extent.y1, extent.x2, extent.y2},
            sizeof annotation->extent);
 }
 

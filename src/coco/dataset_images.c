@@ -28,6 +28,8 @@ static cp_status compare_sizes(const cp_dataset *dataset, cp_image *image, cp_im
                                cp_error *error)
 {
     cp_image_info *info = &image->info;
+    if (!info->tile_width && CP_MAX(stated.width, stated.height) > CP_MAX_SIDE) /* it cannot be real */
+        return CP_OK;
     if (!stated.width || !stated.height || (stated.width == info->width && stated.height == info->height))
         return CP_OK;
     if (cp_image_is_turned(info) && stated.width == info->height && stated.height == info->width) {
@@ -41,8 +43,8 @@ static cp_status compare_sizes(const cp_dataset *dataset, cp_image *image, cp_im
     if (cp_image_is_turned(info) && dataset->reading.wrong_size == CP_WRONG_SIZE_SCALE &&
         CP_ORDER(stated.width, stated.height) * CP_ORDER(info->width, info->height) < 0)
         forget_orientation(image); /* the same, and resized since */
-    image->stated_width = (uint16_t)stated.width;
-    image->stated_height = (uint16_t)stated.height;
+    image->stated_width = stated.width;
+    image->stated_height = stated.height;
     return CP_OK;
 }
 
@@ -71,8 +73,12 @@ static cp_status decode_whole(const char *path, const cp_image_info *info, cp_er
     cp_decoder *decoder = cp_decoder_create(cp_decoder_bytes(info));
     if (!decoder)
         return cp_fail_memory(error, path);
-    cp_status status =
-        cp_decode(decoder, &(cp_decode_request){.path = path, .info = info, .reduction = 1}, NULL, error);
+    cp_status status = CP_OK;
+    int columns = cp_decoder_best_width(info);
+    for (int x = 0; x < info->width && status == CP_OK; x += columns) {
+        cp_rect window = {x, 0, CP_MIN(x + columns, info->width), info->height};
+        status = cp_decode(decoder, &(cp_decode_request){path, info, .reduction = 1, window}, NULL, error);
+    }
     cp_decoder_free(decoder);
     return status;
 }

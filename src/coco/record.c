@@ -4,6 +4,7 @@
 
 #include "base/hull.h"
 #include "base/memory.h"
+#include "image/probe.h"
 
 /* A number, quoted or not; NaN for anything else. */
 static double read_number(cp_json *json)
@@ -210,7 +211,7 @@ static bool read_counts(cp_json *json, cp_record *record)
     bool valid = true;
     for (size_t i = 0; cp_json_item(json, i); i++) {
         double length = read_number(json);
-        valid = valid && length >= 0 && length <= INT32_MAX && length == (int32_t)length;
+        valid = valid && length >= 0 && length <= UINT32_MAX && length == (uint32_t)length;
         cp_rle_add(&record->runs, valid ? (uint32_t)length : 0);
     }
     return valid;
@@ -235,7 +236,9 @@ static void read_rle(cp_json *json, cp_record *record)
     double total = 0;
     for (size_t i = 0; has_counts && i < record->runs.count; i++)
         total += record->runs.lengths[i];
-    if (!has_size || !(size[0] >= 1 && size[1] >= 1 && size[0] * size[1] <= INT32_MAX))
+    bool fits =
+        size[0] * size[1] <= INT32_MAX || (size[0] <= CP_MAX_SLIDE_SIDE && size[1] <= CP_MAX_SLIDE_SIDE);
+    if (!has_size || !(size[0] >= 1 && size[1] >= 1 && fits))
         record->shape_fault = "is an RLE without a usable size";
     else if (!has_counts)
         record->shape_fault = "is an RLE whose counts cannot be read";

@@ -32,7 +32,7 @@ bool cp_rle_from_text(cp_rle *rle, const char *text, size_t length)
             value -= (int64_t)1 << shift;
         if (rle->count > 2)
             value += rle->lengths[rle->count - 2];
-        if (value < 0 || value > INT32_MAX)
+        if (value < 0 || value > UINT32_MAX)
             return false;
         cp_rle_add(rle, (uint32_t)value);
     }
@@ -45,10 +45,21 @@ void cp_rle_begin(cp_rle *rle)
     rle->covered = 0;
 }
 
+/* On a slide, a gap may be too long for 32 bits. It is then written in parts, with runs of no pixels between
+ * them. */
+static void add_gap(cp_rle *rle, int64_t length)
+{
+    for (; length > UINT32_MAX; length -= UINT32_MAX) {
+        cp_rle_add(rle, UINT32_MAX);
+        cp_rle_add(rle, 0);
+    }
+    cp_rle_add(rle, (uint32_t)length);
+}
+
 void cp_rle_add_run(cp_rle *rle, int64_t start, int length)
 {
-    if (start > rle->covered || !rle->count) {
-        cp_rle_add(rle, (uint32_t)(start - rle->covered));
+    if (start > rle->covered || !rle->count || rle->lengths[rle->count - 1] > UINT32_MAX - (uint32_t)length) {
+        add_gap(rle, start - rle->covered);
         cp_rle_add(rle, (uint32_t)length);
     } else { /* it goes on from the last, as from the foot of one column to the top of the next */
         rle->lengths[rle->count - 1] += (uint32_t)length;
@@ -59,7 +70,7 @@ void cp_rle_add_run(cp_rle *rle, int64_t start, int length)
 void cp_rle_end(cp_rle *rle, int64_t pixels)
 {
     if (rle->covered < pixels)
-        cp_rle_add(rle, (uint32_t)(pixels - rle->covered));
+        add_gap(rle, pixels - rle->covered);
 }
 
 void cp_rle_from_bitmap(cp_rle *rle, const cp_bitmap *bitmap, cp_rect canvas)

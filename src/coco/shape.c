@@ -62,7 +62,7 @@ cp_run_reader cp_runs_begin(const uint8_t *code)
 
 bool cp_runs_next(cp_run_reader *reader)
 {
-    uint32_t y = reader->y2;
+    uint64_t y = reader->y2;
     while (!reader->unfinished) {
         if (reader->remaining < 2)
             return false;
@@ -70,8 +70,8 @@ bool cp_runs_next(cp_run_reader *reader)
         y += cp_code_read(&reader->code);
         reader->unfinished = cp_code_read(&reader->code);
     }
-    reader->x += y / reader->height;
-    reader->y1 = y % reader->height;
+    reader->x += (uint32_t)(y / reader->height);
+    reader->y1 = (uint32_t)(y % reader->height);
     uint32_t length = CP_MIN(reader->unfinished, reader->height - reader->y1);
     reader->y2 = reader->y1 + length;
     reader->unfinished -= length;

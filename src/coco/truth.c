@@ -167,7 +167,7 @@ static bool link_object(reader *r, size_t index)
     const cp_truth_image *image = &r->truth->images[object->image];
     if (object->shape_kind == CP_SHAPE_RUNS) {
         cp_run_reader runs = cp_runs_begin(cp_object_shape(r->objects, object).code);
-        if (CP_MAX(runs.width, runs.height) > CP_MAX_SIDE ||
+        if (CP_MAX(runs.width, runs.height) > CP_MAX_SLIDE_SIDE ||
             (image->width &&
              (runs.width != (uint32_t)image->width || runs.height != (uint32_t)image->height))) {
             complain(r, index, "counts as a box alone", "its RLE has not the size of image ",

@@ -8,6 +8,7 @@
 #include "coco/dataset_draft.h"
 #include "coco/dataset_pixels.h"
 #include "coco/seg_maps.h"
+#include "coco/slide_index.h"
 #include "formats/source.h"
 
 /* Before the annotation file, which may be slow to read. */
@@ -104,6 +105,7 @@ static cp_status fill(cp_draft *draft, const char *path, cp_error *error)
     if (dataset->text.failed || dataset->other_members.failed || dataset->problems.text.failed ||
         dataset->notes.text.failed)
         return cp_fail_memory(error, path);
+    CP_TRY(cp_index_slides(dataset, error));
     dataset->seg_classes = draft->request->seg_classes
                                ? draft->request->seg_classes
                                : (int)CP_MIN(dataset->category_count + 1, CP_SEG_IGNORED);

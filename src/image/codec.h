@@ -11,6 +11,10 @@
 
 enum { CP_INPUT_BYTES = 256 * 1024 };
 
+/* The most that is kept of a row of tiles. Of a wider one only a part is, and its tiles are then decoded
+ * again for the next part. */
+#define CP_BAND_BYTES (16 * CP_MIB)
+
 typedef struct cp_jpeg_codec cp_jpeg_codec;
 
 typedef struct {

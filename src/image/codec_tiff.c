@@ -126,7 +126,8 @@ void cp_tiff_start(cp_codec_job *job)
                               CP_MIN(job->window.x2, width), CP_MIN(job->window.y2, height)};
     codec->band_pixel_bytes = (size_t)codec->band_channels * info->channel_bytes;
     codec->band_stride = (size_t)cp_rect_width(codec->window) * codec->band_pixel_bytes;
-    codec->band_rows = (int)cp_tiff_band_rows(layout, codec->band_stride);
+    size_t most_rows = layout->tiled ? CP_MAX(CP_BAND_BYTES / codec->band_stride, 1) : SIZE_MAX;
+    codec->band_rows = (int)CP_MIN(most_rows, layout->block_height);
     codec->band = cp_codec_alloc(job, codec->band_stride * (size_t)codec->band_rows);
 }
 

@@ -87,6 +87,14 @@ size_t cp_decoder_bytes(const cp_image_info *info)
     return cp_size_add(info->codec_bytes, CP_INPUT_BYTES + 3 * row_buffer_bytes(info) + upright);
 }
 
+int cp_decoder_best_width(const cp_image_info *info)
+{
+    size_t tile_bytes = (size_t)info->tile_width * info->tile_height * info->channels * info->channel_bytes;
+    if (!tile_bytes)
+        return info->width;
+    return (int)CP_MIN(CP_MAX(CP_BAND_BYTES / tile_bytes, 1) * info->tile_width, (size_t)info->width);
+}
+
 cp_decoder *cp_decoder_create(size_t scratch_bytes)
 {
     cp_decoder *decoder = cp_alloc(1, sizeof *decoder);

@@ -35,6 +35,9 @@ cp_map cp_reduced_map(const cp_image_info *info, int reduction);
 /* The scratch memory that any request on this image can take. */
 size_t cp_decoder_bytes(const cp_image_info *info);
 
+/* To read all of an image, take windows of this width. In wider ones, a tile may be decoded several times. */
+int cp_decoder_best_width(const cp_image_info *info);
+
 /* NULL if memory runs out. */
 cp_decoder *cp_decoder_create(size_t scratch_bytes);
 void cp_decoder_free(cp_decoder *decoder);

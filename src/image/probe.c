@@ -114,11 +114,13 @@ static cp_status require_all_pixels(const cp_image_file *file, const cp_image_in
 static cp_status check_size(const cp_image_file *file, const cp_image_info *info)
 {
     int shorter = CP_MIN(info->width, info->height), longer = CP_MAX(info->width, info->height);
-    if (shorter < 1 || longer > CP_MAX_SIDE || (int64_t)info->width * info->height > CP_MAX_PIXELS)
-        return cp_fail(file->error, CP_ERROR_DATA,
-                       "%s: %dx%d is outside the limits of %d a side and 2^30 pixels", file->path,
-                       info->width, info->height, CP_MAX_SIDE);
-    return CP_OK;
+    bool fits = longer <= CP_MAX_SIDE && (int64_t)info->width * info->height <= CP_MAX_PIXELS;
+    if (shorter >= 1 && (info->tile_width ? longer <= CP_MAX_SLIDE_SIDE : fits))
+        return CP_OK;
+    return cp_fail(
+        file->error, CP_ERROR_DATA,
+        "%s: %dx%d is outside the limits of %d a side and 2^30 pixels, or %d a side for a tiled TIFF",
+        file->path, info->width, info->height, CP_MAX_SIDE, CP_MAX_SLIDE_SIDE);
 }
 
 static cp_status probe_file(cp_image_file *file, cp_image_info *info)

@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 
-enum { CP_MAX_SIDE = 65500 };
+/* The first and the number of pixels hold for any image but a tiled TIFF. */
+enum { CP_MAX_SIDE = 65500, CP_MAX_SLIDE_SIDE = 500000 };
 #define CP_MAX_PIXELS ((int64_t)1 << 30)
 
 typedef enum {
@@ -61,7 +62,8 @@ void cp_image_forget_orientation(cp_image_info *info);
 /* A tiled TIFF that is too large to be worth holding whole. */
 static inline bool cp_image_is_slide(const cp_image_info *info)
 {
-    return info->tile_width && (int64_t)info->width * info->height > (int64_t)1 << 26;
+    bool is_long = info->width > CP_MAX_SIDE || info->height > CP_MAX_SIDE;
+    return info->tile_width && (is_long || (int64_t)info->width * info->height > (int64_t)1 << 26);
 }
 
 static inline bool cp_image_is_turned(const cp_image_info *info)

@@ -106,7 +106,7 @@ static cp_status add_page(survey *s, const cp_tiff_page *page)
     size_t row_bytes = (size_t)page->width * s->info->channels * s->info->channel_bytes;
     size_t band_bytes = cp_size_mul(row_bytes, page->block_height);
     if (page->tiled)
-        band_bytes = CP_MIN(band_bytes, CP_MAX(row_bytes, CP_TIFF_BAND_BYTES));
+        band_bytes = CP_MIN(band_bytes, CP_MAX(row_bytes, CP_BAND_BYTES));
     s->arena_bytes = CP_MAX(s->arena_bytes, cp_size_add(block_bytes, band_bytes));
     /* Tables and tags, an offset and a length for each block, one block as stored, and a predictor's row. */
     size_t heap = 512 * CP_KIB + 3 * s->tag_bytes + 16 * (size_t)blocks + (size_t)largest + stride;

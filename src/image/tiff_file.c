@@ -225,9 +225,4 @@ bool cp_tiff_seek(cp_tiff_file *file, int number, const cp_tiff_page *full, int 
     return false;
 }
 
-size_t cp_tiff_band_rows(const cp_tiff_page *page, size_t row_bytes)
-{
-    return page->tiled ? CP_CLAMP(CP_TIFF_BAND_BYTES / row_bytes, 1, page->block_height) : page->block_height;
-}
-
 #endif

@@ -59,11 +59,5 @@ static inline size_t cp_tiff_block_stride(const cp_tiff_page *page)
     return ((size_t)page->block_width * (page->planar ? 1u : page->samples) * page->bits + 7) / 8;
 }
 
-/* The rows of a band of blocks that are kept at once, when each takes `row_bytes`. Of a very wide band of
- * tiles only a part is, and its tiles are then decoded again for the next part. */
-size_t cp_tiff_band_rows(const cp_tiff_page *page, size_t row_bytes);
-
-#define CP_TIFF_BAND_BYTES ((size_t)16 << 20)
-
 #endif
 #endif

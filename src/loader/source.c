@@ -167,6 +167,23 @@ void cp_source_draw(const cp_canvas *canvas, const cp_source *source, const cp_r
     }
 }
 
+static cp_status draw_in_halves(cp_canvas canvas, const cp_layer *layer, cp_affine map,
+                                const cp_region *region)
+{
+    cp_rect halves[2] = {cp_box_pixels(region->bounds), cp_box_pixels(region->bounds)};
+    if (cp_rect_width(halves[0]) > cp_rect_height(halves[0]))
+        halves[0].x2 = halves[1].x1 = (halves[0].x1 + halves[0].x2) / 2;
+    else
+        halves[0].y2 = halves[1].y1 = (halves[0].y1 + halves[0].y2) / 2;
+    for (int i = 0; i < 2; i++) {
+        cp_region half = *region;
+        cp_region_crop(&half, cp_box_of_rect(halves[i]));
+        if (!cp_rect_empty(cp_box_pixels(half.bounds)))
+            CP_TRY(cp_draw_image(canvas, layer, map, &half));
+    }
+    return CP_OK;
+}
+
 cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, const cp_region *region)
 {
     cp_renderer *renderer = canvas.renderer;
@@ -178,6 +195,10 @@ cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, 
                         cp_box_cover(cp_map_box(reduce, cp_box_of_rect(layer->taps))),
                         .nearest = layer->nearest};
     cp_source_find_window(&source, region);
+    if (cp_image_is_slide(&image->info) && !goes_by_rows(&source, region) &&
+        cp_rect_area(source.window) > CP_SLIDE_WINDOW_PIXELS &&
+        cp_rect_area(cp_box_pixels(region->bounds)) > 1)
+        return draw_in_halves(canvas, layer, map, region);
     const cp_dataset *dataset = canvas.sample->origin.dataset;
     cp_decode_request request = {cp_dataset_text(dataset, image->path), &image->info, reduction,
                                  .window = source.window,

@@ -40,14 +40,30 @@ static void add_record(worker *w, char mark)
     cp_buffer_cut(&w->members, 0);
 }
 
-static cp_status record_tile(const builder *b, worker *w, cp_rect tile, cp_error *error)
+/* Lists the items that reach into any of some tiles. Tiles that follow each other lie close together, so this
+ * spares each of a slide's thousands a look at every item. */
+static size_t list_nearby(cp_scene *scene, size_t first_tile, size_t end_tile)
+{
+    const cp_tiling *tiling = &scene->tiling;
+    cp_rect around = {0};
+    for (size_t i = first_tile; i < end_tile; i++)
+        around = cp_rect_union(around, tiling->tiles[i]);
+    size_t count = 0;
+    for (uint32_t item = 0; item < tiling->item_count; item++)
+        if (cp_rect_overlaps(around, tiling->items[item].pixels))
+            scene->nearby[count++] = item;
+    return count;
+}
+
+static cp_status record_tile(const builder *b, worker *w, cp_rect tile, size_t nearby_count, cp_error *error)
 {
     cp_scene *scene = &w->scene;
     CP_TRY(cp_progress_poll(b->options->progress, error));
     CP_TRY(cp_scene_put_image(scene, tile, cp_tile_name(&b->tiles, scene, tile).text, &w->members, error));
     add_record(w, CP_IMAGE_MARK);
     size_t count = 0;
-    for (size_t item = 0; item < scene->tiling.item_count; item++) {
+    for (size_t i = 0; i < nearby_count; i++) {
+        size_t item = scene->nearby[i];
         if (!cp_tile_shows(&scene->tiling, item, tile))
             continue;
         CP_TRY(cp_scene_put_annotation(scene, tile, item, &w->members, error));
@@ -84,8 +100,13 @@ static void record_unfit(worker *w, size_t item)
 static cp_status record_scene(const builder *b, worker *w, cp_error *error)
 {
     const cp_tiling *tiling = &w->scene.tiling;
-    for (size_t i = 0; i < tiling->tile_count; i++)
-        CP_TRY(record_tile(b, w, tiling->tiles[i], error));
+    enum { TILES_TOGETHER = 64 };
+    for (size_t first = 0; first < tiling->tile_count; first += TILES_TOGETHER) {
+        size_t end = CP_MIN(first + TILES_TOGETHER, tiling->tile_count);
+        size_t nearby_count = list_nearby(&w->scene, first, end);
+        for (size_t i = first; i < end; i++)
+            CP_TRY(record_tile(b, w, tiling->tiles[i], nearby_count, error));
+    }
     for (size_t item = 0; item < tiling->item_count; item++) {
         if (tiling->items[item].crowd)
             continue;

@@ -13,9 +13,10 @@ typedef struct {
     const cp_image *hardest; /* to decode */
     cp_image_format format;  /* the one whose encoder takes more */
     size_t record_bytes;
+    int row_width; /* of the rows that go to several tiles at once, which a slide's do only if it is shrunk */
 } extremes;
 
-static extremes find_extremes(const cp_dataset *dataset)
+static extremes find_extremes(const cp_dataset *dataset, const cp_build_options *options)
 {
     extremes most = {.hardest = &dataset->images[dataset->usable[0]], .format = CP_FORMAT_JPEG};
     for (size_t i = 0; i < dataset->usable_count; i++) {
@@ -24,6 +25,9 @@ static extremes find_extremes(const cp_dataset *dataset)
             most.hardest = image;
         if (cp_tile_format(dataset, image) == CP_FORMAT_PNG)
             most.format = CP_FORMAT_PNG;
+        int width = cp_image_is_slide(&image->info) ? CP_MIN(image->info.width, options->max_side)
+                                                    : image->info.width;
+        most.row_width = CP_MAX(most.row_width, width);
         most.record_bytes = CP_MAX(most.record_bytes, image->record.length);
         for (uint32_t k = 0; k < image->count; k++)
             most.record_bytes =
@@ -122,12 +126,14 @@ cp_status cp_plan_build(const cp_dataset *dataset, const cp_build_options *optio
 {
     *plan = (cp_build_plan){0};
     cp_worst_case *worst = &plan->worst;
-    const cp_pipeline *pipeline = options->pipeline ? options->pipeline : &cp_empty_pipeline;
-    CP_TRY(cp_pipeline_worst_case(pipeline, dataset, 1, NULL, NULL, worst, error));
-    if (!options->pipeline)
+    if (options->pipeline) {
+        CP_TRY(cp_pipeline_worst_case(options->pipeline, dataset, 1, NULL, NULL, worst, error));
+    } else {
+        CP_TRY(cp_pipeline_worst_case_in_parts(&cp_empty_pipeline, dataset, worst, error));
         worst->target = (cp_size){0, 0}; /* nothing is rendered */
+    }
     choose_scenes(dataset, options, plan);
-    extremes most = find_extremes(dataset);
+    extremes most = find_extremes(dataset, options);
 
     size_t resident = cp_resident_bytes(), per_thread = thread_bytes(options, worst, &most);
     size_t process = cp_size_add(CP_MAX(resident, cp_peak_resident_bytes()), list_bytes(dataset, plan));
@@ -136,7 +142,8 @@ cp_status cp_plan_build(const cp_dataset *dataset, const cp_build_options *optio
     size_t free_bytes = cp_plannable_bytes(resident, plan->threads);
     size_t budget = options->memory_budget ? options->memory_budget : free_bytes;
     size_t least_room = cp_open_tile_bytes(most.format, worst->size.width);
-    plan->encoder_room = ample_encoder_room(most.format, worst->size.width);
+    int row_width = options->pipeline ? worst->size.width : most.row_width;
+    plan->encoder_room = CP_MAX(ample_encoder_room(most.format, row_width), least_room);
     /* A budget may be more than the job is allowed. It is taken at its word only once nothing else can go. */
     size_t room = CP_MIN(budget, free_bytes);
     for (add_up(plan, per_thread); plan->planned_bytes > room; add_up(plan, per_thread)) {

@@ -26,7 +26,7 @@ static bool list_edges(const cp_bitmap *bitmap, size_t word, cp_edge_list *edges
         return false;
     for (int y = bitmap->rect.y1; y <= bitmap->rect.y2; y++)
         for (uint64_t bits = edges_above(bitmap, word, y); bits; bits &= bits - 1)
-            edges->rows[ends[__builtin_ctzll(bits)]++] = (uint16_t)y;
+            edges->rows[ends[__builtin_ctzll(bits)]++] = y;
     return true;
 }
 

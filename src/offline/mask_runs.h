@@ -5,7 +5,7 @@
 
 /* Start from zeros, and free `rows` when done. */
 typedef struct {
-    uint16_t *rows;
+    int *rows;
     size_t capacity;
 } cp_edge_list;
 

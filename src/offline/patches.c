@@ -1,19 +1,10 @@
 #include "offline/patches.h"
 
-static cp_rect rect_of(const cp_patch *patch)
-{
-    return (cp_rect){patch->x1, patch->y1, patch->x2, patch->y2};
-}
-
 static size_t put_patch(cp_patch *patch, cp_mask_measure part)
 {
     if (!part.area)
         return 0;
-    *patch = (cp_patch){.x1 = (uint16_t)part.extent.x1,
-                        .y1 = (uint16_t)part.extent.y1,
-                        .x2 = (uint16_t)part.extent.x2,
-                        .y2 = (uint16_t)part.extent.y2,
-                        .area = (uint32_t)part.area};
+    *patch = (cp_patch){.rect = part.extent, .area = part.area};
     return 1;
 }
 
@@ -55,7 +46,7 @@ static size_t patch_band(const cp_bitmap *bitmap, int y1, int y2, cp_patch *patc
     return count + put_patch(patches + count, cp_bitmap_measure(&right));
 }
 
-cp_patched_mask cp_find_patches(cp_sample *sample, cp_instance *instance, cp_patch *patches)
+cp_patched_mask cp_find_patches(cp_sample *sample, cp_instance *instance, cp_patch *patches, size_t room)
 {
     enum { LEAST_BAND_AREA = 4096 }; /* a smaller one is as quick to draw as to look up */
     instance->measured = false;
@@ -66,7 +57,7 @@ cp_patched_mask cp_find_patches(cp_sample *sample, cp_instance *instance, cp_pat
     cp_patched_mask mask = {.instance = instance, .patches = patches};
     cp_rect extent = instance->mask.extent;
     int bands = (int)CP_MIN(cp_rect_area(extent) / LEAST_BAND_AREA, CP_PATCH_BANDS);
-    if (bands < 2) {
+    if (bands < 2 || room < CP_MOST_PATCHES) {
         mask.count = put_patch(patches, instance->mask);
         return mask;
     }
@@ -93,13 +84,13 @@ static bool holds_a_side(cp_rect part, cp_rect whole)
 bool cp_patches_show(cp_sample *sample, const cp_patched_mask *mask, cp_rect tile)
 {
     const cp_patch *end = mask->patches + mask->count;
-    for (const cp_patch *patch = mask->patches; patch < end && patch->y1 < tile.y2; patch++) {
-        cp_rect part = cp_rect_intersect(rect_of(patch), tile);
-        if (!cp_rect_empty(part) && holds_a_side(part, rect_of(patch)))
+    for (const cp_patch *patch = mask->patches; patch < end && patch->rect.y1 < tile.y2; patch++) {
+        cp_rect part = cp_rect_intersect(patch->rect, tile);
+        if (!cp_rect_empty(part) && holds_a_side(part, patch->rect))
             return true;
     }
     for (const cp_patch *patch = mask->patches; patch < end; patch++) {
-        cp_rect part = cp_rect_intersect(rect_of(patch), tile);
+        cp_rect part = cp_rect_intersect(patch->rect, tile);
         if (!cp_rect_empty(part) && measure_within(sample, mask->instance, part).area)
             return true;
     }
@@ -110,7 +101,7 @@ cp_mask_measure cp_patches_measure(cp_sample *sample, const cp_patched_mask *mas
 {
     cp_mask_measure total = {0};
     for (const cp_patch *patch = mask->patches; patch < mask->patches + mask->count; patch++) {
-        cp_mask_measure part = {.area = patch->area, .extent = rect_of(patch)};
+        cp_mask_measure part = {.area = patch->area, .extent = patch->rect};
         if (!cp_rect_overlaps(tile, part.extent))
             continue;
         if (!cp_rect_contains(tile, part.extent))

@@ -9,8 +9,8 @@ enum { CP_PATCH_BANDS = 16, CP_MOST_PATCHES = 2 * CP_PATCH_BANDS };
 
 /* Each of its four sides touches the mask. */
 typedef struct {
-    uint16_t x1, y1, x2, y2;
-    uint32_t area; /* of the mask within it */
+    cp_rect rect;
+    int64_t area; /* of the mask within it */
 } cp_patch;
 
 typedef struct {
@@ -19,8 +19,9 @@ typedef struct {
     size_t count;
 } cp_patched_mask;
 
-/* Measures a shaped instance, and writes up to CP_MOST_PATCHES patches, which do not overlap. */
-cp_patched_mask cp_find_patches(cp_sample *sample, cp_instance *instance, cp_patch *patches);
+/* Measures a shaped instance, and writes up to CP_MOST_PATCHES patches, which do not overlap. With less
+ * `room` than that it writes one. */
+cp_patched_mask cp_find_patches(cp_sample *sample, cp_instance *instance, cp_patch *patches, size_t room);
 
 bool cp_patches_show(cp_sample *sample, const cp_patched_mask *mask, cp_rect tile);
 

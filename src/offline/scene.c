@@ -7,14 +7,16 @@
 
 static size_t carve(cp_scene *scene, const cp_worst_case *worst, void *block)
 {
-    enum { MOST_CHANNELS = 4 };
+    enum { MOST_CHANNELS = 4, MOST_SPARE_PATCHES = 1 << 19 };
     cp_carver carver = {.base = block};
     size_t instances = worst->room.instances, width = (size_t)worst->size.width;
     cp_sample_carve(&scene->sample, &carver, worst->room);
     CP_CARVE(&carver, scene->tiling.items, instances);
     CP_CARVE(&carver, scene->masks, instances);
     CP_CARVE(&carver, scene->pieces, instances);
-    CP_CARVE(&carver, scene->patches, cp_size_mul(instances, CP_MOST_PATCHES));
+    CP_CARVE(&carver, scene->nearby, instances);
+    scene->patch_capacity = instances + CP_MIN(cp_size_mul(instances, CP_MOST_PATCHES), MOST_SPARE_PATCHES);
+    CP_CARVE(&carver, scene->patches, scene->patch_capacity);
     if (scene->options->pipeline) {
         CP_CARVE(&carver, scene->pixels, 3 * width * (size_t)worst->size.height + CP_ROW_SLACK);
     } else if (scene->options->max_side) {
@@ -68,6 +70,7 @@ cp_status cp_scene_plan(cp_scene *scene, size_t number, cp_error *error)
                                sample, error);
     cp_sample_begin(sample, (cp_origin){dataset, .image = &dataset->images[dataset->usable[at.position]]},
                     true);
+    cp_sample_take_instances(sample);
     double scale = (double)options->max_side / CP_MAX(sample->width, sample->height);
     scene->untouched = !options->max_side || scale >= 1;
     if (!scene->untouched)
@@ -84,7 +87,7 @@ static bool item_shows(void *context, size_t item, cp_rect tile)
 }
 
 /* A label too thin to cover any pixel is kept all the same, wherever its box is whole. */
-static cp_tile_item describe_item(cp_sample *sample, cp_instance *instance, cp_patch *patches,
+static cp_tile_item describe_item(cp_sample *sample, cp_instance *instance, cp_patch *patches, size_t room,
                                   cp_patched_mask *mask)
 {
     cp_rect box = cp_box_cover(cp_box_clip(instance->box, cp_layer_of(sample, instance)->visible.bounds));
@@ -95,10 +98,17 @@ static cp_tile_item describe_item(cp_sample *sample, cp_instance *instance, cp_p
         return item;
     instance->measured = false;
     item.whole = cp_rect_union(box, cp_instance_reach(sample, instance));
-    *mask = cp_find_patches(sample, instance, patches);
+    *mask = cp_find_patches(sample, instance, patches, room);
     if (instance->mask.area || item.crowd)
         item.pixels = instance->mask.extent;
     return item;
+}
+
+/* The tiles of a slide are not slides, so they must keep to CP_MAX_PIXELS. */
+static int most_side(const cp_scene *scene, int asked)
+{
+    int limit = cp_image_is_slide(&scene->sample.origin.image->info) ? 1 << 15 : CP_MAX_SIDE;
+    return asked ? CP_MIN(asked, limit) : limit;
 }
 
 cp_status cp_scene_choose_tiles(cp_scene *scene, cp_error *error)
@@ -109,8 +119,8 @@ cp_status cp_scene_choose_tiles(cp_scene *scene, cp_error *error)
     *tiling = (cp_tiling){.items = tiling->items,
                           .canvas = cp_sample_canvas(sample),
                           .max_items = options->max_instances ? options->max_instances : SIZE_MAX,
-                          .max_width = options->tile.width ? options->tile.width : CP_MAX_SIDE,
-                          .max_height = options->tile.height ? options->tile.height : CP_MAX_SIDE,
+                          .max_width = most_side(scene, options->tile.width),
+                          .max_height = most_side(scene, options->tile.height),
                           .shows = item_shows,
                           .context = scene,
                           .progress = options->progress,
@@ -122,7 +132,9 @@ cp_status cp_scene_choose_tiles(cp_scene *scene, cp_error *error)
             continue;
         CP_TRY(cp_progress_poll(options->progress, error));
         cp_patched_mask *mask = &scene->masks[tiling->item_count];
-        cp_tile_item item = describe_item(sample, &sample->instances[i], patches, mask);
+        size_t later = (size_t)sample->instance_count - i - 1; /* each of which needs a patch */
+        size_t room = scene->patch_capacity - (size_t)(patches - scene->patches) - later;
+        cp_tile_item item = describe_item(sample, &sample->instances[i], patches, room, mask);
         if (cp_rect_empty(item.pixels))
             continue;
         patches += mask->count;

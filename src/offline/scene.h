@@ -27,9 +27,12 @@ typedef struct {
     cp_patched_mask *masks; /* for each item; without patches unless it is shaped */
     size_t *pieces;         /* for each item, the tiles that show it */
 
+    uint32_t *nearby; /* room for a list of items */
     cp_patch *patches;
+    size_t patch_capacity;
     uint8_t *pixels;
-    double *sums; /* for one row, while it is shrunk */
+    int reduction; /* at which the source is decoded, while it is shrunk */
+    double *sums;  /* for one row, while it is shrunk */
     void *block;
     size_t block_bytes;
 } cp_scene;
@@ -51,6 +54,12 @@ static inline const cp_instance *cp_scene_instance(const cp_scene *scene, size_t
     return scene->masks[item].instance;
 }
 
+/* Then its tiles are decoded one by one, since a row of them would not fit in memory. */
+static inline bool cp_scene_is_untouched_slide(const cp_scene *scene)
+{
+    return scene->untouched && cp_image_is_slide(&scene->sample.origin.image->info);
+}
+
 /* ---- scene_rows.c ---- */
 
 cp_image_format cp_tile_format(const cp_dataset *dataset, const cp_image *image);
@@ -58,9 +67,9 @@ cp_image_format cp_tile_format(const cp_dataset *dataset, const cp_image *image)
 /* Describes the picture, and renders it if it is a pipeline's. */
 cp_status cp_scene_paint(cp_scene *scene, cp_error *error);
 
-/* Always pair the first and the last. Ask for each row in turn; it is NULL after a failure, which the last
- * reports. */
-void cp_scene_begin_rows(cp_scene *scene);
+/* Always pair the first and the last. Ask for each row of `part` in turn; it is NULL after a failure, which
+ * the last reports. The part is the whole picture, unless the scene is an untouched slide. */
+void cp_scene_begin_rows(cp_scene *scene, cp_rect part);
 const uint8_t *cp_scene_row(cp_scene *scene, int y);
 cp_status cp_scene_end_rows(cp_scene *scene, cp_error *error);
 

@@ -34,8 +34,7 @@ static bool whole_in_scene(const cp_sample *sample, const cp_instance *instance)
     const cp_annotation *annotation = instance->annotation;
     cp_region seen = cp_layer_of(sample, instance)->visible;
     cp_region_move(&seen, cp_affine_inverse(cp_instance_map(instance, cp_layer_of(sample, instance)->map)));
-    cp_rect whole =
-        cp_rect_union(cp_annotation_extent(annotation), cp_box_cover(cp_annotation_box(annotation)));
+    cp_rect whole = cp_annotation_reach(annotation);
     const double rounding = 1e-6;
     cp_box b = seen.bounds;
     return !instance->covered && whole.x1 > b.x1 - rounding && whole.y1 > b.y1 - rounding &&

@@ -38,15 +38,22 @@ cp_status cp_scene_paint(cp_scene *scene, cp_error *error)
     return cp_render(&scene->renderer, sample, &target, error);
 }
 
-void cp_scene_begin_rows(cp_scene *scene)
+void cp_scene_begin_rows(cp_scene *scene, cp_rect part)
 {
+    if (scene->options->pipeline)
+        return;
     const cp_origin *origin = &scene->sample.origin;
+    const cp_image_info *info = &origin->image->info;
+    double scale =
+        fmax((double)scene->picture.width / info->width, (double)scene->picture.height / info->height);
+    bool has_levels = cp_image_is_slide(info) && !scene->options->exact;
+    scene->reduction = has_levels ? cp_image_reduction(info, scale) : 1;
     cp_decode_request request = {.path = cp_dataset_text(origin->dataset, origin->image->path),
-                                 .info = &origin->image->info,
-                                 .reduction = 1,
+                                 .info = info,
+                                 .reduction = scene->reduction,
+                                 .window = scene->untouched ? part : (cp_rect){0},
                                  .native = scene->native};
-    if (!scene->options->pipeline)
-        cp_decoder_begin(scene->renderer.decoder, &request);
+    cp_decoder_begin(scene->renderer.decoder, &request);
 }
 
 cp_status cp_scene_end_rows(cp_scene *scene, cp_error *error)
@@ -58,8 +65,9 @@ cp_status cp_scene_end_rows(cp_scene *scene, cp_error *error)
 static void add_to_sums(const cp_scene *scene, const uint8_t *row, double row_share)
 {
     const cp_picture *to = &scene->picture;
-    int source_width = scene->sample.origin.image->info.width;
-    double across = (double)source_width / to->width, *sums = scene->sums;
+    const cp_image_info *source = &scene->sample.origin.image->info;
+    int source_width = cp_divide_up(source->width, scene->reduction);
+    double across = (double)source->width / scene->reduction / to->width, *sums = scene->sums;
     bool wide = to->channel_bytes == 2;
     for (int column = 0; column < to->width; column++, sums += to->channels) {
         double x1 = column * across, x2 = (column + 1) * across;
@@ -77,10 +85,11 @@ static const uint8_t *shrunk_row(const cp_scene *scene, int row)
 {
     const cp_picture *to = &scene->picture;
     const cp_image_info *source = &scene->sample.origin.image->info;
-    double across = (double)source->width / to->width, down = (double)source->height / to->height;
+    double across = (double)source->width / scene->reduction / to->width;
+    double down = (double)source->height / scene->reduction / to->height;
     double y1 = row * down, y2 = (row + 1) * down;
     memset(scene->sums, 0, (size_t)to->width * (size_t)to->channels * sizeof *scene->sums);
-    for (int y = (int)y1; y < y2 && y < source->height; y++) {
+    for (int y = (int)y1; y < y2 && y < cp_divide_up(source->height, scene->reduction); y++) {
         const uint8_t *pixels = cp_decoder_row(scene->renderer.decoder, y);
         if (!pixels)
             return NULL;

@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "coco/raster.h"
 
+enum { MOST_STRIP_PIXELS = 1 << 26 };
+
 typedef struct {
     const cp_dataset *dataset;
     atomic_int_least64_t pixels;
@@ -26,13 +28,18 @@ static cp_status count_image(void *context, size_t number, int thread, cp_error 
         cp_rect extent = cp_annotation_extent(annotation);
         if (annotation->crowd || cp_rect_empty(extent))
             continue;
-        if (!CP_GROW(words, capacity, cp_raster_words(cp_rect_width(extent), cp_rect_height(extent)))) {
+        /* A region of a slide is drawn in strips, since its bitmap could take gigabytes. */
+        int strip = CP_MIN(cp_rect_width(extent), CP_MAX(MOST_STRIP_PIXELS / cp_rect_height(extent), 1));
+        if (!CP_GROW(words, capacity, cp_raster_words(strip, cp_rect_height(extent)))) {
             status = cp_fail_memory(error, "a mask");
             break;
         }
-        cp_bitmap bitmap =
-            cp_rasterize(cp_annotation_shape(dataset, annotation), CP_IDENTITY_MAP, extent, words);
-        pixels += cp_bitmap_measure(&bitmap).area;
+        for (int x = extent.x1; x < extent.x2; x += strip) {
+            cp_rect window = {x, extent.y1, CP_MIN(x + strip, extent.x2), extent.y2};
+            cp_bitmap bitmap =
+                cp_rasterize(cp_annotation_shape(dataset, annotation), CP_IDENTITY_MAP, window, words);
+            pixels += cp_bitmap_measure(&bitmap).area;
+        }
     }
     free(words);
     count->pixels += pixels;

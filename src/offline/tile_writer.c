@@ -18,6 +18,7 @@ typedef struct {
     cp_scene *scene;
     cp_keyed *waiting; /* tiles, by their first row */
     size_t waiting_count;
+    cp_rect part; /* of the picture, that a pass reads */
     open_tile *open;
     size_t open_count, open_bytes;
 } tile_job;
@@ -96,13 +97,14 @@ static cp_status end_tile(tile_job *job, open_tile **link, cp_status status, cp_
     return status;
 }
 
+/* The row begins at the job's part. */
 static cp_status add_row(tile_job *job, int y, const uint8_t *row, cp_error *error)
 {
     const cp_picture *picture = &job->scene->picture;
     size_t pixel_bytes = (size_t)picture->channels * (size_t)picture->channel_bytes;
     for (open_tile **link = &job->open; *link;) {
         open_tile *tile = *link;
-        cp_encoder_add_row(tile->encoder, row + (size_t)tile->rect.x1 * pixel_bytes);
+        cp_encoder_add_row(tile->encoder, row + (size_t)(tile->rect.x1 - job->part.x1) * pixel_bytes);
         if (y + 1 == tile->rect.y2)
             CP_TRY(end_tile(job, link, CP_OK, error));
         else
@@ -118,7 +120,7 @@ static cp_status stream_rows(tile_job *job, bool first_pass, cp_error *error)
     cp_scene *scene = job->scene;
     size_t next = 0, count = job->waiting_count;
     job->waiting_count = 0;
-    for (int y = 0; y < scene->picture.height && (first_pass || job->open || next < count); y++) {
+    for (int y = job->part.y1; y < job->part.y2 && (first_pass || job->open || next < count); y++) {
         const uint8_t *row = cp_scene_row(scene, y);
         if (!row)
             break;
@@ -137,7 +139,7 @@ static cp_status stream_rows(tile_job *job, bool first_pass, cp_error *error)
 
 static cp_status run_pass(tile_job *job, bool first_pass, cp_error *error)
 {
-    cp_scene_begin_rows(job->scene);
+    cp_scene_begin_rows(job->scene, job->part);
     cp_status status = stream_rows(job, first_pass, error);
     cp_status decoded = cp_scene_end_rows(job->scene, status == CP_OK ? error : NULL);
     if (status == CP_OK)
@@ -145,6 +147,27 @@ static cp_status run_pass(tile_job *job, bool first_pass, cp_error *error)
     while (job->open)
         status = end_tile(job, &job->open, status, error);
     return status;
+}
+
+static cp_status write_in_passes(tile_job *job, cp_error *error)
+{
+    job->part = job->scene->tiling.canvas;
+    CP_TRY(run_pass(job, true, error));
+    while (job->waiting_count)
+        CP_TRY(run_pass(job, false, error));
+    return CP_OK;
+}
+
+static cp_status write_one_by_one(const tile_job *job, cp_error *error)
+{
+    for (size_t i = 0; i < job->waiting_count; i++) {
+        tile_job one = *job;
+        one.waiting += i;
+        one.waiting_count = 1;
+        one.part = job->scene->tiling.tiles[one.waiting->index];
+        CP_TRY(run_pass(&one, false, error));
+    }
+    return CP_OK;
 }
 
 static cp_status copy_source(const tile_job *job, cp_error *error)
@@ -167,9 +190,8 @@ cp_status cp_write_tiles(const cp_tile_writer *writer, cp_scene *scene, cp_error
     bool has_copy = job.waiting_count < tiling->tile_count;
     cp_sort_keyed(job.waiting, job.waiting_count);
 
-    cp_status status = run_pass(&job, true, error);
-    while (status == CP_OK && job.waiting_count)
-        status = run_pass(&job, false, error);
+    cp_status status =
+        cp_scene_is_untouched_slide(scene) ? write_one_by_one(&job, error) : write_in_passes(&job, error);
     free(job.waiting);
     if (status == CP_OK && has_copy)
         status = copy_source(&job, error);

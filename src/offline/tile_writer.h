@@ -1,5 +1,6 @@
 /* Writes the images of a scene's tiles. The scene's rows are read from top to bottom, and each goes to the
- * encoders of the tiles that it crosses. Tiles for which there is no room wait for a further pass. */
+ * encoders of the tiles that it crosses. Tiles for which there is no room wait for a further pass. Each tile
+ * of a slide has a pass of its own, over just its window. */
 #ifndef CP_OFFLINE_TILE_WRITER_H
 #define CP_OFFLINE_TILE_WRITER_H
 

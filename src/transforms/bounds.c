@@ -1,15 +1,20 @@
 #include "transforms/bounds.h"
 
+#include "coco/slide_index.h"
+
 cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool with_masks)
 {
     cp_size size = {image->info.width, image->info.height};
-    cp_bounds bounds = {size, size, 1, .room = {image->count, 1, 1}};
+    cp_bounds bounds = {size,
+                        size,
+                        1,
+                        .room = {image->count, 1, 1},
+                        .deferred = image->slide_index,
+                        .with_masks = with_masks};
     cp_spans *spans = &bounds.spans;
     for (uint32_t i = 0; i < image->count; i++) {
         const cp_annotation *annotation = cp_image_annotation(dataset, image, i);
-        /* A box may be refitted to its mask, so either can be drawn. */
-        cp_rect both =
-            cp_rect_union(cp_annotation_extent(annotation), cp_box_cover(cp_annotation_box(annotation)));
+        cp_rect both = cp_annotation_reach(annotation);
         double span = CP_MAX(cp_rect_width(both), cp_rect_height(both));
         spans->longest = CP_MAX(spans->longest, span);
         bounds.max_instances += !annotation->crowd;
@@ -19,9 +24,26 @@ cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool
         spans->sum += span;
         spans->squares += span * span;
     }
+    if (bounds.deferred)
+        bounds.room.instances = bounds.max_instances = 0;
     bounds.max_masks = with_masks ? bounds.max_instances : 0;
     cp_bounds_settle(&bounds);
     return bounds;
+}
+
+void cp_bounds_take_instances(cp_bounds *bounds)
+{
+    if (!bounds->deferred)
+        return;
+    /* Sides are rounded when they are resized, and the window is widened to whole pixels. */
+    double side = (CP_MAX(bounds->most.width, bounds->most.height) + 1) / bounds->min_scale + 2;
+    size_t count = cp_slide_most_found(bounds->deferred, side);
+    size_t instances = CP_MIN(count, bounds->deferred->instances);
+    bounds->room.instances = CP_MAX(bounds->room.instances, count);
+    bounds->max_instances = CP_MAX(bounds->max_instances, instances);
+    bounds->max_masks = CP_MAX(bounds->max_masks, bounds->with_masks ? instances : 0);
+    bounds->deferred = NULL;
+    cp_bounds_settle(bounds);
 }
 
 static void include_extremes(cp_bounds *bounds, const cp_bounds *other)
@@ -35,6 +57,7 @@ static void include_extremes(cp_bounds *bounds, const cp_bounds *other)
 void cp_bounds_include(cp_bounds *bounds, const cp_bounds *other)
 {
     include_extremes(bounds, other);
+    bounds->deferred = bounds->deferred ? bounds->deferred : other->deferred;
     bounds->least = cp_size_smaller(bounds->least, other->least);
     bounds->most = cp_size_larger(bounds->most, other->most);
     bounds->max_instances = CP_MAX(bounds->max_instances, other->max_instances);
@@ -89,7 +112,8 @@ static cp_size largest_instance(const cp_bounds *bounds)
 void cp_bounds_settle(cp_bounds *bounds)
 {
     bounds->spans.longest = CP_MIN(bounds->spans.longest, CP_MAX(bounds->most.width, bounds->most.height));
-    bounds->largest_drawn = cp_size_larger(bounds->largest_drawn, largest_instance(bounds));
+    if (!bounds->deferred)
+        bounds->largest_drawn = cp_size_larger(bounds->largest_drawn, largest_instance(bounds));
 }
 
 size_t cp_bounds_packed_bytes(const cp_bounds *bounds, int stride)

@@ -17,12 +17,19 @@ typedef struct {
     cp_spans spans;
     cp_room room;
 
+    /* Of a slide whose instances may not be listed yet. The counts above leave those out. */
+    const cp_slide_index *deferred;
+    bool with_masks;
+
     /* Of all the steps so far. */
     cp_size largest_drawn;   /* instance */
     cp_size largest_picture; /* that a node renders at its own size */
 } cp_bounds;
 
 cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool with_masks);
+
+/* For cp_sample_take_instances, on a sample of the present size. */
+void cp_bounds_take_instances(cp_bounds *bounds);
 
 /* Widens them to cover the other case too. */
 void cp_bounds_include(cp_bounds *bounds, const cp_bounds *other);
@@ -54,7 +61,7 @@ static inline cp_size cp_size_smaller(cp_size a, cp_size b)
 /* Sides past the limit stay past it, for the sample to refuse. */
 static inline int cp_to_side(double length)
 {
-    return (int)CP_CLAMP(length, 1, CP_MAX_SIDE + 1);
+    return (int)CP_CLAMP(length, 1, CP_MAX_PLAN_SIDE + 1);
 }
 
 #endif

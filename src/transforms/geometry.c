@@ -53,8 +53,8 @@ void cp_sample_move_labels(cp_sample *sample, cp_affine by)
 
 static bool set_size(cp_sample *sample, cp_size size)
 {
-    if (CP_MIN(size.width, size.height) < 1 || CP_MAX(size.width, size.height) > CP_MAX_SIDE)
-        sample->fault = "a side of the sample would be below 1 or above 65500 pixels";
+    if (CP_MIN(size.width, size.height) < 1 || CP_MAX(size.width, size.height) > CP_MAX_PLAN_SIDE)
+        sample->fault = "a side of the sample would be below 1 or above 4000000 pixels";
     if (sample->fault)
         return false;
     sample->width = size.width;
@@ -118,6 +118,7 @@ void cp_sample_crop_labels(cp_sample *sample, bool clip_boxes)
 {
     cp_rect canvas = cp_sample_canvas(sample);
     cp_sample_crop_layers(sample);
+    cp_sample_take_instances(sample);
     for (cp_instance *instance = sample->instances; instance < sample->instances + sample->instance_count;
          instance++) {
         if (instance->state == CP_GONE)

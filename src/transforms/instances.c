@@ -57,7 +57,9 @@ static cp_bitmap draw(cp_sample *sample, const cp_instance *instance, cp_affine 
 {
     const cp_annotation *annotation = instance ? instance->annotation : NULL;
     cp_rect extent = annotation ? cp_annotation_extent(annotation) : (cp_rect){0};
-    if (cp_affine_raster_words(map, extent, window) > sample->workspace->raster_capacity) {
+    bool is_turned_whole = annotation && annotation->shape_kind == CP_SHAPE_RUNS;
+    if (cp_affine_raster_words(map, is_turned_whole ? extent : (cp_rect){0}, window) >
+        sample->workspace->raster_capacity) {
         sample->fault = "an instance grew past the worst case that the transforms declare";
         return cp_bitmap_clear(words, (cp_rect){0});
     }

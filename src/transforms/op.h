@@ -77,11 +77,19 @@ struct cp_pipeline {
 
 typedef enum { CP_NESTS_ALL, CP_NESTS_ONE, CP_NESTS_ONE_SURELY /* whatever its own chance */ } cp_nesting;
 
+/* What `apply` needs of a slide's instances, which may be too many to list for every sample. */
+typedef enum {
+    CP_NEEDS_INSTANCES,
+    CP_NEEDS_NO_INSTANCES,     /* it only recolours, or moves the whole sample */
+    CP_NEEDS_CROPPED_INSTANCES /* it crops first */
+} cp_needs;
+
 struct cp_op {
     const char *name, *help;
     const char *differences; /* from MMDetection or Albumentations; may be NULL */
     const cp_arg *args;      /* ended by a NULL name */
     cp_nesting nesting;      /* which of the steps that it holds are run, after `apply` */
+    cp_needs needs;
 
     /* Each of these may be NULL. */
 

@@ -48,6 +48,7 @@ const cp_op cp_op_photo_metric_distortion = {
             {0},
         },
     .prepare = prepare_distortion,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_distortion,
 };
 
@@ -82,5 +83,6 @@ const cp_op cp_op_random_brightness_contrast = {
             {0},
         },
     .prepare = prepare_levels,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_levels,
 };

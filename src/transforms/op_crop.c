@@ -32,6 +32,20 @@ static int crop_side(const cp_step *step, int axis, int side, double draw)
     return (int)CP_CLAMP(length, 1, side);
 }
 
+/* Most of a slide may be empty, so a crop that must show an instance is placed over a random one. */
+static void move_onto_an_instance(cp_sample *sample, cp_size size, int *x, int *y)
+{
+    const cp_image *image = sample->origin.image;
+    uint32_t number = (uint32_t)cp_random_int(&sample->random, 0, (int)image->count - 1);
+    cp_box box = cp_annotation_box(cp_image_annotation(sample->origin.dataset, image, number));
+    cp_point center =
+        cp_affine_apply(sample->layers->map, (cp_point){(box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2});
+    int left = cp_floor(center.x) - cp_random_int(&sample->random, 0, size.width - 1);
+    int top = cp_floor(center.y) - cp_random_int(&sample->random, 0, size.height - 1);
+    *x = CP_CLAMP(left, 0, sample->width - size.width);
+    *y = CP_CLAMP(top, 0, sample->height - size.height);
+}
+
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
@@ -39,6 +53,8 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     int height = crop_side(step, 1, sample->height, cp_sample_random(sample));
     int x = cp_random_int(&sample->random, 0, sample->width - width);
     int y = cp_random_int(&sample->random, 0, sample->height - height);
+    if (sample->deferred && !cp_arg_int(step, ALLOW_EMPTY))
+        move_onto_an_instance(sample, (cp_size){width, height}, &x, &y);
     cp_sample_crop_to(sample, (cp_rect){x, y, x + width, y + height}, cp_arg_int(step, CLIP_BOXES));
     if (cp_arg_int(step, RECOMPUTE_BOXES))
         cp_sample_fit_boxes(sample);
@@ -74,6 +90,7 @@ const cp_op cp_op_random_crop = {
             {0},
         },
     .prepare = prepare,
+    .needs = CP_NEEDS_CROPPED_INSTANCES,
     .apply = apply,
     .bound = bound,
 };

@@ -29,8 +29,8 @@ static void bound(const cp_step *step, cp_bounds *bounds)
                                                          bounds->least.height)); /* sides are rounded */
     bounds->room.nodes = cp_size_add(bounds->room.nodes, 32);
     bounds->least = (cp_size){1, 1};
-    bounds->most = (cp_size){(int)CP_MIN(grown(custom, bounds->most.width), CP_MAX_SIDE + 1),
-                             (int)CP_MIN(grown(custom, bounds->most.height), CP_MAX_SIDE + 1)};
+    bounds->most = (cp_size){(int)CP_MIN(grown(custom, bounds->most.width), CP_MAX_PLAN_SIDE + 1),
+                             (int)CP_MIN(grown(custom, bounds->most.height), CP_MAX_PLAN_SIDE + 1)};
 }
 
 const cp_op cp_op_custom = {.apply = apply, .bound = bound};

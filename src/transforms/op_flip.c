@@ -44,5 +44,6 @@ const cp_op cp_op_random_flip = {
             {0},
         },
     .prepare = prepare,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
 };

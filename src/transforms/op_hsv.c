@@ -29,5 +29,6 @@ const cp_op cp_op_hsv = {
             {0},
         },
     .prepare = prepare,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
 };

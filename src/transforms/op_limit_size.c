@@ -36,6 +36,7 @@ const cp_op cp_op_limit_size = {
     .args =
         (const cp_arg[]){
             {"max_side", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "of the longer side"}, {0}},
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
     .bound = bound,
 };

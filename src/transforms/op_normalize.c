@@ -51,6 +51,7 @@ const cp_op cp_op_normalize = {
             {0},
         },
     .prepare = prepare,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
 };
 
@@ -81,5 +82,6 @@ const cp_op cp_op_albu_normalize = {
             {0},
         },
     .prepare = prepare_albu,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
 };

@@ -51,6 +51,7 @@ const cp_op cp_op_pad = {
             {0},
         },
     .prepare = prepare,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
     .bound = bound,
 };

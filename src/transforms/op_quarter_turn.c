@@ -35,6 +35,7 @@ const cp_op cp_op_random_rotate90 = {
     .help = "Turns the sample by none to three quarter turns.",
     .args = chance_args,
     .prepare = prepare_turn,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_turn,
     .bound = bound_turn,
 };
@@ -52,6 +53,7 @@ const cp_op cp_op_horizontal_flip = {
     .help = "Mirrors left and right.",
     .args = chance_args,
     .prepare = cp_prepare_chance,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_flip,
 };
 
@@ -60,5 +62,6 @@ const cp_op cp_op_vertical_flip = {
     .help = "Mirrors top and bottom.",
     .args = chance_args,
     .prepare = cp_prepare_chance,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_flip,
 };

@@ -120,6 +120,7 @@ const cp_op cp_op_resize = {
             {0},
         },
     .prepare = prepare_fixed,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_fixed,
     .bound = bound_fixed,
 };
@@ -182,6 +183,7 @@ const cp_op cp_op_random_resize = {
             {0},
         },
     .prepare = prepare_random,
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_random,
     .bound = bound_random,
 };
@@ -211,6 +213,7 @@ const cp_op cp_op_random_choice_resize = {
             RESIZE_TYPE_ARG,
             {0},
         },
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_choice,
     .bound = bound_choice,
 };

@@ -29,6 +29,7 @@ const cp_op cp_op_resize_to_multiple = {
     .args =
         (const cp_arg[]){
             {"size_divisor", CP_ARG_NUMBER, "32", CP_PIXELS, .help = "what each side is a multiple of"}, {0}},
+    .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
     .bound = bound,
 };

@@ -36,7 +36,9 @@ static bool run_step(const cp_pipeline *pipeline, const cp_step *step, bool forc
     bool accepted = true;
     if (op->apply) {
         sample->step_name = name;
-        accepted = op->apply(step, pipeline, sample);
+        if (op->needs == CP_NEEDS_INSTANCES)
+            cp_sample_take_instances(sample);
+        accepted = !sample->fault && op->apply(step, pipeline, sample);
         cp_sample_tidy(sample);
     }
     if (!accepted || sample->fault)
@@ -66,9 +68,11 @@ static bool run_pipeline(const cp_pipeline *pipeline, cp_origin origin, const cp
 {
     cp_sample_begin(sample, origin, pipeline->with_masks);
     sample->until = until;
-    return !sample->fault &&
-           (!pipeline->step_count ||
-            run_steps(pipeline, pipeline->steps, pipeline->steps + pipeline->step_count, sample));
+    if (sample->fault || (pipeline->step_count && !run_steps(pipeline, pipeline->steps,
+                                                             pipeline->steps + pipeline->step_count, sample)))
+        return false;
+    cp_sample_take_instances(sample);
+    return !sample->fault;
 }
 
 cp_status cp_pipeline_plan(const cp_pipeline *pipeline, cp_origin origin, cp_sample *sample,

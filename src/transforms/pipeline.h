@@ -11,6 +11,9 @@ cp_status cp_pipeline_from_tree(const cJSON *config, const char *name, const cp_
 /* Stands for NULL: images and masks as they are. */
 extern const cp_pipeline cp_empty_pipeline;
 
+/* Under a map that does not keep the axes, a slide is decoded in windows of up to so many pixels. */
+enum { CP_SLIDE_WINDOW_PIXELS = 1 << 22 };
+
 /* The most that planning and rendering one sample can take. */
 typedef struct {
     cp_size size;
@@ -31,6 +34,10 @@ typedef void (*cp_scale_fn)(void *user, const cp_image *image, double min_scale)
 /* Over all usable images. `on_image` may be NULL. */
 cp_status cp_pipeline_worst_case(const cp_pipeline *pipeline, const cp_dataset *dataset, int mask_stride,
                                  cp_scale_fn on_image, void *user, cp_worst_case *worst, cp_error *error);
+
+/* The same for a caller that never renders a sample whole, and so can take those of slides. */
+cp_status cp_pipeline_worst_case_in_parts(const cp_pipeline *pipeline, const cp_dataset *dataset,
+                                          cp_worst_case *worst, cp_error *error);
 
 /* `rejected_by` becomes the name of the step that rejected the sample, or NULL. */
 cp_status cp_pipeline_plan(const cp_pipeline *pipeline, cp_origin origin, cp_sample *sample,

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "coco/slide_index.h"
+
 void cp_sample_carve(cp_sample *sample, cp_carver *carver, cp_room room)
 {
     sample->room = room;
@@ -38,6 +40,18 @@ static cp_node *add_node(cp_sample *sample, cp_node_kind kind, int child)
     return node;
 }
 
+static cp_instance instance_of(const cp_sample *sample, uint32_t number)
+{
+    const cp_annotation *annotation =
+        cp_image_annotation(sample->origin.dataset, sample->origin.image, number);
+    bool shaped = annotation->shape_kind != CP_SHAPE_NONE && (sample->with_masks || annotation->crowd);
+    return (cp_instance){.annotation = annotation,
+                         .box = cp_annotation_box(annotation),
+                         .state = annotation->crowd ? CP_IGNORED : CP_LABELLED,
+                         .shaped = shaped,
+                         .has_mask = shaped};
+}
+
 void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks)
 {
     const cp_image *image = origin.image;
@@ -51,22 +65,41 @@ void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks)
                           .step_name = "the pipeline",
                           .width = image->info.width,
                           .height = image->info.height,
+                          .with_masks = with_masks,
+                          .deferred = image->slide_index != NULL,
                           .fresh_eraser = {114, 114, 114}};
-    if (!cp_sample_has_room(sample, (cp_room){image->count, 1, 1}))
+    uint32_t count = sample->deferred ? 0 : image->count;
+    if (!cp_sample_has_room(sample, (cp_room){count, 1, 1}))
         return;
     add_layer(sample, image, CP_LAYER_SHOWN);
     add_node(sample, CP_NODE_IMAGE, CP_NO_NODE);
-    sample->instance_count = (int)image->count;
-    for (uint32_t i = 0; i < image->count; i++) {
-        const cp_annotation *annotation = cp_image_annotation(origin.dataset, image, i);
-        bool shaped = annotation->shape_kind != CP_SHAPE_NONE && (with_masks || annotation->crowd);
-        sample->instances[i] = (cp_instance){.annotation = annotation,
-                                             .box = cp_annotation_box(annotation),
-                                             .state = annotation->crowd ? CP_IGNORED : CP_LABELLED,
-                                             .shaped = shaped,
-                                             .has_mask = shaped};
+    sample->instance_count = (int)count;
+    for (uint32_t i = 0; i < count; i++)
+        sample->instances[i] = instance_of(sample, i);
+    cp_sample_tidy(sample);
+}
+
+void cp_sample_take_instances(cp_sample *sample)
+{
+    if (!sample->deferred || sample->fault)
+        return;
+    sample->deferred = false;
+    const cp_image *image = sample->origin.image;
+    const cp_layer *layer = sample->layers;
+    cp_rect window = cp_box_cover(cp_affine_box(cp_affine_inverse(layer->map), layer->visible.bounds));
+    cp_keyed *found = sample->workspace->order;
+    size_t count = cp_box_empty(layer->visible.bounds)
+                       ? 0
+                       : cp_slide_find(sample->origin.dataset, image, window, found, sample->room.instances);
+    if (!cp_sample_has_room(sample, (cp_room){.instances = count}))
+        return;
+    sample->instance_count = (int)count;
+    for (size_t i = 0; i < count; i++) {
+        sample->instances[i] = instance_of(sample, found[i].index);
+        sample->instances[i].box = cp_affine_box(layer->map, sample->instances[i].box);
     }
     cp_sample_tidy(sample);
+    sample->counts.unseen += image->slide_index->instances - (size_t)sample->labelled_count;
 }
 
 cp_node *cp_sample_wrap(cp_sample *sample, cp_node_kind kind)

@@ -13,6 +13,10 @@
 
 enum { CP_RECOLOR_VALUES = 8, CP_NO_NODE = -1 };
 
+/* A sample that is rendered whole has sides of up to CP_MAX_SIDE. On the way there, it may be an enlarged
+ * slide. */
+enum { CP_MAX_PLAN_SIDE = 4000000 };
+
 typedef struct {
     int width, height;
 } cp_size;
@@ -163,6 +167,8 @@ struct cp_sample {
 
     int width, height;
     int instance_count, labelled_count, layer_count, node_count, root;
+    bool with_masks;
+    bool deferred; /* it is a slide, whose instances are listed only once a step needs them */
     bool normalized;
     uint8_t eraser[3], fresh_eraser[3]; /* with and without the recolouring since the last erasure */
     cp_counts counts;
@@ -175,7 +181,11 @@ struct cp_sample {
 /* Provides the arrays. */
 void cp_sample_carve(cp_sample *sample, cp_carver *carver, cp_room room);
 
+/* A slide begins `deferred`. */
 void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks);
+
+/* Lists the instances of a deferred sample: those that its layer still shows. The rest count as unseen. */
+void cp_sample_take_instances(cp_sample *sample);
 
 static inline cp_instance *cp_sample_instance(const cp_sample *sample, int number)
 {

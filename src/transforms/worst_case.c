@@ -34,8 +34,12 @@ static void bound_step(const survey *s, const cp_step *step, bool forced, cp_bou
         return;
     const cp_bounds before = *bounds;
     bounds->room.nodes = cp_size_add(bounds->room.nodes, op->apply != NULL);
+    if (op->apply && op->needs == CP_NEEDS_INSTANCES)
+        cp_bounds_take_instances(bounds);
     if (op->bound)
         op->bound(step, bounds);
+    if (op->needs == CP_NEEDS_CROPPED_INSTANCES)
+        cp_bounds_take_instances(bounds);
     if (op->bound_mix)
         op->bound_mix(step, bounds, &s->partners[step->mix]);
     cp_bounds_settle(bounds);
@@ -60,6 +64,7 @@ static cp_bounds bounds_of(const survey *s, const cp_dataset *dataset, size_t us
         cp_image_bounds(dataset, &dataset->images[dataset->usable[usable]], pipeline->with_masks);
     if (pipeline->step_count)
         bound_steps(s, pipeline->steps, pipeline->steps + pipeline->step_count, &bounds);
+    cp_bounds_take_instances(&bounds);
     return bounds;
 }
 
@@ -86,37 +91,75 @@ static size_t picture_bytes(cp_size size, int margin)
     return 3 * (size_t)(size.width + margin) * (size_t)(size.height + margin) + 4 * CP_ROW_SLACK;
 }
 
+/* The largest of each over the images, for maps that do not keep the axes. */
+typedef struct {
+    cp_size size, whole_size; /* the latter without slides */
+    bool has_slide;
+    int span; /* of a mask that is drawn before it is turned */
+} sources;
+
+static void add_source(sources *most, const cp_dataset *dataset, const cp_image *image, bool turns)
+{
+    cp_size size = {image->info.width, image->info.height};
+    most->size = cp_size_larger(most->size, size);
+    if (cp_image_is_slide(&image->info))
+        most->has_slide = true;
+    else
+        most->whole_size = cp_size_larger(most->whole_size, size);
+    for (uint32_t i = 0; turns && i < image->count; i++) {
+        const cp_annotation *annotation = cp_image_annotation(dataset, image, i);
+        if (image->slide_index && annotation->shape_kind != CP_SHAPE_RUNS) /* a region may span the slide */
+            continue;
+        cp_rect reach = cp_annotation_reach(annotation);
+        most->span = CP_MAX(most->span, CP_MAX(cp_rect_width(reach), cp_rect_height(reach)));
+    }
+}
+
 /* Every step's pictures may be in use at once, since a partner's steps come before its own. */
-static void add_scratch(const cp_pipeline *pipeline, const cp_bounds *all, cp_size source, int source_span,
+static void add_scratch(const cp_pipeline *pipeline, const cp_bounds *all, const sources *source,
                         cp_worst_case *worst)
 {
     cp_size drawn = all->largest_drawn, target = cp_size_larger(all->most, all->largest_picture);
-    int side = CP_MAX(drawn.width, drawn.height), turned = CP_MAX(side, source_span);
+    int side = CP_MAX(drawn.width, drawn.height), turned = CP_MAX(side, source->span);
     worst->target = target;
     worst->covers = pipeline->covers;
-    worst->widest = cp_size_larger(target, source);
+    worst->widest = cp_size_larger(target, source->size);
     worst->raster_words =
         pipeline->turns ? 2 * cp_raster_words(turned, turned) : cp_raster_words(drawn.width, drawn.height);
-    worst->picture_bytes = (size_t)pipeline->pictures * picture_bytes(target, CP_MOST_BLUR) +
-                           (pipeline->turns ? picture_bytes(source, 0) : 0);
+    size_t slide_window = source->has_slide ? picture_bytes((cp_size){CP_SLIDE_WINDOW_PIXELS, 1}, 0) : 0;
+    size_t window = CP_MAX(picture_bytes(source->whole_size, 0), slide_window);
+    worst->picture_bytes = cp_size_mul((size_t)pipeline->pictures, picture_bytes(target, CP_MOST_BLUR));
+    worst->picture_bytes = cp_size_add(worst->picture_bytes, pipeline->turns ? window : 0);
 }
 
-cp_status cp_pipeline_worst_case(const cp_pipeline *pipeline, const cp_dataset *dataset, int mask_stride,
-                                 cp_scale_fn on_image, void *user, cp_worst_case *worst, cp_error *error)
+static cp_status check_limits(const cp_worst_case *worst, int most_side, cp_error *error)
+{
+    if (CP_MAX(worst->target.width, worst->target.height) > most_side)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "the pipeline can make samples over %d pixels a side; crop them, or resize to less",
+                       most_side);
+    if (worst->room.layers > UINT16_MAX || worst->room.nodes > 1 << 20 || worst->room.instances > 1 << 28)
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "the pipeline can put over %d images or reflections into a sample; mix less, or shrink less "
+            "under a reflecting border",
+            UINT16_MAX);
+    return CP_OK;
+}
+
+static void find_worst_case(const cp_pipeline *pipeline, const cp_dataset *dataset, int mask_stride,
+                            cp_scale_fn on_image, void *user, cp_worst_case *worst)
 {
     survey s = {.pipeline = pipeline};
     bound_partners(&s, dataset);
     *worst = (cp_worst_case){0};
     cp_bounds all = {0};
-    cp_size source = {0, 0};
-    int source_span = 0;
+    sources source = {0};
     for (size_t i = 0; i < dataset->usable_count; i++) {
         const cp_image *image = &dataset->images[dataset->usable[i]];
         cp_bounds bounds = bounds_of(&s, dataset, i);
         cp_bounds_include(&all, &bounds);
-        source = cp_size_larger(source, (cp_size){image->info.width, image->info.height});
-        if (pipeline->turns)
-            source_span = CP_MAX(source_span, (int)cp_image_bounds(dataset, image, false).spans.longest);
+        add_source(&source, dataset, image, pipeline->turns);
         worst->packed_bytes = CP_MAX(worst->packed_bytes, cp_bounds_packed_bytes(&bounds, mask_stride));
         worst->decoder_bytes = CP_MAX(worst->decoder_bytes, cp_decoder_bytes(&image->info));
         if (on_image)
@@ -125,15 +168,29 @@ cp_status cp_pipeline_worst_case(const cp_pipeline *pipeline, const cp_dataset *
     worst->size = all.most;
     worst->room = all.room;
     worst->instances = all.max_instances;
-    add_scratch(pipeline, &all, source, source_span, worst);
-    if (CP_MAX(worst->widest.width, worst->widest.height) > CP_MAX_SIDE)
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "the pipeline can make samples over %d pixels a side; resize to less", CP_MAX_SIDE);
-    if (all.room.layers > UINT16_MAX || all.room.nodes > 1 << 20 || all.room.instances > 1 << 28)
-        return cp_fail(
-            error, CP_ERROR_ARGUMENT,
-            "the pipeline can put over %d images or reflections into a sample; mix less, or shrink less "
-            "under a reflecting border",
-            UINT16_MAX);
-    return CP_OK;
+    add_scratch(pipeline, &all, &source, worst);
+}
+
+cp_status cp_pipeline_worst_case(const cp_pipeline *pipeline, const cp_dataset *dataset, int mask_stride,
+                                 cp_scale_fn on_image, void *user, cp_worst_case *worst, cp_error *error)
+{
+    find_worst_case(pipeline, dataset, mask_stride, on_image, user, worst);
+    cp_size most = worst->target;
+    bool too_large =
+        (int64_t)most.width * most.height > CP_MAX_PIXELS || CP_MAX(most.width, most.height) > CP_MAX_SIDE;
+    for (size_t i = 0; too_large && i < dataset->usable_count; i++)
+        if (cp_image_is_slide(&dataset->images[dataset->usable[i]].info))
+            return cp_fail(
+                error, CP_ERROR_ARGUMENT,
+                "%s is a slide, and the pipeline can make samples of %dx%d; crop them, as with a config of "
+                "[{\"type\": \"RandomCrop\", \"crop_size\": [640, 640]}]",
+                cp_dataset_image_path(dataset, dataset->usable[i]), most.width, most.height);
+    return check_limits(worst, CP_MAX_SIDE, error);
+}
+
+cp_status cp_pipeline_worst_case_in_parts(const cp_pipeline *pipeline, const cp_dataset *dataset,
+                                          cp_worst_case *worst, cp_error *error)
+{
+    find_worst_case(pipeline, dataset, 1, NULL, NULL, worst);
+    return check_limits(worst, CP_MAX_PLAN_SIDE, error);
 }

@@ -4,8 +4,9 @@
 
 #include "base/memory.h"
 #include "base/sort.h"
+#include "coco/slide_index.h"
 
-enum { MOST_MEASURED = 1 << 16, FEWEST_IMAGES_TO_FIT = 8 };
+enum { MOST_MEASURED = 1 << 16, FEWEST_IMAGES_TO_FIT = 8, SLIDE_PART_SIDE = 4096 };
 
 typedef struct {
     cp_keyed *items;
@@ -173,15 +174,23 @@ cp_status cd_measure_dataset(const cp_dataset *dataset, cd_dataset_statistics *s
 int64_t cd_most_image_pixels(const cp_dataset *dataset)
 {
     int64_t most = 0;
-    for (size_t i = 0; i < dataset->usable_count; i++)
-        most = CP_MAX(most, cp_rect_area(cp_image_canvas(image_at(dataset, i))));
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_image *image = image_at(dataset, i);
+        cp_rect counted = cp_image_canvas(image);
+        if (cp_image_is_slide(&image->info))
+            counted = cp_rect_intersect(counted, (cp_rect){0, 0, SLIDE_PART_SIDE, SLIDE_PART_SIDE});
+        most = CP_MAX(most, cp_rect_area(counted));
+    }
     return most;
 }
 
 size_t cd_most_image_instances(const cp_dataset *dataset)
 {
     size_t most = 0;
-    for (size_t i = 0; i < dataset->image_count; i++)
-        most = CP_MAX(most, dataset->images[i].count);
+    for (const cp_image *image = dataset->images; image < dataset->images + dataset->image_count; image++) {
+        size_t count =
+            image->slide_index ? cp_slide_most_found(image->slide_index, SLIDE_PART_SIDE) : image->count;
+        most = CP_MAX(most, count);
+    }
     return most;
 }

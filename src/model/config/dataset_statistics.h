@@ -18,6 +18,9 @@ typedef struct {
 /* The dataset has instances. */
 cp_status cd_measure_dataset(const cp_dataset *dataset, cd_dataset_statistics *statistics, cp_error *error);
 
+/* In these two, a slide counts as its most crowded part of 4,096 pixels a side. The cap on detections that
+ * follows from them then suits small images too, and grows with the area of large ones. */
+
 /* The area of the largest usable image. */
 int64_t cd_most_image_pixels(const cp_dataset *dataset);
 

@@ -26,7 +26,7 @@ static double choose_scale(const cd_dataset_statistics *statistics)
     double allowed = fmax(MOST_LARGE / statistics->large, LEAST_TYPICAL / statistics->typical);
     double scale = round_to_half_octave(fmin(fmax(needed, ample), allowed));
     double largest_jitter = cd_recipe_jitters[CD_RECIPE_JITTERS - 1];
-    double fitting = (CP_MAX_SIDE - CD_SIZE_DIVISOR) / (largest_jitter * statistics->longest_side);
+    double fitting = (CP_MAX_PLAN_SIDE - CD_SIZE_DIVISOR) / (largest_jitter * statistics->longest_side);
     return CP_CLAMP(scale, 1.0 / 128, fmin(MOST_SCALE, floor(fitting * 8) / 8));
 }
 

@@ -123,6 +123,7 @@ typedef struct {
     cd_engine *engine;
     const cd_writer *writers;
     size_t writer_count;
+    size_t usable;
     const cp_image *image;
     cd_tile_grid grid;
     int cap;
@@ -218,18 +219,36 @@ static cp_status deliver_joined(const pass *p, cp_error *error)
     }
 }
 
-/* The reader has read the first. */
+/* Damage in a TIFF shows only in the tiles that it touches, and costs only those. */
+static cp_status detect_if_readable(const pass *p, int tile, cp_error *error)
+{
+    cd_predictor *predictor = p->predictor;
+    cp_rect rect = cd_tile_rect(&p->grid, tile);
+    cp_error failure;
+    if (cd_tile_reader_read(&predictor->reader, rect, &failure) == CP_OK)
+        return detect_in_tile(p, tile, error);
+    if (predictor->strict || failure.status != CP_ERROR_DATA)
+        return cp_fail(error, failure.status, "%s; replace the file", failure.message);
+    cp_rect lost = cp_box_cover(box_in_image(p, cp_box_of_rect(rect)));
+    if (!predictor->unreadable[p->usable])
+        cd_warning(predictor->events,
+                   "%s; its part from x %d, y %d to x %d, y %d has no detections, nor has any other damaged "
+                   "part, until you replace the file",
+                   failure.message, lost.x1, lost.y1, lost.x2, lost.y2);
+    predictor->unreadable[p->usable] = true;
+    return CP_OK;
+}
+
 static cp_status detect_in_tiles(const pass *p, cp_error *error)
 {
     cd_predictor *predictor = p->predictor;
     int tiles = cd_tile_count(&p->grid);
     if (tiles == 1)
-        return detect_in_tile(p, 0, error);
+        return detect_if_readable(p, 0, error);
     cd_tile_merge_begin(&predictor->merge, p->grid, predictor->reader.to_image, cp_image_canvas(p->image),
                         (size_t)p->cap);
     for (int tile = 0; tile < tiles; tile++) {
-        CP_TRY(cd_tile_reader_read(&predictor->reader, cd_tile_rect(&p->grid, tile), error));
-        CP_TRY(detect_in_tile(p, tile, error));
+        CP_TRY(detect_if_readable(p, tile, error));
         /* One image can take minutes. Ranks have to finish their round, so they stop only after it. */
         if (!cd_predictor_ranks(predictor).mpi && tiles > FEW_TILES)
             CP_TRY(cp_progress_report(&predictor->events->progress, "predicting tiles", (size_t)tile + 1,
@@ -257,12 +276,14 @@ static cp_status pass_over(cd_predictor *predictor, size_t usable, const cp_erro
 static cp_status detect_image(pass p, size_t usable, cp_error *error)
 {
     cd_predictor *predictor = p.predictor;
+    p.usable = usable;
     p.image = &predictor->dataset->images[predictor->dataset->usable[usable]];
     CP_TRY(cd_tile_reader_seek(&predictor->reader, p.image, error));
     p.grid = cd_grid_of_image(&predictor->reader, &predictor->test);
     p.cap = cap_of(predictor, p.image, &p.grid);
     cp_error failure;
-    if (cd_tile_reader_read(&predictor->reader, cd_tile_rect(&p.grid, 0), &failure) != CP_OK)
+    if (!cp_image_is_slide(&p.image->info) &&
+        cd_tile_reader_read(&predictor->reader, cd_tile_rect(&p.grid, 0), &failure) != CP_OK)
         return pass_over(predictor, usable, &failure, error);
     for (const cd_writer *writer = p.writers; writer < p.writers + p.writer_count; writer++)
         if (writer->begin_image)

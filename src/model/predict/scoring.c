@@ -154,12 +154,27 @@ static cp_status match(void *context, cp_error *error)
     return CP_OK;
 }
 
+/* A slide's objects are far too many to be as wide as a tile each, so they count as four times the mean of
+ * its labels. */
+static size_t usual_mask_width(const cp_dataset *dataset, const cp_image *image)
+{
+    if (!image->slide_index)
+        return (size_t)image->info.width;
+    size_t sum = 0;
+    for (uint32_t i = 0; i < image->count; i++)
+        sum += (size_t)cp_rect_width(cp_annotation_reach(cp_image_annotation(dataset, image, i)));
+    return 4 * sum / CP_MAX(image->count, 1);
+}
+
 size_t cd_scoring_bytes(const cd_predictor *predictor, const cp_truth *truth)
 {
     size_t detections = (size_t)predictor->test.max_detections;
     size_t widest = 0;
-    for (size_t i = 0; i < predictor->dataset->usable_count; i++)
-        widest = CP_MAX(widest, (size_t)predictor->dataset->images[predictor->dataset->usable[i]].info.width);
+    const cp_dataset *dataset = predictor->dataset;
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        size_t width = usual_mask_width(dataset, &dataset->images[dataset->usable[i]]);
+        widest = CP_MAX(widest, width);
+    }
     if (predictor->tiled) /* then few masks are wider than a tile */
         widest = CP_MIN(widest, predictor->widest_tile);
     size_t held = cd_predictor_ranks(predictor).mpi ? 2 * detections : detections;

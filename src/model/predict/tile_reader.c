@@ -22,7 +22,7 @@ cp_status cd_tile_reader_open(cd_tile_reader *reader, const cJSON *pipeline, con
 {
     cp_worst_case *worst = &reader->worst;
     CP_TRY(cd_read_test_pipeline(pipeline, name, &reader->pipeline, error));
-    CP_TRY(cp_pipeline_worst_case(reader->pipeline, reader->dataset, 1, NULL, NULL, worst, error));
+    CP_TRY(cp_pipeline_worst_case_in_parts(reader->pipeline, reader->dataset, worst, error));
     reader->window = cp_size_smaller(reader->window, worst->size);
     worst->target = reader->window;
     reader->block_bytes = carve(reader, NULL);
@@ -56,10 +56,9 @@ cp_status cd_tile_reader_seek(cd_tile_reader *reader, const cp_image *image, cp_
     return CP_OK;
 }
 
-static cp_status render_band(cd_tile_reader *reader, cp_rect part, cp_error *error)
+static cp_status render_band(cd_tile_reader *reader, cp_rect part, int64_t width, cp_error *error)
 {
-    part.x2 =
-        (int)CP_MIN(part.x1 + (int64_t)reader->window.width * reader->windows_across, reader->sample.width);
+    part.x2 = (int)CP_MIN(part.x1 + width, reader->sample.width);
     cp_render_target target = {
         .pixels = reader->band_pixels,
         .width = cp_rect_width(part),
@@ -70,14 +69,17 @@ static cp_status render_band(cd_tile_reader *reader, cp_rect part, cp_error *err
         .x = part.x1,
         .y = part.y1,
     };
+    reader->band = (cp_rect){0};
+    CP_TRY(cp_render_part(&reader->renderer, &reader->sample, &target, error));
     reader->band = part;
-    return cp_render_part(&reader->renderer, &reader->sample, &target, error);
+    return CP_OK;
 }
 
 cp_status cd_tile_reader_read(cd_tile_reader *reader, cp_rect part, cp_error *error)
 {
-    if (!cp_rect_contains(reader->band, part))
-        CP_TRY(render_band(reader, part, error));
+    int64_t band_width = (int64_t)reader->window.width * reader->windows_across;
+    if (!cp_rect_contains(reader->band, part) && render_band(reader, part, band_width, error) != CP_OK)
+        CP_TRY(render_band(reader, part, cp_rect_width(part), error)); /* the damage may lie beside it */
     cp_rect band = reader->band;
     int width = cp_rect_width(part);
     int height = cp_rect_height(part);

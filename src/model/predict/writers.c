@@ -9,6 +9,7 @@
 #include "image/decoder.h"
 #include "image/encode.h"
 #include "image/encoder.h"
+#include "image/overview.h"
 #include "offline/file_names.h"
 
 static cp_status write_result(void *context, const cp_image *image, const cd_detection *detection,
@@ -115,17 +116,25 @@ cp_status cd_results_finish(cd_results *results, cp_status status, cp_error *err
     return cp_output_finish(&results->output, status, error);
 }
 
+/* A slide is drawn smaller, by a power of two. */
+static int shrinking_of(const cp_image_info *info)
+{
+    enum { LONGEST_SLIDE_DRAWN = 8192 };
+    int shrinking = 1;
+    while (cp_image_is_slide(info) && CP_MAX(info->width, info->height) > LONGEST_SLIDE_DRAWN * shrinking)
+        shrinking *= 2;
+    return shrinking;
+}
+
 static cp_status begin_picture(void *context, const cp_image *image, cp_error *error)
 {
     cd_drawings *drawings = context;
-    free(drawings->picture.pixels);
+    cp_picture *picture = &drawings->picture;
+    free(picture->pixels);
     drawings->drawn = 0;
-    CP_TRY(cp_decode_new(&(cp_decode_request){.path = cp_dataset_text(drawings->dataset, image->path),
-                                              .info = &image->info,
-                                              .reduction = 1},
-                         &drawings->picture, error));
-    return CP_GROW(drawings->words, drawings->word_capacity,
-                   cp_raster_words(image->info.width, image->info.height))
+    const char *path = cp_dataset_text(drawings->dataset, image->path);
+    CP_TRY(cp_decode_overview(path, &image->info, shrinking_of(&image->info), picture, error));
+    return CP_GROW(drawings->words, drawings->word_capacity, cp_raster_words(picture->width, picture->height))
                ? CP_OK
                : cp_fail_memory(error, "a mask");
 }
@@ -133,14 +142,14 @@ static cp_status begin_picture(void *context, const cp_image *image, cp_error *e
 static cp_status draw(void *context, const cp_image *image, const cd_detection *detection, const cp_rle *mask,
                       cp_error *error)
 {
-    (void)image;
     cd_drawings *drawings = context;
     if (detection->score < drawings->least_score)
         return CP_OK;
     uint8_t rgb[3];
     cp_box box = {detection->box[0], detection->box[1], detection->box[2], detection->box[3]};
+    double scale = 1.0 / shrinking_of(&image->info);
     cp_distinct_color((unsigned)detection->label, rgb);
-    cp_overlay_box(&drawings->picture, box, 1, rgb, 110);
+    cp_overlay_box(&drawings->picture, box, scale, rgb, 110);
     if (!mask)
         return CP_OK;
     cp_buffer_cut(&drawings->code, 0);
@@ -149,8 +158,9 @@ static cp_status draw(void *context, const cp_image *image, const cd_detection *
     if (drawings->code.failed)
         return cp_fail_memory(error, "a mask");
     cp_shape shape = {.kind = CP_SHAPE_RUNS, .code = (const uint8_t *)drawings->code.data};
+    cp_map map = {{scale, 0}, {scale, 0}};
     cp_bitmap bitmap =
-        cp_rasterize(shape, CP_IDENTITY_MAP, cp_box_cover(cp_shape_bounds(shape)), drawings->words);
+        cp_rasterize(shape, map, cp_box_cover(cp_map_box(map, cp_shape_bounds(shape))), drawings->words);
     cp_distinct_color(drawings->drawn++, rgb);
     cp_overlay_mask(&drawings->picture, &bitmap, 1, rgb);
     return CP_OK;
@@ -171,7 +181,8 @@ size_t cd_drawings_bytes(const cp_dataset *dataset)
     size_t most = 0;
     for (size_t i = 0; i < dataset->usable_count; i++) {
         const cp_image_info *info = &dataset->images[dataset->usable[i]].info;
-        most = CP_MAX(most, (size_t)info->width * (size_t)info->height * 4 + cp_decoder_bytes(info));
+        size_t pixels = (size_t)cp_rect_area(cp_reduced_rect(info, shrinking_of(info)));
+        most = CP_MAX(most, pixels * 4 + cp_decoder_bytes(info));
     }
     return most;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "coco/slide_index.h"
 
 enum { SMALL_PROGRAM_MIB = 12, OPENING_MIB = 4, MEASURING_STEP_MIB = 64 };
 
@@ -29,11 +30,15 @@ size_t cd_dataset_bytes(const cp_dataset *dataset)
     if (!dataset)
         return 0;
     size_t text = dataset->text.length;
-    for (size_t i = 0; i < dataset->usable_count; i++)
+    size_t indexes = 0;
+    for (size_t i = 0; i < dataset->usable_count; i++) {
+        const cp_slide_index *index = dataset->images[dataset->usable[i]].slide_index;
+        indexes += index ? index->bytes : 0;
         text -= CP_MIN(strlen(cp_dataset_image_path(dataset, dataset->usable[i])), text);
+    }
     size_t images = dataset->image_count * (sizeof(cp_image) + sizeof(uint32_t) + PATH_BYTES);
     size_t annotations = dataset->annotation_count * (sizeof(cp_annotation) + sizeof(uint32_t));
-    return with_leftovers(text + images + annotations);
+    return with_leftovers(text + images + annotations) + indexes;
 }
 
 size_t cd_truth_bytes(const cp_truth *truth)

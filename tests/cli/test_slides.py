@@ -1,0 +1,163 @@
+"""A sparse tiled TIFF of 210,000 by 70,000 pixels: past 16 bits on both sides, and past 32 in its pixels."""
+
+import struct
+
+from cli.test_dialects import DialectTest
+from harness import TOOL_THREADS, needs_cocodet, needs_codecs, read_json, unless_for_threads
+from image_files import page, tiff
+
+WIDTH, HEIGHT, TILE, SIDE = 210_000, 70_000, 256, 40
+CORNERS = [(300, 280), (65_520, 65_530), (131_060, 500), (205_000, 69_000)]
+
+
+def square(x, y, side=SIDE):
+    return [x, y, x + side, y, x + side, y + side, x, y + side]
+
+
+def level(width, height, corners, reduction):
+    """White squares on black, in the only tiles that are stored."""
+    across, tiles = -(-(width // reduction) // TILE), {}
+    for left, top in corners:
+        for y in range(top // reduction, (top + SIDE) // reduction):
+            for x in range(left // reduction, (left + SIDE) // reduction):
+                number = y // TILE * across + x // TILE
+                if number not in tiles:
+                    tiles[number] = bytearray(TILE * TILE)
+                tiles[number][y % TILE * TILE + x % TILE] = 255
+    return page(width // reduction, height // reduction, tiles, tile=TILE)
+
+
+def runs_of(text):
+    """COCO's compressed counts."""
+    runs, value, shift = [], 0, 0
+    for piece in (ord(letter) - 48 for letter in text):
+        value, shift = value | (piece & 31) << shift, shift + 5
+        if not piece & 32:
+            runs.append(value - ((piece & 16) << shift - 4) + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
+
+
+def floats(content):
+    return list(struct.unpack(f"<{len(content) // 4}f", content))
+
+
+class SlideTest(DialectTest):
+    def use_slide(self, width, height, corners, reductions=(1,)):
+        content = tiff(*(level(width, height, corners, reduction) for reduction in reductions))
+        (self.dir / "images" / "a.tif").write_bytes(content)
+        self.image.update(file_name="a.tif", width=width, height=height)
+        self.coco["annotations"] = [
+            {"id": number, "image_id": 1, "category_id": 1, "segmentation": [square(*corner)]}
+            for number, corner in enumerate(corners, 1)
+        ]
+        return self.save()
+
+
+@needs_codecs
+class Loading(SlideTest):
+    def samples(self, path, pipeline, count):
+        config = self.write_json("config.json", pipeline)
+        return [self.dump(path, "--config", config, "--seed", seed) for seed in range(count)]
+
+    def test_pixels_and_masks_agree_far_from_the_origin(self):
+        corners = [(x, y) for x in (204_800, 208_000) for y in (66_000, 68_000)]
+        path = self.use_slide(WIDTH, HEIGHT, corners, (1, 4))
+        for scale in (1, 0.25):
+            pipeline = [{"type": "Resize", "scale_factor": scale}, {"type": "RandomFlip", "prob": 0.5}]
+            for batch in self.samples(path, [*pipeline, {"type": "RandomCrop", "crop_size": [600, 600]}], 3):
+                plane = batch["images"][: len(batch["images"]) // 3]
+                masks = batch["masks"]
+                union = 0
+                for start in range(0, len(masks), len(plane)):
+                    union |= int.from_bytes(masks[start : start + len(plane)], "big")
+                self.assertTrue(union)
+                self.assertEqual(255 * union, int.from_bytes(plane, "big"))
+                self.assertGreater(floats(batch["to_source"])[2], 200_000)
+
+    def test_a_crop_finds_every_instance_that_it_shows(self):
+        path = self.use_slide(66_000, 300, [])
+        boxes = [[i * 7919 % 65_000, i * 31 % 250, 5 + i % 60, 5 + i % 45] for i in range(4000)]
+        boxes[17] = [0, 100, 66_000, 9]
+        self.coco["annotations"] = [
+            {"id": number, "image_id": 1, "category_id": 1, "bbox": box}
+            for number, box in enumerate(boxes, 1)
+        ]
+        pipeline = [{"type": "Resize", "scale_factor": 2}, {"type": "RandomCrop", "crop_size": [400, 200]}]
+        for batch in self.samples(self.save(), pipeline, 4):
+            _, _, left, _, _, top = floats(batch["to_source"])
+            shown = [
+                number
+                for number, (x, y, width, height) in enumerate(boxes)
+                if left - width < x < left + 200 and top - height < y < top + 100
+            ]
+            self.assertEqual(batch["annotation_index"], struct.pack(f"<{len(shown)}i", *shown))
+        counts = self.report("bench", path, "--config", "config.json", "--samples", 4)
+        self.assertLess(counts["batch_bytes"] / counts["prefetch"], 1 << 20)  # far from room for all 4,000
+        self.assertIn("is a slide", self.call("bench", path, status=(1, 2)).stderr)
+
+    def test_a_turned_slide_is_drawn_in_parts(self):
+        corners = [(x, y) for x in range(100, 9000, 2000) for y in range(100, 9000, 2000)]
+        path = self.use_slide(9000, 9000, corners)
+        shrink = {"type": "Resize", "scale_factor": 0.05}
+        (plain,) = self.samples(path, [shrink], 1)
+        turn = {"type": "Albu", "transforms": [{"type": "RandomRotate90", "p": 1}]}
+        rows = [plain["images"][450 * y : 450 * y + 450] for y in range(450)]
+        turned = [bytes(column) for column in zip(*rows)]
+        quarters = {b"".join(turned[::-1]), b"".join(row[::-1] for row in turned)}
+        seen = {batch["images"][: 450 * 450] for batch in self.samples(path, [shrink, turn], 4)}
+        self.assertTrue(seen & quarters)
+
+
+@needs_codecs
+class Offline(SlideTest):
+    def test_check_and_build(self):
+        path = self.use_slide(205_000, 64, [(10, 10), (65_520, 20), (204_900, 4)], (1, 4))
+        found = self.report("check", path, "--strict")
+        self.assertEqual((found["instances"], found["mask_pixels"]), (3, 3 * SIDE * SIDE))
+        self.call("build", path, "-o", "built", "--tile", "30000x64", "--strict")
+        built = read_json(self.dir / "built" / "annotations.json")
+        whole = [each for each in built["annotations"] if each["whole"]]
+        self.assertEqual({each["source_id"] for each in whole}, {1, 2, 3})
+        for annotation in whole:
+            batch = self.dump("built/annotations.json", "--no-shuffle", "--skip", annotation["image_id"] - 1)
+            self.assertEqual(batch["images"].replace(b"\xff", b"\1"), batch["masks"] * 3)
+        self.call("build", path, "-o", "small", "--max-side", 51_250)
+        batch = self.dump("small/annotations.json", "--no-shuffle")
+        self.assertEqual(batch["images"].count(255), 3 * (SIDE // 4) ** 2 * len(batch["labels"][::4]))
+
+    def test_results_are_scored(self):
+        path = self.use_slide(WIDTH, HEIGHT, CORNERS)
+        results = []
+        for x, y in CORNERS:
+            gap, rest = x * HEIGHT + y, WIDTH * HEIGHT - ((x + SIDE - 1) * HEIGHT + y + SIDE)
+            first, last = ([2**32 - 1, 0] * (n // (2**32 - 1)) + [n % (2**32 - 1)] for n in (gap, rest))
+            counts = [*first, *[SIDE, HEIGHT - SIDE] * (SIDE - 1), SIDE, *last]
+            mask = {"size": [HEIGHT, WIDTH], "counts": counts}
+            results.append({"image_id": 1, "category_id": 1, "score": 1, "segmentation": mask})
+        scores = self.report("eval", path, self.write_json("results.json", results))
+        self.assertAlmostEqual(scores["bbox"][0], 1)
+        self.assertAlmostEqual(scores["segm"][0], 1)
+        for annotation in self.coco["annotations"]:  # 2^12 and 2^16 columns away, where packed fields wrap
+            x, y = annotation["segmentation"][0][:2]
+            annotation["segmentation"] = [square(x + 4096 if x > 200_000 else x + 65_536, y)]
+        self.assertEqual(self.report("eval", self.save(), "results.json")["segm"][0], 0)
+
+
+@needs_codecs
+@needs_cocodet
+@unless_for_threads
+class Model(SlideTest):
+    def test_training_and_prediction(self):
+        path = self.use_slide(WIDTH, HEIGHT, CORNERS, (1, 256))
+        pipeline = [{"type": "RandomCrop", "crop_size": [64, 64], "allow_negative_crop": True}]
+        config = self.write_json("config.json", {"pipeline": pipeline, "schedule": {"batch_size": 1}})
+        flags = ("--model", "nano", "--steps", 1, "--config", config, "--work-dir", "run", *TOOL_THREADS)
+        self.call("train", path, *flags, tool="cocodet")
+        flags = ("--scale", 0.001, "--tile", 96, "--score-thr", 0, "--max-dets", 30, *TOOL_THREADS)
+        self.call("predict", "run/last.safetensors", path, "-o", "results.json", *flags, tool="cocodet")
+        results = read_json(self.dir / "results.json")
+        self.assertGreater(max(result["bbox"][0] for result in results), 65_536)
+        for result in results:
+            self.assertEqual(result["segmentation"]["size"], [HEIGHT, WIDTH])
+            self.assertEqual(sum(runs_of(result["segmentation"]["counts"])), WIDTH * HEIGHT)
