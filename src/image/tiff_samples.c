@@ -22,7 +22,7 @@ static uint64_t stored_bits(const uint8_t *row, size_t index, int bits)
 
 static double half_value(uint64_t bits)
 {
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
     double size = exponent == 31 ? (fraction ? NAN : INFINITY)
                   : exponent     ? ldexp(1024 + fraction, exponent - 25)
                                  : ldexp(fraction, -24);

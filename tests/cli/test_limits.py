@@ -82,7 +82,7 @@ class Limits(ToolTest):
 
     def test_the_size_of_an_rle(self):
         problems = self.check_annotation(
-            segmentation={"size": [2**16, 2**16], "counts": [2**31 - 1] * 2 + [2]}
+            segmentation={"size": [2**13, 2**19], "counts": [2**31 - 1] * 2 + [2]}
         )
         self.assertRegex(problems, "^bad_mask: .*annotation 1:.*usable size")
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import struct
 import zlib
 from base64 import b64encode
@@ -66,6 +67,21 @@ def png(exif, color_type, depth, channels):
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*part) for part in parts)
 
 
+def other_images():
+    files = runpy.run_path(str(HERE.parent / "image_files.py"))
+    page, tiff = files["page"], files["tiff"]
+    yield from (files["FLAT_WEBP"], files["bmp"](5, 3, bytes(45)))
+    yield from (tiff(page(6, 4, {0: [1] * 72}, kind, samples=3)) for kind in "BHifd")
+    yield tiff(page(24, 4, {0: [1] * 48}, tags={258: (3, [4]), 262: (3, [3]), 320: (3, [256] * 48)}))
+    yield tiff(*(page(40 // r, 20 // r, {0: [r] * 256}, "H", tile=16) for r in (1, 2, 4)))
+    for description in (
+        "ImageJ=1.53\nimages=2\nchannels=2\nslices=1\nframes=1\n",
+        '{"shape": [2, 4, 6], "axes": "CYX"}',
+        "<OME><Pixels SizeC='2' SizeZ='1' SizeT='1'><TiffData IFD='1' FirstC='1'/></Pixels></OME>",
+    ):
+        yield tiff(*[page(6, 4, {0: [1] * 24}, description=description)] * 2)
+
+
 def exif():
     for orientation in range(1, 9):
         mark, order = (b"II", "<") if orientation % 2 else (b"MM", ">")
@@ -73,6 +89,7 @@ def exif():
         block = mark + struct.pack(order + "HIH", 42, 8, len(entries)) + b"".join(entries) + bytes(4)
         yield jpeg(block, (1, 3, 4)[orientation % 3], orientation > 5)
         yield png(block, *((0, 16, 1), (2, 8, 3), (3, 1, 1), (6, 16, 4))[orientation % 4])
+    yield from other_images()
 
 
 def config():

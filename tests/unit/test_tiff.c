@@ -30,10 +30,14 @@ static uint32_t number_at(const layout *kind, int x, int y, int channel, int red
 static void put_sample(const layout *kind, uint8_t *row, size_t index, uint32_t number)
 {
     bool is_float = kind->format == SAMPLEFORMAT_IEEEFP;
-    if (kind->bits == 64) {
-        memcpy(row + 8 * index, is_float ? (void *)&(double){number} : (void *)&(uint64_t){number}, 8);
+    if (is_float && kind->bits == 64) {
+        ((double *)row)[index] = number;
+    } else if (is_float) {
+        ((float *)row)[index] = (float)number;
+    } else if (kind->bits == 64) {
+        ((uint64_t *)row)[index] = number;
     } else if (kind->bits == 32) {
-        memcpy(row + 4 * index, is_float ? (void *)&(float){(float)number} : (void *)&number, 4);
+        ((uint32_t *)row)[index] = number;
     } else if (kind->bits == 16) {
         memcpy(row + 2 * index, &(uint16_t){(uint16_t)number}, 2);
     } else {
