@@ -169,6 +169,10 @@ typedef struct cd_train_options {
 
     /* As in cp_dataset_options; the weights keep them. Default: those of `load_from`. */
     const char *channels, *intensity;
+
+    /* As in cp_loader_options. A negative number asks for CP_SAMPLE_BY_IMAGE, whatever the config says. */
+    int sample_by;
+    char spare2[4];
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 

@@ -162,6 +162,13 @@ typedef enum cp_channel_order { CP_RGB = 0, CP_BGR = 1 } cp_channel_order;
 typedef enum cp_pixel_type { CP_UINT8 = 0, CP_FLOAT32 = 1 } cp_pixel_type;
 typedef enum cp_mask_format { CP_MASKS_PACKED = 0, CP_MASKS_DENSE = 1 } cp_mask_format;
 
+/* An image's share of an epoch: the same for each, or in proportion to its pixels or its instances. */
+typedef enum cp_sample_by {
+    CP_SAMPLE_BY_IMAGE = 0,
+    CP_SAMPLE_BY_AREA = 1,
+    CP_SAMPLE_BY_OBJECTS = 2
+} cp_sample_by;
+
 typedef struct cp_loader_options {
     size_t struct_size;
     int batch_size;  /* for this rank; default: 2 */
@@ -197,6 +204,8 @@ typedef struct cp_loader_options {
     bool balance_ranks;
     char spare[3];
     int repeat; /* how often an epoch takes its list of images; default: 1 */
+    cp_sample_by sample_by;
+    char spare2[4];
 } cp_loader_options;
 #define CP_LOADER_OPTIONS_INIT CP_OPTIONS_INIT(cp_loader_options)
 
@@ -264,6 +273,12 @@ typedef struct cp_batch {
     /* [N,5] cx, cy, w, h and the clockwise angle of w, with w >= h and -pi/2 <= angle < pi/2 (MMRotate's
      * le90). NULL unless the options ask for them. */
     const float *rotated_boxes;
+
+    /* [N,K,3] x, y and COCO's visibility; NULL unless the dataset has keypoints. Those that the sample does
+     * not show, or that an instance lacks, are zeros. In a mirrored instance, left and right have changed
+     * places. */
+    const float *keypoints;
+    int keypoint_count; /* K */
 } cp_batch;
 
 /* Plans the memory, or refuses with what would be needed. The dataset and the pipeline must outlive the

@@ -55,7 +55,7 @@ class cp_loader_options(ctypes.Structure):
         (c_int, "min_size"),
         (c_double, "oversample_thr"),
         (c_bool, "balance_ranks"),
-        (c_int, "repeat"),
+        (c_int, "repeat sample_by"),
     )
 
 
@@ -86,7 +86,8 @@ class cp_batch(ctypes.Structure):
         (c_int, "mask_format"),
         (c_void_p, "masks mask_rects mask_offsets semantic"),
         (c_int, "semantic_height semantic_width"),
-        (c_void_p, "rotated_boxes"),
+        (c_void_p, "rotated_boxes keypoints"),
+        (c_int, "keypoint_count"),
     )
 
 

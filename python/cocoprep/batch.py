@@ -112,6 +112,12 @@ class Batch:
         return self._per_instance("rotated_boxes", "float32", 5) if self._view.rotated_boxes else None
 
     @cached_property
+    def keypoints(self) -> np.ndarray | None:
+        """float32 [N,K,3]: x, y and visibility, if the dataset has any. Those out of sight are zeros."""
+        count = self._view.keypoint_count
+        return self._per_instance("keypoints", "float32", count, 3) if count else None
+
+    @cached_property
     def labels(self) -> np.ndarray:
         """int32 [N], from 0."""
         return self._per_instance("labels", "int32")

@@ -2,26 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 import os
+import tempfile
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
 
 from cocoprep import _native
 from cocoprep._native import StrPath
 from cocoprep.errors import DataError, DataWarning, FileError
+from cocoprep.pipeline import to_json
 
 
 def encoded(path: StrPath | None) -> bytes | None:
     return os.fsencode(path) if path else None
 
 
+def as_entry(source: StrPath | Mapping[str, Any]) -> dict[str, Any]:
+    entry = dict(source) if isinstance(source, Mapping) else {"ann_file": source}
+    return {**entry, "data_root": os.path.abspath(entry.get("data_root") or ".")}
+
+
+@contextlib.contextmanager
+def as_one_path(source: StrPath | Sequence[StrPath | Mapping[str, Any]]) -> Iterator[StrPath]:
+    """The library reads a list of datasets from a file."""
+    if not isinstance(source, (list, tuple)):
+        yield cast(StrPath, source)
+        return
+    with tempfile.TemporaryDirectory(prefix="cocoprep-") as folder:
+        path = Path(folder, "the list of datasets.json")
+        path.write_text(to_json({"datasets": [as_entry(entry) for entry in source]}), encoding="utf-8")
+        yield path
+
+
 class Dataset:
     def __init__(
         self,
-        path: StrPath,
+        path: StrPath | Sequence[StrPath | Mapping[str, Any]],
         images: StrPath | None = None,
         classes: Sequence[str] | StrPath | None = None,
         seg_maps: StrPath | None = None,
@@ -57,7 +79,8 @@ class Dataset:
                 *(str(name).encode() for name in classes)
             )
         self.path = path
-        self.handle = _native.make("cp_dataset_open", os.fsencode(path), ctypes.byref(options))
+        with as_one_path(path) as source:
+            self.handle = _native.make("cp_dataset_open", os.fsencode(source), ctypes.byref(options))
         weakref.finalize(self, _native.library().cp_dataset_close, self.handle)
         labels = range(_native.library().cp_dataset_class_count(self.handle))
         self.classes = [self.text("class_name", label) for label in labels]

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cocoprep import _native
@@ -35,15 +35,16 @@ def choice(name: str, value: str, *choices: str) -> int:
 
 
 class Loader:
-    """Batches of a COCO file or a folder of images. Iterating runs one epoch.
+    """Batches of a dataset in any format, a list of datasets, or a folder of images.
 
-    `pipeline` is an MMDetection transform list; `config` is a whole config, or the path of one. Keywords
-    are the flags of `cocoprep bench` and the fields of cp_loader_options, and override the config's keys.
+    Iterating runs one epoch. `pipeline` is an MMDetection transform list; `config` is a whole config, or the
+    path of one. Keywords are the flags of `cocoprep bench` and the fields of cp_loader_options, and override
+    the config's keys.
     """
 
     def __init__(
         self,
-        ann: StrPath | Dataset,
+        ann: StrPath | Sequence[StrPath | Mapping[str, Any]] | Dataset,
         images: StrPath | None = None,
         pipeline: Any = None,
         batch_size: int = 2,
@@ -84,6 +85,7 @@ class Loader:
         split: str | None = None,
         channels: Sequence[int] | int | str | None = None,
         intensity: str | None = None,
+        sample_by: str | None = None,
     ) -> None:
         if pipeline is not None and config is not None:
             raise ArgumentError("give either pipeline or config")
@@ -101,6 +103,7 @@ class Loader:
             "group_by_aspect_ratio": group_by_aspect_ratio,
             "oversample_thr": oversample_thr,
             "repeat": repeat,
+            "sample_by": sample_by,
         }
         options = steps.data_options() | {name: value for name, value in given.items() if value is not None}
         of_dataset = {
@@ -125,6 +128,7 @@ class Loader:
             memory_budget=to_bytes("memory_budget", memory_budget),
             cache_limit=to_bytes("cache_limit", cache_limit),
             mask_format=choice("mask_format", mask_format, "packed", "dense"),
+            sample_by=choice("sample_by", options.get("sample_by", "image"), "image", "area", "objects"),
             layout=choice("layout", layout, "nchw", "nhwc"),
             channel_order=choice("channel_order", channel_order, "rgb", "bgr"),
         )

@@ -60,6 +60,7 @@ class Pipeline:
             "group_by_aspect_ratio",
             "oversample_thr",
             "repeat",
+            "sample_by",
         )
         options = {key: config[key] for key in keys if config.get(key) is not None}
         if isinstance(options.get("classes"), str):

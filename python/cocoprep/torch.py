@@ -81,6 +81,8 @@ class Loader:
             "ignore": batch.ignore[sample, :height, :width],
             "to_source": batch.to_source[sample],
         }
+        if batch.keypoints is not None:
+            arrays["keypoints"] = batch.keypoints[own]
         target: dict[str, Any] = {
             name: torch.tensor(array, device=self.device) for name, array in arrays.items()
         }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/hull.h"
+
 int cp_region_corners(const cp_region *region, cp_point corners[CP_REGION_CORNERS])
 {
     cp_box b = region->bounds;
@@ -46,24 +48,19 @@ void cp_region_move(cp_region *region, cp_affine by)
     find_bounds(region);
 }
 
-static double side_of(cp_point a, cp_point b, cp_point p)
-{
-    return (b.x - a.x) * (p.y - a.y) - (b.y - a.y) * (p.x - a.x);
-}
-
 /* Keeps the side of the line through a and b that `inside` is on. A corner that is on the line but for
  * rounding stays one corner. */
 static void cut(cp_region *region, cp_point a, cp_point b, cp_point inside)
 {
     const double rounding = 1e-9;
-    double length = hypot(b.x - a.x, b.y - a.y), unit = (side_of(a, b, inside) < 0 ? -1 : 1) / length;
+    double length = hypot(b.x - a.x, b.y - a.y), unit = (cp_side_of(a, b, inside) < 0 ? -1 : 1) / length;
     if (length < 1e-6)
         return;
     cp_point kept[2 * CP_REGION_CORNERS];
     int count = 0;
     for (int i = 0; i < region->count; i++) {
         cp_point p = region->corners[i], q = region->corners[(i + 1) % region->count];
-        double from = unit * side_of(a, b, p), to = unit * side_of(a, b, q), share = from / (from - to);
+        double from = unit * cp_side_of(a, b, p), to = unit * cp_side_of(a, b, q), share = from / (from - to);
         if (from >= -rounding)
             kept[count++] = p;
         if (CP_MIN(from, to) < -rounding && CP_MAX(from, to) > rounding)
@@ -122,4 +119,21 @@ bool cp_region_holds(const cp_region *region, cp_rect rect)
                             (cp_rect){rect.x1, rect.y1, rect.x2, rect.y1 + 1}) &&
            cp_rect_contains(cp_region_row(region, rect.y2 - 1),
                             (cp_rect){rect.x1, rect.y2 - 1, rect.x2, rect.y2});
+}
+
+bool cp_region_holds_point(const cp_region *region, cp_point point)
+{
+    const double rounding = 1e-6;
+    cp_point corners[CP_REGION_CORNERS];
+    int count = cp_region_corners(region, corners);
+    double winding = 0;
+    for (int i = 2; i < count; i++)
+        winding += cp_side_of(corners[0], corners[i - 1], corners[i]);
+    for (int i = 0; i < count; i++) {
+        cp_point a = corners[i], b = corners[(i + 1) % count];
+        double slack = rounding * (1 + hypot(b.x - a.x, b.y - a.y));
+        if (copysign(1, winding) * cp_side_of(a, b, point) < -slack)
+            return false;
+    }
+    return !cp_box_empty(region->bounds);
 }

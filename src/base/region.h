@@ -33,4 +33,7 @@ cp_rect cp_region_row(const cp_region *region, int y);
 /* Whether it holds every pixel of a rectangle that is not empty. */
 bool cp_region_holds(const cp_region *region, cp_rect rect);
 
+/* Its edges count as within it. */
+bool cp_region_holds_point(const cp_region *region, cp_point point);
+
 #endif

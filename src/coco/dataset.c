@@ -22,6 +22,7 @@ void cp_dataset_close(cp_dataset *dataset)
     free(dataset->verified);
     for (size_t i = 0; i < dataset->image_count; i++)
         free(dataset->images[i].slide_index);
+    cp_keypoint_table_free(&dataset->keypoints);
     free(dataset->images);
     free(dataset->annotations);
     free(dataset->categories);

@@ -10,6 +10,7 @@
 #include "base/spool.h"
 #include "base/threads.h"
 #include "coco/file_name.h"
+#include "coco/keypoints.h"
 #include "coco/problems.h"
 #include "coco/shape.h"
 #include "image/pixel_choice.h"
@@ -54,6 +55,8 @@ typedef struct {
     size_t id, name;
     size_t written_name; /* with the spaces that the file has around it */
     cp_file_span record;
+    size_t flips; /* in `text`, as cp_add_flip_indices gives them */
+    uint16_t flip_count;
     bool id_quoted;
     bool used; /* by any annotation */
 } cp_category;
@@ -106,6 +109,8 @@ struct cp_dataset {
     cp_category *file_categories; /* all that the file has, where a list of classes has chosen; or NULL */
     size_t file_category_count;
 
+    cp_keypoint_table keypoints;
+
     uint32_t *usable; /* images */
     size_t usable_count;
     uint32_t *grouped; /* usable annotations, image by image */
@@ -133,6 +138,7 @@ typedef struct {
     const char *default_split;  /* for a source that has splits; default: "train" */
     bool format_is_hint;        /* it only settles a source that could be two things */
     bool images_suffice;        /* a folder stands for its images, whatever labels lie among them */
+    bool is_part;               /* of a list of datasets */
 } cp_source_choice;
 
 typedef struct {
@@ -165,6 +171,13 @@ static inline const cp_annotation *cp_image_annotation(const cp_dataset *dataset
                                                        uint32_t i)
 {
     return &dataset->annotations[dataset->grouped[image->first + i]];
+}
+
+/* Returns their count. */
+static inline size_t cp_annotation_keypoints(const cp_dataset *dataset, const cp_annotation *annotation,
+                                             cp_keypoint **points)
+{
+    return cp_keypoints_of(&dataset->keypoints, (size_t)(annotation - dataset->annotations), points);
 }
 
 static inline cp_box cp_annotation_box(const cp_annotation *annotation)

@@ -74,6 +74,9 @@ static void move_to_real_size(cp_draft *draft, cp_annotation *annotation, const 
     cp_shape_refit(&code, cp_annotation_shape(dataset, annotation), map, cp_image_canvas(image));
     replace_shape(dataset, annotation, &code);
     cp_annotation_set_box(annotation, cp_map_box(map, cp_annotation_box(annotation)));
+    cp_keypoint *points;
+    size_t count = cp_annotation_keypoints(dataset, annotation, &points);
+    cp_keypoints_move(points, count, cp_affine_of(map), cp_box_of_rect(cp_image_canvas(image)));
 }
 
 static void check_rle_order(cp_draft *draft, cp_annotation *annotation)

@@ -124,6 +124,8 @@ static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offs
     category->id = keep(draft, &record->id);
     category->written_name = record->name.length ? keep_name(draft, "category", record) : category->id;
     category->name = keep_trimmed(draft, category->written_name, category->id);
+    category->flips = dataset->text.length;
+    category->flip_count = (uint16_t)cp_add_flip_indices(&dataset->text, record->text.start);
     return cp_name_add(&draft->category_ids, record->id.data) != CP_NO_NAME;
 }
 
@@ -177,6 +179,21 @@ static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotat
                          "%s: its box is empty or unreadable, so that of its mask is used", name.text);
 }
 
+/* False if memory runs out. */
+static bool add_keypoints(cp_draft *draft, const cp_record *record, const cp_annotation *annotation)
+{
+    cp_dataset *dataset = draft->dataset;
+    if (!record->keypoints.length)
+        return true;
+    cp_status status =
+        cp_keypoints_add(&dataset->keypoints, dataset->annotation_count - 1, record->keypoints);
+    if (status == CP_ERROR_DATA)
+        CP_DRAFT_PROBLEM(draft, CP_PROBLEM_BAD_KEYPOINTS,
+                         "%s: its keypoints cannot be read, so they are left out",
+                         cp_name_annotation(dataset, annotation).text);
+    return status != CP_ERROR_MEMORY;
+}
+
 static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t offset)
 {
     cp_dataset *dataset = draft->dataset;
@@ -201,7 +218,8 @@ static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t of
             draft, CP_PROBLEM_BAD_RECORD, "%s has no %s, so it is skipped",
             name_record(dataset, "annotation", annotation->id, dataset->annotation_count - 1).text,
             record->image_id.length ? "category_id" : "image_id");
-    return annotation->image != CP_NO_NAME && annotation->label != CP_NO_NAME;
+    return annotation->image != CP_NO_NAME && annotation->label != CP_NO_NAME &&
+           add_keypoints(draft, record, annotation);
 }
 
 cp_status cp_draft_add_record(cp_draft *draft, cp_section section, const cp_record *record, uint64_t offset,

@@ -34,6 +34,7 @@ static const struct {
     [CP_PROBLEM_RLE_ORDER] = {"rle_order", "flatten masks down the columns, with order=\"F\" in NumPy"},
     [CP_PROBLEM_BAD_LABEL_FILE] = {"bad_label_file", "mend the file, or export it again"},
     [CP_PROBLEM_MISSING_LABELS] = {"missing_labels", "label it, with a file of no objects if it has none"},
+    [CP_PROBLEM_BAD_KEYPOINTS] = {"bad_keypoints", "list x, y and the visibility of each, for at most 1000"},
     [CP_NOTE_PLACEHOLDER] = {"placeholder_category", "a list of classes without it leaves it out"},
     [CP_NOTE_OTHER_SIZE] = {"other_size", "`cocoprep check --fix` writes them so"},
     [CP_NOTE_SHARED_FILE] = {"shared_file", "unless that is meant, list each file once"},
@@ -78,6 +79,13 @@ void cp_problem_add_whole(cp_problems *problems, cp_problem_kind kind, const cha
     size_t start = problems->text.length;
     cp_buffer_text(&problems->text, message);
     end_message(problems, kind, start);
+}
+
+void cp_problems_append(cp_problems *to, const cp_problems *from)
+{
+    to->text.failed |= from->text.failed;
+    for (size_t i = 0; i < from->count; i++)
+        cp_problem_add_whole(to, from->items[i].kind, cp_problem_message(from, i));
 }
 
 size_t cp_problems_of_kind(const cp_problems *problems, cp_problem_kind kind)

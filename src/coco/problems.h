@@ -29,6 +29,7 @@ typedef enum {
     CP_PROBLEM_RLE_ORDER,
     CP_PROBLEM_BAD_LABEL_FILE,
     CP_PROBLEM_MISSING_LABELS,
+    CP_PROBLEM_BAD_KEYPOINTS,
     CP_NOTE_PLACEHOLDER, /* notes are no faults, and have a list of their own */
     CP_NOTE_OTHER_SIZE,
     CP_NOTE_SHARED_FILE,
@@ -61,6 +62,8 @@ void cp_problem_add(cp_problems *problems, cp_problem_kind kind, const char *fil
 
 /* For a message that has its file and remedy already. */
 void cp_problem_add_whole(cp_problems *problems, cp_problem_kind kind, const char *message);
+
+void cp_problems_append(cp_problems *to, const cp_problems *from);
 
 static inline const char *cp_problem_message(const cp_problems *problems, size_t index)
 {

@@ -336,6 +336,8 @@ static void read_rare_member(cp_json *json, cp_span key, cp_record *record)
         record->cut = cp_span_is(cp_json_skip(json), "false");
     else if (cp_span_is(key, "attributes") && cp_json_peek(json) == '{')
         read_attributes(json, record);
+    else if (cp_span_is(key, "keypoints") && cp_json_peek(json) != 'n')
+        record->keypoints = cp_json_skip(json);
     else if (cp_span_is(key, "category_name"))
         read_text(json, &record->category_name);
     else
@@ -394,6 +396,7 @@ void cp_record_read(cp_json *json, cp_record *record)
     record->ignore = record->cut = record->federated = record->name_is_file = false;
     record->bbox_hint = NULL;
     record->rotation = 0;
+    record->keypoints = (cp_span){0};
 
     record->is_object = cp_json_peek(json) == '{';
     const char *start = json->at;

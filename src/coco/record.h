@@ -26,6 +26,8 @@ typedef struct {
     bool cut;       /* "whole": false, as `build` writes it */
     bool federated; /* an image with LVIS's lists of the categories that were and were not labelled */
 
+    cp_span keypoints; /* empty if there are none */
+
     cp_shape_kind shape_kind;
     cp_buffer shape;
     const char *shape_fault; /* why a segmentation that is there could not be read */

@@ -6,8 +6,6 @@
 #include "coco/polygon_export.h"
 #include "coco/protect.h"
 #include "coco/refit.h"
-#include "coco/rle.h"
-#include "coco/writer.h"
 
 typedef struct {
     const cp_dataset *dataset;
@@ -121,11 +119,19 @@ static cp_path file_name_of(const cp_dataset *dataset, const cp_image *image)
     return cp_path_join("", strncmp(path, folder.text, length) == 0 ? path + length : path);
 }
 
+cp_status cp_put_repaired_image(cp_record_source *source, const cp_image *image, cp_buffer *out,
+                                cp_error *error)
+{
+    static const char *const rewritten[] = {"id",     "file_name",        "filename", "width",
+                                            "height", "significant_bits", NULL};
+    if (image->info.significant_bits)
+        cp_put_int(out, "significant_bits", image->info.significant_bits);
+    return cp_copy_members(source, image->record, rewritten, out, error);
+}
+
 static cp_status write_image(repair *r, uint32_t position, cp_error *error)
 {
     size_t index = r->dataset->usable[position];
-    static const char *const rewritten[] = {"id",     "file_name",        "filename", "width",
-                                            "height", "significant_bits", NULL};
     const cp_image *image = &r->dataset->images[index];
     cp_buffer_cut(&r->text, 0);
     put_own_id(r, image->id, image->id_quoted, r->image_numbers[index]);
@@ -136,47 +142,47 @@ static cp_status write_image(repair *r, uint32_t position, cp_error *error)
         cp_put_int(&r->text, "width", image->info.width);
         cp_put_int(&r->text, "height", image->info.height);
     }
-    if (image->info.significant_bits)
-        cp_put_int(&r->text, "significant_bits", image->info.significant_bits);
-    CP_TRY(cp_copy_members(&r->source, image->record, rewritten, &r->text, error));
+    CP_TRY(cp_put_repaired_image(&r->source, image, &r->text, error));
     cp_coco_write_image(&r->writer, &r->text);
     return r->text.failed ? cp_fail_memory(error, "an image's record") : CP_OK;
 }
 
-static void put_segmentation(repair *r, cp_shape shape)
+static void put_segmentation(cp_shape shape, cp_rle *rle, cp_buffer *out)
 {
     if (shape.kind == CP_SHAPE_NONE) {
-        cp_put_raw(&r->text, "segmentation", "[]");
+        cp_put_raw(out, "segmentation", "[]");
     } else if (shape.kind == CP_SHAPE_POLYGONS) {
-        cp_put_polygons(&r->text, shape, CP_IDENTITY_MAP, NULL);
+        cp_put_polygons(out, shape, CP_IDENTITY_MAP, NULL);
     } else {
         cp_run_reader runs = cp_runs_begin(shape.code);
-        for (cp_rle_begin(&r->rle); runs.remaining; runs.remaining--)
-            cp_rle_add(&r->rle, cp_code_read(&runs.code));
-        cp_put_rle(&r->text, &r->rle, (int)runs.width, (int)runs.height);
+        for (cp_rle_begin(rle); runs.remaining; runs.remaining--)
+            cp_rle_add(rle, cp_code_read(&runs.code));
+        cp_put_rle(out, rle, (int)runs.width, (int)runs.height);
     }
 }
 
-static void put_area(repair *r, const cp_annotation *annotation)
+static void put_area(const cp_record_source *source, const cp_annotation *annotation, cp_buffer *out)
 {
-    double stated = cp_source_area(&r->source);
+    double stated = cp_source_area(source);
     if (stated > 0 && !annotation->repaired) {
-        cp_put_double(&r->text, "area", stated);
+        cp_put_double(out, "area", stated);
         return;
     }
     cp_mask_measure mask;
-    r->text.failed |= !cp_shape_measure(cp_annotation_shape(r->dataset, annotation),
-                                        cp_annotation_extent(annotation), &mask);
-    cp_put_fixed(&r->text, "area",
-                 mask.area ? (double)mask.area : cp_box_area(cp_annotation_box(annotation)));
+    out->failed |= !cp_shape_measure(cp_annotation_shape(source->dataset, annotation),
+                                     cp_annotation_extent(annotation), &mask);
+    cp_put_fixed(out, "area", mask.area ? (double)mask.area : cp_box_area(cp_annotation_box(annotation)));
 }
 
-static cp_status write_annotation(repair *r, size_t index, cp_error *error)
+cp_status cp_put_repaired_annotation(cp_record_source *source, const cp_annotation *annotation, cp_rle *rle,
+                                     cp_buffer *out, cp_error *error)
 {
-    const cp_dataset *dataset = r->dataset;
-    const cp_annotation *annotation = &dataset->annotations[index];
-    const cp_image *image = &dataset->images[annotation->image];
-    /* Keypoints are only rewritten if they move. */
+    const cp_dataset *dataset = source->dataset;
+    cp_keypoint *keypoints;
+    size_t keypoint_count = cp_annotation_keypoints(dataset, annotation, &keypoints);
+
+    /* Keypoints stay as they are written, unless they have moved or cannot be read. */
+    bool keeps_keypoints = keypoint_count && !dataset->images[annotation->image].stated_width;
     const char *const rewritten[] = {"id",
                                      "image_id",
                                      "category_id",
@@ -184,24 +190,32 @@ static cp_status write_annotation(repair *r, size_t index, cp_error *error)
                                      "bbox",
                                      "area",
                                      "segmentation",
-                                     image->stated_width ? "keypoints" : NULL,
+                                     keeps_keypoints ? NULL : "keypoints",
                                      "num_keypoints",
                                      NULL};
+    cp_put_box(out, "bbox", cp_annotation_box(annotation));
+    CP_TRY(cp_copy_members(source, (cp_file_span){annotation->record_offset, annotation->record_length},
+                           rewritten, out, error));
+    put_area(source, annotation, out);
+    if (!keeps_keypoints)
+        cp_put_keypoints(out, keypoints, keypoint_count);
+    put_segmentation(annotation->empty_mask ? (cp_shape){.kind = CP_SHAPE_NONE}
+                                            : cp_annotation_shape(dataset, annotation),
+                     rle, out);
+    return CP_OK;
+}
+
+static cp_status write_annotation(repair *r, size_t index, cp_error *error)
+{
+    const cp_dataset *dataset = r->dataset;
+    const cp_annotation *annotation = &dataset->annotations[index];
     cp_buffer_cut(&r->text, 0);
     put_own_id(r, annotation->id, annotation->id_quoted, r->annotation_numbers[index]);
-    put_reference(r, "image_id", image->id, r->image_numbers[annotation->image]);
+    put_reference(r, "image_id", dataset->images[annotation->image].id, r->image_numbers[annotation->image]);
     put_reference(r, "category_id", dataset->categories[annotation->label].id,
                   category_number(r, annotation->label));
     cp_put_int(&r->text, "iscrowd", annotation->crowd);
-    cp_put_box(&r->text, "bbox", cp_annotation_box(annotation));
-    CP_TRY(cp_copy_members(&r->source, (cp_file_span){annotation->record_offset, annotation->record_length},
-                           rewritten, &r->text, error));
-    put_area(r, annotation);
-    if (image->stated_width)
-        cp_put_keypoints(&r->source, cp_affine_of(cp_image_label_map(dataset, image)),
-                         cp_box_of_rect(cp_image_canvas(image)), &r->text);
-    put_segmentation(r, annotation->empty_mask ? (cp_shape){.kind = CP_SHAPE_NONE}
-                                               : cp_annotation_shape(dataset, annotation));
+    CP_TRY(cp_put_repaired_annotation(&r->source, annotation, &r->rle, &r->text, error));
     cp_coco_write_annotation(&r->writer, &r->text);
     return r->text.failed ? cp_fail_memory(error, "an annotation's record") : CP_OK;
 }

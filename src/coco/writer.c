@@ -112,32 +112,6 @@ double cp_source_area(const cp_record_source *source)
     return isfinite(area) && area > 0 ? area : 0;
 }
 
-void cp_put_keypoints(const cp_record_source *source, cp_affine map, cp_box shown, cp_buffer *out)
-{
-    if (!strstr(cp_buffer_string(&source->text), "\"keypoints\""))
-        return;
-    cp_json json = {.at = source_member(source, "keypoints").start};
-    if (*json.at != '[')
-        return;
-    double point[3];
-    int labelled = 0;
-    cp_put_open(out, "keypoints", '[');
-    for (size_t i = 0; cp_json_item(&json, i); i++) {
-        point[i % 3] = cp_json_number(&json);
-        if (i % 3 < 2)
-            continue;
-        cp_point moved = cp_affine_apply(map, (cp_point){point[0], point[1]});
-        double x = moved.x, y = moved.y;
-        bool kept = point[2] > 0 && x >= shown.x1 && x <= shown.x2 && y >= shown.y1 && y <= shown.y2;
-        labelled += kept;
-        cp_put_fixed(out, NULL, kept ? x : 0);
-        cp_put_fixed(out, NULL, kept ? y : 0);
-        cp_put_fixed(out, NULL, kept ? point[2] : 0);
-    }
-    cp_put_close(out, ']');
-    cp_put_int(out, "num_keypoints", labelled);
-}
-
 void cp_put_id(cp_buffer *out, const char *key, const cp_dataset *dataset, size_t id, bool quoted)
 {
     const char *text = cp_dataset_text(dataset, id);

@@ -2,7 +2,6 @@
 #ifndef CP_COCO_WRITER_H
 #define CP_COCO_WRITER_H
 
-#include "base/affine.h"
 #include "base/json_write.h"
 #include "base/sort.h"
 #include "base/text.h"
@@ -32,9 +31,6 @@ cp_status cp_copy_members(cp_record_source *source, cp_file_span record, const c
 
 /* The area of the record that was copied last; 0 unless it states one. */
 double cp_source_area(const cp_record_source *source);
-
-/* Its keypoints, if it has any, moved by `map`. Those outside `shown` become unlabelled. */
-void cp_put_keypoints(const cp_record_source *source, cp_affine map, cp_box shown, cp_buffer *out);
 
 /* An id, quoted or not as it was in the file. */
 void cp_put_id(cp_buffer *out, const char *key, const cp_dataset *dataset, size_t id, bool quoted);

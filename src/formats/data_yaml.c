@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/json_write.h"
 #include "base/text.h"
 #include "formats/text_lines.h"
 
@@ -77,13 +78,13 @@ static cp_status refuse(const reader *r, const yaml_node_t *node, const char *wh
 
 static cp_status add_class(reader *r, int number, const yaml_node_t *name, cp_error *error)
 {
-    size_t known = r->import->classes.count;
+    size_t known = r->import->class_keys.count;
     if (number < 0 || !text_of(name))
         return refuse(
             r, name, "a class is not a number with a name; write `0: apple`, or list the names alone", error);
-    if (!cp_import_add_class(r->import, (uint32_t)number, text_of(name)))
+    if (!cp_import_number_class(r->import, (uint32_t)number, text_of(name)))
         return cp_fail_memory(error, "the classes");
-    return r->import->classes.count > known
+    return r->import->class_keys.count > known
                ? CP_OK
                : refuse(r, name, "two classes have one number; renumber one", error);
 }
@@ -95,7 +96,7 @@ static cp_status read_classes(reader *r, cp_error *error)
     if (count && whole_number(count) < 0)
         return refuse(r, count, "nc is not a number of classes; correct or remove it", error);
     for (int i = 0; !names && count && i < whole_number(count); i++)
-        if (!cp_import_add_class(r->import, (uint32_t)i, NULL))
+        if (!cp_import_number_class(r->import, (uint32_t)i, NULL))
             return cp_fail_memory(error, "the classes");
     if (!names)
         return CP_OK;
@@ -107,7 +108,7 @@ static cp_status read_classes(reader *r, cp_error *error)
         for (size_t i = 0; i < item_count(names); i++)
             CP_TRY(add_class(r, (int)i, item_at(r, names, i), error));
     }
-    if (count && (size_t)whole_number(count) != r->import->classes.count)
+    if (count && (size_t)whole_number(count) != r->import->class_keys.count)
         return refuse(r, count, "nc is not the number of names; correct or remove it", error);
     return CP_OK;
 }
@@ -124,6 +125,24 @@ static cp_status read_keypoint_shape(reader *r, cp_error *error)
     if (r->import->keypoints < 1 || r->import->keypoint_values < 2 || r->import->keypoint_values > 3)
         return refuse(r, shape, "kpt_shape must be the number of keypoints and 2 or 3, as in [17, 3]", error);
     return CP_OK;
+}
+
+static cp_status read_flip_indices(reader *r, cp_error *error)
+{
+    yaml_node_t *indices = member(r, "flip_idx");
+    cp_buffer *members = &r->import->class_members;
+    if (!indices || !r->import->keypoints)
+        return CP_OK;
+    cp_put_open(members, "flip_idx", '[');
+    for (size_t i = 0; i < item_count(indices); i++) {
+        int index = whole_number(item_at(r, indices, i));
+        if (index < 0 || index >= r->import->keypoints || item_count(indices) != (size_t)r->import->keypoints)
+            return refuse(r, indices,
+                          "flip_idx must give each keypoint the number of its mirror image, from 0", error);
+        cp_put_int(members, NULL, index);
+    }
+    cp_put_close(members, ']');
+    return members->failed ? cp_fail_memory(error, r->path) : CP_OK;
 }
 
 static yaml_node_t *find_split(reader *r, const char *split)
@@ -167,7 +186,8 @@ static cp_status read_document(reader *r, cp_data_yaml *data, cp_error *error)
                        r->path);
     CP_TRY(read_split(r, data, error));
     CP_TRY(read_classes(r, error));
-    return read_keypoint_shape(r, error);
+    CP_TRY(read_keypoint_shape(r, error));
+    return read_flip_indices(r, error);
 }
 
 static cp_status explain(const char *path, const yaml_parser_t *parser, bool had_tabs, cp_error *error)

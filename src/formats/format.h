@@ -33,10 +33,11 @@ typedef struct {
     cp_status (*read)(cp_label_file *file, cp_error *error);
 
     bool unlabelled_is_background; /* otherwise an image without a label file is skipped */
+    bool keeps_order; /* of images and classes as they are listed; otherwise they are sorted by name */
 } cp_label_format;
 
 extern const cp_label_format cp_labels_format, cp_yolo_format, cp_dota_format, cp_voc_format,
-    cp_labelme_format, cp_geojson_format;
+    cp_labelme_format, cp_geojson_format, cp_concat_format;
 
 /* Whether a file below a folder is a label image, or Cellpose's flows, and so no image to look at. */
 bool cp_is_label_image(const char *folder, const char *relative);

@@ -20,16 +20,25 @@ bool cp_import_add_item(cp_import *import, const char *label_path, const char *i
     return (!label_path || item->label_file != CP_NO_NAME) && (!image_path || item->image);
 }
 
-bool cp_import_add_class(cp_import *import, uint32_t number, const char *name)
+bool cp_import_add_class(cp_import *import, const char *key, const char *name, const char *members)
 {
-    char text[16];
-    snprintf(text, sizeof text, "%u", number);
-    uint32_t class_number = cp_name_add(&import->classes, text);
-    if (class_number == CP_NO_NAME ||
-        !CP_GROW(import->class_names, import->class_capacity, import->classes.count))
+    size_t count = import->class_keys.count;
+    if (cp_name_find(&import->class_keys, key) != CP_NO_NAME)
+        return true;
+    cp_import_class added = {.name = cp_name_add(&import->texts, name)};
+    added.members = cp_name_add(&import->texts, members);
+    if (added.name == CP_NO_NAME || added.members == CP_NO_NAME ||
+        !CP_GROW(import->classes, import->class_capacity, count + 1))
         return false;
-    import->class_names[class_number] = cp_name_add(&import->names, name ? name : text);
-    return import->class_names[class_number] != CP_NO_NAME;
+    import->classes[count] = added;
+    return cp_name_add(&import->class_keys, key) != CP_NO_NAME;
+}
+
+bool cp_import_number_class(cp_import *import, uint32_t number, const char *name)
+{
+    char key[16];
+    snprintf(key, sizeof key, "%u", number);
+    return cp_import_add_class(import, key, name ? name : key, "");
 }
 
 typedef struct {
@@ -107,6 +116,7 @@ static void free_item(cp_import_item *item)
 {
     free(item->image);
     free(item->name);
+    free(item->members);
     free(item->blocks);
     cp_problems_free(&item->problems);
     cp_problems_free(&item->notes);
@@ -128,10 +138,14 @@ cp_status cp_import_source(cp_draft *draft, const cp_label_format *format, const
     for (size_t i = 0; i < import.item_count; i++)
         free_item(&import.items[i]);
     free(import.items);
-    free(import.class_names);
+    for (size_t i = 0; i < import.part_count; i++)
+        cp_dataset_close(import.parts[i]);
+    free(import.parts);
+    free(import.classes);
+    cp_buffer_free(&import.class_members);
     cp_name_table_free(&import.images);
-    cp_name_table_free(&import.classes);
-    cp_name_table_free(&import.names);
+    cp_name_table_free(&import.class_keys);
+    cp_name_table_free(&import.texts);
     cp_spool_free(&import.objects);
     pthread_mutex_destroy(&import.lock);
     return status;

@@ -8,8 +8,11 @@
 
 /* An image, with its label file if it has one. */
 typedef struct {
-    uint32_t label_file; /* in the dataset's; or CP_NO_NAME */
-    char *image, *name;  /* its path, and that within the folder of images; NULL while it is unknown */
+    uint32_t label_file;    /* in the dataset's; or CP_NO_NAME */
+    char *image, *name;     /* its path, and that within the folder of images; NULL while it is unknown */
+    char *members;          /* optional: more JSON for its record */
+    const cp_dataset *part; /* in a list of datasets, the one that it comes from */
+    const cp_image *part_image;
     int width, height;
     bool skipped;
     bool is_extracted;    /* the label file holds the image */
@@ -25,6 +28,11 @@ typedef struct {
     bool ignore;
 } cp_stored_object;
 
+/* Numbers in the import's `texts`. */
+typedef struct {
+    uint32_t name, members;
+} cp_import_class;
+
 struct cp_import {
     cp_draft *draft;
     const cp_label_format *format;
@@ -35,17 +43,21 @@ struct cp_import {
     size_t item_count, item_capacity;
     cp_name_table images; /* the paths of all that were listed, with a label file or not */
 
-    /* Where a source numbers its classes, these are the numbers as text, and `class_names` has the name of
-     * each. Otherwise they are the names, as the label files come to use them. */
-    cp_name_table classes;
-    bool numbers_classes, lists_classes;
-    cp_name_table names;
-    uint32_t *class_names;
+    /* Classes go by their names, or in a source that numbers them by those numbers as text. */
+    cp_name_table class_keys;
+    cp_import_class *classes;
     size_t class_capacity;
+    cp_name_table texts;
+    bool numbers_classes;
+    bool lists_classes; /* a label file cannot add one */
 
     int keypoints, keypoint_values; /* YOLO's kpt_shape */
+    cp_buffer class_members;        /* for each of YOLO's classes */
 
-    pthread_mutex_t lock; /* for `classes`, `objects` and the dataset's temporary folder */
+    cp_dataset **parts;
+    size_t part_count;
+
+    pthread_mutex_t lock; /* for the classes, `objects` and the dataset's temporary folder */
     cp_spool objects;
 };
 
@@ -55,8 +67,12 @@ cp_status cp_import_source(cp_draft *draft, const cp_label_format *format, const
 /* Either path may be NULL. False if memory runs out. */
 bool cp_import_add_item(cp_import *import, const char *label_path, const char *image_path);
 
-/* Declares a class of a source that numbers them. False if memory runs out. */
-bool cp_import_add_class(cp_import *import, uint32_t number, const char *name);
+/* Declares a class, unless its key is known. `members` is more JSON for its record. False if memory runs out.
+ */
+bool cp_import_add_class(cp_import *import, const char *key, const char *name, const char *members);
+
+/* The same for a source that numbers them. Without a name, its number is that. */
+bool cp_import_number_class(cp_import *import, uint32_t number, const char *name);
 
 /* The last stage, in import_records.c. */
 cp_status cp_import_records(cp_import *import, cp_error *error);

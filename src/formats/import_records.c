@@ -37,6 +37,12 @@ static void begin_record(emitter *e, int64_t id)
     cp_put_int(&e->text, "id", id);
 }
 
+static void put_members(emitter *e, const char *members)
+{
+    if (members && *members)
+        cp_buffer_printf(&e->text, ",%s", members);
+}
+
 static cp_status end_record(emitter *e, cp_section section, cp_error *error)
 {
     cp_put_close(&e->text, '}');
@@ -55,7 +61,7 @@ static cp_status end_record(emitter *e, cp_section section, cp_error *error)
 
 typedef struct {
     const char *name;
-    int64_t id; /* 0 until they are sorted, unless the source numbers them */
+    int64_t id; /* 0 until they are sorted, unless the source gives their order */
     uint32_t class_number;
 } category;
 
@@ -67,12 +73,13 @@ static int compare_categories(const void *left, const void *right)
 
 static category category_of(const cp_import *import, uint32_t class_number)
 {
-    const char *text = cp_name_text(&import->classes, class_number);
-    if (!import->numbers_classes)
-        return (category){.name = text, .class_number = class_number};
-    return (category){.name = cp_name_text(&import->names, import->class_names[class_number]),
-                      .id = strtoll(text, NULL, 10) + 1,
+    category found = {.name = cp_name_text(&import->texts, import->classes[class_number].name),
                       .class_number = class_number};
+    if (import->numbers_classes)
+        found.id = strtoll(cp_name_text(&import->class_keys, class_number), NULL, 10) + 1;
+    if (import->format->keeps_order)
+        found.id = class_number + 1;
+    return found;
 }
 
 /* Names that are typed for each object come in several spellings. False if memory runs out. */
@@ -80,7 +87,7 @@ static bool note_similar_classes(const cp_import *import, const category *sorted
 {
     cp_owner_table seen = {0};
     bool stored = true;
-    for (uint32_t i = 0; stored && i < import->classes.count; i++) {
+    for (uint32_t i = 0; stored && i < import->class_keys.count; i++) {
         cp_path folded = cp_path_join("", sorted[i].name);
         cp_fold_text(folded.text);
         uint32_t earlier = cp_sole_owner(&seen, folded.text);
@@ -98,7 +105,7 @@ static bool note_similar_classes(const cp_import *import, const category *sorted
 
 static cp_status emit_categories(emitter *e, cp_error *error)
 {
-    size_t count = e->import->classes.count;
+    size_t count = e->import->class_keys.count;
     category *sorted = cp_alloc(count, sizeof *sorted);
     e->category_ids = cp_alloc(count, sizeof *e->category_ids);
     if (!sorted || !e->category_ids) {
@@ -118,6 +125,8 @@ static cp_status emit_categories(emitter *e, cp_error *error)
             e->first_category_id = id;
         begin_record(e, id);
         cp_put_string(&e->text, "name", sorted[i].name);
+        put_members(e, cp_name_text(&e->import->texts, e->import->classes[sorted[i].class_number].members));
+        put_members(e, cp_buffer_string(&e->import->class_members));
         status = end_record(e, CP_CATEGORIES, error);
     }
     free(sorted);
@@ -141,7 +150,7 @@ static cp_status emit_object(emitter *e, const cp_import_item *item, cp_stored_o
     cp_put_int(&e->text, "category_id",
                has_class ? e->category_ids[object.class_number] : e->first_category_id);
     cp_put_int(&e->text, "iscrowd", object.ignore);
-    if (object.ignore)
+    if (object.ignore && !item->part) /* a part's record says so itself */
         cp_put_int(&e->text, "ignore", 1);
     cp_buffer_add(&e->text, ",", 1);
     cp_buffer_add(&e->text, members, object.length);
@@ -171,19 +180,13 @@ static cp_status emit_item(emitter *e, const cp_import_item *item, cp_error *err
     cp_put_string(&e->text, "file_name", item->name);
     cp_put_int(&e->text, "width", item->width);
     cp_put_int(&e->text, "height", item->height);
+    put_members(e, item->members);
     CP_TRY(end_record(e, CP_IMAGES, error));
     dataset->images[dataset->image_count - 1].path = cp_draft_keep_text(e->import->draft, item->image);
     dataset->imported.has_extracted_images |= item->is_extracted;
     for (size_t i = 0; i < item->block_count; i++)
         CP_TRY(emit_block(e, item, item->blocks[i], error));
     return CP_OK;
-}
-
-static void move_problems(cp_problems *to, const cp_problems *from)
-{
-    to->text.failed |= from->text.failed;
-    for (size_t i = 0; i < from->count; i++)
-        cp_problem_add_whole(to, from->items[i].kind, cp_problem_message(from, i));
 }
 
 static int compare_items(const void *left, const void *right)
@@ -197,12 +200,12 @@ static cp_status emit_all(emitter *e, cp_error *error)
 {
     cp_import *import = e->import;
     CP_TRY(emit_categories(e, error));
-    if (import->item_count)
+    if (import->item_count && !import->format->keeps_order)
         qsort(import->items, import->item_count, sizeof *import->items, compare_items);
     for (size_t i = 0; i < import->item_count; i++) {
         const cp_import_item *item = &import->items[i];
-        move_problems(&e->dataset->problems, &item->problems);
-        move_problems(&e->dataset->notes, &item->notes);
+        cp_problems_append(&e->dataset->problems, &item->problems);
+        cp_problems_append(&e->dataset->notes, &item->notes);
         if (!item->skipped)
             CP_TRY(emit_item(e, item, error));
     }

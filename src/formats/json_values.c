@@ -121,6 +121,8 @@ static void sniff_step(cp_json *json, void *context)
     } else if ((first == '[' && cp_span_is(key, "features")) ||
                (first == '{' && cp_span_is(key, "geometry"))) {
         s->kind = CP_JSON_GEOJSON;
+    } else if (first == '[' && cp_span_is(key, "datasets")) {
+        s->kind = CP_JSON_CONCAT;
     } else {
         cp_json_skip(json);
     }

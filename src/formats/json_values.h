@@ -22,7 +22,7 @@ double cp_value_number(cp_span value);
 /* Adds a list of [x, y] as a ring. False if the value is anything else, or far outside any image. */
 bool cp_value_ring(cp_span value, cp_polygons *polygons);
 
-typedef enum { CP_JSON_OTHER, CP_JSON_COCO, CP_JSON_LABELME, CP_JSON_GEOJSON } cp_json_kind;
+typedef enum { CP_JSON_OTHER, CP_JSON_COCO, CP_JSON_LABELME, CP_JSON_GEOJSON, CP_JSON_CONCAT } cp_json_kind;
 
 /* From the first of the file's members that tells. */
 cp_json_kind cp_sniff_json(const char *path, bool *out_of_memory);

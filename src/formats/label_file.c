@@ -42,12 +42,8 @@ static uint32_t number_class(cp_label_file *file, const char *name)
     cp_buffer_add(&file->members, trimmed.start, trimmed.length);
     const char *text = trimmed.length ? cp_buffer_string(&file->members) : CP_DEFAULT_CLASS;
     pthread_mutex_lock(&import->lock);
-    uint32_t number = cp_name_find(&import->classes, text);
-    bool stored = true;
-    if (number == CP_NO_NAME && import->numbers_classes)
-        stored = cp_import_add_class(import, (uint32_t)strtoul(text, NULL, 10), NULL);
-    if (number == CP_NO_NAME && stored)
-        number = cp_name_add(&import->classes, text);
+    bool stored = cp_import_add_class(import, text, text, "");
+    uint32_t number = stored ? cp_name_find(&import->class_keys, text) : CP_NO_NAME;
     pthread_mutex_unlock(&import->lock);
     if (number == CP_NO_NAME)
         fail_for_memory(file);
@@ -78,6 +74,8 @@ static void put_members(cp_label_file *file, const cp_label *label)
     cp_buffer *out = &file->members;
     cp_buffer_cut(out, 0);
     cp_buffer_text(out, label->members ? label->members : "");
+    if (label->members_have_shape)
+        return;
     if (label->rle) {
         cp_put_rle(out, label->rle, file->item->width, file->item->height);
         cp_put_box(out, "bbox", label->box);

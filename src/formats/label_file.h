@@ -32,8 +32,9 @@ typedef struct {
     bool ignore;
     cp_box box; /* not needed with polygons */
     const cp_polygons *polygons;
-    const cp_rle *rle;   /* of the size that the file states */
-    const char *members; /* optional: more JSON for its record */
+    const cp_rle *rle;       /* of the size that the file states */
+    const char *members;     /* optional: more JSON for its record */
+    bool members_have_shape; /* and its box and area */
 } cp_label;
 
 void cp_label_file_add(cp_label_file *file, const cp_label *label);

@@ -12,7 +12,7 @@ static const cp_label_format coco_format = {.name = "coco"}, images_format = {.n
 
 static const cp_label_format *const formats[] = {&coco_format,       &cp_labels_format, &cp_yolo_format,
                                                  &cp_dota_format,    &cp_voc_format,    &cp_labelme_format,
-                                                 &cp_geojson_format, &images_format};
+                                                 &cp_geojson_format, &cp_concat_format, &images_format};
 
 typedef struct {
     const cp_source_choice *choice;

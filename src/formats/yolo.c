@@ -24,7 +24,8 @@ static bool read_class(object *o, const char *field, char class_name[16])
     }
     int number = cp_parse_class_number(field);
     snprintf(class_name, 16, "%d", number);
-    if (number >= 0 && (!import->lists_classes || cp_name_find(&import->classes, class_name) != CP_NO_NAME))
+    if (number >= 0 &&
+        (!import->lists_classes || cp_name_find(&import->class_keys, class_name) != CP_NO_NAME))
         return true;
     cp_label_file_skip(o->file, o->number, CP_PROBLEM_UNKNOWN_CATEGORY,
                        "add it to the names, which count from 0", "its class, %.40s, is not listed", field);

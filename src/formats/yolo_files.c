@@ -162,7 +162,7 @@ static cp_status read_class_file(cp_import *import, cp_error *error)
     cp_name_table names = {0};
     cp_status status = import->lists_classes ? cp_class_list_read(path.text, &names, error) : CP_OK;
     for (uint32_t i = 0; status == CP_OK && i < names.count; i++)
-        if (!cp_import_add_class(import, i, cp_name_text(&names, i)))
+        if (!cp_import_number_class(import, i, cp_name_text(&names, i)))
             status = cp_fail_memory(error, path.text);
     cp_name_table_free(&names);
     return status;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "transforms/covers.h"
+#include "transforms/keypoints.h"
 
 static size_t image_bytes(const cp_batch_format *format, int width, int height)
 {
@@ -29,6 +30,11 @@ static size_t sample_mask_capacity(const cp_batch_format *format)
     return dense ? cp_size_mul(format->worst.instances, largest_plane(format)) : format->worst.packed_bytes;
 }
 
+static size_t keypoint_count(const cp_batch_format *format)
+{
+    return format->sampler.dataset->keypoints.most;
+}
+
 static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void *block)
 {
     const cp_worst_case *worst = &format->worst;
@@ -50,6 +56,8 @@ static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void 
     CP_CARVE(&carver, batch->mask_offsets, instances + 1);
     if (format->options.rotated_boxes)
         CP_CARVE(&carver, batch->rotated_boxes, 5 * instances);
+    if (keypoint_count(format))
+        CP_CARVE(&carver, batch->keypoints, cp_size_mul(instances, keypoint_count(format)));
     if (format->sampler.pipeline->with_semantic)
         batch->semantic =
             cp_carve(&carver, samples, semantic_bytes(format, worst->size.width, worst->size.height));
@@ -94,7 +102,9 @@ cp_status cp_batch_buffer_init(cp_batch_buffer *batch, const cp_batch_format *fo
                              .mask_rects = batch->mask_rects,
                              .mask_offsets = batch->mask_offsets,
                              .semantic = batch->semantic,
-                             .rotated_boxes = batch->rotated_boxes};
+                             .rotated_boxes = batch->rotated_boxes,
+                             .keypoints = (const float *)batch->keypoints,
+                             .keypoint_count = (int)keypoint_count(format)};
     return CP_OK;
 }
 
@@ -247,6 +257,17 @@ static void fit_rotated_boxes(cp_batch_buffer *batch, int index, const cp_workbe
         cp_rotated_box(&bench->hull, plan, cp_sample_instance(plan, i), boxes + 5 * (size_t)i);
 }
 
+static void move_keypoints(cp_batch_buffer *batch, int index)
+{
+    const cp_sample *plan = &batch->samples[index].plan;
+    size_t most = keypoint_count(batch->format);
+    for (int i = 0; i < plan->labelled_count; i++) {
+        cp_keypoint *points = batch->keypoints + (size_t)(batch->offsets[index] + i) * most;
+        size_t count = cp_instance_keypoints(plan, cp_sample_instance(plan, i), points);
+        memset(points + count, 0, (most - count) * sizeof *points);
+    }
+}
+
 static void render_semantic(cp_batch_buffer *batch, int index, const cp_workbench *bench)
 {
     const cp_batch *view = &batch->view;
@@ -277,6 +298,8 @@ void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_workbench *ben
     render_masks(batch, index);
     if (batch->rotated_boxes)
         fit_rotated_boxes(batch, index, bench);
+    if (batch->keypoints)
+        move_keypoints(batch, index);
     if (batch->semantic)
         render_semantic(batch, index, bench);
 }

@@ -29,6 +29,7 @@ typedef struct {
     uint8_t *ignore, *masks, *has_mask, *semantic;
     int32_t *sizes, *image_index, *offsets, *labels, *annotation_index, *mask_rects;
     float *to_source, *boxes, *centers, *areas, *rotated_boxes;
+    cp_keypoint *keypoints;
     uint64_t *mask_offsets;
     void *block;
     size_t block_bytes;

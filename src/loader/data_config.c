@@ -45,13 +45,14 @@ static cp_status read_classes(const cJSON *json, const char *config_path, cp_dat
                            "classes must be a list of names, or the path of a text file");
 }
 
-enum { FILTER_EMPTY, GROUP, OVERSAMPLE, REPEAT, SEG_CLASSES, KEY_COUNT };
+enum { FILTER_EMPTY, GROUP, OVERSAMPLE, REPEAT, SAMPLE_BY, SEG_CLASSES, KEY_COUNT };
 
 static const cp_arg keys[KEY_COUNT] = {
     [FILTER_EMPTY] = {"filter_empty_gt", .kind = CP_ARG_BOOL},
     [GROUP] = {"group_by_aspect_ratio", .kind = CP_ARG_BOOL},
     [OVERSAMPLE] = {"oversample_thr", CP_ARG_NUMBER, .max = 1},
     [REPEAT] = {"repeat", CP_ARG_NUMBER, .min = 1, .max = CP_MOST_REPEATS, .whole = true},
+    [SAMPLE_BY] = {"sample_by", CP_ARG_CHOICE, .choices = CP_CHOICES(CP_SAMPLE_BY_NAMES)},
     [SEG_CLASSES] = {"seg_classes", CP_ARG_NUMBER, .min = 1, .max = CP_SEG_IGNORED, .whole = true},
 };
 
@@ -98,6 +99,7 @@ static cp_status read_keys(const cJSON *tree, const char *path, cp_data_config *
     config->group_by_aspect_ratio = v[GROUP].numbers[0] > 0;
     config->oversample_thr = v[OVERSAMPLE].numbers[0];
     config->repeat = (int)v[REPEAT].numbers[0];
+    config->sample_by = (cp_sample_by)v[SAMPLE_BY].numbers[0];
     config->seg_classes = (int)v[SEG_CLASSES].numbers[0];
     CP_TRY(read_classes(cp_json_get(tree, "classes"), path, config, error));
     return read_path(cp_json_get(tree, "seg_prefix"), path, &config->seg_maps, error);
@@ -119,4 +121,5 @@ void cp_data_config_apply(const cp_data_config *config, cp_loader_options *optio
     options->min_size = config->min_size;
     options->oversample_thr = config->oversample_thr;
     options->repeat = config->repeat;
+    options->sample_by = config->sample_by;
 }

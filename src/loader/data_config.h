@@ -13,6 +13,7 @@ typedef struct {
     bool filter_empty_gt, group_by_aspect_ratio;
     int min_size, repeat;
     double oversample_thr;
+    cp_sample_by sample_by;
 } cp_data_config;
 
 /* `tree` was read from the file `path`, which its own paths are relative to. Other keys are passed over. */

@@ -82,6 +82,54 @@ static size_t deal_entries(const cp_loader_options *options, int views)
     return deals ? ((size_t)options->batch_size + 1) * (size_t)options->world_size : 0;
 }
 
+/* An image without instances counts as one, so that it is still seen. */
+static double weight_of(const cp_dataset *dataset, const cp_image *image, cp_sample_by sample_by)
+{
+    if (sample_by == CP_SAMPLE_BY_AREA)
+        return (double)cp_rect_area(cp_image_canvas(image));
+    double instances = 0;
+    for (uint32_t i = 0; i < image->count; i++)
+        instances += !cp_image_annotation(dataset, image, i)->crowd;
+    return fmax(instances, 1);
+}
+
+/* The image that holds this share of the way through the weights. */
+static uint32_t image_at_share(const cp_epoch_list *list, double share)
+{
+    double wanted = share * list->weight_sums[list->count - 1];
+    size_t low = 0, high = list->count - 1;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (list->weight_sums[middle] > wanted)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return list->images[low];
+}
+
+static cp_status weigh_list(const cp_dataset *dataset, cp_sample_by sample_by, cp_epoch_list *list,
+                            cp_error *error)
+{
+    enum { FEWEST_PARTNERS = 16384 };
+    list->partner_count = CP_MAX(list->count, FEWEST_PARTNERS);
+    list->weight_sums = cp_alloc(list->count, sizeof *list->weight_sums);
+    list->partners = cp_alloc(list->partner_count, sizeof *list->partners);
+    if (!list->weight_sums || !list->partners)
+        return cp_fail_memory(error, "the epoch's list");
+    double sum = 0, weight = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (i == 0 || list->images[i] != list->images[i - 1])
+            weight = weight_of(dataset, &dataset->images[list->images[i]], sample_by);
+        sum += weight;
+        list->weight_sums[i] = sum;
+    }
+    for (size_t i = 0; i < list->partner_count; i++)
+        list->partners[i] = image_at_share(list, ((double)i + 0.5) / (double)list->partner_count);
+    list->bytes += list->count * sizeof *list->weight_sums + list->partner_count * sizeof *list->partners;
+    return CP_OK;
+}
+
 static cp_status fill_list(const cp_dataset *dataset, const cp_loader_options *options, int views,
                            class_tally *classes, cp_epoch_list *list, cp_error *error)
 {
@@ -104,7 +152,7 @@ static cp_status fill_list(const cp_dataset *dataset, const cp_loader_options *o
     add_images(dataset, options, classes, passed, list);
     list->bytes = (list->count + grouping_entries(list, options)) * sizeof *list->images +
                   deal_entries(options, views) * sizeof(cp_keyed);
-    return CP_OK;
+    return options->sample_by ? weigh_list(dataset, options->sample_by, list, error) : CP_OK;
 }
 
 cp_status cp_epoch_list_make(const cp_dataset *dataset, const cp_loader_options *options, int views,
@@ -116,6 +164,13 @@ cp_status cp_epoch_list_make(const cp_dataset *dataset, const cp_loader_options 
                                : cp_fail_memory(error, "the epoch's list");
     free(classes);
     return status;
+}
+
+void cp_epoch_list_free(cp_epoch_list *list)
+{
+    free(list->images);
+    free(list->weight_sums);
+    free(list->partners);
 }
 
 /* ---- The order ---- */
@@ -134,7 +189,12 @@ bool cp_epoch_order_reserve(cp_epoch_order *order)
 static uint32_t image_at(const cp_epoch_order *order, uint64_t epoch, uint64_t place)
 {
     const cp_epoch_list *list = order->list;
-    return list->images[cp_sampler_shuffle(order->sampler, (cp_position){epoch, place}, list->count)];
+    uint32_t entry = cp_sampler_shuffle(order->sampler, (cp_position){epoch, place}, list->count);
+    if (!list->weight_sums)
+        return list->images[entry];
+
+    /* Systematic sampling: evenly spaced draws, so each epoch gives each image its share to within one. */
+    return image_at_share(list, (entry + cp_sampler_offset(order->sampler, epoch)) / (double)list->count);
 }
 
 static uint32_t *append(uint32_t *end, const uint32_t *images, size_t count)
@@ -205,10 +265,11 @@ cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position start, int size, int nu
     uint32_t image = order->grouped
                          ? order->grouped[of_rank / views]
                          : image_at(order, at.epoch, of_rank / views * ranks + at.position % ranks);
-    return (cp_turn){at,
-                     image,
-                     (int)(of_rank % views),
-                     order->list->images,
-                     order->list->count,
+    const cp_epoch_list *list = order->list;
+    return (cp_turn){.at = at,
+                     .image = image,
+                     .view = (int)(of_rank % views),
+                     .others = list->partners ? list->partners : list->images,
+                     .other_count = list->partners ? list->partner_count : list->count,
                      .grouped = order->grouped != NULL};
 }

@@ -14,11 +14,20 @@ typedef struct {
     size_t samples;                             /* of an epoch, over all ranks and views */
     size_t filtered_images, filtered_instances; /* left out */
     size_t bytes;                               /* of this and a cp_epoch_order */
+
+    /* Unless sample_by is by image: the running sum of the entries' weights, and images in those shares for
+     * mixing and replacements to draw on. */
+    double *weight_sums;
+    uint32_t *partners;
+    size_t partner_count;
 } cp_epoch_list;
 
-/* Free `images` whatever happens. */
+#define CP_SAMPLE_BY_NAMES "image", "area", "objects" /* in the order of cp_sample_by */
+
+/* Free the list whatever happens. */
 cp_status cp_epoch_list_make(const cp_dataset *dataset, const cp_loader_options *options, int views,
                              cp_epoch_list *list, cp_error *error);
+void cp_epoch_list_free(cp_epoch_list *list);
 
 /* One rank's way through the list. Only grouping stores anything: the order of the epoch last asked for. */
 typedef struct {

@@ -34,9 +34,9 @@ static cp_status settle_options(cp_loader_options *options, cp_error *error)
     CP_TRY(settle_option(&options->min_size, 0, CP_MAX_SIDE, "min_size", error));
     CP_TRY(settle_option(&options->repeat, 1, CP_MOST_REPEATS, "repeat", error));
     if ((unsigned)options->mask_format > CP_MASKS_DENSE || (unsigned)options->layout > CP_NHWC ||
-        (unsigned)options->channel_order > CP_BGR)
+        (unsigned)options->channel_order > CP_BGR || (unsigned)options->sample_by > CP_SAMPLE_BY_OBJECTS)
         return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "mask_format, layout or channel_order holds an unknown value");
+                       "mask_format, layout, channel_order or sample_by holds an unknown value");
     if (!(options->oversample_thr >= 0 && options->oversample_thr <= 1))
         return cp_fail(error, CP_ERROR_ARGUMENT, "oversample_thr is %g, and must be from 0 to 1",
                        options->oversample_thr);
@@ -138,7 +138,7 @@ static void release(cp_loader *loader)
     free(loader->health);
     free(loader->order.grouped);
     free(loader->order.deal);
-    free(loader->format.list.images);
+    cp_epoch_list_free(&loader->format.list);
     pthread_mutex_destroy(&loader->lock);
     pthread_cond_destroy(&loader->work_ready);
     pthread_cond_destroy(&loader->batch_ready);

@@ -40,19 +40,9 @@ void cp_hull_carve(cp_hull_scratch *scratch, cp_carver *carver, size_t points)
 
 static bool region_holds(const cp_region *region, const cp_point *points, size_t count)
 {
-    const double rounding = 1e-6;
-    cp_point corners[CP_REGION_CORNERS];
-    int corner_count = cp_region_corners(region, corners);
-    double winding = 0;
-    for (int i = 2; i < corner_count; i++)
-        winding += cp_side_of(corners[0], corners[i - 1], corners[i]);
-    for (int i = 0; i < corner_count; i++) {
-        cp_point a = corners[i], b = corners[(i + 1) % corner_count];
-        double slack = rounding * (1 + hypot(b.x - a.x, b.y - a.y));
-        for (const cp_point *p = points; p < points + count; p++)
-            if (copysign(1, winding) * cp_side_of(a, b, *p) < -slack)
-                return false;
-    }
+    for (size_t i = 0; i < count; i++)
+        if (!cp_region_holds_point(region, points[i]))
+            return false;
     return true;
 }
 

@@ -1,7 +1,7 @@
 #include "loader/sampler.h"
 
 enum { OWN_IMAGE_ATTEMPTS = 10, MAX_ATTEMPTS = 1000, SHAPE_DRAWS = 100 };
-enum { ORDER_STREAM, TRANSFORM_STREAM, REPLACEMENT_STREAM };
+enum { ORDER_STREAM, TRANSFORM_STREAM, REPLACEMENT_STREAM, OFFSET_STREAM };
 
 static cp_random stream(const cp_sampler *sampler, uint64_t purpose, uint64_t epoch)
 {
@@ -19,6 +19,12 @@ uint32_t cp_sampler_shuffle(const cp_sampler *sampler, cp_position at, size_t co
     return sampler->shuffle
                ? cp_random_permute(stream(sampler, ORDER_STREAM, at.epoch), index, (uint32_t)count)
                : index;
+}
+
+double cp_sampler_offset(const cp_sampler *sampler, uint64_t epoch)
+{
+    cp_random random = stream(sampler, OFFSET_STREAM, epoch);
+    return cp_random_between(&random, 0, 1);
 }
 
 static const cp_image *choose_image(const cp_sampler *sampler, const cp_turn *turn, int attempt)

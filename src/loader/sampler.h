@@ -36,6 +36,9 @@ static inline bool cp_is_landscape(const cp_image *image)
 /* The entry of a list that comes at a position. */
 uint32_t cp_sampler_shuffle(const cp_sampler *sampler, cp_position at, size_t count);
 
+/* Uniform in [0, 1), and the same for all of an epoch. */
+double cp_sampler_offset(const cp_sampler *sampler, uint64_t epoch);
+
 /* Plans a sample, from attempt `*attempt` on, and leaves there the one that succeeded. The first few attempts
  * keep to the turn's own image, and the later ones try others. */
 cp_status cp_sampler_plan_turn(const cp_sampler *sampler, const cp_turn *turn, int *attempt,

@@ -41,6 +41,8 @@ static description describe_sampling(const cp_batch_format *format)
         ADD_SETTING(all, "oversample_thr %g", options->oversample_thr);
     if (options->repeat > 1)
         ADD_SETTING(all, "repeat %d", options->repeat);
+    if (options->sample_by)
+        ADD_SETTING(all, "sample_by %s", ((const char *const[]){CP_SAMPLE_BY_NAMES})[options->sample_by]);
     if (options->group_by_aspect_ratio)
         ADD_SETTING(all, "group_by_aspect_ratio at batch size %d", options->batch_size);
     if (views > 1)

@@ -1,6 +1,7 @@
 /* The COCO records of a scene's tiles. */
 #include "coco/polygon_export.h"
 #include "offline/scene.h"
+#include "transforms/keypoints.h"
 
 /* The part of the tile that shows the image, in the scene's coordinates. */
 static cp_box shown_part(const cp_layer *layer, cp_rect tile)
@@ -76,8 +77,10 @@ cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp
         cp_put_double(out, "area", stated_area);
     else
         cp_put_fixed(out, "area", mask.area ? (double)mask.area : cp_box_area(box));
-    cp_map from_file = cp_image_label_map(dataset, &dataset->images[annotation->image]);
-    cp_put_keypoints(&scene->records, cp_affine_then(cp_affine_of(from_file), map), shown, out);
+    cp_keypoint keypoints[CP_MOST_KEYPOINTS];
+    size_t keypoint_count = cp_instance_keypoints(sample, instance, keypoints);
+    cp_keypoints_move(keypoints, keypoint_count, cp_affine_of(into_tile), shown);
+    cp_put_keypoints(out, keypoints, keypoint_count);
 
     if (!instance->has_mask) {
         cp_put_raw(out, "segmentation", "[]");

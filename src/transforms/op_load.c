@@ -36,6 +36,7 @@ const cp_op cp_op_load_annotations = {
             [WITH_SEG] = {"with_seg", CP_ARG_BOOL, "false", .help = "also give semantic maps"},
             {"with_bbox", .kind = CP_ARG_UNUSED},
             {"with_label", .kind = CP_ARG_UNUSED},
+            {"with_keypoints", .kind = CP_ARG_UNUSED},
             {"poly2mask", .kind = CP_ARG_UNUSED},
             {"box_type", .kind = CP_ARG_UNUSED},
             {"imdecode_backend", .kind = CP_ARG_UNUSED},

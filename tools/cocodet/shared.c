@@ -133,7 +133,9 @@ static bool show(void *user, const cd_event *event)
     if (event->kind == CD_EVENT_SCORES) {
         shown->scores = *event->scores;
         shown->has_scores = true;
-        if (shown->step.step)
+        if (shown->step.step && event->scores->segm[0] < 0) /* the set has only boxes */
+            cli_note(call, "epoch %lld: box AP %.3f", (long long)shown->step.epoch, event->scores->bbox[0]);
+        else if (shown->step.step)
             cli_note(call, "epoch %lld: box AP %.3f, mask AP %.3f", (long long)shown->step.epoch,
                      event->scores->bbox[0], event->scores->segm[0]);
     }
@@ -194,6 +196,7 @@ cd_train_options train_options_of(display *shown)
                               .wrong_size = reading.wrong_size,
                               .channels = reading.channels,
                               .intensity = reading.intensity,
+                              .sample_by = (int)number_or_negative(call, "--sample-by"),
                               .minutes = cli_number(call, "--minutes"),
                               .class_file = cli_text(call, "--classes"),
                               .format = cli_text(call, "--format"),

@@ -16,6 +16,7 @@ static cp_status write_tensors(FILE *file, const cp_batch *batch, uint8_t *dense
         {{"offsets", CP_TENSOR_I32, 1, {b + 1}}, batch->offsets},
         {{"boxes", CP_TENSOR_F32, 2, {n, 4}}, batch->boxes},
         {{"rotated_boxes", CP_TENSOR_F32, 2, {n, 5}}, batch->rotated_boxes},
+        {{"keypoints", CP_TENSOR_F32, 3, {n, batch->keypoint_count, 3}}, batch->keypoints},
         {{"labels", CP_TENSOR_I32, 1, {n}}, batch->labels},
         {{"centers", CP_TENSOR_F32, 2, {n, 2}}, batch->centers},
         {{"areas", CP_TENSOR_F32, 1, {n}}, batch->areas},

@@ -34,6 +34,8 @@ const cli_flag loader_flags[] = {
     {"--group-by-aspect-ratio", FLAG_SWITCH, .help = "make each batch all landscape or all portrait"},
     {"--oversample-thr", FLAG_NUMBER, "SHARE",
      "repeat the images of classes that are in a smaller share of them", .max = 1},
+    {"--sample-by", FLAG_CHOICE, "image|area|objects",
+     .help = "what an image's share of an epoch follows (default: image)"},
     {"--no-cache", FLAG_SWITCH, .help = "keep no decoded images"},
     EXACT_FLAG,
     {"--memory-budget", FLAG_BYTES, "SIZE",
@@ -173,6 +175,8 @@ static void override_sampling(const cli_call *call, cp_data_config *data)
 {
     data->filter_empty_gt |= cli_given(call, "--filter-empty-gt");
     data->group_by_aspect_ratio |= cli_given(call, "--group-by-aspect-ratio");
+    if (cli_given(call, "--sample-by"))
+        data->sample_by = (cp_sample_by)cli_int(call, "--sample-by");
     if (cli_given(call, "--min-size"))
         data->min_size = cli_int(call, "--min-size");
     if (cli_given(call, "--oversample-thr"))

@@ -82,11 +82,21 @@ static int choose_repeat(size_t images, const cd_recipe_request *request)
     return (int)CP_MIN(repeat, CP_MOST_REPEATS);
 }
 
+/* With one crop an epoch for each image, a slide would weigh no more than a thumbnail. */
+static bool mixes_a_slide(const cp_dataset *dataset)
+{
+    for (size_t i = 0; dataset->usable_count > 1 && i < dataset->usable_count; i++)
+        if (cp_image_is_slide(&dataset->images[dataset->usable[i]].info))
+            return true;
+    return false;
+}
+
 cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request, cd_recipe *recipe,
                            cp_error *error)
 {
     *recipe = (cd_recipe){
         .repeat = choose_repeat(dataset->usable_count, request),
+        .samples_by_area = mixes_a_slide(dataset),
         .length = request->length,
         .batch_size = request->batch_size,
         .learning_rate = request->learning_rate,
@@ -118,6 +128,8 @@ void cd_note_recipe(const cd_recipe *recipe, cd_events *events)
             recipe->crop.height, objects, statistics->any_way_up ? "every way" : "sideways");
     if (recipe->repeat > 1)
         cd_note(events, "recipe: an epoch takes each image %d times, to fill its batches", recipe->repeat);
+    if (recipe->samples_by_area)
+        cd_note(events, "recipe: images are drawn in proportion to their area, since the set has slides");
     if (recipe->ema_momentum > 0)
         cd_note(events, "recipe: a schedule of %lld steps, with an EMA momentum of %.2g",
                 (long long)recipe->length.steps, recipe->ema_momentum);

@@ -25,6 +25,7 @@ typedef struct {
     double scale;
     cd_shape crop;
     int repeat; /* how often an epoch takes each image */
+    bool samples_by_area;
 
     cd_run_length length;
     int batch_size;

@@ -127,6 +127,8 @@ static cp_status build_config(const cd_recipe *recipe, cJSON **tree, cp_error *e
     add_val_pipeline(&builder, config, recipe);
     if (recipe->repeat > 1)
         cd_add_number(&builder, config, "repeat", recipe->repeat);
+    if (recipe->samples_by_area)
+        cd_add_string(&builder, config, "sample_by", "area");
     cd_add_string(&builder, config, "mask_loss", "window");
     add_optimizer(&builder, config, recipe);
     add_schedule(&builder, config, recipe);

@@ -15,6 +15,8 @@ static cp_data_config choose_sampling(const cp_data_config *config, const cd_tra
         sampling.min_size = CP_MAX(options->min_size, 0);
     if (options->oversample_thr != 0)
         sampling.oversample_thr = options->oversample_thr < 0 ? 0 : options->oversample_thr;
+    if (options->sample_by)
+        sampling.sample_by = (cp_sample_by)CP_MAX(options->sample_by, 0);
     return sampling;
 }
 

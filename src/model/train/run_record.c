@@ -39,6 +39,7 @@ static const option all_options[] = {
      .role = FIXED},
     {.flag = "--min-size", .offset = FIELD(min_size), .type = INTEGER, .role = FIXED},
     {.flag = "--oversample-thr", .offset = FIELD(oversample_thr), .type = NUMBER, .role = FIXED},
+    {.flag = "--sample-by", .offset = FIELD(sample_by), .type = INTEGER, .role = FIXED},
     {.flag = "--crowds-as-instances", .offset = FIELD(crowds_as_instances), .type = SWITCH, .role = FIXED},
     {.flag = "--bit-depth", .offset = FIELD(bit_depth), .type = BYTE, .role = FIXED},
     {.flag = "--wrong-size", .offset = FIELD(wrong_size), .type = INTEGER, .role = FIXED},
@@ -157,7 +158,7 @@ static cp_status refuse_option(const option *o, const cd_train_options *saved, c
     char had[120];
     if (!is_given(saved, o))
         snprintf(had, sizeof had, "was started without %s", o->flag);
-    else if (o->offset == FIELD(wrong_size))
+    else if (o->offset == FIELD(wrong_size) || o->offset == FIELD(sample_by))
         snprintf(had, sizeof had, "had another %s", o->flag);
     else if (is_text(o))
         snprintf(had, sizeof had, "had %s %.80s", o->flag, text_of(saved, o));
