@@ -84,6 +84,7 @@ bool cp_value_ring(cp_span value, cp_polygons *polygons)
 typedef struct {
     size_t index;
     bool more;
+    bool lists_datasets; /* as a COCO file may too */
     cp_json_kind kind;
 } sniffer;
 
@@ -121,9 +122,8 @@ static void sniff_step(cp_json *json, void *context)
     } else if ((first == '[' && cp_span_is(key, "features")) ||
                (first == '{' && cp_span_is(key, "geometry"))) {
         s->kind = CP_JSON_GEOJSON;
-    } else if (first == '[' && cp_span_is(key, "datasets")) {
-        s->kind = CP_JSON_CONCAT;
     } else {
+        s->lists_datasets |= first == '[' && cp_span_is(key, "datasets");
         cp_json_skip(json);
     }
 }
@@ -139,5 +139,5 @@ cp_json_kind cp_sniff_json(const char *path, bool *out_of_memory)
         status = cp_json_stream_step(&stream, sniff_step, &s, NULL);
     cp_json_stream_close(&stream);
     *out_of_memory |= status == CP_ERROR_MEMORY;
-    return s.kind;
+    return s.kind == CP_JSON_OTHER && s.lists_datasets ? CP_JSON_CONCAT : s.kind;
 }

@@ -46,6 +46,19 @@ class Loading(ToolTest):
             ["cc", "-fsyntax-only", f"-I{ROOT}/include", "-xc", "-"], input=source, text=True, check=True
         )
 
+    def test_other_formats_and_a_list_of_datasets(self):
+        self.call("convert", self.set, "--val", self.set.parent / "val.json", "-o", "yolo", "--to", "yolo")
+        val = read_json(self.set.parent / "val.json")
+        yaml = self.dir / "yolo" / "data.yaml"
+
+        def count(source, **options):
+            return sum(len(batch.labels) for batch in cocoprep.Loader(source, **options))
+
+        self.assertEqual(count(yaml.parent, format="yolo", split="val"), len(val["annotations"]))
+        self.assertEqual(count([self.set, {"ann_file": yaml, "split": "val"}]), 80 + len(val["annotations"]))
+        with self.assertRaisesRegex(cocoprep.ArgumentError, "must be train, val or test"):
+            count(yaml, split="holdout")
+
     def test_crowds_can_be_read_as_instances(self):
         content = read_json(self.set)
         for annotation in content["annotations"]:

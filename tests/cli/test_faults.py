@@ -128,7 +128,8 @@ class Offline(FaultTest):
             self.assertTrue(files_of(self.out) in ({}, self.expected))
 
         targets = {"labels": "yolo", "yolo": "dota", "dota": "labels", "labelme": "dota"}
-        for kind in (*TEXT_SETS, "labels"):
+        self.write_json("joined", {"datasets": ["voc", "labels"]})
+        for kind in (*TEXT_SETS, "labels", "joined"):
             shutil.rmtree(self.out, ignore_errors=True)
             words = ("convert", kind, "-o", "out", "--to", targets.get(kind, "coco"), "--json")
             with self.subTest(kind):

@@ -48,7 +48,7 @@ class Datasets(RunnerTest):
         self.made.custom_hooks = []
 
     def assert_mmdetections_samples(self, count, **keys):
-        dataset = {**self.made.train_dataloader.dataset, **keys}
+        dataset = keys if "datasets" in keys else {**self.made.train_dataloader.dataset, **keys}
         loader = {**self.made.train_dataloader, "dataset": dataset}
         runner = Runner.from_cfg(self.made)
         loop = cocoprep.mmdet.CocoprepEpochLoop(runner, loader, max_epochs=1)
@@ -73,6 +73,16 @@ class Datasets(RunnerTest):
         self.assert_mmdetections_samples(6, type="Relabelled")
         self.assert_mmdetections_samples(3, type="EvenImages")
         self.assert_mmdetections_samples(2, type=EvenImages, indices=2)
+
+    def test_a_concatenation_takes_each_dataset_in_turn(self):
+        first = self.made.train_dataloader.dataset
+        second = {**first, "data_root": str(self.synth(2, 7, "96x64", "other").parent)}
+        repeated = {"type": "RepeatDataset", "times": 2, "dataset": second}
+        self.assert_mmdetections_samples(10, type="ConcatDataset", datasets=[first, repeated])
+        with self.assertRaisesRegex(cocoprep.ArgumentError, "the same pipeline"):
+            self.assert_mmdetections_samples(
+                8, type="ConcatDataset", datasets=[first, {**second, "pipeline": LOAD}]
+            )
 
     def test_a_checkpoint_names_its_labels_in_the_files_order(self):
         content = read_json(self.set)

@@ -17,7 +17,7 @@ class StockConfigs(ToolTest):
             with self.assertRaises((OSError, ImportError, ValueError)):
                 Config.fromfile(path, import_custom_modules=False)
         else:
-            self.assertRegex(message, "name a config for training|needs one COCO file")
+            self.assertRegex(message, "name a config for training|needs one COCO file|need the same pipeline")
 
     def set_with(self, synthetic, names):
         content = read_json(synthetic)

@@ -28,11 +28,15 @@ def coco():
     ]
     for number, mask in enumerate(masks):
         label = {"image_id": 1, "category_id": "c", "bbox": [1, 1, 5, 4], "segmentation": mask}
+        label["keypoints"] = [2, 3, 2, 0, 0, 0]
         data = {
             "info": {"year": None, "note": "\u00e9\U0001f34e\n"},
             "images": [{"id": 1, "file_name": "a\\b.jpg", "width": 8, "height": 6}, {"id": "2"}],
             "annotations": [{"id": 1, "iscrowd": number == 3, "area": 20, **label}],
-            "categories": [{"id": "c", "name": "cell"}, {"id": -1, "name": "other"}],
+            "categories": [
+                {"id": "c", "name": "cell", "keypoints": ["l_a", "r_a"]},
+                {"id": -1, "name": "other"},
+            ],
         }
         yield text(data) + b"\0" + text([{"score": 0.5, **label}])
     yield b"\xef\xbb\xbf" + text(data)
@@ -150,7 +154,7 @@ def labels():
 
 # For each target: its seeds, and the sources whose short strings make its dictionary.
 TARGETS = {
-    "coco": (coco, ["coco/record*.c", "coco/scan.c", "base/json_cursor.c"]),
+    "coco": (coco, ["coco/record*.c", "coco/scan.c", "coco/keypoints.c", "base/json_cursor.c"]),
     "rle": (rle, ["coco/rle.c"]),
     "exif": (exif, ["image/*.c"]),
     "config": (config, ["transforms/*.c", "model/config/*.c", "loader/data_config.c"]),

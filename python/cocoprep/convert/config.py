@@ -148,6 +148,14 @@ class Importer:
             self.made["val_pipeline"] = steps
         self.carry_classes()
         self.made.update(dataset.options)
+        if dataset.parts:
+            self.made["datasets"] = [
+                {
+                    "ann_file": self.rebased(part.annotations),
+                    "data_prefix": {"img": self.rebased(part.images or ".")},
+                }
+                for part in dataset.parts
+            ]
         if "seg_prefix" in self.made:
             self.made["seg_prefix"] = self.rebased(self.made["seg_prefix"])
         if (
@@ -192,7 +200,8 @@ class Importer:
     def steps_per_epoch(self, batch_size: int) -> int | None:
         """Of MMDetection's, on one GPU. None without the annotation file."""
         with contextlib.suppress(Error):
-            images = read_listing(Path(self.dataset.annotations)).image_count
+            parts = self.dataset.parts or [self.dataset]
+            images = sum(read_listing(Path(part.annotations)).image_count for part in parts)
             return math.ceil(images * self.dataset.repeats / batch_size)
         return None
 
@@ -256,17 +265,7 @@ def import_config(config: dict[str, Any], output: str) -> tuple[dict[str, Any], 
     importer.carry_optimizer()
     importer.carry_schedule()
     model, dataset = importer.carry_model(), importer.dataset
-    words = [
-        "cocodet",
-        "train",
-        dataset.annotations,
-        "--images",
-        dataset.images or ".",
-        "--model",
-        model,
-        "--config",
-        output,
-        "--work-dir",
-        "run",
-    ]
+    # A config that lists datasets is itself the file that stands for them.
+    source = [output] if dataset.parts else [dataset.annotations, "--images", dataset.images or "."]
+    words = ["cocodet", "train", *source, "--model", model, "--config", output, "--work-dir", "run"]
     return importer.made, importer.left, shlex.join(words)

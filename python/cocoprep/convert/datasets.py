@@ -21,6 +21,7 @@ class Described:
     options: dict[str, Any]  # config keys of ours
     given: dict[str, Any]  # the config of the dataset within all wrappers
     repeats: int = 1
+    parts: list[Described] = dataclasses.field(default_factory=list)  # of a ConcatDataset, with repeats
 
 
 def type_of(section: Any) -> str:
@@ -50,7 +51,7 @@ def describe_plain(dataset: dict[str, Any]) -> Described:
 
     if not isinstance(dataset.get("ann_file"), str):
         raise ArgumentError(
-            f"the dataset ({type_of(dataset)}) needs one COCO file as its ann_file; merge several into one"
+            f"the dataset ({type_of(dataset)}) needs one COCO file as its ann_file; join several in a ConcatDataset"
         )
     metainfo = {key.lower(): value for key, value in (dataset.get("metainfo") or {}).items()}
     if "img_prefix" in dataset:  # 2.x, which filters unless told not to
@@ -73,10 +74,23 @@ def describe_plain(dataset: dict[str, Any]) -> Described:
     return described
 
 
+def describe_joined(datasets: list[dict[str, Any]]) -> Described:
+    """The first stands for all, but for where their files are."""
+    parts = [describe(dataset) for dataset in datasets]
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.pipeline != parts[0].pipeline for part in parts):
+        raise ArgumentError("the datasets of a ConcatDataset need the same pipeline; give them one")
+    if own := {key for part in parts for key in part.options} - {"filter_cfg"}:
+        raise ArgumentError(f"a dataset within a ConcatDataset cannot have {min(own)}; take it out")
+    taken = [plain for part in parts for plain in (part.parts or [part]) * part.repeats]
+    return dataclasses.replace(parts[0], repeats=1, parts=taken)
+
+
 def describe(dataset: dict[str, Any]) -> Described:
     kind = type_of(dataset)
-    if kind == "ConcatDataset" and len(dataset.get("datasets") or []) == 1:
-        return describe(dataset["datasets"][0])
+    if kind == "ConcatDataset" and dataset.get("datasets"):
+        return describe_joined(dataset["datasets"])
     if kind not in ("RepeatDataset", "ClassBalancedDataset", "MultiImageMixDataset"):
         return describe_plain(dataset)
     described = describe(dataset["dataset"])

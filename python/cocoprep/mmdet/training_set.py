@@ -125,6 +125,8 @@ def as_coco(records: list[dict[str, Any]], names: list[str], described: Describe
     annotations: list[dict[str, Any]] = []
     for number, record in enumerate(records, 1):
         name = os.path.relpath(record["img_path"], described.images or ".")
+        if described.parts:  # each has a folder of its own
+            name = os.path.abspath(record["img_path"])
         own_map = record.get("seg_map_path")
         if maps and own_map and Path(own_map) != Path(maps, name).with_suffix(".png"):
             raise ArgumentError(
@@ -142,8 +144,12 @@ def as_coco(records: list[dict[str, Any]], names: list[str], described: Describe
 
 def read_parsed(described: Described, seg_classes: int) -> TrainingSet:
     """The dataset's own class reads, filters and chooses the records, and they reach us as a COCO file."""
-    parser = DATASETS.build({**described.given, "pipeline": [], "lazy_init": False, "serialize_data": False})
-    records = [parser.get_data_info(index) for index in range(len(parser))]
+    parsers = [
+        DATASETS.build({**part.given, "pipeline": [], "lazy_init": False, "serialize_data": False})
+        for part in described.parts or [described]
+    ]
+    parser = parsers[0]
+    records = [each.get_data_info(index) for each in parsers for index in range(len(each))]
     with tempfile.TemporaryDirectory(prefix="cocoprep-") as folder:
         path = Path(folder, f"{Path(described.annotations).stem} as {described.kind} parses it.json")
         path.write_text(to_json(as_coco(records, class_names(parser.metainfo["classes"]), described)))
@@ -155,7 +161,7 @@ def read_parsed(described: Described, seg_classes: int) -> TrainingSet:
     return TrainingSet(dataset, np.arange(len(dataset.classes)), parser.metainfo, options)
 
 
-def read_training_set(described: Described, seg_classes: int) -> TrainingSet:
+def readable_class(described: Described) -> Any:
     kind = DATASETS.get(described.kind)
     if kind is None or not issubclass(kind, CocoDataset):
         raise ArgumentError(
@@ -166,13 +172,17 @@ def read_training_set(described: Described, seg_classes: int) -> TrainingSet:
         raise ArgumentError(
             f"cocoprep's loader reads from the disk, not from {backend}; keep the stock train_cfg"
         )
-    own = overridden(kind)
-    if making := own.intersection(SAMPLE_METHODS):
+    if making := overridden(kind).intersection(SAMPLE_METHODS):
         raise ArgumentError(
             f"{described.kind} has its own {min(making)}, which cocoprep's loader cannot run; move that work "
             "into parse_data_info, or keep the stock train_cfg"
         )
+    return kind
+
+
+def read_training_set(described: Described, seg_classes: int) -> TrainingSet:
+    kinds = [readable_class(part) for part in described.parts or [described]]
     arguments = {key for key, value in described.given.items() if value is not None and value is not False}
-    if own or arguments - PLAIN_ARGUMENTS:
+    if described.parts or overridden(kinds[0]) or arguments - PLAIN_ARGUMENTS:
         return read_parsed(described, seg_classes)
-    return read_plain(described, kind, seg_classes)
+    return read_plain(described, kinds[0], seg_classes)

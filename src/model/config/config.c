@@ -164,6 +164,7 @@ static cp_status read_top_level(const cJSON *top, cd_config *config, cp_error *e
         {.name = "oversample_thr", CD_ANY_VALUE},
         {.name = "repeat", CD_ANY_VALUE},
         {.name = "sample_by", CD_ANY_VALUE},
+        {.name = "datasets", CD_ANY_VALUE},
         {.name = "seg_prefix", CD_ANY_VALUE},
         {.name = "seg_classes", CD_ANY_VALUE},
         {0},
