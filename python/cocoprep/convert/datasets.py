@@ -51,7 +51,7 @@ def describe_plain(dataset: dict[str, Any]) -> Described:
 
     if not isinstance(dataset.get("ann_file"), str):
         raise ArgumentError(
-            f"the dataset ({type_of(dataset)}) needs one COCO file as its ann_file; join several in a ConcatDataset"
+            f"the dataset ({type_of(dataset)}) needs one COCO file as its ann_file, or a ConcatDataset"
         )
     metainfo = {key.lower(): value for key, value in (dataset.get("metainfo") or {}).items()}
     if "img_prefix" in dataset:  # 2.x, which filters unless told not to
