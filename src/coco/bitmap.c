@@ -51,6 +51,16 @@ void cp_bitmap_paint(const cp_bitmap *to, const cp_bitmap *from, bool set)
     }
 }
 
+void cp_bitmap_copy_part(const cp_bitmap *to, const cp_bitmap *from)
+{
+    const cp_bitmap source = *from;
+    cp_rect part = to->rect;
+    uint64_t *word = to->words;
+    for (int y = part.y1; y < part.y2; y++)
+        for (int x = part.x1; x < part.x2; x += 64)
+            *word++ = bits_from(&source, cp_bitmap_row(&source, y), x - source.rect.x1);
+}
+
 static uint64_t low_bits(int count)
 {
     return count <= 0 ? 0 : count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;

@@ -62,9 +62,14 @@ static size_t carve(cp_batch_buffer *batch, const cp_batch_format *format, void 
         batch->semantic =
             cp_carve(&carver, samples, semantic_bytes(format, worst->size.width, worst->size.height));
     CP_CARVE(&carver, batch->samples, samples);
+    size_t kept_words = format->sampler.pipeline->with_masks
+                            ? cp_mask_store_words(worst->size.width, worst->size.height, worst->instances)
+                            : 0;
     for (size_t i = 0; i < samples; i++) {
-        cp_sample measuring, *plan = block ? &batch->samples[i].plan : &measuring;
-        cp_sample_carve(plan, &carver, worst->room);
+        cp_batch_sample measuring, *sample = block ? &batch->samples[i] : &measuring;
+        cp_sample_carve(&sample->plan, &carver, worst->room);
+        CP_CARVE(&carver, sample->kept.words, kept_words);
+        sample->kept.capacity = kept_words;
     }
     batch->masks = cp_carve(&carver, samples, sample_mask_capacity(format));
     return instances > INT32_MAX ? SIZE_MAX : carver.used;
@@ -133,9 +138,12 @@ void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_workbench *bench
     cp_batch_sample *sample = &batch->samples[index];
     if (sample->planned)
         return;
-    sample->plan.workspace = &bench->renderer.workspace;
+    cp_workspace *workspace = sample->plan.workspace = &bench->renderer.workspace;
+    sample->kept.used = 0;
+    workspace->kept = &sample->kept;
     sample->failure.status = cp_sampler_plan_turn(&batch->format->sampler, &sample->turn, &sample->attempt,
                                                   &sample->plan, &sample->failure);
+    workspace->kept = NULL;
     sample->plan.counts.replaced = sample->turn.failed_count;
     sample->planned = true;
 }

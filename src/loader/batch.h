@@ -10,6 +10,7 @@ enum { CP_MOST_FAILURES = 64 }; /* in one sample, which may mix many images */
 typedef struct {
     cp_turn turn;
     cp_sample plan;
+    cp_mask_store kept;
     int attempt;
     bool planned;
     cp_error failure; /* of the last stage, if its status is set */

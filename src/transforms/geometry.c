@@ -47,6 +47,8 @@ void cp_sample_move_labels(cp_sample *sample, cp_affine by)
             cp_point center = cp_affine_apply(by, (cp_point){mask->center_x, mask->center_y});
             *mask = (cp_mask_measure){mask->area, center.x, center.y,
                                       cp_box_cover(cp_affine_box(by, cp_box_of_rect(mask->extent)))};
+            instance->kept.mirrored_x ^= by.xx < 0;
+            instance->kept.mirrored_y ^= by.yy < 0;
         }
     }
 }

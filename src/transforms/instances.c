@@ -96,6 +96,8 @@ cp_bitmap cp_instance_draw_cover(cp_sample *sample, const cp_instance *instance,
 
 cp_bitmap cp_instance_draw(cp_sample *sample, const cp_instance *instance, cp_rect window)
 {
+    if (instance->measured && instance->kept.words && cp_rect_contains(window, instance->mask.extent))
+        return cp_restore_mask(instance->kept, instance->mask.extent, sample->workspace->raster_words);
     const cp_layer *layer = cp_layer_of(sample, instance);
     window = cp_rect_intersect(window, cp_instance_reach(sample, instance));
     cp_bitmap bitmap = draw(sample, instance->shaped ? instance : NULL,
@@ -113,6 +115,9 @@ void cp_instance_measure(cp_sample *sample, cp_instance *instance)
     cp_bitmap bitmap = cp_instance_draw(sample, instance, cp_sample_canvas(sample));
     instance->mask = cp_bitmap_measure(&bitmap);
     instance->measured = true;
+    /* A partner in a mix is mostly resized afterwards, so its masks would only take up the room. */
+    cp_mask_store *store = sample->until || !instance->shaped ? NULL : sample->workspace->kept;
+    instance->kept = cp_keep_mask(store, &bitmap, instance->mask.extent);
 }
 
 /* ---- Fates ---- */

@@ -10,6 +10,7 @@
 #include "coco/dataset.h"
 #include "coco/raster.h"
 #include "image/filters.h"
+#include "transforms/kept_masks.h"
 
 enum { CP_RECOLOR_VALUES = 8, CP_NO_NODE = -1 };
 
@@ -54,6 +55,7 @@ typedef struct {
     const cp_annotation *annotation;
     cp_box box;
     cp_mask_measure mask;         /* of what is visible, if `measured` */
+    cp_kept_mask kept;            /* those pixels, likewise */
     int covers_first, covers_end; /* the instances that it was pasted over, whatever becomes of it */
     float nudge[4];               /* if `nudged`, it moved within its image: xx, yx, x0 and y0 of that map */
     float box_lost;               /* the share of its box that warps have moved out of view, for Albu */
@@ -132,6 +134,7 @@ typedef struct {
     size_t raster_capacity; /* of each */
     cp_keyed *order;        /* one for each instance of a plan */
     cp_cover_index *covers; /* NULL if the pipeline puts no instance on another */
+    cp_mask_store *kept;    /* the plan's own, while it is being made; NULL keeps no masks */
 } cp_workspace;
 
 typedef struct {

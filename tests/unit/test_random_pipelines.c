@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "loader/loader.h"
+
 typedef struct {
     cp_buffer text;
     cp_random random;
@@ -198,6 +200,13 @@ static size_t check_sample(const cp_batch *batch, const recipe *r)
     return p.checked;
 }
 
+/* Such a loader draws each mask again for the batch. */
+static void keep_no_masks(cp_loader *loader)
+{
+    for (int i = 0; i < loader->plan.prefetch; i++)
+        loader->slots[i].batch.samples[0].kept.capacity = 0;
+}
+
 static void labels_limits_and_the_plan_hold(void **state)
 {
     cp_path path = make_set(state);
@@ -212,9 +221,10 @@ static void labels_limits_and_the_plan_hold(void **state)
                              (cp_loader_options){.batch_size = 1, .threads = 1, .prefetch = 1}, NULL),
             second = open_rig(path.text, r.text.data,
                               (cp_loader_options){.batch_size = 1, .threads = 2, .no_cache = true}, NULL);
+        keep_no_masks(second.loader);
         for (int i = 0; i < 2; i++)
             if (hash_next_batch(&first) != hash_next_batch(&second))
-                fail_msg("%s: the threads or the cache changed batch %d", r.text.data, i);
+                fail_msg("%s: the threads, the cache or kept masks changed batch %d", r.text.data, i);
         const cp_batch *batch = next_batch(&first);
         assert_true(batch->instance_count <= limit);
         checked += check_sample(batch, &r);
