@@ -5,10 +5,10 @@
 cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool with_masks)
 {
     cp_size size = {image->info.width, image->info.height};
-    cp_bounds bounds = {size,
-                        size,
-                        1,
-                        .room = {image->count, 1, 1},
+    cp_bounds bounds = {.least = size,
+                        .most = size,
+                        .min_scale = 1,
+                        .room = {.instances = image->count, .layers = 1, .nodes = 1},
                         .deferred = image->slide_index,
                         .with_masks = with_masks};
     cp_spans *spans = &bounds.spans;

@@ -96,6 +96,16 @@ class Loading(SlideTest):
         self.assertLess(counts["batch_bytes"] / counts["prefetch"], 1 << 20)  # far from room for all 4,000
         self.assertIn("is a slide", self.call("bench", path, status=(1, 2)).stderr)
 
+    def test_a_band_of_tiles_that_is_too_wide_to_keep(self):
+        corners = [(100, 60), (204_000, 100), (150_000, 200)]
+        path = self.use_slide(205_000, 256, corners)
+        (batch,) = self.samples(path, [{"type": "Resize", "scale_factor": 0.25}], 1)
+        white = bytearray(51_250 * 64)
+        for x, y in corners:
+            for row in range(y // 4, (y + SIDE) // 4):
+                white[row * 51_250 + x // 4 : row * 51_250 + (x + SIDE) // 4] = b"\xff" * (SIDE // 4)
+        self.assertEqual(batch["images"], white * 3)
+
     def test_a_turned_slide_is_drawn_in_parts(self):
         corners = [(x, y) for x in range(100, 9000, 2000) for y in range(100, 9000, 2000)]
         path = self.use_slide(9000, 9000, corners)
@@ -148,16 +158,38 @@ class Offline(SlideTest):
 @needs_cocodet
 @unless_for_threads
 class Model(SlideTest):
-    def test_training_and_prediction(self):
-        path = self.use_slide(WIDTH, HEIGHT, CORNERS, (1, 256))
-        pipeline = [{"type": "RandomCrop", "crop_size": [64, 64], "allow_negative_crop": True}]
+    def train(self, path):
+        pipeline = [{"type": "RandomCrop", "crop_size": [64, 64]}]
         config = self.write_json("config.json", {"pipeline": pipeline, "schedule": {"batch_size": 1}})
         flags = ("--model", "nano", "--steps", 1, "--config", config, "--work-dir", "run", *TOOL_THREADS)
         self.call("train", path, *flags, tool="cocodet")
-        flags = ("--scale", 0.001, "--tile", 96, "--score-thr", 0, "--max-dets", 30, *TOOL_THREADS)
-        self.call("predict", "run/last.safetensors", path, "-o", "results.json", *flags, tool="cocodet")
+
+    def predict(self, path, *flags, **options):
+        flags += ("-o", "results.json", "--tile", 96, "--max-dets", 30, *TOOL_THREADS)
+        return self.call("predict", "run/last.safetensors", path, *flags, tool="cocodet", **options)
+
+    def test_results_have_the_size_of_the_slide(self):
+        path = self.use_slide(WIDTH, HEIGHT, CORNERS, (1, 256))
+        self.train(path)
+        self.predict(path, "--scale", 0.001, "--score-thr", 0)
         results = read_json(self.dir / "results.json")
         self.assertGreater(max(result["bbox"][0] for result in results), 65_536)
         for result in results:
             self.assertEqual(result["segmentation"]["size"], [HEIGHT, WIDTH])
             self.assertEqual(sum(runs_of(result["segmentation"]["counts"])), WIDTH * HEIGHT)
+
+    def test_drawing_and_damage(self):
+        path = self.use_slide(80_000, 4000, [(70_000, 160)], (1, 8))
+        self.train(path)
+        self.predict(path, "--scale", 0.004, "--draw", "drawn", "--score-thr", 1)
+        plane = self.dump("drawn/a.png")["images"][: 5000 * 250]
+        self.assertEqual(plane.index(255), 160 // 16 * 5000 + 70_000 // 16)
+
+        fields, _, count = level(80_000, 4000, [], 8)
+        (self.dir / "images" / "a.tif").write_bytes(
+            tiff(level(80_000, 4000, [], 1), (fields, {0: b"damaged"}, count))
+        )
+        done = self.predict(path, "--scale", 0.004, "--score-thr", 0)
+        self.assertRegex(done.stderr, "a.tif: cannot decode it: .* from x 0, y 0 to")
+        self.assertTrue(read_json(self.dir / "results.json"))
+        self.predict(path, "--scale", 0.004, "--strict", status=1)
