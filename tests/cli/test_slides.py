@@ -96,6 +96,7 @@ class Loading(SlideTest):
         self.assertLess(counts["batch_bytes"] / counts["prefetch"], 1 << 20)  # far from room for all 4,000
         self.assertIn("is a slide", self.call("bench", path, status=(1, 2)).stderr)
 
+    @unless_for_threads
     def test_a_band_of_tiles_that_is_too_wide_to_keep(self):
         corners = [(100, 60), (204_000, 100), (150_000, 200)]
         path = self.use_slide(205_000, 256, corners)
@@ -106,20 +107,23 @@ class Loading(SlideTest):
                 white[row * 51_250 + x // 4 : row * 51_250 + (x + SIDE) // 4] = b"\xff" * (SIDE // 4)
         self.assertEqual(batch["images"], white * 3)
 
+    @unless_for_threads
     def test_a_turned_slide_is_drawn_in_parts(self):
-        corners = [(x, y) for x in range(100, 9000, 2000) for y in range(100, 9000, 2000)]
-        path = self.use_slide(9000, 9000, corners)
-        shrink = {"type": "Resize", "scale_factor": 0.05}
+        path = self.use_slide(66_000, 160, [(x, x % 120) for x in range(100, 65_000, 4099)])
+        shrink, width, height = {"type": "Resize", "scale_factor": 0.05}, 3300, 8
         (plain,) = self.samples(path, [shrink], 1)
+        rows = [plain["images"][width * y : width * (y + 1)] for y in range(height)]
+        columns = [bytes(column) for column in zip(*rows)]
+        quarters = {b"".join(columns[::-1]), b"".join(column[::-1] for column in columns)}
+        halves = {b"".join(rows), b"".join(rows)[::-1]}
         turn = {"type": "Albu", "transforms": [{"type": "RandomRotate90", "p": 1}]}
-        rows = [plain["images"][450 * y : 450 * y + 450] for y in range(450)]
-        turned = [bytes(column) for column in zip(*rows)]
-        quarters = {b"".join(turned[::-1]), b"".join(row[::-1] for row in turned)}
-        seen = {batch["images"][: 450 * 450] for batch in self.samples(path, [shrink, turn], 4)}
+        seen = {batch["images"][: width * height] for batch in self.samples(path, [shrink, turn], 4)}
         self.assertTrue(seen & quarters)
+        self.assertLessEqual(seen, quarters | halves)
 
 
 @needs_codecs
+@unless_for_threads
 class Offline(SlideTest):
     def test_check_and_build(self):
         path = self.use_slide(205_000, 64, [(10, 10), (65_520, 20), (204_900, 4)], (1, 4))
