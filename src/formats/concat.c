@@ -47,6 +47,11 @@ static cp_status open_part(const cp_import *import, const cJSON *entry, size_t i
     };
     CP_TRY(cp_dataset_load(cp_path_join(root.text, name).text, &request, part, error));
     CP_TRY(cp_dataset_require_images(*part, error));
+    if ((*part)->pixels_baked && !cp_pixel_choice_is_default(&(*part)->pixels))
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: it was built with --channels or --intensity, which a list cannot keep; list its "
+                       "source, and build the list",
+                       (*part)->path.text);
     return cp_require_image_files(*part, error);
 }
 

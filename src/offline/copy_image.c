@@ -75,10 +75,5 @@ cp_status cp_copy_image(const cp_dataset *dataset, const cp_image *image, const 
     const char *from = cp_dataset_text(dataset, image->path);
     if (!image->orientation_forgotten)
         return cp_copy_file(from, to, error);
-    if (image->info.format == CP_FORMAT_JPEG || image->info.format == CP_FORMAT_PNG)
-        return copy_without_exif(from, image->info.format, to, error);
-    return cp_fail(error, CP_ERROR_DATA,
-                   "%s: its labels do not follow its orientation tag, so a copy would be turned away from "
-                   "them; remove the tag",
-                   from);
+    return copy_without_exif(from, image->info.format, to, error);
 }

@@ -83,6 +83,7 @@ class ConvertTest(FormatTest):
         self.image("set/images/a.png")
         self.write("set/masks/a.png", label_png(numbered(1, 2)))
         self.call("convert", "set", "-o", "set", "--to", "coco", "--force", status=1)
+        self.call("convert", "set", "-o", "out", "--to", "coco", "--channels", 0, status=2)
         self.call("convert", "set", "-o", "out", "--to", "coco")
         self.assertIn("--force", self.call("convert", "set", "-o", "out", "--to", "coco", status=1).stderr)
         self.assertEqual(len(read_json(self.dir / "out" / "annotations.json")["annotations"]), 2)

@@ -59,6 +59,10 @@ static cp_status run(cli_call *call, cp_error *error)
     if (cli_given(call, "--val") && cli_int(call, "--to") != CP_TO_YOLO)
         return cli_wrong_call(call, error,
                               "--val needs --to yolo; for another format, convert each set by itself");
+    if (cli_given(call, "--channels") || cli_given(call, "--intensity"))
+        return cli_wrong_call(
+            call, error,
+            "convert copies images as they are; `cocoprep build` applies --channels and --intensity");
     return with_dataset(call, convert, error);
 }
 
