@@ -92,6 +92,6 @@ class Joined(FormatTest):
         }
         for message, entries in faults.items():
             self.assertRegex(self.call("check", self.join(*entries), status=1).stderr, message)
-        self.call("build", "sets/voc", "-o", "sets/built", "--channels", "0,0")
+        self.call("build", "sets/voc", "-o", "sets/built", "--max-instances", 9, "--channels", "0,0")
         self.assertIn("list its source", self.call("check", self.join("built"), status=1).stderr)
         self.assertIn("holds no images", self.call("check", self.join(), status=1).stderr)
