@@ -26,13 +26,14 @@ MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-print-directory
 
 # Looked up at first use, which is after `make deps` has run.
 # A build that lacks an optional package, or is given WITHOUT='PACKAGE...', refuses its formats by name.
-OPTIONAL := libtiff-4:TIFF libwebp:WEBP stb:STB yaml-0.1:YAML expat:EXPAT
+# Without libdeflate, it is only slower.
+OPTIONAL := libtiff-4:TIFF libwebp:WEBP stb:STB yaml-0.1:YAML expat:EXPAT libdeflate:LIBDEFLATE
 # Before 4.5, libtiff has only error handlers that the whole process shares.
 VERSION_OF_libtiff-4 := >= 4.5
 package_of = $(firstword $(subst :, ,$(1)))
 if_found = $(if $(filter $(call package_of,$(1)),$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists '$(call package_of,$(1)) $(VERSION_OF_$(call package_of,$(1)))' && echo $(1)))
 FOUND = $(eval FOUND := $(foreach entry,$(OPTIONAL),$(call if_found,$(entry))))$(FOUND)
-PACKAGES = libjpeg libpng libcjson $(foreach entry,$(FOUND),$(call package_of,$(entry)))
+PACKAGES = libjpeg libpng zlib libcjson $(foreach entry,$(FOUND),$(call package_of,$(entry)))
 PACKAGE_MACROS = $(foreach entry,$(FOUND),-DCP_HAVE_$(lastword $(subst :, ,$(entry))))
 PACKAGE_CFLAGS = $(eval PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))))$(PACKAGE_CFLAGS)
 PACKAGE_LIBS = $(or $(shell $(PKG_CONFIG) --libs $(PACKAGES)),$(error a library is missing; run `make deps`))
@@ -93,7 +94,7 @@ $(BUILD)/obj/%.avx2.o: %.c Makefile | $(AFTER_DEPS)
 # Rewritten only when the packages change, so that installing one later rebuilds what uses it.
 $(BUILD)/obj/packages: FORCE | $(AFTER_DEPS)
 	@mkdir -p $(@D) && echo '$(FOUND)' | cmp -s - $@ || echo '$(FOUND)' > $@
-$(call objects,src/image src/formats): $(BUILD)/obj/packages
+$(call objects,src/base src/image src/formats): $(BUILD)/obj/packages
 
 $(DET_OBJECTS): LANGUAGE += -fopenmp -Wno-psabi $(DNNL_CFLAGS)
 

@@ -173,6 +173,9 @@ typedef struct cd_train_options {
     /* As in cp_loader_options. A negative number asks for CP_SAMPLE_BY_IMAGE, whatever the config says. */
     int sample_by;
     char spare2[4];
+
+    const char *cache_dir; /* these two as in cp_loader_options */
+    size_t cache_dir_limit;
 } cd_train_options;
 #define CD_TRAIN_OPTIONS_INIT CP_OPTIONS_INIT(cd_train_options)
 

@@ -179,12 +179,12 @@ typedef struct cp_loader_options {
     int world_size;  /* default: 1 */
     uint64_t seed;
     size_t memory_budget; /* bytes for the whole process; default: what the machine has free */
-    size_t cache_limit;   /* the most for decoded images; default: as the budget allows */
+    size_t cache_limit;   /* the most memory for decoded images; default: as the budget allows */
     cp_mask_format mask_format;
     cp_layout layout;
     cp_channel_order channel_order;
     bool no_shuffle;
-    bool no_cache;
+    bool no_cache;       /* keep no decoded images in memory */
     bool exact;          /* never decode a JPEG at 1/2 or 1/4 scale */
     bool drop_last;      /* leave out an epoch's last batch if it is short */
     bool skip_normalize; /* deliver uint8 even if the pipeline has Normalize, to apply it yourself */
@@ -206,6 +206,10 @@ typedef struct cp_loader_options {
     int repeat; /* how often an epoch takes its list of images; default: 1 */
     cp_sample_by sample_by;
     char spare2[4];
+
+    /* A folder that keeps decoded images on disk, for all ranks and later runs. It never changes a batch. */
+    const char *cache_dir;
+    size_t cache_dir_limit; /* the most bytes there; default: half of the room on its disk */
 } cp_loader_options;
 #define CP_LOADER_OPTIONS_INIT CP_OPTIONS_INIT(cp_loader_options)
 

@@ -27,6 +27,7 @@ need libwebp-dev pkg-config --exists libwebp
 need libstb-dev pkg-config --exists stb
 need libyaml-dev pkg-config --exists yaml-0.1
 need libexpat1-dev pkg-config --exists expat
+need libdeflate-dev pkg-config --exists libdeflate
 need g++ compiles c++ cstdio
 need libcmocka-dev pkg-config --exists cmocka
 need libdnnl-dev compiles c dnnl.h
@@ -52,8 +53,8 @@ if ! command -v apt-get >/dev/null; then
 Missing, by their Debian names:$missing
 Without apt, install them with one of these:
   dnf install gcc gcc-c++ pkgconf libjpeg-turbo-devel libpng-devel cjson-devel libtiff-devel libwebp-devel \\
-    stb-devel libyaml-devel expat-devel libcmocka-devel onednn-devel openmpi-devel python3
-  pacman -S gcc pkgconf libjpeg-turbo libpng cjson libtiff libwebp stb libyaml expat cmocka onednn openmpi python
+    stb-devel libyaml-devel expat-devel libdeflate-devel libcmocka-devel onednn-devel openmpi-devel python3
+  pacman -S gcc pkgconf libjpeg-turbo libpng cjson libtiff libwebp stb libyaml expat libdeflate cmocka onednn openmpi python
 TEXT
     exit 1
 fi

@@ -56,6 +56,8 @@ class cp_loader_options(ctypes.Structure):
         (c_double, "oversample_thr"),
         (c_bool, "balance_ranks"),
         (c_int, "repeat sample_by"),
+        (c_char_p, "cache_dir"),
+        (c_size_t, "cache_dir_limit"),
     )
 
 

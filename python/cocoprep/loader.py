@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import re
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -86,6 +87,8 @@ class Loader:
         channels: Sequence[int] | int | str | None = None,
         intensity: str | None = None,
         sample_by: str | None = None,
+        cache_dir: StrPath | None = None,
+        cache_dir_limit: int | str | None = None,
     ) -> None:
         if pipeline is not None and config is not None:
             raise ArgumentError("give either pipeline or config")
@@ -127,6 +130,8 @@ class Loader:
             rotated_boxes=rotated_boxes,
             memory_budget=to_bytes("memory_budget", memory_budget),
             cache_limit=to_bytes("cache_limit", cache_limit),
+            cache_dir=None if cache_dir is None else os.fsencode(cache_dir),
+            cache_dir_limit=to_bytes("cache_dir_limit", cache_dir_limit),
             mask_format=choice("mask_format", mask_format, "packed", "dense"),
             sample_by=choice("sample_by", options.get("sample_by", "image"), "image", "area", "objects"),
             layout=choice("layout", layout, "nchw", "nhwc"),

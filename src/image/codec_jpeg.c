@@ -9,6 +9,7 @@
 #include <jerror.h>
 
 #include "base/memory.h"
+#include "image/decoder.h"
 
 struct cp_jpeg_codec {
     struct jpeg_decompress_struct jpeg; /* first, so that callbacks find the rest */
@@ -19,6 +20,11 @@ struct cp_jpeg_codec {
     bool file_ended; /* and an end marker was made up */
     size_t margin;   /* decoded pixels to the left of the window */
 };
+
+uint32_t cp_decoder_version(void)
+{
+    return LIBJPEG_TURBO_VERSION_NUMBER;
+}
 
 static cp_codec_job *job_of(void *jpeg)
 {

@@ -38,6 +38,9 @@ size_t cp_decoder_bytes(const cp_image_info *info);
 /* To read all of an image, take windows of this width. In wider ones, a tile may be decoded several times. */
 int cp_decoder_best_width(const cp_image_info *info);
 
+/* Of the library that decodes JPEG, whose pixels may change from one release to the next. */
+uint32_t cp_decoder_version(void);
+
 /* NULL if memory runs out. */
 cp_decoder *cp_decoder_create(size_t scratch_bytes);
 void cp_decoder_free(cp_decoder *decoder);

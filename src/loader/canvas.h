@@ -54,7 +54,7 @@ typedef struct {
     cp_rect taps;   /* those that may be drawn on */
     bool nearest;
     cp_rect window;     /* those that are, which cp_source_find_window sets */
-    cp_picture picture; /* of the window; without pixels, the decoder streams it */
+    cp_picture picture; /* of the window; without pixels, the reader streams it */
 } cp_source;
 
 void cp_source_find_window(cp_source *source, const cp_region *region);

@@ -14,6 +14,7 @@ typedef struct {
     cp_worst_case worst;
     size_t seg_map_pixels, hull_points; /* the most of one map file, and of one instance */
     size_t full_cache_bytes;            /* what a cache of every image would take */
+    int widest_cached;                  /* of the images that a cache takes */
 } cp_batch_format;
 
 #endif

@@ -59,7 +59,7 @@ static size_t claim(cp_image_cache *cache, size_t bytes)
     return UNAVAILABLE;
 }
 
-bool cp_image_cache_get(cp_image_cache *cache, const cp_image *image, int reduction, cp_decoder *decoder,
+bool cp_image_cache_get(cp_image_cache *cache, const cp_image *image, int reduction, cp_image_reader *reader,
                         cp_picture *picture)
 {
     size_t bytes = cp_image_cache_entry_bytes(image, reduction);
@@ -81,7 +81,7 @@ bool cp_image_cache_get(cp_image_cache *cache, const cp_image *image, int reduct
     /* A damaged image stays out, so that it fails or not exactly as it would without a cache. */
     cp_decode_request request = {
         .path = cp_dataset_text(cache->dataset, image->path), .info = &image->info, .reduction = reduction};
-    if (cp_decode(decoder, &request, picture, NULL) != CP_OK)
+    if (cp_image_reader_read(reader, &request, picture, NULL) != CP_OK)
         return false;
     *entry = offset;
     return true;

@@ -4,7 +4,7 @@
 #define CP_LOADER_IMAGE_CACHE_H
 
 #include "coco/dataset.h"
-#include "image/decoder.h"
+#include "loader/image_reader.h"
 
 typedef struct cp_image_cache cp_image_cache;
 
@@ -16,8 +16,8 @@ size_t cp_image_cache_entry_bytes(const cp_image *image, int reduction);
 cp_image_cache *cp_image_cache_create(const cp_dataset *dataset, size_t bytes);
 void cp_image_cache_free(cp_image_cache *cache);
 
-/* The whole image, decoded now if there is room for it. False if the caller must decode for itself. */
-bool cp_image_cache_get(cp_image_cache *cache, const cp_image *image, int reduction, cp_decoder *decoder,
+/* The whole image, read now if there is room for it. False if the caller must read it for itself. */
+bool cp_image_cache_get(cp_image_cache *cache, const cp_image *image, int reduction, cp_image_reader *reader,
                         cp_picture *picture);
 
 #endif

@@ -40,6 +40,10 @@ static cp_status settle_options(cp_loader_options *options, cp_error *error)
     if (!(options->oversample_thr >= 0 && options->oversample_thr <= 1))
         return cp_fail(error, CP_ERROR_ARGUMENT, "oversample_thr is %g, and must be from 0 to 1",
                        options->oversample_thr);
+    if (options->cache_dir && !*options->cache_dir)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "cache_dir is empty; name a folder, or leave it out");
+    if (options->cache_dir_limit && !options->cache_dir)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "--cache-dir-limit needs --cache-dir");
     return CP_OK;
 }
 
@@ -70,6 +74,18 @@ static cp_status settle_format(cp_batch_format *format, const cp_dataset *datase
     return cp_find_worst_case(format, error);
 }
 
+static cp_status create_cache_folder(cp_loader *loader, cp_error *error)
+{
+    cp_loader_options *options = &loader->format.options;
+    if (!options->cache_dir)
+        return CP_OK;
+    loader->cache_folder = cp_cache_folder_create(options->cache_dir, options->cache_dir_limit);
+    if (!loader->cache_folder)
+        return cp_fail_memory(error, "the loader");
+    options->cache_dir = cp_cache_folder_path(loader->cache_folder); /* the caller's text may not last */
+    return CP_OK;
+}
+
 static cp_status allocate(cp_loader *loader, cp_error *error)
 {
     const cp_batch_format *format = &loader->format;
@@ -88,6 +104,8 @@ static cp_status allocate(cp_loader *loader, cp_error *error)
     for (cp_worker *worker = loader->workers; worker < loader->workers + plan->threads; worker++) {
         CP_TRY(cp_workbench_init(&worker->bench, format, error));
         worker->bench.renderer.cache = loader->cache;
+        worker->bench.disk.folder = loader->cache_folder;
+        worker->bench.renderer.disk = loader->cache_folder ? &worker->bench.disk : NULL;
         worker->loader = loader;
     }
     return CP_OK;
@@ -113,6 +131,8 @@ cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
     cp_status status =
         settle_format(&made->format, dataset, pipeline ? pipeline : &cp_empty_pipeline, options, error);
     if (status == CP_OK)
+        status = create_cache_folder(made, error);
+    if (status == CP_OK)
         status = cp_plan_memory(&made->format, &made->plan, error);
     if (status == CP_OK)
         status = allocate(made, error);
@@ -123,7 +143,7 @@ cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
     return status;
 }
 
-/* Frees all that the loader owns, however far opening it came. */
+/* Frees all that the loader owns but its cache folder, however far opening it came. */
 static void release(cp_loader *loader)
 {
     cp_workers_join(loader);
@@ -152,7 +172,7 @@ cp_status cp_loader_restart(cp_loader *loader, int batch_size, size_t cache_limi
     format.options.batch_size = batch_size;
     format.options.cache_limit = cache_limit;
     format.options.no_cache = !cache_limit;
-    *loader = (cp_loader){.format = format};
+    *loader = (cp_loader){.format = format, .cache_folder = loader->cache_folder};
     init_locks(loader);
     CP_TRY(settle_options(&loader->format.options, error));
     CP_TRY(list_epoch(&loader->format, error));
@@ -162,8 +182,10 @@ cp_status cp_loader_restart(cp_loader *loader, int batch_size, size_t cache_limi
 
 void cp_loader_close(cp_loader *loader)
 {
-    if (loader)
-        release(loader);
+    if (!loader)
+        return;
+    release(loader);
+    cp_cache_folder_free(loader->cache_folder);
     free(loader);
 }
 
@@ -243,6 +265,9 @@ cp_status cp_loader_next(cp_loader *loader, const cp_batch **batch, cp_error *er
     pthread_mutex_unlock(&loader->lock);
     if (!slot)
         return status;
+    const cp_loader_options *options = &loader->format.options;
+    if (loader->cache_folder)
+        cp_cache_folder_report(loader->cache_folder, options->warn, options->warn_user);
     CP_TRY(cp_loader_note_failures(loader, &slot->batch, error));
     loader->next_delivered = cp_loader_advance(loader, slot->batch.start);
     for (int i = 0; i < slot->batch.view.size; i++)

@@ -27,6 +27,7 @@ struct cp_loader {
     cp_batch_format format;
     cp_memory_plan plan;
     cp_image_cache *cache;
+    cp_cache_folder *cache_folder; /* NULL without a cache_dir; it outlasts a restart */
     cp_slot *slots;
     cp_worker *workers;
 

@@ -11,11 +11,14 @@
 typedef struct {
     bool exact;
     size_t bytes;
+    int widest;
 } full_cache;
 
 static void add_to_cache(void *user, const cp_image *image, double min_scale)
 {
     full_cache *cache = user;
+    if (!cp_image_is_slide(&image->info))
+        cache->widest = CP_MAX(cache->widest, image->info.width);
     int most = cache->exact ? 1 : cp_image_reduction(&image->info, min_scale);
     for (int reduction = 1; reduction <= most; reduction *= 2)
         cache->bytes = cp_size_add(cache->bytes, cp_image_cache_entry_bytes(image, reduction));
@@ -72,6 +75,7 @@ cp_status cp_find_worst_case(cp_batch_format *format, cp_error *error)
     CP_TRY(cp_pipeline_worst_case(format->sampler.pipeline, format->sampler.dataset, options->mask_stride,
                                   add_to_cache, &full, &format->worst, error));
     format->full_cache_bytes = full.bytes;
+    format->widest_cached = full.widest;
     if (format->sampler.pipeline->with_semantic && format->sampler.dataset->seg_maps)
         CP_TRY(plan_seg_maps(format, error));
     if (options->rotated_boxes)

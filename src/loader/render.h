@@ -11,7 +11,8 @@
 typedef struct {
     const cp_pipeline *pipeline;
     const cp_image_kernels *kernels;
-    cp_image_cache *cache; /* the owner may set this */
+    cp_image_cache *cache;     /* the owner may set this */
+    const cp_disk_cache *disk; /* and this */
     bool exact;
     const cp_image *failed_image; /* after a failure */
 

@@ -53,14 +53,16 @@ static void find_span(source_axis source, int start, int end, int *first, int *p
     *past = CP_MAX(a.pixel + (a.weight > 0), b.pixel + (b.weight > 0)) + 1;
 }
 
-static const uint8_t *source_row(const cp_renderer *renderer, const cp_source *source, int y)
+static const uint8_t *source_row(const cp_source *source, cp_image_reader *reader, int y)
 {
     if (source->picture.pixels)
         return cp_picture_at(&source->picture, 0, y - source->window.y1);
-    return cp_decoder_row(renderer->decoder, y);
+    return cp_image_reader_row(reader, y);
 }
 
-static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_rect shown)
+/* The reader gives the rows of a source that has no picture. */
+static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_image_reader *reader,
+                         cp_rect shown)
 {
     const cp_renderer *renderer = canvas->renderer;
     uint8_t *const *planes = renderer->planes;
@@ -74,8 +76,8 @@ static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_re
     for (int i = 0; i < cp_rect_height(shown); i++) {
         int y = source->back.yy > 0 ? shown.y1 + i : shown.y2 - 1 - i; /* the decoder only goes down */
         tap row = find_tap(down_of(source), y);
-        const uint8_t *upper = source_row(renderer, source, row.pixel);
-        const uint8_t *lower = row.weight ? source_row(renderer, source, row.pixel + 1) : upper;
+        const uint8_t *upper = source_row(source, reader, row.pixel);
+        const uint8_t *lower = row.weight ? source_row(source, reader, row.pixel + 1) : upper;
         if (!upper || !lower)
             return;
         renderer->kernels->blend_rows(upper, lower, row.weight, renderer->blended,
@@ -155,7 +157,7 @@ void cp_source_draw(const cp_canvas *canvas, const cp_source *source, const cp_r
 {
     cp_rect shown = cp_box_pixels(region->bounds);
     if (goes_by_rows(source, region)) {
-        draw_by_rows(canvas, source, shown);
+        draw_by_rows(canvas, source, NULL, shown);
         return;
     }
     for (int y = shown.y1; y < shown.y2; y++) {
@@ -203,17 +205,21 @@ cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, 
     cp_decode_request request = {cp_dataset_text(dataset, image->path), &image->info, reduction,
                                  .window = source.window,
                                  .verified = &dataset->verified[image - dataset->images]};
+    cp_image_reader reader = {.decoder = renderer->decoder, .disk = renderer->disk};
     cp_picture whole;
-    if (renderer->cache && cp_image_cache_get(renderer->cache, image, reduction, renderer->decoder, &whole)) {
+    if (renderer->cache && cp_image_cache_get(renderer->cache, image, reduction, &reader, &whole)) {
         source.picture = cp_picture_view(&whole, source.window);
     } else if (!goes_by_rows(&source, region)) {
         cp_render_target decoded;
         CP_TRY(cp_canvas_borrow(&canvas, source.window, CP_NHWC, &decoded));
         source.picture = cp_target_picture(&decoded);
-        CP_TRY(cp_decode(renderer->decoder, &request, &source.picture, canvas.error));
+        CP_TRY(cp_image_reader_read(&reader, &request, &source.picture, canvas.error));
     }
-    if (!source.picture.pixels)
-        cp_decoder_begin(renderer->decoder, &request);
-    cp_source_draw(&canvas, &source, region);
-    return source.picture.pixels ? CP_OK : cp_decoder_end(renderer->decoder, canvas.error);
+    if (source.picture.pixels) {
+        cp_source_draw(&canvas, &source, region);
+        return CP_OK;
+    }
+    cp_image_reader_begin(&reader, &request);
+    draw_by_rows(&canvas, &source, &reader, cp_box_pixels(region->bounds));
+    return cp_image_reader_end(&reader, canvas.error);
 }

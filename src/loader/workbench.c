@@ -7,6 +7,8 @@ static size_t carve(cp_workbench *bench, const cp_batch_format *format, void *bl
         cp_semantic_carve(&bench->semantic, &carver, format->worst.size, format->seg_map_pixels);
     if (format->options.rotated_boxes)
         cp_hull_carve(&bench->hull, &carver, format->hull_points);
+    if (format->options.cache_dir)
+        cp_disk_cache_carve(&bench->disk, &carver, format->widest_cached);
     return carver.used;
 }
 

@@ -11,7 +11,8 @@ typedef struct {
     cp_renderer renderer;
     cp_semantic_scratch semantic;
     cp_hull_scratch hull;
-    void *block; /* of the last two; NULL if neither output is asked for */
+    cp_disk_cache disk;
+    void *block; /* of the last three; NULL if none of them is asked for */
     size_t block_bytes;
 } cp_workbench;
 

@@ -82,6 +82,8 @@ static void *work(void *argument)
 
 cp_status cp_workers_start(cp_loader *loader, cp_error *error)
 {
+    if (loader->cache_folder) /* only now, so that a loader that makes no batch writes nothing */
+        cp_cache_folder_prepare(loader->cache_folder);
     loader->pausing = false;
     while (loader->running < loader->plan.threads &&
            cp_thread_start(&loader->workers[loader->running].thread, work, &loader->workers[loader->running]))

@@ -32,6 +32,13 @@ class Loading(ToolTest):
     def loader(self, pipeline=PIPELINE, **options):
         return cocoprep.Loader(self.set, pipeline=pipeline, **options)
 
+    def test_a_cache_folder_changes_no_batch_and_warns_at_its_limit(self):
+        expected, folder = marks(self.loader()), self.dir / "cache"
+        with self.assertWarnsRegex(cocoprep.DataWarning, "reached its limit"):
+            self.assertEqual(marks(self.loader(cache_dir=folder, cache_dir_limit="100K")), expected)
+        self.assertEqual(marks(self.loader(cache_dir=folder)), expected)
+        self.assertEqual(len(list(folder.rglob("*.tiles"))), 10)
+
     def test_the_structs_are_those_of_the_header(self):
         structs = [kind for name, kind in vars(_native).items() if name.startswith("cp_")]
         checks = [f'_Static_assert(sizeof({s.__name__}) == {ctypes.sizeof(s)}, "");' for s in structs]

@@ -179,6 +179,8 @@ cd_train_options train_options_of(display *shown)
                               .resume = cli_given(call, "--resume"),
                               .no_shuffle = cli_given(call, "--no-shuffle"),
                               .no_cache = cli_given(call, "--no-cache"),
+                              .cache_dir = cli_text(call, "--cache-dir"),
+                              .cache_dir_limit = cli_bytes(call, "--cache-dir-limit"),
                               .exact = cli_given(call, "--exact"),
                               .strict = cli_given(call, "--strict"),
                               .on_event = show,

@@ -44,6 +44,8 @@ static cp_loader_options loader_options_of(const cd_loader_request *request, cd_
         .strict = given->strict,
         .warn = events->listener.warn,
         .warn_user = events,
+        .cache_dir = given->cache_dir,
+        .cache_dir_limit = given->cache_dir_limit,
     };
     cp_data_config sampling = choose_sampling(request->sampling, given);
     cp_data_config_apply(&sampling, &options);

@@ -55,6 +55,8 @@ static const option all_options[] = {
     {.flag = "--memory-budget", .offset = FIELD(memory_budget), .type = SIZE, .role = KEPT},
     {.flag = "--device-memory", .offset = FIELD(device_memory), .type = SIZE, .role = KEPT},
     {.flag = "--no-cache", .offset = FIELD(no_cache), .type = SWITCH, .role = KEPT},
+    {.flag = "--cache-dir", .offset = FIELD(cache_dir), .type = PATH, .role = KEPT},
+    {.flag = "--cache-dir-limit", .offset = FIELD(cache_dir_limit), .type = SIZE, .role = KEPT},
     {.flag = "--amp", .offset = FIELD(amp), .type = SWITCH, .role = KEPT},
     {.flag = "--precision", .offset = FIELD(precision), .type = TEXT, .role = KEPT},
     {.flag = "--work-dir", .offset = FIELD(work_dir), .type = PATH, .role = NOT_SAVED},
