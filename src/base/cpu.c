@@ -14,6 +14,9 @@ unsigned cp_cpu_features(void)
     if (!getenv("COCOPREP_NO_SIMD") && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __builtin_cpu_supports("bmi2"))
         return CP_CPU_AVX2;
+#elif CP_HAVE_NEON
+    if (!getenv("COCOPREP_NO_SIMD")) /* every AArch64 processor has it */
+        return CP_CPU_NEON;
 #endif
     return 0;
 }

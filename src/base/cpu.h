@@ -8,7 +8,13 @@
 #define CP_HAVE_AVX2 0
 #endif
 
-enum { CP_CPU_AVX2 = 1 };
+#if defined(__aarch64__) && !defined(__AARCH64EB__)
+#define CP_HAVE_NEON 1
+#else
+#define CP_HAVE_NEON 0
+#endif
+
+enum { CP_CPU_AVX2 = 1, CP_CPU_NEON = 2 };
 
 /* The CP_CPU_ flags of this processor; none if COCOPREP_NO_SIMD is set in the environment. */
 unsigned cp_cpu_features(void);

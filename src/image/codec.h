@@ -7,6 +7,7 @@
 
 #include "base/rect.h"
 #include "image/image_file.h"
+#include "image/kernels.h"
 #include "image/probe.h"
 
 enum { CP_INPUT_BYTES = 256 * 1024 };
@@ -23,10 +24,13 @@ typedef struct {
     uint8_t *input;      /* CP_INPUT_BYTES */
     char *arena;         /* all that the codec allocates for one image, but for its `heap_bytes` */
     size_t arena_size, arena_used;
-    jmp_buf escape; /* where failures go */
+    size_t arena_touched; /* at most this much of it is resident, beside what is used now */
+    jmp_buf escape;       /* where failures go */
     char failure[200];
     void *state;         /* the codec's, for this image */
-    cp_jpeg_codec *jpeg; /* kept from one image to the next */
+    cp_jpeg_codec *jpeg; /* these three are kept from one image to the next */
+    struct libdeflate_decompressor *inflater;
+    const cp_image_kernels *kernels;
 
     const cp_image_info *info;
     int width, height; /* as stored; a file that now says otherwise has changed */

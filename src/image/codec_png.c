@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "image/picture.h"
+#include "image/png_inflate.h"
 
 typedef struct {
     cp_codec_job *job;
@@ -11,7 +12,8 @@ typedef struct {
     size_t input_used, input_length;
     int next_row;
     size_t row_bytes;
-    uint8_t *whole; /* an interlaced image has no finished row until its last pass */
+    uint8_t *whole;            /* an interlaced image has no finished row until its last pass */
+    cp_inflated_png *inflated; /* if this is set, libpng has read only the header */
 } png_codec;
 
 static void on_error(png_structp png, png_const_charp message)
@@ -69,6 +71,7 @@ static void choose_output(png_structp png, png_infop info, const cp_codec_job *j
 
 void cp_png_start(cp_codec_job *job)
 {
+    bool has_byte_limit = job->bytes_left != UINT64_MAX;
     png_codec *codec = cp_codec_alloc(job, sizeof *codec);
     png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, job, on_error, on_warning, job,
                                                arena_alloc, arena_keep);
@@ -84,6 +87,9 @@ void cp_png_start(cp_codec_job *job)
 #endif
     png_read_info(png, info);
     cp_codec_check_size(job, png_get_image_width(png, info), png_get_image_height(png, info));
+    bool has_plain_samples =
+        png_get_bit_depth(png, info) >= 8 && png_get_color_type(png, info) != PNG_COLOR_TYPE_PALETTE;
+    int channels = png_get_channels(png, info), channel_bytes = png_get_bit_depth(png, info) / 8;
     if (job->indices)
         png_set_packing(png);
     else
@@ -98,6 +104,8 @@ void cp_png_start(cp_codec_job *job)
         for (int pass = 0; pass < passes; pass++)
             for (size_t y = 0; y < (size_t)job->height; y++)
                 png_read_row(png, codec->whole + y * codec->row_bytes, NULL);
+    } else if (has_plain_samples && !has_byte_limit) {
+        codec->inflated = cp_png_inflate(job, channels, channel_bytes);
     }
     job->state = codec;
 }
@@ -105,6 +113,8 @@ void cp_png_start(cp_codec_job *job)
 const uint8_t *cp_png_row(cp_codec_job *job, int y, uint8_t *buffer)
 {
     png_codec *codec = job->state;
+    if (codec->inflated)
+        return cp_inflated_png_row(codec->inflated, job, y, buffer);
     size_t left = (size_t)job->window.x1 * (size_t)job->pixel_bytes;
     if (codec->whole)
         return codec->whole + (size_t)y * codec->row_bytes + left;

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "image/codec.h"
+#include "image/png_inflate.h"
 #include "image/tone.h"
 
 enum { MISALIGNMENT = 8 };
@@ -16,7 +17,6 @@ enum { MISALIGNMENT = 8 };
 struct cp_decoder {
     cp_codec_job job;
     const cp_codec *codec;
-    size_t arena_touched;
     const char *path;
     atomic_bool *verified;
     bool failed;
@@ -103,7 +103,8 @@ cp_decoder *cp_decoder_create(size_t scratch_bytes)
     decoder->job.arena_size = scratch_bytes;
     decoder->job.arena = cp_pages_alloc(scratch_bytes);
     decoder->job.jpeg = cp_jpeg_create();
-    if (decoder->job.arena && decoder->job.jpeg)
+    decoder->job.kernels = cp_image_kernels_for(cp_cpu_features());
+    if (decoder->job.arena && decoder->job.jpeg && cp_png_inflater_create(&decoder->job))
         return decoder;
     cp_decoder_free(decoder);
     return NULL;
@@ -114,6 +115,7 @@ void cp_decoder_free(cp_decoder *decoder)
     if (!decoder)
         return;
     cp_jpeg_free(decoder->job.jpeg);
+    cp_png_inflater_free(&decoder->job);
     cp_pages_free(decoder->job.arena, decoder->job.arena_size);
     free(decoder);
 }
@@ -190,14 +192,13 @@ static void choose_pixels(cp_decoder *decoder, const cp_decode_request *request)
 }
 
 /* A library's own allocations take the place of the arena's end, which an earlier image may have used. */
-static void make_room_for_library(cp_decoder *decoder, size_t heap_bytes)
+static void make_room_for_library(cp_codec_job *job, size_t heap_bytes)
 {
-    cp_codec_job *job = &decoder->job;
-    decoder->arena_touched = CP_MAX(decoder->arena_touched, job->arena_used);
+    job->arena_touched = CP_MAX(job->arena_touched, job->arena_used);
     size_t kept = cp_pages_size(job->arena_size - CP_MIN(heap_bytes, job->arena_size));
-    if (decoder->arena_touched > kept) {
-        madvise(job->arena + kept, decoder->arena_touched - kept, MADV_DONTNEED);
-        decoder->arena_touched = kept;
+    if (job->arena_touched > kept) {
+        madvise(job->arena + kept, job->arena_touched - kept, MADV_DONTNEED);
+        job->arena_touched = kept;
     }
 }
 
@@ -223,7 +224,7 @@ static void start(cp_decoder *decoder, const cp_decode_request *request)
     job->reduction = request->reduction;
     choose_pixels(decoder, request);
     job->bytes_left = request->byte_limit ? request->byte_limit : UINT64_MAX;
-    make_room_for_library(decoder, info->heap_bytes);
+    make_room_for_library(job, info->heap_bytes);
     job->arena_used = 0;
     job->input = cp_codec_alloc(job, CP_INPUT_BYTES);
     for (int i = 0; i < 2; i++) {

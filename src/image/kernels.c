@@ -1,6 +1,7 @@
 #include "image/kernels.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
@@ -58,13 +59,54 @@ static void normalize(const uint8_t *in, float mean, float scale, float *out, in
         out[i] = ((float)in[i] - mean) * scale;
 }
 
-const cp_image_kernels cp_image_kernels_portable = {blend_rows, blend_columns, shift_hsv, normalize};
+/* Of the three, the nearest to left + above - corner. This is stb_image's form, which needs no branch. */
+static inline int paeth(int left, int above, int corner)
+{
+    int threshold = 3 * corner - above - left, low = CP_MIN(left, above), high = CP_MAX(left, above);
+    int unless_high = high <= threshold ? low : corner;
+    return threshold <= low ? high : unless_high;
+}
+
+static void unfilter_png(cp_png_filter filter, const uint8_t *in, const uint8_t *above, uint8_t *out,
+                         int count, int pixel_bytes)
+{
+    if (filter == CP_PNG_NONE) {
+        memcpy(out, in, (size_t)count);
+        return;
+    }
+    if (filter == CP_PNG_UP) {
+#pragma omp simd
+        for (int i = 0; i < count; i++)
+            out[i] = (uint8_t)(in[i] + above[i]);
+        return;
+    }
+    for (int channel = 0; channel < pixel_bytes; channel++) {
+        int left = 0, corner = 0;
+        for (int i = channel; i < count; i += pixel_bytes) {
+            int guess = filter == CP_PNG_SUB       ? left
+                        : filter == CP_PNG_AVERAGE ? (left + above[i]) / 2
+                                                   : paeth(left, above[i], corner);
+            corner = above[i];
+            left = out[i] = (uint8_t)(in[i] + guess);
+        }
+    }
+}
+
+const cp_image_kernels cp_image_kernels_portable = {.blend_rows = blend_rows,
+                                                    .blend_columns = blend_columns,
+                                                    .shift_hsv = shift_hsv,
+                                                    .normalize = normalize,
+                                                    .unfilter_png = unfilter_png};
 
 const cp_image_kernels *cp_image_kernels_for(unsigned cpu)
 {
 #if CP_HAVE_AVX2
     if (cpu & CP_CPU_AVX2)
         return &cp_image_kernels_avx2;
+#endif
+#if CP_HAVE_NEON
+    if (cpu & CP_CPU_NEON)
+        return &cp_image_kernels_neon;
 #endif
     (void)cpu;
     return &cp_image_kernels_portable;

@@ -14,6 +14,8 @@ typedef struct {
     int16_t (*weights)[2];
 } cp_column_taps;
 
+typedef enum { CP_PNG_NONE, CP_PNG_SUB, CP_PNG_UP, CP_PNG_AVERAGE, CP_PNG_PAETH } cp_png_filter;
+
 typedef struct cp_image_kernels {
     /* out = 128 * (upper + (lower - upper) * weight), for a weight below CP_ROW_WEIGHT_ONE. */
     void (*blend_rows)(const uint8_t *upper, const uint8_t *lower, int weight, int16_t *out, int count);
@@ -28,12 +30,17 @@ typedef struct cp_image_kernels {
 
     /* out = (in - mean) * scale */
     void (*normalize)(const uint8_t *in, float mean, float scale, float *out, int count);
+
+    /* Undoes the filter of a PNG's row of `count` bytes, with pixels of up to 8. It may read and write up to
+     * 8 bytes past each row. */
+    void (*unfilter_png)(cp_png_filter filter, const uint8_t *in, const uint8_t *above, uint8_t *out,
+                         int count, int pixel_bytes);
 } cp_image_kernels;
 
 /* `cpu` holds CP_CPU_ flags. */
 const cp_image_kernels *cp_image_kernels_for(unsigned cpu);
 
-extern const cp_image_kernels cp_image_kernels_portable, cp_image_kernels_avx2;
+extern const cp_image_kernels cp_image_kernels_portable, cp_image_kernels_avx2, cp_image_kernels_neon;
 
 /* OpenCV divides by multiplying with these over a value, rounded, in 12-bit fixed point. */
 enum { CP_SATURATION_UNIT = 255 << 12, CP_HUE_UNIT = 30 << 12 };

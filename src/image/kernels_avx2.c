@@ -174,6 +174,43 @@ CP_AVX2 static void normalize(const uint8_t *in, float mean, float scale, float 
     cp_image_kernels_portable.normalize(in + i, mean, scale, out + i, count - i);
 }
 
-const cp_image_kernels cp_image_kernels_avx2 = {blend_rows, blend_columns, shift_hsv, normalize};
+CP_AVX2 static __m128i load_pixel(const uint8_t *bytes)
+{
+    return _mm_cvtepu8_epi16(_mm_loadl_epi64((const __m128i *)bytes));
+}
+
+CP_AVX2 static __m128i paeth(__m128i left, __m128i above, __m128i corner)
+{
+    __m128i threshold = _mm_sub_epi16(_mm_sub_epi16(_mm_mullo_epi16(corner, _mm_set1_epi16(3)), above), left);
+    __m128i low = _mm_min_epi16(left, above), high = _mm_max_epi16(left, above);
+    __m128i unless_high = _mm_blendv_epi8(low, corner, _mm_cmpgt_epi16(high, threshold));
+    return _mm_blendv_epi8(high, unless_high, _mm_cmpgt_epi16(threshold, low));
+}
+
+/* Each pixel waits for the last, so a vector holds just one. The next store overwrites its unused lanes. */
+CP_AVX2 static void unfilter_png(cp_png_filter filter, const uint8_t *in, const uint8_t *above, uint8_t *out,
+                                 int count, int pixel_bytes)
+{
+    if (filter == CP_PNG_NONE || filter == CP_PNG_UP) {
+        cp_image_kernels_portable.unfilter_png(filter, in, above, out, count, pixel_bytes);
+        return;
+    }
+    __m128i left = _mm_setzero_si128(), corner = left;
+    for (int i = 0; i < count; i += pixel_bytes) {
+        __m128i up = load_pixel(above + i);
+        __m128i guess = filter == CP_PNG_SUB       ? left
+                        : filter == CP_PNG_AVERAGE ? _mm_srli_epi16(_mm_add_epi16(left, up), 1)
+                                                   : paeth(left, up, corner);
+        left = _mm_add_epi8(load_pixel(in + i), guess);
+        corner = up;
+        _mm_storel_epi64((__m128i *)(out + i), _mm_packus_epi16(left, left));
+    }
+}
+
+const cp_image_kernels cp_image_kernels_avx2 = {.blend_rows = blend_rows,
+                                                .blend_columns = blend_columns,
+                                                .shift_hsv = shift_hsv,
+                                                .normalize = normalize,
+                                                .unfilter_png = unfilter_png};
 
 #endif

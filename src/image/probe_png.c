@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "image/png_inflate.h"
+
 /* eXIf stands before the pixels or, as ImageMagick writes it, after them. Passing over the pixels chunk by
  * chunk would read the whole file, so only its end is searched. */
 static uint8_t png_orientation(const cp_image_file *file)
@@ -42,10 +44,13 @@ cp_status cp_png_probe(cp_image_file *file, cp_image_info *info)
     info->has_alpha = info->channels % 2 == 0;
     info->channel_bytes = bytes[24] == 16 ? 2 : 1;
     info->indexed = bytes[25] == 0 || bytes[25] == 3;
-    size_t row_bytes = ((size_t)info->width + 64) * 8;
-    info->codec_bytes = 128 * CP_KIB + 3 * row_bytes;
-    bool interlaced = bytes[28];
+    bool interlaced = bytes[28], has_plain_samples = bytes[24] >= 8 && bytes[25] != 3;
+    size_t whole_bytes = 0;
     if (interlaced)
-        info->codec_bytes = cp_size_add(info->codec_bytes, cp_size_mul(row_bytes, (size_t)info->height));
+        whole_bytes = cp_size_mul(((size_t)info->width + 64) * 8, (size_t)info->height);
+    else if (has_plain_samples)
+        whole_bytes =
+            cp_png_inflate_bytes(info->width, info->height, info->channels * info->channel_bytes, file->size);
+    info->codec_bytes = cp_size_add(cp_libpng_bytes(info->width), whole_bytes);
     return CP_OK;
 }

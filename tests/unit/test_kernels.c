@@ -84,12 +84,60 @@ static void normalizing_agrees(void **state)
     }
 }
 
+static void unfiltering_agrees(void **state)
+{
+    (void)state;
+    const cp_image_kernels *simd = simd_or_skip();
+    cp_random random = {4};
+    for (int trial = 0; trial < 4000; trial++) {
+        enum { SLACK = 8 };
+        uint8_t rows[2][LONGEST + SLACK], out[2][LONGEST + SLACK];
+        cp_png_filter filter = (cp_png_filter)(trial % 5);
+        int pixel_bytes = 1 + trial / 5 % 8, count = pixel_bytes * cp_random_int(&random, 1, LONGEST / 8);
+        fill_randomly(&random, (uint8_t *)rows, sizeof rows);
+        portable->unfilter_png(filter, rows[0], rows[1], out[0], count, pixel_bytes);
+        simd->unfilter_png(filter, rows[0], rows[1], out[1], count, pixel_bytes);
+        assert_memory_equal(out[0], out[1], (size_t)count);
+    }
+}
+
+/* As the PNG specification has it. */
+static int paeth_predictor(int left, int above, int corner)
+{
+    int guess = left + above - corner;
+    int to_left = abs(guess - left), to_above = abs(guess - above), to_corner = abs(guess - corner);
+    return to_left <= to_above && to_left <= to_corner ? left : to_above <= to_corner ? above : corner;
+}
+
+static void paeth_is_right_for_all_neighbours(void **state)
+{
+    (void)state;
+    const cp_image_kernels *twins[] = {portable, cp_image_kernels_for(cp_cpu_features())};
+    for (int first = 0; first < 1 << 24; first += 8) {
+        uint8_t in[24] = {0}, above[24] = {0}, expected[8], out[24];
+        for (int i = 0; i < 8; i++) {
+            int left = (first + i) & 255, up = first >> 8 & 255, corner = first >> 16;
+            above[i] = (uint8_t)corner;
+            above[8 + i] = (uint8_t)up;
+            in[i] = (uint8_t)(left - corner); /* the first pixel's guess is the one above it */
+            expected[i] = (uint8_t)paeth_predictor(left, up, corner);
+        }
+        for (int t = 0; t < 2; t++) {
+            twins[t]->unfilter_png(CP_PNG_PAETH, in, above, out, 16, 8);
+            if (memcmp(out + 8, expected, sizeof expected) != 0)
+                fail_msg("twin %d is wrong near %06x", t, first);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resampling_agrees),
         cmocka_unit_test(hsv_agrees_on_every_colour),
         cmocka_unit_test(normalizing_agrees),
+        cmocka_unit_test(unfiltering_agrees),
+        cmocka_unit_test(paeth_is_right_for_all_neighbours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
