@@ -3,6 +3,7 @@
 # make demo      a tour on a synthetic crowded set, in build/demo/; it fails if its model is poor, and takes SEED=N
 # make test      all tests; SANITIZE=address,undefined or SANITIZE=thread runs them under a sanitizer
 # make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
+# make test-arm         the loader and its NEON kernels under qemu; it installs what it needs, on Debian
 # make test-released    builds each released commit, and checks that its files and programs still work
 # make fuzz      fuzzes each parser for FUZZ_SECONDS; `make test-fuzz` is a short seeded run
 # make lint      formatting, static analysis and the order of layers; `make format` applies the formatting
@@ -71,7 +72,7 @@ C_FILES = $(shell find include src cuda mpi tools tests examples bench -name '*.
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include cuda/cuda.mk mpi/mpi.mk tests/cuda/host.mk tests/faults/faults.mk tests/fuzz/fuzz.mk tests/released/released.mk bench/gpu/bundle.mk
+include cuda/cuda.mk mpi/mpi.mk tests/arm/arm.mk tests/cuda/host.mk tests/faults/faults.mk tests/fuzz/fuzz.mk tests/released/released.mk bench/gpu/bundle.mk
 
 all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) $(CUDA_MODULE) $(MPI_MODULE)
 	@$(if $(HAVE_DNNL),:,echo 'oneDNN is not found, so cocodet is left out; `make deps` installs it')

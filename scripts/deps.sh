@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the system packages that are missing. The arguments `lint` and `fuzz` add the linters and libFuzzer.
+# Installs the system packages that are missing. The arguments `lint`, `fuzz` and `arm` add the linters, libFuzzer,
+# and a cross compiler with qemu.
 # With `python`, it only names those that libcocoprep lacks.
 set -eu
 missing=""
@@ -44,6 +45,12 @@ esac
 case " $* " in *" fuzz "*)
     need clang command -v clang
     need libclang-rt-dev sh -c 'ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*.a'
+    ;;
+esac
+case " $* " in *" arm "*)
+    need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+    need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
+    need qemu-user command -v qemu-aarch64
     ;;
 esac
 [ -n "$missing" ] || exit 0
