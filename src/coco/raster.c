@@ -43,12 +43,17 @@ static inline int walk_to(int start, double slope, int steps)
                  .5); /* NOLINT(bugprone-incorrect-roundings): its rounding, exactly */
 }
 
-/* The last step of a steep edge before it passes from fifth `before` to the next, or back. */
-static int steep_crossing(fifths top, double slope, int height, int before)
+/* The last step of a steep edge before it passes from fifth `before` to the next, or back. The crossing is
+ * beside the step that is nearest to it, unless the edge is so long that rounding adds up to whole steps. */
+static inline int steep_crossing(fifths top, double slope, double inverse_slope, int height, int before)
 {
-    double guess = (before + 0.5 - top.x) / slope;
-    int step = (int)CP_CLAMP(guess, 0, height - 1);
+    enum { LONG_EDGE = 1000000 };
+    int step = (int)((before + 0.5 - top.x) * inverse_slope +
+                     0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
     bool rightwards = slope > 0;
+    if (height < LONG_EDGE)
+        return step - ((walk_to(top.x, slope, step) > before) == rightwards);
+    step = CP_MIN(step, height - 1);
     while (step > 0 && (walk_to(top.x, slope, step) > before) == rightwards)
         step--;
     while (step < height - 1 && (walk_to(top.x, slope, step + 1) > before) != rightwards)
@@ -56,8 +61,8 @@ static int steep_crossing(fifths top, double slope, int height, int before)
     return step;
 }
 
-static void mark_edge(const cp_bitmap *bitmap, const split_axis *across, const split_axis *down, fifths a,
-                      fifths b)
+static inline void mark_edge(const cp_bitmap *bitmap, const split_axis *across, const split_axis *down,
+                             fifths a, fifths b)
 {
     fifths left = a.x < b.x ? a : b, right = a.x < b.x ? b : a;
     int first = CP_MAX((CP_MAX(left.x, 0) + 2) / 5, across->first);
@@ -72,9 +77,11 @@ static void mark_edge(const cp_bitmap *bitmap, const split_axis *across, const s
             mark(bitmap, across, down, x, (walk_to(left.y, slope, 5 * x + to_upper) + 2) / 5);
     } else {
         fifths top = a.y < b.y ? a : b, bottom = a.y < b.y ? b : a;
-        double slope = (double)(bottom.x - top.x) / height;
+        double slope = (double)(bottom.x - top.x) / height,
+               inverse_slope = (double)height / (bottom.x - top.x);
         for (int x = first; x < end; x++)
-            mark(bitmap, across, down, x, (top.y + steep_crossing(top, slope, height, 5 * x + 2) + 2) / 5);
+            mark(bitmap, across, down, x,
+                 (top.y + steep_crossing(top, slope, inverse_slope, height, 5 * x + 2) + 2) / 5);
     }
 }
 
@@ -95,18 +102,19 @@ static inline fifths vertex_to_fifths(const frame *f, const cp_vertex_reader *ve
 }
 
 /* Returns the code of the next part. */
-static const uint8_t *draw_part(const cp_bitmap *bitmap, frame f, const uint8_t *code)
+static const uint8_t *draw_part(const cp_bitmap *part, frame f, const uint8_t *code)
 {
+    const cp_bitmap bitmap = *part; /* a copy, which the stores to its words cannot alias */
     cp_vertex_reader vertex = cp_vertices_begin(code);
     cp_vertices_next(&vertex);
     fifths first = vertex_to_fifths(&f, &vertex), last = first;
     for (bool more = true; more;) {
         more = cp_vertices_next(&vertex);
         fifths next = more ? vertex_to_fifths(&f, &vertex) : first;
-        mark_edge(bitmap, &f.across, &f.down, last, next);
+        mark_edge(&bitmap, &f.across, &f.down, last, next);
         last = next;
     }
-    cp_bitmap_fill_edges(bitmap);
+    cp_bitmap_fill_edges(part);
     return vertex.code;
 }
 

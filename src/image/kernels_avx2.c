@@ -1,9 +1,10 @@
-/* Each kernel leaves the last few pixels to its portable twin. */
+/* Most kernels leave the last few pixels to their portable twins. */
 #include "image/kernels.h"
 
 #if CP_HAVE_AVX2
 
 #include <immintrin.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
@@ -36,131 +37,234 @@ CP_AVX2 static void blend_rows(const uint8_t *upper, const uint8_t *lower, int w
     cp_image_kernels_portable.blend_rows(upper + i, lower + i, weight, out + i, count - i);
 }
 
-/* The neighbours of pixels i and i + 4, one in each half, as the pairs (r r)(g g)(b b). */
-CP_AVX2 static __m256i load_neighbours(const int16_t *row, const int32_t *starts)
+/* The neighbours of pixels i and i + 8, one in each half, as the pairs (r r)(g g)(b b). */
+CP_AVX2 static inline __m256i load_neighbours(const int16_t *row, const int32_t *starts)
 {
     const __m256i pairs =
         _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 6, 7, 2, 3, 8, 9, 4, 5, 10, 11, -1, -1, -1, -1));
     return _mm256_shuffle_epi8(
-        _mm256_loadu2_m128i((const __m128i *)(row + starts[4]), (const __m128i *)(row + starts[0])), pairs);
+        _mm256_loadu2_m128i((const __m128i *)(row + starts[8]), (const __m128i *)(row + starts[0])), pairs);
 }
 
-CP_AVX2 static __m256i weigh(__m256i pairs, __m256i weights)
+typedef struct {
+    __m256i red, green, blue;
+} rgb_vectors;
+
+/* Pixels i to i + 3 and i + 8 to i + 11, with five bits of fraction. */
+CP_AVX2 static inline rgb_vectors blend_eight(const int16_t *row, cp_column_taps taps, int i)
 {
-    return _mm256_srai_epi32(_mm256_add_epi32(_mm256_madd_epi16(pairs, weights), _mm256_set1_epi32(1 << 20)),
-                             21);
+    const int32_t *starts = taps.starts + i;
+    __m256i p0 = load_neighbours(row, starts), p1 = load_neighbours(row, starts + 1);
+    __m256i p2 = load_neighbours(row, starts + 2), p3 = load_neighbours(row, starts + 3);
+    __m256i rg01 = _mm256_unpacklo_epi32(p0, p1), rg23 = _mm256_unpacklo_epi32(p2, p3);
+    __m256i b01 = _mm256_unpackhi_epi32(p0, p1), b23 = _mm256_unpackhi_epi32(p2, p3);
+    __m256i weights =
+        _mm256_loadu2_m128i((const __m128i *)(taps.weights + i + 8), (const __m128i *)(taps.weights + i));
+    return (rgb_vectors){
+        .red = _mm256_srli_epi32(_mm256_madd_epi16(_mm256_unpacklo_epi64(rg01, rg23), weights), 16),
+        .green = _mm256_srli_epi32(_mm256_madd_epi16(_mm256_unpackhi_epi64(rg01, rg23), weights), 16),
+        .blue = _mm256_srli_epi32(_mm256_madd_epi16(_mm256_unpacklo_epi64(b01, b23), weights), 16)};
+}
+
+CP_AVX2 static inline __m256i round_off_five_bits(__m256i first, __m256i second)
+{
+    return _mm256_mulhrs_epi16(_mm256_packs_epi32(first, second), words_of(1 << 10));
 }
 
 CP_AVX2 static void blend_columns(const int16_t *row, cp_column_taps taps, uint8_t *red, uint8_t *green,
                                   uint8_t *blue, int count)
 {
     int i = 0;
-    for (; i + 8 <= count; i += 8) {
-        const int32_t *starts = taps.starts + i;
-        __m256i p0 = load_neighbours(row, starts), p1 = load_neighbours(row, starts + 1);
-        __m256i p2 = load_neighbours(row, starts + 2), p3 = load_neighbours(row, starts + 3);
-        __m256i rg01 = _mm256_unpacklo_epi32(p0, p1), rg23 = _mm256_unpacklo_epi32(p2, p3);
-        __m256i b01 = _mm256_unpackhi_epi32(p0, p1), b23 = _mm256_unpackhi_epi32(p2, p3);
-        __m256i weights = _mm256_loadu_si256((const __m256i *)(taps.weights + i));
-        __m256i r = weigh(_mm256_unpacklo_epi64(rg01, rg23), weights);
-        __m256i g = weigh(_mm256_unpackhi_epi64(rg01, rg23), weights);
-        __m256i b = weigh(_mm256_unpacklo_epi64(b01, b23), weights);
-        __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(r, g), _mm256_packs_epi32(b, b));
-        __m128i first = _mm256_castsi256_si128(bytes), second = _mm256_extracti128_si256(bytes, 1);
-        __m128i red_green = _mm_unpacklo_epi32(first, second);
-        _mm_storel_epi64((__m128i *)(red + i), red_green);
-        _mm_storel_epi64((__m128i *)(green + i), _mm_srli_si128(red_green, 8));
-        _mm_storel_epi64((__m128i *)(blue + i), _mm_unpackhi_epi32(first, second));
+    for (; i + 16 <= count; i += 16) {
+        rgb_vectors first = blend_eight(row, taps, i), second = blend_eight(row, taps, i + 4);
+        store_bytes(red + i, round_off_five_bits(first.red, second.red));
+        store_bytes(green + i, round_off_five_bits(first.green, second.green));
+        store_bytes(blue + i, round_off_five_bits(first.blue, second.blue));
     }
-    cp_column_taps rest = {taps.starts + i, taps.weights + i};
+    cp_column_taps rest = {.starts = taps.starts + i, .weights = taps.weights + i};
     cp_image_kernels_portable.blend_columns(row, rest, red + i, green + i, blue + i, count - i);
 }
 
-CP_AVX2 static __m256i divide_half(__m256i dividend, float unit, __m256i divisor)
-{
-    __m256i inverse = _mm256_cvtps_epi32(_mm256_div_ps(_mm256_set1_ps(unit), _mm256_cvtepi32_ps(divisor)));
-    __m256i product = _mm256_mullo_epi32(dividend, inverse);
-    return _mm256_srai_epi32(_mm256_add_epi32(product, _mm256_set1_epi32(1 << 11)), 12);
-}
+/* ---- HSV, on 32 pixels at a time. What fits is done in bytes, and the rest in two vectors of words. ---- */
 
-/* Where the divisor is zero, so is the dividend. */
-CP_AVX2 static inline __m256i divide_like_opencv(__m256i dividend, float unit, __m256i divisor)
-{
-    __m256i sign = _mm256_srai_epi16(dividend, 15), zero = _mm256_setzero_si256();
-    divisor = _mm256_max_epi16(divisor, words_of(1));
-    return _mm256_packs_epi32(
-        divide_half(_mm256_unpacklo_epi16(dividend, sign), unit, _mm256_unpacklo_epi16(divisor, zero)),
-        divide_half(_mm256_unpackhi_epi16(dividend, sign), unit, _mm256_unpackhi_epi16(divisor, zero)));
-}
-
-/* A negative difference is huge when unsigned, so the minimum subtracts 180 only where it fits. */
-CP_AVX2 static __m256i wrap_hue(__m256i hue)
-{
-    return _mm256_min_epu16(hue, _mm256_sub_epi16(hue, words_of(180)));
-}
-
-CP_AVX2 static __m256i add_clamped(__m256i words, __m256i shift)
-{
-    return _mm256_min_epi16(_mm256_max_epi16(_mm256_add_epi16(words, shift), _mm256_setzero_si256()),
-                            words_of(255));
-}
-
-CP_AVX2 static __m256i channel_of(int own_hue, __m256i hue, __m256i saturation_times_8, __m256i value)
-{
-    __m256i distance = _mm256_abs_epi16(_mm256_sub_epi16(hue, words_of(own_hue)));
-    distance = _mm256_min_epi16(distance, _mm256_sub_epi16(words_of(180), distance));
-    distance = _mm256_min_epi16(_mm256_subs_epu16(distance, words_of(30)), words_of(30));
-    __m256i fraction =
-        _mm256_mulhi_epu16(_mm256_mullo_epi16(saturation_times_8, distance), words_of(CP_HSV_FRACTION));
-    return _mm256_sub_epi16(value, _mm256_mulhrs_epi16(value, fraction));
-}
-
-enum { HSV_GROUPS = 16 };
-
-/* Sixteen pixels on their way through HSV. */
 typedef struct {
-    __m256i hue, saturation, value;
+    __m256i low, high;
+} word_vectors;
+
+CP_AVX2 static inline __m256i bytes_of(int value)
+{
+    return _mm256_set1_epi8((char)value);
+}
+
+CP_AVX2 static inline word_vectors widen(__m256i bytes)
+{
+    return (word_vectors){.low = _mm256_unpacklo_epi8(bytes, _mm256_setzero_si256()),
+                          .high = _mm256_unpackhi_epi8(bytes, _mm256_setzero_si256())};
+}
+
+/* `unit` over each divisor, rounded, as OpenCV's tables have it. */
+CP_AVX2 static inline __m256i invert(float unit, __m256i divisors)
+{
+    return _mm256_cvtps_epi32(_mm256_div_ps(_mm256_set1_ps(unit), _mm256_cvtepi32_ps(divisors)));
+}
+
+CP_AVX2 static inline __m256i saturation_of(__m256i range, __m256i value)
+{
+    __m256i zero = _mm256_setzero_si256();
+    __m256i low = _mm256_mullo_epi32(_mm256_unpacklo_epi16(range, zero),
+                                     invert(CP_SATURATION_UNIT, _mm256_unpacklo_epi16(value, zero)));
+    __m256i high = _mm256_mullo_epi32(_mm256_unpackhi_epi16(range, zero),
+                                      invert(CP_SATURATION_UNIT, _mm256_unpackhi_epi16(value, zero)));
+    return _mm256_avg_epu16(_mm256_packs_epi32(_mm256_srli_epi32(low, 11), _mm256_srli_epi32(high, 11)),
+                            zero);
+}
+
+/* The hue plus 30, from 0 to 180. The range is at least 4, so that its inverse fits a word. */
+CP_AVX2 static inline __m256i hue_of(__m256i sector_times_8, __m256i range)
+{
+    __m256i zero = _mm256_setzero_si256();
+    __m256i inverse = _mm256_packs_epi32(invert(CP_HUE_UNIT, _mm256_unpacklo_epi16(range, zero)),
+                                         invert(CP_HUE_UNIT, _mm256_unpackhi_epi16(range, zero)));
+    return _mm256_add_epi16(_mm256_mulhrs_epi16(sector_times_8, inverse), words_of(30));
+}
+
+typedef struct {
+    __m256i value, range;
+    word_vectors sector_times_8, hue_divisor;
+    __m256i hue, saturation; /* from the second pass */
 } hsv_group;
 
-/* Leaves the hue times the range, and the range, for the division. */
-CP_AVX2 static inline hsv_group split_colors(__m256i r, __m256i g, __m256i b)
+/* The sector is plus - minus + offset * range, where the largest channel chooses all three. A range below 4
+ * divides 30 without a remainder, so it and its sector can be multiplied by 4. */
+CP_AVX2 static inline void split_colors(__m256i r, __m256i g, __m256i b, hsv_group *group)
 {
-    __m256i value = _mm256_max_epi16(r, _mm256_max_epi16(g, b));
-    __m256i range = _mm256_sub_epi16(value, _mm256_min_epi16(r, _mm256_min_epi16(g, b)));
-    __m256i sector = _mm256_add_epi16(_mm256_sub_epi16(r, g), _mm256_slli_epi16(range, 2));
-    sector =
-        _mm256_blendv_epi8(sector, _mm256_add_epi16(_mm256_sub_epi16(b, r), _mm256_add_epi16(range, range)),
-                           _mm256_cmpeq_epi16(value, g));
-    sector = _mm256_blendv_epi8(sector, _mm256_sub_epi16(g, b), _mm256_cmpeq_epi16(value, r));
-    return (hsv_group){sector, range, value};
+    __m256i value = _mm256_max_epu8(r, _mm256_max_epu8(g, b));
+    __m256i range = _mm256_sub_epi8(value, _mm256_min_epu8(r, _mm256_min_epu8(g, b)));
+    __m256i is_red = _mm256_cmpeq_epi8(value, r), is_green = _mm256_cmpeq_epi8(value, g);
+    __m256i plus = _mm256_blendv_epi8(_mm256_blendv_epi8(r, b, is_green), g, is_red);
+    __m256i minus = _mm256_blendv_epi8(_mm256_blendv_epi8(g, r, is_green), b, is_red);
+    __m256i up_to_4 = _mm256_min_epu8(range, bytes_of(4));
+    __m256i factor = _mm256_shuffle_epi8(_mm256_set1_epi64x(0x0820202020), up_to_4); /* 8, or 32 below 4 */
+    __m256i raise = _mm256_shuffle_epi8(_mm256_set1_epi64x(0x0009060304), up_to_4);  /* to 4, 4, 8 and 12 */
+    __m256i divisor = _mm256_add_epi8(range, raise);
+    __m256i offset = _mm256_andnot_si256(is_red, _mm256_blendv_epi8(bytes_of(32), bytes_of(16), is_green));
+    __m256i negated = _mm256_sub_epi8(_mm256_setzero_si256(), factor);
+    word_vectors divisors = widen(divisor), offsets = widen(offset);
+    group->sector_times_8.low = _mm256_add_epi16(
+        _mm256_maddubs_epi16(_mm256_unpacklo_epi8(plus, minus), _mm256_unpacklo_epi8(factor, negated)),
+        _mm256_mullo_epi16(divisors.low, offsets.low));
+    group->sector_times_8.high = _mm256_add_epi16(
+        _mm256_maddubs_epi16(_mm256_unpackhi_epi8(plus, minus), _mm256_unpackhi_epi8(factor, negated)),
+        _mm256_mullo_epi16(divisors.high, offsets.high));
+    group->hue_divisor = divisors;
+    group->value = value;
+    group->range = range;
 }
 
+CP_AVX2 static inline void divide(hsv_group *group)
+{
+    word_vectors range = widen(group->range), value = widen(_mm256_max_epu8(group->value, bytes_of(1)));
+    group->saturation =
+        _mm256_packus_epi16(saturation_of(range.low, value.low), saturation_of(range.high, value.high));
+    group->hue = _mm256_packus_epi16(hue_of(group->sector_times_8.low, group->hue_divisor.low),
+                                     hue_of(group->sector_times_8.high, group->hue_divisor.high));
+}
+
+/* A negative difference wraps round to a large byte, so the minimum subtracts only where that fits. */
+CP_AVX2 static inline __m256i subtract_if_possible(__m256i bytes, int amount)
+{
+    return _mm256_min_epu8(bytes, _mm256_sub_epi8(bytes, bytes_of(amount)));
+}
+
+typedef struct {
+    __m256i up, down;
+} byte_shift;
+
+CP_AVX2 static inline byte_shift byte_shift_of(int shift)
+{
+    return (byte_shift){.up = bytes_of(CP_MAX(shift, 0)), .down = bytes_of(CP_MAX(-shift, 0))};
+}
+
+CP_AVX2 static inline __m256i add_clamped(__m256i bytes, byte_shift shift)
+{
+    return _mm256_subs_epu8(_mm256_adds_epu8(bytes, shift.up), shift.down);
+}
+
+/* How far below the value a channel lies, from 8 times the saturation times its distance beyond 30 in hue. */
+CP_AVX2 static inline __m256i drop_of(word_vectors value, __m256i low, __m256i high)
+{
+    return _mm256_packus_epi16(
+        _mm256_mulhrs_epi16(value.low, _mm256_mulhi_epu16(low, words_of(CP_HSV_FRACTION))),
+        _mm256_mulhrs_epi16(value.high, _mm256_mulhi_epu16(high, words_of(CP_HSV_FRACTION))));
+}
+
+CP_AVX2 static inline __m256i choose_by_hue(__m256i hue, int center, __m256i near, __m256i middle,
+                                            __m256i far)
+{
+    __m256i distance = _mm256_abs_epi8(_mm256_sub_epi8(hue, bytes_of(center)));
+    __m256i unless_far = _mm256_blendv_epi8(near, middle, _mm256_cmpgt_epi8(distance, bytes_of(30)));
+    return _mm256_blendv_epi8(unless_far, far, _mm256_cmpgt_epi8(distance, bytes_of(60)));
+}
+
+/* One channel is at the value and one at its least, so only the third needs its distance. */
+CP_AVX2 static inline rgb_vectors join_colors(__m256i hue, __m256i saturation, __m256i value)
+{
+    __m256i within_60 = subtract_if_possible(subtract_if_possible(hue, 120), 60);
+    __m256i distance = _mm256_abs_epi8(_mm256_sub_epi8(within_60, bytes_of(30)));
+    word_vectors distances = widen(_mm256_slli_epi16(distance, 3)), s = widen(saturation), v = widen(value);
+    __m256i middle = _mm256_sub_epi8(value, drop_of(v, _mm256_mullo_epi16(s.low, distances.low),
+                                                    _mm256_mullo_epi16(s.high, distances.high)));
+    __m256i least = _mm256_sub_epi8(value, drop_of(v, _mm256_mullo_epi16(s.low, words_of(8 * 30)),
+                                                   _mm256_mullo_epi16(s.high, words_of(8 * 30))));
+    return (rgb_vectors){.red = choose_by_hue(hue, 90, least, middle, value),
+                         .green = choose_by_hue(hue, 60, value, middle, least),
+                         .blue = choose_by_hue(hue, 120, value, middle, least)};
+}
+
+CP_AVX2 static inline __m256i load_vector(const uint8_t *bytes)
+{
+    return _mm256_loadu_si256((const __m256i *)bytes);
+}
+
+enum { HSV_GROUPS = 10 };
+
 /* In three passes: as one, its chain of dependent instructions is too long to overlap with the next. */
+CP_AVX2 static void shift_groups(uint8_t *red, uint8_t *green, uint8_t *blue, size_t count,
+                                 const double *shifts)
+{
+    int hue_shift = ((int)shifts[0] + 330) % 180; /* less the 30 that hue_of adds */
+    byte_shift saturation_shift = byte_shift_of((int)shifts[1]), value_shift = byte_shift_of((int)shifts[2]);
+    hsv_group groups[HSV_GROUPS];
+    for (size_t i = 0; i < count; i++)
+        split_colors(load_vector(red + 32 * i), load_vector(green + 32 * i), load_vector(blue + 32 * i),
+                     &groups[i]);
+    for (size_t i = 0; i < count; i++)
+        divide(&groups[i]);
+    for (size_t i = 0; i < count; i++) {
+        __m256i hue = _mm256_min_epu8(_mm256_adds_epu8(groups[i].hue, bytes_of(hue_shift)),
+                                      _mm256_sub_epi8(groups[i].hue, bytes_of(180 - hue_shift)));
+        rgb_vectors colors = join_colors(hue, add_clamped(groups[i].saturation, saturation_shift),
+                                         add_clamped(groups[i].value, value_shift));
+        _mm256_storeu_si256((__m256i *)(red + 32 * i), colors.red);
+        _mm256_storeu_si256((__m256i *)(green + 32 * i), colors.green);
+        _mm256_storeu_si256((__m256i *)(blue + 32 * i), colors.blue);
+    }
+}
+
+/* The portable twin divides for each pixel, so the last ones make a group of their own instead. */
 CP_AVX2 static void shift_hsv(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *shifts)
 {
-    __m256i hue_shift = words_of(((int)shifts[0] + 180) % 180 + 180);
-    __m256i saturation_shift = words_of((int)shifts[1]), value_shift = words_of((int)shifts[2]);
-    hsv_group groups[HSV_GROUPS];
-    int i = 0;
-    while (i + 16 <= count) {
-        hsv_group *end = groups + CP_MIN((count - i) / 16, HSV_GROUPS);
-        int from = i;
-        for (hsv_group *each = groups; each < end; each++, from += 16)
-            *each = split_colors(load_bytes(red + from), load_bytes(green + from), load_bytes(blue + from));
-        for (hsv_group *each = groups; each < end; each++) {
-            each->hue = divide_like_opencv(each->hue, CP_HUE_UNIT, each->saturation);
-            each->saturation = divide_like_opencv(each->saturation, CP_SATURATION_UNIT, each->value);
-        }
-        for (hsv_group *each = groups; each < end; each++, i += 16) {
-            __m256i hue = wrap_hue(wrap_hue(_mm256_add_epi16(each->hue, hue_shift)));
-            __m256i saturation = _mm256_slli_epi16(add_clamped(each->saturation, saturation_shift), 3);
-            __m256i value = add_clamped(each->value, value_shift);
-            store_bytes(red + i, channel_of(0, hue, saturation, value));
-            store_bytes(green + i, channel_of(60, hue, saturation, value));
-            store_bytes(blue + i, channel_of(120, hue, saturation, value));
-        }
-    }
-    cp_image_kernels_portable.shift_hsv(red + i, green + i, blue + i, count - i, shifts);
+    size_t whole = (size_t)count / 32, rest = (size_t)count % 32;
+    for (size_t i = 0; i < whole; i += HSV_GROUPS)
+        shift_groups(red + 32 * i, green + 32 * i, blue + 32 * i, CP_MIN(whole - i, HSV_GROUPS), shifts);
+    if (!rest)
+        return;
+    uint8_t *planes[3] = {red + 32 * whole, green + 32 * whole, blue + 32 * whole}, last[3][32] = {0};
+    for (int c = 0; c < 3; c++)
+        memcpy(last[c], planes[c], rest);
+    shift_groups(last[0], last[1], last[2], 1, shifts);
+    for (int c = 0; c < 3; c++)
+        memcpy(planes[c], last[c], rest);
 }
 
 CP_AVX2 static void normalize(const uint8_t *in, float mean, float scale, float *out, int count)

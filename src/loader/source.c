@@ -60,6 +60,17 @@ static const uint8_t *source_row(const cp_source *source, cp_image_reader *reade
     return cp_image_reader_row(reader, y);
 }
 
+/* A picture in the cache is far larger than the processor's, and the rows of its window lie too far apart for
+ * the processor to foresee them. Unless this is inlined, GCC drops it for having no effect. */
+__attribute__((always_inline)) static inline void prefetch_row(const cp_source *source, int y)
+{
+    if (!source->picture.pixels || y >= source->window.y2)
+        return;
+    const uint8_t *row = cp_picture_at(&source->picture, 0, y - source->window.y1);
+    for (int at = 0; at < 3 * cp_rect_width(source->window); at += 64)
+        __builtin_prefetch(row + at);
+}
+
 /* The reader gives the rows of a source that has no picture. */
 static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_image_reader *reader,
                          cp_rect shown)
@@ -82,8 +93,10 @@ static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_im
             return;
         renderer->kernels->blend_rows(upper, lower, row.weight, renderer->blended,
                                       3 * cp_rect_width(source->window));
+        prefetch_row(source, row.pixel + 2);
         renderer->kernels->blend_columns(renderer->blended, renderer->taps, planes[0], planes[1], planes[2],
                                          count);
+        prefetch_row(source, row.pixel + 3);
         cp_canvas_put_row(canvas, (cp_rect){shown.x1, y, shown.x2, y + 1});
     }
 }

@@ -53,7 +53,7 @@ static void hsv_agrees_on_every_colour(void **state)
     const cp_image_kernels *twins[] = {portable, simd_or_skip()};
     cp_random random = {2};
     for (int pair = 0; pair < 65536; pair++) {
-        enum { COUNT = 256 + 16 + 7 }; /* a full pass, a short one, and the twin's part */
+        enum { COUNT = 320 + 32 + 7 }; /* a full pass, a short one, and the last pixels */
         uint8_t planes[2][3][COUNT];
         double shifts[] = {cp_random_int(&random, -180, 180), cp_random_int(&random, -255, 255) >> pair % 7,
                            cp_random_int(&random, -255, 255) >> pair % 5};
