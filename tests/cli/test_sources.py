@@ -77,6 +77,13 @@ class TrainerSourceTest(FormatTest):
     def cocodet(self, *words, **options):
         return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
 
+    def test_images_elsewhere_serve_both_splits(self):
+        for split in ("train", "val"):
+            self.image(f"photos/{split}/a.png")
+            self.write(f"set/masks/{split}/a.png", label_png(numbered(1, 2)))
+        planned = self.cocodet("plan", "set", "--format", "labels", "--images", "photos")
+        self.assertIn("validates on its val split", planned.stderr)
+
     def test_a_run_validates_on_its_val_split_and_knows_its_label_files(self):
         self.write_set("yolo")
         self.write("set/data.yaml", YAML + "val: images/val\n")

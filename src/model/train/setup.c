@@ -69,6 +69,8 @@ static void validate_on_own_split(cd_trainer *trainer)
 {
     cd_train_options *options = &trainer->options;
     options->val_annotations = trainer->record.options.val_annotations = options->annotations;
+    if (trainer->data.dataset->is_imported && !options->val_images) /* there --images holds all the splits */
+        options->val_images = trainer->record.options.val_images = options->images;
     cd_note(&trainer->events, "%s: the run validates on its val split; --val names another set",
             options->annotations);
 }

@@ -1,5 +1,7 @@
 #include "model/train/validation.h"
 
+#include <string.h>
+
 #include "model/config/dataset.h"
 
 cp_status cd_open_validation_set(cd_validation *validation, const cd_train_options *options,
@@ -7,13 +9,15 @@ cp_status cd_open_validation_set(cd_validation *validation, const cd_train_optio
 {
     if (!options->val_annotations)
         return CP_OK;
+    bool is_training_source = strcmp(options->val_annotations, options->annotations) == 0;
+
     /* Images that are not in the usual places may share the folder that was named for training. */
     cp_dataset_request request = {
         .images = options->val_images,
         .fallback_images = options->val_images ? NULL : options->images,
         .threads = options->threads,
         .reading = CP_READING_OF(options),
-        .source = {.format = options->format, .format_is_hint = true, .default_split = "val"},
+        .source = {.format = options->format, .format_is_hint = !is_training_source, .default_split = "val"},
     };
     CP_TRY(cd_open_dataset(events, options->val_annotations, request, options->strict, &validation->dataset,
                            &validation->truth, error));
