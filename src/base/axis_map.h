@@ -65,6 +65,12 @@ static inline bool cp_box_empty(cp_box box)
     return !(box.x2 > box.x1 && box.y2 > box.y1);
 }
 
+/* Its left and top edges count as within it. */
+static inline bool cp_box_holds(cp_box box, double x, double y)
+{
+    return x >= box.x1 && x < box.x2 && y >= box.y1 && y < box.y2;
+}
+
 static inline double cp_box_area(cp_box box)
 {
     return cp_box_empty(box) ? 0 : (box.x2 - box.x1) * (box.y2 - box.y1);

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
@@ -57,6 +58,80 @@ void cp_scale_levels(uint8_t *red, uint8_t *green, uint8_t *blue, int count, con
 #pragma omp simd
         for (int i = 0; i < count; i++)
             plane[i] = to_byte((float)plane[i] * gain + shift);
+    }
+}
+
+void cp_shift_levels(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *values)
+{
+    uint8_t *planes[] = {red, green, blue};
+    for (int c = 0; c < 3; c++) {
+        uint8_t *plane = planes[c], shift = (uint8_t)(int)values[c];
+        uint8_t least = cp_level_below(-values[c]), most = cp_level_below(255 - values[c]);
+#pragma omp simd
+        for (int i = 0; i < count; i++) {
+            uint8_t level = plane[i] > least ? plane[i] : least;
+            plane[i] = (uint8_t)((level < most ? level : most) + shift);
+        }
+    }
+}
+
+void cp_scale_saturation(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *values)
+{
+    float factor = (float)values[0], rest = (float)(1 - values[0]);
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        float base = (float)cp_grey_of(red[i], green[i], blue[i]) * rest + 0.5F;
+        red[i] = to_byte((float)red[i] * factor + base);
+        green[i] = to_byte((float)green[i] * factor + base);
+        blue[i] = to_byte((float)blue[i] * factor + base);
+    }
+}
+
+static int plain_grey(cp_grey_method method, int red, int green, int blue)
+{
+    int most = CP_MAX(red, CP_MAX(green, blue)), least = CP_MIN(red, CP_MIN(green, blue));
+    if (method == CP_GREY_MEAN)
+        return (red + green + blue) / 3;
+    return method == CP_GREY_MOST ? most : (least + most) / 2;
+}
+
+void cp_make_grey(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *values)
+{
+    cp_grey_method method = (cp_grey_method)values[0];
+    if (method == CP_GREY_WEIGHTED) {
+#pragma omp simd
+        for (int i = 0; i < count; i++)
+            red[i] = (uint8_t)cp_grey_of(red[i], green[i], blue[i]);
+    } else {
+        for (int i = 0; i < count; i++)
+            red[i] = (uint8_t)plain_grey(method, red[i], green[i], blue[i]);
+    }
+    memcpy(green, red, (size_t)count);
+    memcpy(blue, red, (size_t)count);
+}
+
+void cp_shuffle_channels(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *values)
+{
+    uint8_t *planes[] = {red, green, blue, red, green};
+    int start = (int)values[0] % 3, reversed = (int)values[0] / 3;
+    uint8_t *first = planes[start], *second = planes[start + 1 + reversed],
+            *third = planes[start + 2 - reversed];
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        uint8_t r = red[i], g = green[i], b = blue[i];
+        first[i] = r;
+        second[i] = g;
+        third[i] = b;
+    }
+}
+
+void cp_look_up_levels(uint8_t *red, uint8_t *green, uint8_t *blue, int count, const double *values)
+{
+    const uint8_t *table = (const uint8_t *)values;
+    for (int i = 0; i < count; i++) {
+        red[i] = table[red[i]];
+        green[i] = table[green[i]];
+        blue[i] = table[blue[i]];
     }
 }
 

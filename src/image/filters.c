@@ -99,6 +99,12 @@ void cp_filter_apply(cp_filter filter, const cp_picture *from, const cp_picture 
 {
     if (filter.kind == CP_FILTER_MEDIAN)
         take_medians(filter, from, to);
+    else if (filter.kind == CP_FILTER_BOX)
+        cp_box_blur(from, to, filter.side, row);
+    else if (filter.kind == CP_FILTER_MOTION)
+        cp_motion_blur(from, to, filter.side, filter.line, row);
+    else if (filter.kind == CP_FILTER_SHARPNESS)
+        cp_scale_sharpness(from, to, (float)filter.factor, row);
     else
         blur(filter, from, to, row);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "image/colors.h"
-#include "loader/canvas.h"
+#include "loader/bake.h"
 #include "transforms/covers.h"
 #include "transforms/warp.h"
 
@@ -14,6 +14,8 @@ static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *blo
     renderer->workspace.raster_capacity = worst->raster_words;
     CP_CARVE(&carver, renderer->workspace.raster_words, worst->raster_words);
     CP_CARVE(&carver, renderer->workspace.cover_words, worst->raster_words);
+    renderer->workspace.remap_capacity = worst->remap_words;
+    CP_CARVE(&carver, renderer->workspace.remap_words, worst->remap_words);
     CP_CARVE(&carver, renderer->workspace.order, worst->room.instances);
     if (worst->covers)
         renderer->workspace.covers = cp_cover_index_carve(&carver, worst->room.instances, worst->target);
@@ -25,6 +27,10 @@ static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *blo
     CP_CARVE(&carver, renderer->floats, width);
     CP_CARVE(&carver, renderer->mask_words, cp_bitmap_words(worst->target.width, worst->target.height));
     CP_CARVE(&carver, renderer->pictures, renderer->picture_bytes = worst->picture_bytes);
+    if (worst->has_clahe)
+        renderer->clahe = cp_clahe_carve(&carver, width);
+    if (worst->has_jpeg)
+        renderer->recompressor = cp_recompressor_carve(&carver, width);
     return carver.used;
 }
 
@@ -45,11 +51,14 @@ cp_status cp_renderer_init(cp_renderer *renderer, const cp_pipeline *pipeline, c
     if (!renderer->block || !renderer->decoder)
         return cp_fail_memory(error, "a thread's buffers");
     carve(renderer, worst, renderer->block);
+    if (renderer->recompressor && !cp_recompressor_open(renderer->recompressor))
+        return cp_fail_memory(error, "a thread's buffers");
     return CP_OK;
 }
 
 void cp_renderer_free(cp_renderer *renderer)
 {
+    cp_recompressor_close(renderer->recompressor);
     cp_pages_free(renderer->block, renderer->block_bytes);
     cp_decoder_free(renderer->decoder);
 }
@@ -197,28 +206,15 @@ static cp_status draw_paste(cp_canvas canvas, const cp_node *node, cp_affine map
 /* Gives the source a picture of its window. Only that, and what the filter reaches, is rendered. */
 static cp_status bake(cp_canvas *canvas, const cp_node *node, cp_source *source)
 {
-    cp_filter filter = node->picture.filter;
-    cp_rect whole = {0, 0, node->picture.size.width, node->picture.size.height},
-            wanted = node->kind == CP_NODE_NUDGE ? whole : source->window;
-    int reach = filter.side / 2;
-    cp_rect padded = {wanted.x1 - reach, wanted.y1 - reach, wanted.x2 + reach, wanted.y2 + reach},
-            inner = cp_rect_intersect(padded, whole);
+    const cp_node *child = node_at(canvas, node->child);
+    cp_rect wanted = cp_bake_wanted(node, source->window), needed = cp_bake_source(node, child, wanted);
     cp_region region;
-    cp_region_set(&region, cp_box_of_rect(inner));
-    cp_render_target plain, changed;
-    CP_TRY(draw_apart(canvas, node_at(canvas, node->child), CP_IDENTITY, &region, padded, CP_NHWC, &plain));
-    cp_picture from = cp_target_picture(&plain), to = from;
-    if (node->kind == CP_NODE_NUDGE || reach) {
-        CP_TRY(cp_canvas_borrow(canvas, wanted, CP_NHWC, &changed));
-        to = cp_target_picture(&changed);
-    }
-    if (node->kind == CP_NODE_NUDGE)
-        cp_nudge_instances(canvas, node, &from, &to);
-    if (reach) {
-        cp_filter_extend(filter, &from, cp_rect_shift(inner, -padded.x1, -padded.y1));
-        cp_filter_apply(filter, &from, &to, (uint16_t *)canvas->renderer->blended);
-    }
-    source->picture = cp_picture_view(&to, cp_rect_shift(source->window, -wanted.x1, -wanted.y1));
+    cp_region_set(&region, cp_box_clip(cp_box_of_rect(needed), cp_box_of_size(child->canvas)));
+    cp_render_target plain;
+    CP_TRY(draw_apart(canvas, child, CP_IDENTITY, &region, needed, CP_NHWC, &plain));
+    cp_picture baked;
+    CP_TRY(cp_bake(canvas, node, &plain, wanted, &baked));
+    source->picture = cp_picture_view(&baked, cp_rect_shift(source->window, -wanted.x1, -wanted.y1));
     return CP_OK;
 }
 
@@ -248,6 +244,10 @@ static cp_status draw_content(cp_canvas canvas, const cp_node *node, cp_affine m
         return draw_blend(canvas, node, map, region);
     case CP_NODE_PASTE:
         return draw_paste(canvas, node, map, region);
+    case CP_NODE_REMAP:
+        if (node->picture.remap.kind == CP_REMAP_HOLES)
+            return draw_child(canvas, node_at(&canvas, node->child), map, region);
+        return draw_picture(canvas, node, map, region);
     default:
         return draw_picture(canvas, node, map, region);
     }

@@ -4,6 +4,7 @@
 #define CP_LOADER_RENDER_H
 
 #include "image/kernels.h"
+#include "image/recompress.h"
 #include "loader/image_cache.h"
 #include "transforms/pipeline.h"
 
@@ -25,6 +26,8 @@ typedef struct {
     uint64_t *mask_words; /* one bitmap of any target */
     uint8_t *pictures;    /* a stack */
     size_t picture_bytes;
+    cp_clahe_scratch *clahe; /* these two only if the pipeline needs them */
+    cp_recompressor *recompressor;
     void *block;
     size_t block_bytes;
 } cp_renderer;

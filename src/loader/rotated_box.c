@@ -2,6 +2,7 @@
 
 #include "base/hull.h"
 #include "loader/outline.h"
+#include "transforms/remapped.h"
 
 /* Returns how many there are; `points` may be NULL. */
 static size_t list_vertices(cp_shape shape, cp_keyed *points)
@@ -63,6 +64,8 @@ static bool loses_pixels(cp_sample *sample, cp_instance *instance)
 static size_t hull_of_vertices(const cp_hull_scratch *scratch, cp_sample *sample, cp_instance *instance)
 {
     const cp_layer *layer = cp_layer_of(sample, instance);
+    if (layer->before)
+        return 0;
     size_t count =
         list_vertices(cp_annotation_shape(sample->origin.dataset, instance->annotation), scratch->points);
     size_t size = cp_convex_hull(scratch->points, count, scratch->hull);
@@ -92,10 +95,35 @@ static size_t hull_of_pixels(const cp_hull_scratch *scratch, cp_sample *sample, 
     return cp_convex_hull(scratch->points, count, scratch->hull);
 }
 
+/* After a remap: its four corners if they all show, and otherwise its upright box. */
+static size_t hull_of_remapped_box(const cp_hull_scratch *scratch, const cp_layer *layer,
+                                   const cp_instance *instance)
+{
+    cp_region box;
+    cp_region_set(&box, cp_annotation_box(instance->annotation));
+    int count = cp_region_corners(&box, scratch->hull), shown = 0;
+    while (shown < count && cp_layer_place_point(layer, instance, &scratch->hull[shown]))
+        shown++;
+    if (shown == count) {
+        for (int i = 0; i < count; i++)
+            scratch->points[i] = cp_hull_point((int32_t)lrint(scratch->hull[i].x * CP_VERTEX_UNITS),
+                                               (int32_t)lrint(scratch->hull[i].y * CP_VERTEX_UNITS));
+        size_t size = cp_convex_hull(scratch->points, (size_t)count, scratch->hull);
+        for (cp_point *p = scratch->hull; p < scratch->hull + size; p++)
+            *p = (cp_point){.x = p->x / CP_VERTEX_UNITS, .y = p->y / CP_VERTEX_UNITS};
+        if (size > 2)
+            return size;
+    }
+    cp_region_set(&box, cp_box_clip(instance->box, layer->visible.bounds));
+    return (size_t)cp_region_corners(&box, scratch->hull);
+}
+
 static size_t hull_of_box(const cp_hull_scratch *scratch, const cp_sample *sample,
                           const cp_instance *instance)
 {
     const cp_layer *layer = cp_layer_of(sample, instance);
+    if (layer->before)
+        return hull_of_remapped_box(scratch, layer, instance);
     cp_region box;
     cp_region_set(&box, cp_annotation_box(instance->annotation));
     cp_region_move(&box, cp_instance_map(instance, layer->map));

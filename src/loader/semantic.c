@@ -5,6 +5,7 @@
 
 #include "coco/seg_maps.h"
 #include "loader/outline.h"
+#include "transforms/remapped.h"
 
 enum { ACROSS, DOWN, BACKGROUND = 0 };
 
@@ -69,6 +70,7 @@ typedef struct {
     uint8_t value;
     const cp_image *image;
     cp_affine back;
+    const cp_layer *remapped; /* if not NULL, each cell is traced back through this layer's remaps */
 } ink;
 
 /* With the tie broken in the image's own frame, so that a mirrored sample has the mirrored map. */
@@ -78,11 +80,30 @@ static inline size_t nearest_pixel(double position, int side)
     return (size_t)(int)CP_CLAMP(position, 0, side - 1);
 }
 
+static void trace_cells(const painter *p, const ink *with, int cell_row, int first, int past)
+{
+    const cp_semantic_scratch *scratch = p->scratch;
+    const cp_image_info *info = &with->remapped->image->info;
+    uint8_t *row = p->plane + (size_t)cell_row * p->plane_width;
+    for (int cell = first; cell < past; cell++) {
+        cp_point at = {.x = scratch->pixels[ACROSS][cell] + 0.5, .y = scratch->pixels[DOWN][cell_row] + 0.5};
+        if (!cp_layer_trace_point(with->remapped, &at))
+            continue;
+        size_t pixel =
+            nearest_pixel(at.y, info->height) * (size_t)info->width + nearest_pixel(at.x, info->width);
+        row[cell] = with->image ? scratch->source[pixel] : with->value;
+    }
+}
+
 static void paint_run(const painter *p, const ink *with, int cell_row, int start, int end)
 {
     const cp_semantic_scratch *scratch = p->scratch;
     uint8_t *row = p->plane + (size_t)cell_row * p->plane_width;
     int first = scratch->cells[ACROSS][start], past = scratch->cells[ACROSS][end];
+    if (with->remapped) {
+        trace_cells(p, with, cell_row, first, past);
+        return;
+    }
     if (!with->image) {
         memset(row + first, with->value, (size_t)(past - first));
         return;
@@ -117,9 +138,10 @@ static void paint_bitmap(const painter *p, const ink *with, cp_bitmap bitmap)
 }
 
 /* Wherever the layer shows. */
-static void paint_layer(const painter *p, const ink *with, const cp_layer *layer)
+static void paint_layer(const painter *p, ink *with, const cp_layer *layer)
 {
     cp_sample *sample = p->sample;
+    with->remapped = layer->before ? layer : NULL;
     if (layer->role == CP_LAYER_SHOWN) {
         paint_region(p, with, &layer->visible);
         return;

@@ -29,7 +29,7 @@ cp_status cp_scene_put_image(cp_scene *scene, cp_rect tile, const char *file_nam
     return cp_copy_members(&scene->records, sample->origin.image->record, rewritten, out, error);
 }
 
-/* Whether no step of a pipeline cut or covered it. */
+/* Whether no step of a pipeline cut, covered or remapped it. */
 static bool whole_in_scene(const cp_sample *sample, const cp_instance *instance)
 {
     const cp_annotation *annotation = instance->annotation;
@@ -38,8 +38,8 @@ static bool whole_in_scene(const cp_sample *sample, const cp_instance *instance)
     cp_rect whole = cp_annotation_reach(annotation);
     const double rounding = 1e-6;
     cp_box b = seen.bounds;
-    return !instance->covered && whole.x1 > b.x1 - rounding && whole.y1 > b.y1 - rounding &&
-           whole.x2 < b.x2 + rounding && whole.y2 < b.y2 + rounding &&
+    return !instance->covered && !cp_layer_of(sample, instance)->before && whole.x1 > b.x1 - rounding &&
+           whole.y1 > b.y1 - rounding && whole.x2 < b.x2 + rounding && whole.y2 < b.y2 + rounding &&
            (!seen.count || cp_region_holds(&seen, whole));
 }
 
@@ -85,7 +85,7 @@ cp_status cp_scene_put_annotation(cp_scene *scene, cp_rect tile, size_t item, cp
     if (!instance->has_mask) {
         cp_put_raw(out, "segmentation", "[]");
     } else if (annotation->shape_kind == CP_SHAPE_POLYGONS && cp_affine_is_straight(map) &&
-               !layer->visible.count && !instance->covered) {
+               !layer->visible.count && !layer->before && !instance->covered) {
         cp_put_polygons(out, cp_annotation_shape(dataset, annotation), cp_affine_axes(map),
                         whole ? NULL : &shown);
     } else {

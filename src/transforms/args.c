@@ -8,14 +8,20 @@
 void cp_arg_describe(const cp_arg *arg, cp_buffer *out)
 {
     static const char *const shapes[] = {
-        [CP_ARG_NUMBER] = "a %snumber",        [CP_ARG_NUMBERS] = "a %snumber or a list,",
-        [CP_ARG_PAIR] = "two %snumbers",       [CP_ARG_LIMIT] = "one or two %snumbers",
-        [CP_ARG_PAIRS] = "pairs of %snumbers", [CP_ARG_COLOR] = "one or three %snumbers",
+        [CP_ARG_NUMBER] = "a %snumber",
+        [CP_ARG_NUMBERS] = "a %snumber or a list,",
+        [CP_ARG_PAIR] = "two %snumbers",
+        [CP_ARG_LIMIT] = "one or two %snumbers",
+        [CP_ARG_PAIRS] = "pairs of %snumbers",
+        [CP_ARG_COLOR] = "one or three %snumbers",
+        [CP_ARG_AXES] = "two %snumbers, or an x and a y of two,",
     };
     if (arg->kind == CP_ARG_STEPS) {
         cp_buffer_text(out, "a list of transforms");
     } else if (arg->kind == CP_ARG_BOOL || arg->kind == CP_ARG_UNUSED) {
         cp_buffer_text(out, arg->kind == CP_ARG_BOOL ? "true or false" : "anything");
+    } else if (arg->kind == CP_ARG_NAMED_NUMBER) {
+        cp_buffer_printf(out, "a list of %s or %s, and a whole number", arg->choices[0], arg->choices[1]);
     } else if (arg->choices) {
         for (const char *const *choice = arg->choices; *choice; choice++)
             cp_buffer_printf(out, "%s%s", choice == arg->choices ? "" : choice[1] ? ", " : " or ", *choice);
@@ -31,8 +37,9 @@ static bool add_one(const cp_arg *arg, const cJSON *json, cp_value *value)
 {
     double number = -1;
     if (arg->choices) {
-        for (int i = 0; cJSON_IsString(json) && arg->choices[i]; i++)
-            if (strcmp(arg->choices[i], json->valuestring) == 0)
+        for (int i = 0; arg->choices[i]; i++)
+            if (cJSON_IsString(json) ? strcmp(arg->choices[i], json->valuestring) == 0
+                                     : arg->numbered && cJSON_GetNumberValue(json) == i)
                 number = i;
         if (number < 0)
             return false;
@@ -65,6 +72,33 @@ static bool add_several(const cp_arg *arg, const cJSON *json, int length, cp_val
     return true;
 }
 
+static bool add_axis(const cp_arg *arg, const cJSON *pair, cp_value *value)
+{
+    if (pair)
+        return add_several(arg, pair, 2, value);
+    value->numbers[value->count++] = NAN;
+    value->numbers[value->count++] = NAN;
+    return true;
+}
+
+static bool add_axes(const cp_arg *arg, const cJSON *json, cp_value *value)
+{
+    bool is_object = cJSON_IsObject(json);
+    const cJSON *x = is_object ? cp_json_get(json, "x") : json,
+                *y = is_object ? cp_json_get(json, "y") : json;
+    if (is_object && (!json->child || cJSON_GetArraySize(json) != (x != NULL) + (y != NULL)))
+        return false;
+    return add_axis(arg, x, value) && add_axis(arg, y, value);
+}
+
+static bool add_named_number(const cp_arg *arg, const cJSON *json, cp_value *value)
+{
+    cp_arg number = *arg;
+    number.choices = NULL;
+    return cJSON_IsArray(json) && cJSON_GetArraySize(json) == 2 && add_one(arg, json->child, value) &&
+           add_one(&number, json->child->next, value);
+}
+
 static bool read_value(const cp_arg *arg, const cJSON *json, cp_value *value)
 {
     switch (arg->kind) {
@@ -80,6 +114,10 @@ static bool read_value(const cp_arg *arg, const cJSON *json, cp_value *value)
             if (!add_several(arg, pair, 2, value))
                 return false;
         return true;
+    case CP_ARG_AXES:
+        return add_axes(arg, json, value);
+    case CP_ARG_NAMED_NUMBER:
+        return add_named_number(arg, json, value);
     case CP_ARG_PAIR:
         return add_several(arg, json, 2, value);
     case CP_ARG_LIMIT:

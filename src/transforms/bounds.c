@@ -52,6 +52,7 @@ static void include_extremes(cp_bounds *bounds, const cp_bounds *other)
     bounds->spans.longest = CP_MAX(bounds->spans.longest, other->spans.longest);
     bounds->largest_drawn = cp_size_larger(bounds->largest_drawn, other->largest_drawn);
     bounds->largest_picture = cp_size_larger(bounds->largest_picture, other->largest_picture);
+    bounds->largest_remapped = cp_size_larger(bounds->largest_remapped, other->largest_remapped);
 }
 
 void cp_bounds_include(cp_bounds *bounds, const cp_bounds *other)
@@ -94,6 +95,14 @@ void cp_bounds_scale(cp_bounds *bounds, double least, double most)
     bounds->spans.longest *= most;
     bounds->spans.sum *= most;
     bounds->spans.squares *= most * most;
+}
+
+void cp_bounds_widen(cp_bounds *bounds, double pixels)
+{
+    cp_spans *spans = &bounds->spans;
+    spans->longest += pixels;
+    spans->squares += 2 * pixels * spans->sum + pixels * pixels * spans->count;
+    spans->sum += pixels * spans->count;
 }
 
 void cp_bounds_bake(cp_bounds *bounds)

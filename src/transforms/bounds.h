@@ -22,8 +22,9 @@ typedef struct {
     bool with_masks;
 
     /* Of all the steps so far. */
-    cp_size largest_drawn;   /* instance */
-    cp_size largest_picture; /* that a node renders at its own size */
+    cp_size largest_drawn;    /* instance */
+    cp_size largest_picture;  /* that a node renders at its own size */
+    cp_size largest_remapped; /* the output of a remap */
 } cp_bounds;
 
 cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool with_masks);
@@ -39,6 +40,9 @@ void cp_bounds_add(cp_bounds *bounds, const cp_bounds *partner, size_t count);
 
 /* Spans grow by at most `most`, and the picture shrinks to no less than `least`. */
 void cp_bounds_scale(cp_bounds *bounds, double least, double most);
+
+/* Spans grow by at most so many pixels. */
+void cp_bounds_widen(cp_bounds *bounds, double pixels);
 
 /* For cp_sample_bake. */
 void cp_bounds_bake(cp_bounds *bounds);

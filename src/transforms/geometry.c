@@ -19,7 +19,8 @@ static bool moves_exactly(const cp_sample *sample, const cp_instance *instance, 
 {
     const cp_layer *layer = cp_layer_of(sample, instance);
     cp_box seen = layer->visible.bounds;
-    if (instance->nudged || instance->covered || !cp_affine_is_straight(layer->map) || layer->visible.count)
+    if (instance->nudged || instance->covered || layer->before || !cp_affine_is_straight(layer->map) ||
+        layer->visible.count)
         return false;
     return (by.xx > 0 || !(is_middle(seen.x1) || is_middle(seen.x2))) &&
            (by.yy > 0 || !(is_middle(seen.y1) || is_middle(seen.y2)));

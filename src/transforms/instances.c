@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "transforms/covers.h"
+#include "transforms/remapped.h"
 
 cp_affine cp_instance_map(const cp_instance *instance, cp_affine of_image)
 {
@@ -14,6 +15,8 @@ cp_affine cp_instance_map(const cp_instance *instance, cp_affine of_image)
 
 static cp_rect shape_reach(const cp_instance *instance, const cp_layer *layer)
 {
+    if (layer->before)
+        return cp_remapped_reach(layer, shape_reach(instance, layer->before));
     cp_box extent = cp_box_of_rect(cp_annotation_extent(instance->annotation)),
            visible = layer->visible.bounds,
            bounds = cp_box_clip(cp_affine_box(cp_instance_map(instance, layer->map), extent), visible);
@@ -46,6 +49,8 @@ cp_rect cp_instance_cover_reach(const cp_instance *instance, const cp_layer *lay
 {
     if (covers_by_shape(instance))
         return shape_reach(instance, layer);
+    if (layer->before)
+        return cp_remapped_reach(layer, cp_instance_cover_reach(instance, layer->before));
     cp_region box;
     find_cover_box(instance, layer, &box);
     return cp_box_pixels(box.bounds);
@@ -81,6 +86,13 @@ cp_bitmap cp_instance_draw_cover_in(cp_sample *sample, const cp_instance *instan
                                     cp_rect window, uint64_t *words)
 {
     window = cp_rect_intersect(window, cp_instance_cover_reach(instance, layer));
+    if (layer->before && !cp_rect_empty(window)) {
+        cp_rect all = cp_box_cover(layer->before->visible.bounds);
+        cp_bitmap before = cp_instance_draw_cover_in(sample, instance, layer->before, all, words);
+        return cp_remapped_bitmap(sample, layer, &before, window, words);
+    }
+    if (layer->before)
+        return cp_bitmap_clear(words, window);
     if (covers_by_shape(instance))
         return draw(sample, instance, cp_instance_map(instance, layer->map), &layer->visible, window, words);
     cp_region box;
@@ -100,9 +112,11 @@ cp_bitmap cp_instance_draw(cp_sample *sample, const cp_instance *instance, cp_re
         return cp_restore_mask(instance->kept, instance->mask.extent, sample->workspace->raster_words);
     const cp_layer *layer = cp_layer_of(sample, instance);
     window = cp_rect_intersect(window, cp_instance_reach(sample, instance));
-    cp_bitmap bitmap = draw(sample, instance->shaped ? instance : NULL,
-                            instance->shaped ? cp_instance_map(instance, layer->map) : CP_IDENTITY,
-                            &layer->visible, window, sample->workspace->raster_words);
+    cp_bitmap bitmap = instance->shaped && layer->before
+                           ? cp_instance_draw_cover(sample, instance, layer, window)
+                           : draw(sample, instance->shaped ? instance : NULL,
+                                  instance->shaped ? cp_instance_map(instance, layer->map) : CP_IDENTITY,
+                                  &layer->visible, window, sample->workspace->raster_words);
     if (instance->covered)
         cp_cut_out_covers(sample, (int)(instance - sample->instances), &bitmap);
     return bitmap;

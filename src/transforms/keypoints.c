@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "transforms/remapped.h"
+
 static size_t mirrored_index(const cp_dataset *dataset, const cp_category *category, size_t index,
                              size_t count)
 {
@@ -23,8 +25,8 @@ size_t cp_instance_keypoints(const cp_sample *sample, const cp_instance *instanc
     size_t count = cp_annotation_keypoints(dataset, instance->annotation, &points);
     for (size_t i = 0; i < count; i++) {
         cp_keypoint from = points[mirrored ? mirrored_index(dataset, category, i, count) : i];
-        cp_point to = cp_affine_apply(map, (cp_point){from.x, from.y});
-        bool shows = from.visibility > 0 && cp_region_holds_point(&layer->visible, to);
+        cp_point to = {.x = from.x, .y = from.y};
+        bool shows = from.visibility > 0 && cp_layer_place_point(layer, instance, &to);
         moved[i] = shows ? (cp_keypoint){(float)to.x, (float)to.y, from.visibility} : (cp_keypoint){0};
     }
     return count;

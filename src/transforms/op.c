@@ -20,6 +20,22 @@ void cp_arg_color(const cp_step *step, int arg, float rgb[3])
         rgb[c] = (float)step->values[arg].numbers[c];
 }
 
+const char *cp_prepare_mean_color(cp_step *step, int arg, bool reversed, const cp_pipeline *pipeline)
+{
+    double *color = step->values[arg].numbers, given[3] = {color[0], color[1], color[2]};
+    for (int c = 0; c < 3; c++) {
+        double level = given[reversed ? 2 - c : c];
+        color[c] = pipeline->normalizes ? level : floor(level);
+    }
+    return cp_prepare_color(step, arg, pipeline);
+}
+
+void cp_bound_picture(const cp_step *step, cp_bounds *bounds)
+{
+    (void)step;
+    cp_bounds_bake(bounds);
+}
+
 const char *cp_require_bytes(const cp_pipeline *pipeline)
 {
     return pipeline->normalizes ? "it works on 8-bit colour, so put it before Normalize" : NULL;

@@ -5,7 +5,7 @@
 #include "base/json_tree.h"
 #include "transforms/bounds.h"
 
-enum { CP_MAX_ARGS = 16, CP_MAX_NUMBERS = 128, CP_MOST_MIXES = 8 };
+enum { CP_MAX_ARGS = 24, CP_MAX_NUMBERS = 128, CP_MOST_MIXES = 8, CP_MOST_STEPS = 256 };
 
 typedef enum {
     CP_ARG_BOOL,
@@ -14,11 +14,13 @@ typedef enum {
     CP_ARG_PAIR,    /* one number stands for both */
     CP_ARG_LIMIT,   /* least and most; one number stands for its negative and itself */
     CP_ARG_PAIRS,   /* a pair, or a list of them */
+    CP_ARG_AXES,    /* a pair for both, or {"x": ..., "y": ...}; stored as two, with NaN for one left out */
     CP_ARG_COLOR,   /* one number or three, bare or as {"img": ...} */
     CP_ARG_CHOICE,  /* stored as its position among the choices */
     CP_ARG_CHOICES, /* one, or a list */
-    CP_ARG_STEPS,   /* the transforms that it holds */
-    CP_ARG_UNUSED,  /* accepted whatever it holds */
+    CP_ARG_NAMED_NUMBER, /* a choice and a number */
+    CP_ARG_STEPS,        /* the transforms that it holds */
+    CP_ARG_UNUSED,       /* accepted whatever it holds */
 } cp_arg_kind;
 
 typedef struct {
@@ -28,6 +30,7 @@ typedef struct {
     double min, max;
     bool whole, required;
     const char *const *choices; /* ended by NULL */
+    bool numbered;              /* a choice may be given by its position */
     const char *help;
 } cp_arg;
 
@@ -49,6 +52,7 @@ typedef struct cp_step {
     size_t descendants;
     double chance; /* that it runs; 1 unless `prepare` sets it */
     double weight; /* among the steps of a choice */
+    int picks;     /* how many of its own a choice runs, each at most once */
     bool optional; /* it, or a step that holds it, may be passed over */
 
     int mix;                            /* its number among the mixing steps */
@@ -69,10 +73,12 @@ struct cp_pipeline {
     float mean[3], std[3]; /* RGB */
     const struct cp_image_kernels *kernels;
 
-    int mixes, turns; /* steps that do */
-    int pictures;     /* that all steps together render apart */
-    bool covers;      /* instances are put on others */
-    bool nudges;      /* instances move within their images */
+    int mixes, turns;         /* steps that do */
+    int pictures;             /* that all steps together render apart */
+    bool covers;              /* instances are put on others */
+    bool nudges;              /* instances move within their images */
+    bool remaps;              /* labels go through a map that is not affine */
+    bool has_clahe, has_jpeg; /* which need scratch memory */
 };
 
 typedef enum { CP_NESTS_ALL, CP_NESTS_ONE, CP_NESTS_ONE_SURELY /* whatever its own chance */ } cp_nesting;
@@ -153,8 +159,14 @@ static inline double cp_arg_draw(const cp_step *step, int arg, cp_sample *sample
 const char *cp_prepare_color(cp_step *step, int arg, const cp_pipeline *pipeline);
 void cp_arg_color(const cp_step *step, int arg, float rgb[3]);
 
+/* The same for a `mean` that may be given reversed. Unless it follows Normalize, it is rounded down. */
+const char *cp_prepare_mean_color(cp_step *step, int arg, bool reversed, const cp_pipeline *pipeline);
+
 const char *cp_require_bytes(const cp_pipeline *pipeline);
 const char *cp_count_turn(cp_pipeline *pipeline);
+
+/* The `bound` of a step that only bakes a picture. */
+void cp_bound_picture(const cp_step *step, cp_bounds *bounds);
 
 /* The most that a span grows when it turns by up to the degrees of an argument. */
 double cp_turned_span(const cp_step *step, int angles);
@@ -171,6 +183,10 @@ void cp_resize_to(cp_sample *sample, cp_size target, bool keep_ratio);
 void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_ratio);
 
 #define CP_FATE_CHOICES CP_CHOICES("ignore", "box", "erase", "background") /* in the order of cp_fate */
+#define CP_DROPPED_ARG                                                                                     \
+    {                                                                                                      \
+        "dropped", CP_ARG_CHOICE, "\"ignore\"", .choices = CP_FATE_CHOICES, .help = "as in LimitInstances" \
+    }
 
 /* The built-in transforms, ended by NULL. */
 extern const cp_op *const cp_ops[];

@@ -1,5 +1,5 @@
 /* Albumentations' moves that keep every pixel. */
-#include "transforms/op.h"
+#include "transforms/albu.h"
 
 static const cp_arg chance_args[] = {CP_CHANCE_ARGS, {0}};
 
@@ -37,6 +37,44 @@ const cp_op cp_op_random_rotate90 = {
     .prepare = prepare_turn,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_turn,
+    .bound = bound_turn,
+};
+
+static bool apply_transpose(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)step, (void)pipeline;
+    cp_sample_move(sample, (cp_affine){.xy = 1, .yx = 1},
+                   (cp_size){.width = sample->height, .height = sample->width});
+    return true;
+}
+
+const cp_op cp_op_transpose = {
+    .name = "Transpose",
+    .help = "Exchanges rows and columns.",
+    .args = chance_args,
+    .prepare = prepare_turn,
+    .needs = CP_NEEDS_NO_INSTANCES,
+    .apply = apply_transpose,
+    .bound = bound_turn,
+};
+
+static bool apply_symmetry(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    int symmetry = cp_random_int(&sample->random, 0, 7);
+    if (symmetry & 4)
+        apply_transpose(step, pipeline, sample);
+    cp_sample_flip(sample, symmetry & 1, symmetry & 2);
+    return true;
+}
+
+const cp_op cp_op_d4 = {
+    .name = "D4",
+    .help =
+        "Applies one of the eight symmetries of a square: the quarter turns, each with or without a mirror.",
+    .args = (const cp_arg[]){CP_SURE_CHANCE_ARGS, {0}},
+    .prepare = prepare_turn,
+    .needs = CP_NEEDS_NO_INSTANCES,
+    .apply = apply_symmetry,
     .bound = bound_turn,
 };
 

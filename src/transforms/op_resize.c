@@ -1,7 +1,7 @@
-/* The three resizing transforms, which differ only in how they pick the target size. */
+/* The resizing transforms, which differ only in how they pick the target size. */
 #include "transforms/op.h"
 
-enum { KEEP_RATIO, INTERPOLATION, CLIP_BOXES, BACKEND, SCALE, FACTOR };
+enum { KEEP_RATIO, INTERPOLATION, CLIP_BOXES, BACKEND, SCALE, FACTOR, RESIZE_TYPE };
 enum { BILINEAR, NEAREST };
 
 #define SHARED_ARGS                                                                                      \
@@ -11,9 +11,10 @@ enum { BILINEAR, NEAREST };
                        .choices = CP_CHOICES("bilinear", "nearest"), .help = "for the image"},           \
     [CLIP_BOXES] = {"clip_object_border", CP_ARG_BOOL, "true", .help = "clip boxes to the image"},       \
     [BACKEND] = {"backend", .kind = CP_ARG_UNUSED}
-#define RESIZE_TYPE_ARG                                                                                      \
-    {                                                                                                        \
-        "resize_type", CP_ARG_CHOICE, "\"Resize\"", .choices = CP_CHOICES("Resize"), .help = "the only kind" \
+#define RESIZE_TYPE_ARG                                                                                \
+    {                                                                                                  \
+        "resize_type", CP_ARG_CHOICE, "\"Resize\"", .choices = CP_CHOICES("Resize", "FixScaleResize"), \
+                                                    .help = "how sides are rounded"                    \
     }
 
 static cp_size scale_size(cp_size size, double x_factor, double y_factor)
@@ -37,9 +38,18 @@ void cp_resize_to(cp_sample *sample, cp_size target, bool keep_ratio)
     cp_sample_resize(sample, target.width, target.height);
 }
 
+static bool rounds_down(const cp_step *step)
+{
+    return cp_arg_int(step, KEEP_RATIO) && cp_arg_int(step, RESIZE_TYPE);
+}
+
 static bool resize_to(const cp_step *step, cp_sample *sample, cp_size target)
 {
-    cp_resize_to(sample, target, cp_arg_int(step, KEEP_RATIO));
+    double factor = fitting_factor(cp_sample_size(sample), target);
+    if (rounds_down(step))
+        cp_sample_resize(sample, cp_to_side(sample->width * factor), cp_to_side(sample->height * factor));
+    else
+        cp_resize_to(sample, target, cp_arg_int(step, KEEP_RATIO));
     cp_sample_set_nearest(sample, cp_arg_int(step, INTERPOLATION) == NEAREST);
     if (cp_arg_int(step, CLIP_BOXES))
         cp_sample_clip_boxes(sample);
@@ -69,6 +79,12 @@ void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_r
 static void bound_targets(const cp_step *step, cp_bounds *bounds, cp_size least, cp_size most)
 {
     cp_bound_resize(bounds, least, most, cp_arg_int(step, KEEP_RATIO));
+    if (!rounds_down(step))
+        return;
+    int shortest = CP_MIN(bounds->least.width, bounds->least.height);
+    cp_bounds_scale(bounds, (double)CP_MAX(shortest - 1, 1) / shortest, 1);
+    bounds->least = (cp_size){.width = cp_to_side(bounds->least.width - 1),
+                              .height = cp_to_side(bounds->least.height - 1)};
 }
 
 /* The least or the most of a list of sizes, side by side. */
@@ -108,18 +124,35 @@ static void bound_fixed(const cp_step *step, cp_bounds *bounds)
     bound_targets(step, bounds, fixed_target(step, bounds->least), fixed_target(step, bounds->most));
 }
 
+static const cp_arg fixed_args[] = {
+    SHARED_ARGS,
+    [SCALE] = {"scale", CP_ARG_PAIR, CP_PIXELS, .help = "width and height"},
+    [FACTOR] = {"scale_factor", CP_ARG_PAIR, .min = 0.001, .max = 1000,
+                .help = "across and down, if there is no scale"},
+    {0},
+};
+
 const cp_op cp_op_resize = {
     .name = "Resize",
     .help = "Resizes to a size or by a factor.",
-    .args =
-        (const cp_arg[]){
-            SHARED_ARGS,
-            [SCALE] = {"scale", CP_ARG_PAIR, CP_PIXELS, .help = "width and height"},
-            [FACTOR] = {"scale_factor", CP_ARG_PAIR, .min = 0.001, .max = 1000,
-                        .help = "across and down, if there is no scale"},
-            {0},
-        },
+    .args = fixed_args,
     .prepare = prepare_fixed,
+    .needs = CP_NEEDS_NO_INSTANCES,
+    .apply = apply_fixed,
+    .bound = bound_fixed,
+};
+
+static const char *prepare_rounding_down(cp_step *step, cp_pipeline *pipeline)
+{
+    step->values[RESIZE_TYPE].numbers[0] = 1;
+    return prepare_fixed(step, pipeline);
+}
+
+const cp_op cp_op_fix_scale_resize = {
+    .name = "FixScaleResize",
+    .help = "The same, but with keep_ratio it rounds the sides down.",
+    .args = fixed_args,
+    .prepare = prepare_rounding_down,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_fixed,
     .bound = bound_fixed,
@@ -179,7 +212,7 @@ const cp_op cp_op_random_resize = {
                        .help = "one size or two, as width and height"},
             [FACTOR] = {"ratio_range", CP_ARG_PAIR, .min = 0.001, .max = 1000,
                         .help = "least and most, with one size"},
-            RESIZE_TYPE_ARG,
+            [RESIZE_TYPE] = RESIZE_TYPE_ARG,
             {0},
         },
     .prepare = prepare_random,
@@ -189,6 +222,14 @@ const cp_op cp_op_random_resize = {
 };
 
 /* ---- RandomChoiceResize ---- */
+
+/* It has no factor, so its resize_type is read into that place. */
+static const char *prepare_choice(cp_step *step, cp_pipeline *pipeline)
+{
+    (void)pipeline;
+    step->values[RESIZE_TYPE] = step->values[FACTOR];
+    return NULL;
+}
 
 static bool apply_choice(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
@@ -213,6 +254,7 @@ const cp_op cp_op_random_choice_resize = {
             RESIZE_TYPE_ARG,
             {0},
         },
+    .prepare = prepare_choice,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_choice,
     .bound = bound_choice,

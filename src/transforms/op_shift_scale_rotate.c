@@ -68,33 +68,20 @@ static double tiles_beside(double own, double other, double sine, double least_s
     return floor((reach * side + 1) / CP_MAX(side - 1, 1)) + 1;
 }
 
-static void bound_repeats(const cp_step *step, double least_scale, cp_bounds *bounds)
+static double most_tiles(const cp_step *step, double least_scale, const cp_bounds *bounds)
 {
     double sine = sin(fmin(farthest(step, ANGLES), 90) * CP_PI / 180), across = 0.5 + farthest(step, ACROSS),
            down = 0.5 + farthest(step, DOWN), tall = (double)bounds->most.height / bounds->least.width,
            wide = (double)bounds->most.width / bounds->least.height;
-    double tiles = (2 * tiles_beside(across, down * tall, sine, least_scale, bounds->least.width) + 1) *
-                   (2 * tiles_beside(down, across * wide, sine, least_scale, bounds->least.height) + 1);
-    size_t copies = (size_t)fmin(tiles, 1e9);
-    cp_bounds repeats = *bounds;
-    cp_room room = bounds->room;
-    size_t instances = bounds->max_instances, masks = bounds->max_masks;
-    cp_bounds_add(bounds, &repeats, copies - 1);
-    bounds->room.nodes = room.nodes;
-    size_t most = cp_arg_int(step, REPEATS) ? instances : cp_size_mul(instances, CP_REPEAT_FACTOR);
-    bounds->max_instances = CP_MIN(bounds->max_instances, most);
-    bounds->max_masks = cp_arg_int(step, REPEATS) ? masks : CP_MIN(bounds->max_masks, most);
+    return (2 * tiles_beside(across, down * tall, sine, least_scale, bounds->least.width) + 1) *
+           (2 * tiles_beside(down, across * wide, sine, least_scale, bounds->least.height) + 1);
 }
 
 static void bound(const cp_step *step, cp_bounds *bounds)
 {
     const double *scales = step->values[SCALES].numbers, least_scale = 1 + fmin(scales[0], scales[1]);
-    if (cp_arg_int(step, BORDER) == CP_BORDER_REPLICATE) {
-        cp_bounds_bake(bounds);
-        bounds->room.nodes = cp_size_add(bounds->room.nodes, 1);
-    } else if (cp_arg_int(step, BORDER) != CP_BORDER_CONSTANT) {
-        bound_repeats(step, least_scale, bounds);
-    }
+    cp_bound_warp_border(bounds, (cp_border)cp_arg_int(step, BORDER), most_tiles(step, least_scale, bounds),
+                         cp_arg_int(step, REPEATS));
     cp_bounds_scale(bounds, least_scale, (1 + fmax(scales[0], scales[1])) * cp_turned_span(step, ANGLES));
 }
 

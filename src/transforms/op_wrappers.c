@@ -1,6 +1,8 @@
 /* Steps that hold others. pipeline.c runs those; these only say how. */
 #include "transforms/op.h"
 
+extern const cp_op cp_op_normalize, cp_op_albu_normalize;
+
 #define STEPS_ARG(text)                                              \
     {                                                                \
         "transforms", CP_ARG_STEPS, .required = true, .help = (text) \
@@ -45,12 +47,51 @@ static const char *weigh_branches(cp_step *step)
 
 const cp_op cp_op_random_choice = {
     .name = "RandomChoice",
-    .help = "Runs one of its branches.",
+    .help = "Runs one of its branches. AutoAugment is read as this, with policies for transforms; "
+            "without them it has MMDetection's 25.",
     .args = (const cp_arg[]){{"prob", CP_ARG_NUMBERS, .max = 1, .help = "of each; without it, all alike"},
                              STEPS_ARG("each a branch, or a list that is one"),
                              {0}},
     .nesting = CP_NESTS_ONE,
     .prepare_nested = weigh_branches,
+};
+
+enum { PICKS = 1 };
+
+static const char *prepare_rand_augment(cp_step *step, cp_pipeline *pipeline)
+{
+    (void)pipeline;
+    step->picks = cp_arg_int(step, PICKS);
+    return NULL;
+}
+
+static const char *check_space(cp_step *step)
+{
+    const char *fault = weigh_branches(step);
+    if (fault)
+        return fault;
+    int possible = 0;
+    for (const cp_step *child = step + 1; child < cp_step_end(step); child = cp_step_end(child))
+        possible += child->weight > 0;
+    for (const cp_step *inner = step + 1; inner < cp_step_end(step); inner++)
+        if (inner->op->bound_mix || inner->op == &cp_op_normalize || inner->op == &cp_op_albu_normalize)
+            return "its branches run in any order, so move Normalize and the steps that mix images out of it";
+    return possible < step->picks ? "aug_num must not exceed the number of branches that can be chosen"
+                                  : NULL;
+}
+
+const cp_op cp_op_rand_augment = {
+    .name = "RandAugment",
+    .help = "Runs several of its branches, each at most once, in a random order.",
+    .args =
+        (const cp_arg[]){
+            {"prob", CP_ARG_NUMBERS, .max = 1, .help = "of each; without it, all alike"},
+            [PICKS] = {"aug_num", CP_ARG_NUMBER, "2", .min = 1, .max = 16, .whole = true, .help = "how many"},
+            {"aug_space", CP_ARG_STEPS, .help = "the branches; without it, MMDetection's 15"},
+            {0}},
+    .nesting = CP_NESTS_ONE,
+    .prepare = prepare_rand_augment,
+    .prepare_nested = check_space,
 };
 
 static const char *check_weights(cp_step *step)

@@ -6,20 +6,42 @@ const cp_pipeline cp_empty_pipeline = {.with_masks = true, .std = {1, 1, 1}, .vi
 static bool run_steps(const cp_pipeline *pipeline, const cp_step *first, const cp_step *end,
                       cp_sample *sample);
 
-/* A partner's run takes the branch that leads to the step that it is for. */
-static const cp_step *choose_child(const cp_step *step, cp_sample *sample)
+static bool run_step(const cp_pipeline *pipeline, const cp_step *step, bool forced, cp_sample *sample);
+
+/* Among those that are not `taken`, which is indexed by the distance from the step. A partner's run takes the
+ * branch that leads to the step that it is for. */
+static const cp_step *choose_child(const cp_step *step, const bool *taken, const cp_step *until,
+                                   cp_random *random)
 {
     double total = 0;
     for (const cp_step *child = step + 1; child < cp_step_end(step); child = cp_step_end(child)) {
-        if (cp_step_holds(child, sample->until))
+        if (cp_step_holds(child, until))
             return child;
-        total += child->weight;
+        total += taken[child - step] ? 0 : child->weight;
     }
-    double draw = cp_sample_random(sample) * total;
-    const cp_step *child = step + 1;
-    for (; cp_step_end(child) < cp_step_end(step) && draw >= child->weight; child = cp_step_end(child))
+    double draw = cp_random_unit(random) * total;
+    const cp_step *chosen = step + 1;
+    for (const cp_step *child = step + 1; child < cp_step_end(step) && draw >= 0;
+         child = cp_step_end(child)) {
+        if (taken[child - step])
+            continue;
+        chosen = child;
         draw -= child->weight;
-    return child;
+    }
+    return chosen;
+}
+
+static bool run_choice(const cp_pipeline *pipeline, const cp_step *step, cp_sample *sample)
+{
+    bool taken[CP_MOST_STEPS] = {false};
+    cp_random random = sample->random; /* each child replaces the sample's */
+    for (int i = 0; i < step->picks; i++) {
+        const cp_step *child = choose_child(step, taken, sample->until, &random);
+        taken[child - step] = true;
+        if (!run_step(pipeline, child, step->op->nesting == CP_NESTS_ONE_SURELY, sample))
+            return false;
+    }
+    return true;
 }
 
 /* False rejects the sample. */
@@ -44,7 +66,7 @@ static bool run_step(const cp_pipeline *pipeline, const cp_step *step, bool forc
     if (!accepted || sample->fault)
         return false;
     if (op->nesting != CP_NESTS_ALL)
-        accepted = run_step(pipeline, choose_child(step, sample), op->nesting == CP_NESTS_ONE_SURELY, sample);
+        accepted = run_choice(pipeline, step, sample);
     else
         accepted = run_steps(pipeline, step + 1, cp_step_end(step), sample);
     if (!accepted || !op->finish || cp_step_holds(step, sample->until))

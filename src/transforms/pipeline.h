@@ -22,10 +22,11 @@ typedef struct {
     cp_room room;
     size_t instances;
     size_t packed_bytes; /* of their masks, at the stride asked for */
-    size_t raster_words;
+    size_t raster_words, remap_words;
     size_t picture_bytes; /* for nodes that render their children apart */
     size_t decoder_bytes;
     bool covers; /* whether instances are put on others */
+    bool has_clahe, has_jpeg;
 } cp_worst_case;
 
 /* Hears the least scale at which each image can be drawn. */

@@ -8,13 +8,15 @@
 #include "transforms/pipeline.h"
 #include "transforms/unknown.h"
 #include "transforms/upgrade.h"
+#include "transforms/upgrade_spellings.h"
 
-enum { MOST_STEPS = 256, MOST_CUSTOM_ARGS = 12 };
+enum { MOST_CUSTOM_ARGS = 12 };
 
 typedef struct {
     const cp_pipeline_options *options;
     cp_pipeline *pipeline;
     bool in_albu, optional; /* of the steps that hold the next */
+    bool exclusive;         /* only one step of the next list runs */
 } reader;
 
 static cp_status read_custom(const cp_transform *given, const cJSON *json, cp_step *step, cp_error *error)
@@ -45,6 +47,7 @@ static cp_status read_builtin(reader r, const cp_op *op, const cJSON *json, cp_s
     const char *fault = op->prepare ? op->prepare(step, r.pipeline) : NULL;
     r.in_albu |= strcmp(op->name, "Albu") == 0;
     r.optional |= step->chance < 1 || op->nesting != CP_NESTS_ALL;
+    r.exclusive = op->nesting != CP_NESTS_ALL && step->picks == 1;
     for (const cp_arg *arg = op->args; !fault && arg->name; arg++)
         if (arg->kind == CP_ARG_STEPS)
             CP_TRY(read_steps(r, cp_json_get(json, arg->name), arg->name, error));
@@ -52,13 +55,6 @@ static cp_status read_builtin(reader r, const cp_op *op, const cJSON *json, cp_s
     if (!fault && op->prepare_nested)
         fault = op->prepare_nested(step);
     return fault ? cp_fail(error, CP_ERROR_ARGUMENT, "%s", fault) : CP_OK;
-}
-
-/* MMDetection's registries allow a scope before the name. */
-static const char *without_scope(const char *type)
-{
-    bool scoped = strncmp(type, "mmdet.", 6) == 0 || strncmp(type, "mmcv.", 5) == 0;
-    return scoped ? strchr(type, '.') + 1 : type;
 }
 
 /* Within Albu, Albumentations' own transform of a name comes before MMDetection's. */
@@ -80,10 +76,11 @@ static const cp_op *find_op(const char *type, bool in_albu, cp_suggestion *sugge
 
 static cp_status add_step(reader r, cp_step **step, cp_error *error)
 {
-    if (r.pipeline->step_count == MOST_STEPS)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "a pipeline has at most %d steps", MOST_STEPS);
+    if (r.pipeline->step_count == CP_MOST_STEPS)
+        return cp_fail(error, CP_ERROR_ARGUMENT, "a pipeline has at most %d steps", CP_MOST_STEPS);
     *step = &r.pipeline->steps[r.pipeline->step_count++];
     (*step)->chance = (*step)->weight = 1;
+    (*step)->picks = 1;
     (*step)->optional = r.optional;
     return CP_OK;
 }
@@ -122,7 +119,7 @@ static cp_status read_item(reader r, const cJSON *json, const char *key, size_t 
     if (!type)
         return cp_fail(error, CP_ERROR_ARGUMENT,
                        "%s needs a type, as in {\"type\": \"RandomFlip\", \"prob\": 0.5}", place);
-    cp_status status = read_step(r, json, without_scope(type), error);
+    cp_status status = read_step(r, json, cp_step_type(json), error);
     if (status != CP_OK)
         cp_error_prefix(error, "%s (%s)", place, type);
     return status;
@@ -131,11 +128,25 @@ static cp_status read_item(reader r, const cJSON *json, const char *key, size_t 
 /* One transform may stand for a list of it. */
 static cp_status read_steps(reader r, const cJSON *list, const char *key, cp_error *error)
 {
+    bool exclusive = r.exclusive;
+    r.exclusive = false;
     if (cJSON_IsObject(list))
         return read_item(r, list, key, 0, error);
+    cp_pipeline *pipeline = r.pipeline;
+    const int turns = pipeline->turns, pictures = pipeline->pictures;
+    int most_turns = turns, most_pictures = pictures;
     size_t position = 0;
-    for (const cJSON *json = list ? list->child : NULL; json; json = json->next)
+    for (const cJSON *json = list ? list->child : NULL; json; json = json->next) {
+        if (exclusive) { /* the branches of a choice do not add up */
+            pipeline->turns = turns;
+            pipeline->pictures = pictures;
+        }
         CP_TRY(read_item(r, json, key, position++, error));
+        most_turns = CP_MAX(most_turns, pipeline->turns);
+        most_pictures = CP_MAX(most_pictures, pipeline->pictures);
+    }
+    pipeline->turns = most_turns;
+    pipeline->pictures = most_pictures;
     return CP_OK;
 }
 
@@ -154,7 +165,7 @@ static cp_status read_list(const cJSON *config, const cJSON *list, const char *k
     CP_TRY(cp_upgrade_pipeline(config, list, key, r.options->transforms, &pipeline->list, &pipeline->note,
                                error));
     size_t most = count_containers(pipeline->list);
-    if (!(pipeline->steps = cp_alloc(CP_MIN(most, MOST_STEPS), sizeof *pipeline->steps)))
+    if (!(pipeline->steps = cp_alloc(CP_MIN(most, CP_MOST_STEPS), sizeof *pipeline->steps)))
         return cp_fail_memory(error, "its steps");
     return read_steps(r, pipeline->list, key, error);
 }

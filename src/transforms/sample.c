@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "coco/slide_index.h"
+#include "image/colors.h"
 
 void cp_sample_carve(cp_sample *sample, cp_carver *carver, cp_room room)
 {
@@ -28,7 +29,7 @@ bool cp_sample_has_room(cp_sample *sample, cp_room more)
 static int add_layer(cp_sample *sample, const cp_image *image, cp_layer_role role)
 {
     cp_layer *layer = &sample->layers[sample->layer_count];
-    *layer = (cp_layer){image, CP_IDENTITY, .taps = cp_sample_canvas(sample), role};
+    *layer = (cp_layer){image, CP_IDENTITY, .taps = cp_sample_canvas(sample), .role = role};
     cp_region_set(&layer->visible, cp_box_of_rect(layer->taps));
     return sample->layer_count++;
 }
@@ -190,6 +191,17 @@ void cp_sample_recolor(cp_sample *sample, cp_recolor_fn fn, const double *values
         node->recolor.values[i] = i < value_count ? values[i] : 0;
     if (sample->counts.erased)
         fn(&sample->eraser[0], &sample->eraser[1], &sample->eraser[2], 1, node->recolor.values);
+}
+
+void cp_sample_map_levels(cp_sample *sample, const uint8_t table[256])
+{
+    cp_node *node = cp_sample_wrap(sample, CP_NODE_RECOLOR);
+    if (!node)
+        return;
+    node->recolor.fn = cp_look_up_levels;
+    memcpy(node->recolor.table, table, sizeof node->recolor.table);
+    for (int c = 0; c < 3 && sample->counts.erased; c++)
+        sample->eraser[c] = table[sample->eraser[c]];
 }
 
 double cp_sample_random(cp_sample *sample)

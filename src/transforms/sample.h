@@ -11,6 +11,7 @@
 #include "coco/raster.h"
 #include "image/filters.h"
 #include "transforms/kept_masks.h"
+#include "transforms/remap.h"
 
 enum { CP_RECOLOR_VALUES = 8, CP_NO_NODE = -1 };
 
@@ -36,7 +37,7 @@ typedef enum {
     CP_LAYER_HELPER   /* it only serves a node */
 } cp_layer_role;
 
-typedef struct {
+typedef struct cp_layer {
     const cp_image *image;
     cp_affine map;     /* from the image to the sample */
     cp_region visible; /* the part of the sample that shows the image */
@@ -45,6 +46,11 @@ typedef struct {
     bool nearest;
     bool sealed; /* `taps` and `nearest` are final */
     bool frozen; /* so are `map` and `visible` */
+
+    /* After a remap: the layer as it was just before the last. `map` is then only near to the truth, and
+     * `visible` only holds the part that shows the image. */
+    const struct cp_layer *before;
+    const cp_remap *remap;
 } cp_layer;
 
 /* ---- Instances ---- */
@@ -94,11 +100,12 @@ typedef enum {
     CP_NODE_BLEND,   /* the mean of its two children */
     CP_NODE_PASTE,   /* its first child, and its second within some instances */
     CP_NODE_FILTER,  /* its child is rendered at its own size, filtered, and then used as an image is */
-    CP_NODE_NUDGE    /* the same, with its instances moved */
+    CP_NODE_NUDGE,   /* the same, with its instances moved */
+    CP_NODE_REMAP    /* the same, with its pixels moved; but holes leave them to the child */
 } cp_node_kind;
 
 /* A node's content is mapped onto its canvas, which it fills, and that is placed in its parent's content. */
-typedef struct {
+typedef struct cp_node {
     cp_node_kind kind;
     int child, next;
     cp_affine map, place;
@@ -110,7 +117,10 @@ typedef struct {
         cp_paint paint;
         struct {
             cp_recolor_fn fn;
-            double values[CP_RECOLOR_VALUES];
+            union {
+                double values[CP_RECOLOR_VALUES];
+                uint8_t table[256];
+            };
         } recolor;
         cp_border border;
         struct {
@@ -119,7 +129,11 @@ typedef struct {
         } paste;
         struct {
             cp_size size;
-            cp_filter filter;
+            bool nearest; /* of a remap */
+            union {
+                cp_filter filter;
+                cp_remap remap;
+            };
         } picture;
     };
 } cp_node;
@@ -132,6 +146,8 @@ typedef struct cp_cover_index cp_cover_index;
 typedef struct {
     uint64_t *raster_words, *cover_words;
     size_t raster_capacity; /* of each */
+    uint64_t *remap_words;  /* one bitmap of a remap's output */
+    size_t remap_capacity;
     cp_keyed *order;        /* one for each instance of a plan */
     cp_cover_index *covers; /* NULL if the pipeline puts no instance on another */
     cp_mask_store *kept;    /* the plan's own, while it is being made; NULL keeps no masks */
@@ -210,6 +226,11 @@ static inline cp_rect cp_sample_canvas(const cp_sample *sample)
     return (cp_rect){0, 0, sample->width, sample->height};
 }
 
+static inline cp_point cp_sample_middle(const cp_sample *sample)
+{
+    return (cp_point){.x = sample->width / 2.0, .y = sample->height / 2.0};
+}
+
 /* False, with a fault, if the plan would outgrow its arrays. */
 bool cp_sample_has_room(cp_sample *sample, cp_room more);
 
@@ -227,6 +248,9 @@ int cp_sample_take_partner(cp_sample *sample, cp_sample *partner, int x, int y);
 
 /* Paints over the pixels, and leaves the labels. */
 void cp_sample_paint_over(cp_sample *sample, const cp_rect *rects, int count, const float rgb[3]);
+
+/* Recolours each channel through a table. */
+void cp_sample_map_levels(cp_sample *sample, const uint8_t table[256]);
 
 /* ---- geometry.c ---- */
 

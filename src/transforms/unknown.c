@@ -9,23 +9,18 @@ static const struct {
     const char *ours;
     const char *const *theirs;
 } substitutes[] = {
-    {"YOLOXHSVRandomAug", CP_CHOICES("HueSaturationValue", "RGBShift", "Color", "ColorTransform")},
-    {"PhotoMetricDistortion", CP_CHOICES("ColorJitter", "ChannelShuffle")},
-    {"RandomBrightnessContrast",
-     CP_CHOICES("CLAHE", "RandomGamma", "RandomBrightness", "RandomContrast", "RandomToneCurve", "Equalize",
-                "AutoContrast", "Brightness", "Contrast")},
-    {"GaussianBlur", CP_CHOICES("Blur", "MotionBlur", "AdvancedBlur", "Defocus")},
-    {"Cutout", CP_CHOICES("CoarseDropout", "GridDropout")},
-    {"CutOut", CP_CHOICES("RandomErasing")},
-    {"RandomCrop", CP_CHOICES("MinIoURandomCrop", "RandomCenterCropPad", "CenterCrop", "RandomSizedCrop",
-                              "RandomResizedCrop", "RandomSizedBBoxSafeCrop", "BBoxSafeRandomCrop")},
-    {"Resize", CP_CHOICES("FixScaleResize", "FixShapeResize", "ResizeShortestEdge", "LongestMaxSize",
-                          "SmallestMaxSize")},
-    {"RandomResize", CP_CHOICES("RandomScale", "Expand")},
-    {"RandomAffine", CP_CHOICES("Affine", "Perspective", "ShearX", "ShearY")},
-    {"ShiftScaleRotate", CP_CHOICES("RandomShift", "TranslateX", "TranslateY", "SafeRotate")},
-    {"RandomRotate90", CP_CHOICES("Transpose", "D4")},
-    {"Pad", CP_CHOICES("PadIfNeeded")},
+    {"Color", CP_CHOICES("ColorTransform")},
+    {"RandomBrightnessContrast", CP_CHOICES("RandomBrightness", "RandomContrast")},
+    {"RandomGamma", CP_CHOICES("RandomToneCurve")},
+    {"GaussianBlur", CP_CHOICES("AdvancedBlur", "Defocus")},
+    {"GaussNoise", CP_CHOICES("ISONoise", "MultiplicativeNoise")},
+    {"CoarseDropout", CP_CHOICES("GridDropout")},
+    {"RandomCrop", CP_CHOICES("CenterCrop", "BBoxSafeRandomCrop")},
+    {"RandomResizedCrop", CP_CHOICES("RandomSizedCrop", "RandomSizedBBoxSafeCrop")},
+    {"Resize", CP_CHOICES("ResizeShortestEdge", "LongestMaxSize", "SmallestMaxSize")},
+    {"RandomResize", CP_CHOICES("RandomScale")},
+    {"Affine", CP_CHOICES("SafeRotate", "Shear", "Translate")},
+    {"GridDistortion", CP_CHOICES("OpticalDistortion", "PiecewiseAffine")},
 };
 
 static const char *substitute_for(const char *type)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "transforms/policies.h"
+
 /* ---- Reading and editing a step ---- */
 
 const char *cp_step_type(const cJSON *step)
@@ -9,7 +11,8 @@ const char *cp_step_type(const cJSON *step)
     const char *type = cJSON_GetStringValue(cp_json_get(step, "type"));
     if (!type)
         return "";
-    bool scoped = strncmp(type, "mmdet.", 6) == 0 || strncmp(type, "mmcv.", 5) == 0;
+    bool scoped = strncmp(type, "mmdet.", 6) == 0 || strncmp(type, "mmcv.", 5) == 0 ||
+                  strcmp(type, "mmrotate.RandomRotate") == 0;
     return scoped ? strchr(type, '.') + 1 : type;
 }
 
@@ -176,10 +179,18 @@ static const char *rewrite_rotate(cp_step_edit *edit)
 
 static const char *rewrite_auto_augment(cp_step_edit *edit)
 {
-    if (!cJSON_GetArraySize(cp_json_get(edit->step, "policies")))
+    const cJSON *policies = cp_json_get(edit->step, "policies");
+    if (policies && !cJSON_GetArraySize(policies))
         return "give policies at least one list of transforms";
     retype(edit, "RandomChoice");
-    carry(edit, "policies", "transforms");
+    put(edit, "transforms", policies ? cJSON_Duplicate(policies, true) : cp_auto_augment_policies());
+    return NULL;
+}
+
+static const char *rewrite_rand_augment(cp_step_edit *edit)
+{
+    if (!cp_json_get(edit->step, "aug_space"))
+        put(edit, "aug_space", cp_rand_augment_space());
     return NULL;
 }
 
@@ -290,8 +301,10 @@ static const cp_spelling spellings[] = {
     {"Albu", .old_args = ARGS(FLAG("update_pad_shape"))},
     {"MultiScaleFlipAug", .old_args = ARGS({"img_scale", CP_ARG_PAIRS, CP_PIXELS}, FLAG("flip")),
      .new_names = NAMES("scales", "allow_flip", "resize_cfg", "flip_cfg"), .rewrite = rewrite_views},
-    {"AutoAugment", .old_args = ARGS({"policies", CP_ARG_STEPS, .required = true}),
-     .new_names = NAMES("transforms"), .alias_of = "RandomChoice", .rewrite = rewrite_auto_augment},
+    {"AutoAugment", .old_args = ARGS({"policies", .kind = CP_ARG_STEPS}), .new_names = NAMES("transforms"),
+     .alias_of = "RandomChoice", .rewrite = rewrite_auto_augment},
+    {"RandAugment", .alias_of = "RandAugment", .rewrite = rewrite_rand_augment},
+    {"RandomCenterCropPad", .height_first = "crop_size"},
     {"DefaultFormatBundle", 2, ARGS(UNUSED("img_to_float"), UNUSED("pad_val")), .rewrite = rewrite_packing},
     {"ImageToTensor", 2, ARGS(UNUSED("keys")), .rewrite = rewrite_packing},
     {"Collect", 2, ARGS(UNUSED("keys"), UNUSED("meta_keys")), .rewrite = rewrite_packing},

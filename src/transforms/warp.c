@@ -109,16 +109,17 @@ static void settle_repeats(cp_sample *sample, int first, int most_labelled, bool
     }
 }
 
-static void note_box_shares(cp_sample *sample)
+void cp_instance_note_box_share(cp_instance *instance, cp_box kept)
 {
-    for (cp_instance *instance = sample->instances; instance < sample->instances + sample->instance_count;
-         instance++)
-        if (instance->state == CP_LABELLED && !cp_box_empty(instance->box))
-            instance->box_lost =
-                1 -
-                (1 - instance->box_lost) *
-                    (float)(cp_box_area(cp_box_clip(instance->box, cp_box_of_size(cp_sample_size(sample)))) /
-                            cp_box_area(instance->box));
+    if (instance->state == CP_LABELLED && !cp_box_empty(instance->box))
+        instance->box_lost =
+            1 - (1 - instance->box_lost) * (float)(cp_box_area(kept) / cp_box_area(instance->box));
+}
+
+void cp_sample_note_box_shares(cp_sample *sample, cp_box view)
+{
+    for (int i = 0; i < sample->instance_count; i++)
+        cp_instance_note_box_share(&sample->instances[i], cp_box_clip(sample->instances[i].box, view));
 }
 
 void cp_sample_warp(cp_sample *sample, const cp_warp *warp)
@@ -141,8 +142,25 @@ void cp_sample_warp(cp_sample *sample, const cp_warp *warp)
     cp_sample_move(sample, warp->map, warp->size);
     if (sample->fault)
         return;
-    note_box_shares(sample);
+    cp_sample_note_box_shares(sample, cp_box_of_size(warp->size));
     cp_sample_crop_layers(sample);
     settle_repeats(sample, own, CP_REPEAT_FACTOR * labelled, warp->ignore_repeats);
     cp_sample_crop_labels(sample, warp->clip_boxes);
+}
+
+void cp_bound_warp_border(cp_bounds *bounds, cp_border border, double tiles, bool ignore_repeats)
+{
+    if (border == CP_BORDER_CONSTANT)
+        return;
+    if (border == CP_BORDER_REPLICATE) {
+        cp_bounds_bake(bounds);
+        bounds->room.nodes = cp_size_add(bounds->room.nodes, 1);
+        return;
+    }
+    const cp_bounds own = *bounds;
+    cp_bounds_add(bounds, &own, (size_t)fmin(tiles, 1e9) - 1);
+    bounds->room.nodes = own.room.nodes;
+    size_t most = ignore_repeats ? own.max_instances : cp_size_mul(own.max_instances, CP_REPEAT_FACTOR);
+    bounds->max_instances = CP_MIN(bounds->max_instances, most);
+    bounds->max_masks = ignore_repeats ? own.max_masks : CP_MIN(bounds->max_masks, most);
 }

@@ -2,7 +2,7 @@
 #ifndef CP_TRANSFORMS_WARP_H
 #define CP_TRANSFORMS_WARP_H
 
-#include "transforms/sample.h"
+#include "transforms/bounds.h"
 
 /* Repeated objects are labelled until there are this many times the instances; the rest are ignored. */
 enum { CP_REPEAT_FACTOR = 4 };
@@ -16,6 +16,13 @@ typedef struct {
 } cp_warp;
 
 void cp_sample_warp(cp_sample *sample, const cp_warp *warp);
+
+/* For its border, where the canvas meets at most so many tiles. */
+void cp_bound_warp_border(cp_bounds *bounds, cp_border border, double tiles, bool ignore_repeats);
+
+/* For Albu's min_visibility: only this part of the instance's box stays in view, or of each one's. */
+void cp_instance_note_box_share(cp_instance *instance, cp_box kept);
+void cp_sample_note_box_shares(cp_sample *sample, cp_box view);
 
 /* ---- Tiles: the copies of a picture that a repeating border lays around it ---- */
 

@@ -43,9 +43,9 @@ static void bound_step(const survey *s, const cp_step *step, bool forced, cp_bou
     if (op->bound_mix)
         op->bound_mix(step, bounds, &s->partners[step->mix]);
     cp_bounds_settle(bounds);
-    if (op->nesting != CP_NESTS_ALL)
+    for (int i = 0; op->nesting != CP_NESTS_ALL && i < step->picks; i++)
         bound_choice(s, step, bounds);
-    else
+    if (op->nesting == CP_NESTS_ALL)
         bound_steps(s, step + 1, cp_step_end(step), bounds);
     if (step->chance < 1 && !forced && !cp_step_holds(step, s->until))
         cp_bounds_include(bounds, &before);
@@ -120,12 +120,16 @@ static void add_scratch(const cp_pipeline *pipeline, const cp_bounds *all, const
                         cp_worst_case *worst)
 {
     cp_size drawn = all->largest_drawn, target = cp_size_larger(all->most, all->largest_picture);
+    cp_size remapped = all->largest_remapped;
     int side = CP_MAX(drawn.width, drawn.height), turned = CP_MAX(side, source->span);
     worst->target = target;
     worst->covers = pipeline->covers;
     worst->widest = cp_size_larger(target, source->size);
     worst->raster_words =
         pipeline->turns ? 2 * cp_raster_words(turned, turned) : cp_raster_words(drawn.width, drawn.height);
+    worst->remap_words = pipeline->remaps ? cp_bitmap_words(remapped.width, remapped.height) : 0;
+    worst->has_clahe = pipeline->has_clahe;
+    worst->has_jpeg = pipeline->has_jpeg;
     size_t slide_window = source->has_slide ? picture_bytes((cp_size){CP_SLIDE_WINDOW_PIXELS, 1}, 0) : 0;
     size_t window = CP_MAX(picture_bytes(source->whole_size, 0), slide_window);
     worst->picture_bytes = cp_size_mul((size_t)pipeline->pictures, picture_bytes(target, CP_MOST_BLUR));

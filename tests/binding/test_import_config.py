@@ -49,7 +49,11 @@ class Configs(Converting):
     def test_a_wrapper_loses_only_the_steps_that_are_refused(self):
         blur, fog = {"type": "MedianBlur", "p": 1}, {"type": "RandomFog"}
         choices = [{"type": "OneOf", "transforms": steps} for steps in ([fog, blur], [fog])]
-        albu = {"type": "Albu", "transforms": [FLIP, {"type": "CLAHE"}, *choices], "keymap": {"img": "image"}}
+        albu = {
+            "type": "Albu",
+            "transforms": [FLIP, {"type": "Defocus"}, *choices],
+            "keymap": {"img": "image"},
+        }
         branches = {"type": "RandomChoice", "prob": [0.2, 0.8], "transforms": [fog, [FLIP, fog]]}
         ours, notes = self.with_dataset(pipeline=[albu, branches])
         self.assertEqual(
@@ -59,8 +63,44 @@ class Configs(Converting):
                 {**branches, "transforms": [[], [FLIP]]},
             ],
         )
-        self.assertIn("pipeline: Albu: CLAHE is left out", notes)
+        self.assertIn("pipeline: Albu: Defocus is left out", notes)
         self.assertEqual(notes.count("RandomFog is left out"), 4)
+
+    def test_rand_augment_keeps_its_other_branches(self):
+        augment = {
+            "type": "RandAugment",
+            "aug_num": 3,
+            "aug_space": [[FLIP], [{"type": "RandomFog"}], [FLIP]],
+        }
+        ours, notes = self.with_dataset(pipeline=[augment])
+        self.assertEqual(ours["pipeline"], [{**augment, "aug_space": [[FLIP], [], [FLIP]]}])
+        self.assertIn("RandAugment: RandomFog is left out", notes)
+
+    def test_batch_augments_become_steps(self):
+        augments = [
+            {"type": "BatchFixedSizePad", "size": [64, 96]},
+            {"type": "BatchSyncRandomResize", "random_size_range": [64, 100]},
+            {"type": "Mixup"},
+        ]
+        model = f"model = dict(data_preprocessor=dict(batch_augments={augments}))"
+        ours, notes = self.imported(f"train_dataloader = dict(dataset=dict(pipeline=[]))\n{model}")
+        pad = {"type": "Pad", "size": [96, 64], "pad_val": 0}
+        self.assertEqual(
+            ours["pipeline"], [pad, {"type": "RandomChoiceResize", "scales": [[64, 64], [96, 96]]}]
+        )
+        self.assertIn("BatchSyncRandomResize draws a square size for each sample", notes)
+        self.assertIn("Mixup is left out", notes)
+
+    def test_a_test_pipeline_gets_the_nearest_steps_that_prediction_runs(self):
+        resize = {"type": "FixScaleResize", "scale": [80, 60], "keep_ratio": True}
+        pad = {"type": "RandomCenterCropPad", "test_mode": True, "test_pad_mode": ["logical_or", 31]}
+        steps = [resize, {**pad, "mean": [1, 2, 3], "to_rgb": True}]
+        ours, notes = self.imported(f"val_dataloader = dict(dataset=dict(pipeline={steps}))")
+        self.assertEqual(
+            ours["val_pipeline"],
+            [{**resize, "type": "Resize"}, {"type": "Pad", "size_divisor": 32, "pad_val": [3, 2, 1]}],
+        )
+        self.assertIn("RandomCenterCropPad becomes Pad", notes)
 
     def test_steps_with_a_scope_are_kept(self):
         resize = {"type": "Resize", "scale": [32, 32]}

@@ -18,12 +18,12 @@ class Hints(ToolTest):
 
     def test_a_transform_that_we_lack_is_not_taken_for_a_slip(self):
         for name, nearest in [
-            ("HueSaturationValue", "YOLOXHSVRandomAug"),
-            ("RGBShift", "YOLOXHSVRandomAug"),
-            ("CLAHE", "RandomBrightnessContrast"),
-            ("PadIfNeeded", "Pad, the nearest"),
+            ("RandomToneCurve", "RandomGamma"),
+            ("ISONoise", "GaussNoise"),
+            ("OpticalDistortion", "GridDistortion"),
+            ("LongestMaxSize", "Resize, the nearest"),
             ("RandomFog", "cocoprep transforms"),
-            ("GaussNoise", "cocoprep transforms"),
+            ("RandomRain", "cocoprep transforms"),
             ("LoadPanopticAnnotations", "cocoprep transforms"),
         ]:
             message = self.dump([{"type": "Albu", "transforms": [{"type": name}]}])
@@ -49,7 +49,7 @@ class Hints(ToolTest):
         for message, expected in [
             (self.dump({"pipeline": [], "classes": ["aeroplane"]}), '"aeroplane" is not a category'),
             (self.call("augment", status=2).stderr, "unknown command 'augment'"),
-            (self.call("transforms", "CLAHE", status=2).stderr, '"CLAHE" is not a supported transform'),
+            (self.call("transforms", "Defocus", status=2).stderr, '"Defocus" is not a supported transform'),
         ]:
             self.assertIn(expected, message)
             self.assertNotIn("did you mean", message)

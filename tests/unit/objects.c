@@ -56,7 +56,7 @@ cp_path make_set(void **state)
         cp_buffer_printf(&text, "%s{\"id\":\"object %d\",\"image_id\":1,\"category_id\":%d,\"segmentation\":",
                          i ? "," : "", i, i < RARE ? 10 : 9);
         put_segmentation(&text, i);
-        cp_buffer_text(&text, "}");
+        cp_buffer_printf(&text, ",\"keypoints\":[%d,%d,2]}", box.x1 + 6, box.y2 - 6);
     }
     cp_buffer_text(&text, "]}");
     assert_ok(cp_write_png(cp_path_join(*state, "a.png").text, &picture, &error));

@@ -13,7 +13,8 @@ cp_rect object_box(int i);
 bool object_covers(int i, int x, int y);
 int red_of(int i);
 
-/* Half of the objects are polygons, and half RLE. */
+/* Half of the objects are polygons, and half RLE. Each has a keypoint in its corner, six pixels from its
+ * edges. */
 cp_path make_set(void **state);
 
 #endif

@@ -215,7 +215,7 @@ static void mistakes_are_named_as_they_were_written(void **state)
         {OLD("{'type': 'Rotate', 'level': 1, 'center': 3}"), "remove center and scale"},
         {OLD("{'type': 'LoadAnnotations', 'denorm_bbox': true}"), "denorm_bbox must be false"},
         {OLD("{'type': 'LoadImageFromFile', 'channel_order': 'rgb'}"), "channel_order must be bgr"},
-        {OLD("{'type': 'AutoAugment'}"), "it needs policies"},
+        {OLD("{'type': 'AutoAugment', 'policies': []}"), "give policies at least one"},
         {OLD("{'type': 'AutoAugment', 'policies': [[], [" SQUARE ", {'type': 'RandomFlip'}]]}"),
          "pipeline[0] (AutoAugment): policies[1][1] (RandomFlip): it needs flip_ratio"},
         {OLD("{'type': 'MultiScaleFlipAug', 'transforms': []}"), "either img_scale or scale_factor"},

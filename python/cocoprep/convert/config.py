@@ -15,7 +15,7 @@ from cocoprep.convert.categories import read_listing
 from cocoprep.convert.datasets import Described, class_names, describe, remote_backend, type_of
 from cocoprep.convert.mmconfig import dig
 from cocoprep.convert.rates import Run, carry_rates
-from cocoprep.convert.steps import as_list, for_prediction, runnable
+from cocoprep.convert.steps import as_list, for_each_sample, for_prediction, runnable
 from cocoprep.errors import ArgumentError, Error
 from cocoprep.pipeline import to_json
 
@@ -114,6 +114,14 @@ class Importer:
     def steps(self, place: str, steps: list[Any]) -> list[Any]:
         return runnable(steps, place, self.version, self.left)
 
+    def model_steps(self) -> list[Any]:
+        """What 3.x does to a batch within the model."""
+        augments = as_list(dig(self.given, "model", "data_preprocessor", "batch_augments"))
+        notes: list[str] = []
+        steps = [step for augment in augments for step in for_each_sample(augment, notes)]
+        self.left += [note for note in notes if note not in self.left]
+        return normalize_step(self.given) + steps
+
     def rebased(self, path: str) -> str:
         """MMDetection's paths start in the working folder, and ours at the config."""
         return path if os.path.isabs(path) else os.path.relpath(path, self.folder.resolve())
@@ -141,7 +149,7 @@ class Importer:
     def carry_data(self) -> None:
         dataset = self.dataset
         self.note_unread_data()
-        self.made["pipeline"] = self.steps("pipeline", dataset.pipeline + normalize_step(self.given))
+        self.made["pipeline"] = self.steps("pipeline", dataset.pipeline + self.model_steps())
         if steps := self.steps(
             "val_pipeline", for_prediction(test_pipeline(self.given), "val_pipeline", self.left)
         ):
@@ -163,10 +171,6 @@ class Importer:
             or type_of(dig(self.given, "train_dataloader", "batch_sampler")) == "AspectRatioBatchSampler"
         ):
             self.made["group_by_aspect_ratio"] = True
-        if dig(self.given, "model", "data_preprocessor", "batch_augments"):
-            self.left.append(
-                "model.data_preprocessor.batch_augments: there are no transforms of whole batches"
-            )
 
     def carry_optimizer(self) -> None:
         wrapper = self.given.get("optim_wrapper") or self.given.get("optimizer_config") or {}
@@ -225,7 +229,7 @@ class Importer:
             if kind.endswith("EMAHook"):
                 schedule.update(ema=True, ema_momentum=hook.get("momentum", 0.0002))
             elif kind == "PipelineSwitchHook" and epochs and hook["switch_epoch"] < epochs:
-                second = self.steps("stage2", hook["switch_pipeline"] + normalize_step(self.given))
+                second = self.steps("stage2", hook["switch_pipeline"] + self.model_steps())
                 self.made["stage2"] = {
                     "epochs": (epochs - hook["switch_epoch"]) * repeats,
                     "pipeline": second,

@@ -46,20 +46,20 @@ def prune_step(step: Any, place: str, refusal: Refusal, left: list[str]) -> list
         return [step]
     if isinstance(step, list):
         return [prune_list(step, place, refusal, left)]
-    kind, key = type_of(step), "policies" if dig(step, "policies") else "transforms"
+    kind = type_of(step)
+    key = next((name for name in ("policies", "aug_space") if dig(step, name)), "transforms")
 
     def refusal_within(inner: Any) -> str | None:
         """The empty branch keeps a choice valid whatever the step's own chance is."""
-        return refusal(
-            {**step, "prob": None, key: [inner, []]} if "prob" in step else {**step, key: [inner, []]}
-        )
+        plain = {name: None for name in ("prob", "aug_num") if name in step}
+        return refusal({**step, **plain, key: [inner, []]})
 
     if dig(step, key) and not refusal_within([]):
         parts = [prune_step(inner, f"{place}: {kind}", refusal_within, left) for inner in as_list(step[key])]
         if not any(parts):
             return []
         # A branch that is left out of these stays as an empty one, so that the others keep their chances.
-        keeps_branches = kind in ("RandomChoice", "AutoAugment")
+        keeps_branches = kind in ("RandomChoice", "AutoAugment", "RandAugment")
         step = {**step, key: [part[0] if part else [] for part in parts if part or keeps_branches]}
         if not (reason := refusal(step)):
             return [step]
@@ -69,6 +69,45 @@ def prune_step(step: Any, place: str, refusal: Refusal, left: list[str]) -> list
 
 def runnable(steps: list[Any], place: str, version: int, left: list[str]) -> list[Any]:
     return prune_list(steps, place, lambda pipeline: refusal_of(pipeline, version), left)
+
+
+def for_each_sample(augment: dict[str, Any], left: list[str]) -> list[dict[str, Any]]:
+    """The steps that stand for one of a model's batch_augments, which come after it normalises."""
+    kind, place = type_of(augment), "model.data_preprocessor.batch_augments"
+    if kind == "BatchFixedSizePad":
+        return [{"type": "Pad", "size": augment["size"][::-1], "pad_val": augment.get("img_pad_value", 0)}]
+    if kind == "BatchResize":
+        resize = {"type": "Resize", "scale": augment["scale"], "keep_ratio": True}
+        divisor, value = augment.get("pad_size_divisor", 1), augment.get("pad_value", 0)
+        return [resize, {"type": "Pad", "size_divisor": divisor, "pad_val": value}]
+    if kind == "BatchSyncRandomResize":
+        divisor = augment.get("size_divisor", 32)
+        least, most = (side // divisor for side in augment["random_size_range"])
+        left.append(f"{place}: {kind} draws a square size for each sample, rather than for some batches")
+        return [{"type": "RandomChoiceResize", "scales": [[n * divisor] * 2 for n in range(least, most + 1)]}]
+    left.append(f"{place}: {kind} is left out: there are no transforms of whole batches")
+    return []
+
+
+def nearest_for_prediction(step: dict[str, Any], place: str, left: list[str]) -> list[dict[str, Any]]:
+    """For FixScaleResize, FixShapeResize and the test mode of RandomCenterCropPad."""
+    kind = type_of(step)
+    given = {
+        key: step[key] for key in ("scale", "scale_factor", "keep_ratio", "interpolation") if key in step
+    }
+    if kind == "FixScaleResize":
+        left.append(f"{place}: {kind} becomes Resize, which rounds a side to the nearest pixel")
+        return [{"type": "Resize", **given}]
+    if kind == "FixShapeResize":
+        size = [step["width"], step["height"]]
+        pad = {"type": "Pad", "size": size, "pad_val": step.get("pad_val", 0)}
+        if step.get("keep_ratio") and size[0] != size[1]:
+            left.append(f"{place}: {kind} becomes Resize, which fits the long side to the larger number")
+        return [{"type": "Resize", "scale": size, **given}, pad]
+    mode, number = step.get("test_pad_mode") or ("logical_or", 127)
+    color = as_list(step.get("mean"))[:: -1 if step.get("to_rgb") else 1] or 0
+    left.append(f"{place}: {kind} becomes Pad, which pads to the right and below")
+    return [{"type": "Pad", "size_divisor": number + (mode == "logical_or"), "pad_val": color}]
 
 
 def first_view(views: dict[str, Any], place: str, left: list[str]) -> list[Any]:
@@ -98,6 +137,10 @@ def for_prediction(steps: Any, place: str, left: list[str]) -> list[dict[str, An
             kept += for_prediction(first_view(step, place, left), place, left)
         elif kind in PREDICTION_STEPS:
             kept.append({**{key: value for key, value in step.items() if key != "_scope_"}, "type": kind})
+        elif kind in ("FixScaleResize", "FixShapeResize") or (
+            kind == "RandomCenterCropPad" and step.get("test_mode")
+        ):
+            kept += nearest_for_prediction(step, place, left)
         elif kind not in IDLE_STEPS:
             left.append(f"{place}: {kind or step} is left out: prediction only resizes, pads and normalises")
     return kept
