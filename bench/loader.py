@@ -1,6 +1,7 @@
 """The loader beside others, and opening a large file beside pycocotools."""
 
 import json
+import shutil
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from measure import (
     other_peer,
     ours,
     peer,
+    released_tool,
     run,
 )
 
@@ -29,7 +31,8 @@ def print_rates(found: dict[str, Figures]) -> None:
     for name, figures in found.items():
         rate = figures["samples_per_second"]
         ratio = rate / found["mmdetection"]["samples_per_second"]
-        print(f"{name:20} {rate:6.1f} samples/s {ratio:6.1f}x {figures['peak_rss_bytes'] / MIB:6.0f} MiB")
+        peak, cores = figures["peak_rss_bytes"] / MIB, figures["cpu_seconds"] / figures["seconds"]
+        print(f"{name:20} {rate:6.1f} samples/s {ratio:6.1f}x {peak:6.0f} MiB {cores:5.2f} cores busy")
 
 
 def compare_loaders(path: Path, slow_samples: int, **more: "partial[Figures]") -> dict[str, Figures]:
@@ -52,14 +55,35 @@ def compare_loaders(path: Path, slow_samples: int, **more: "partial[Figures]") -
 def speed() -> None:
     path = crowded_set()
     bench = partial(ours, "cocoprep", "bench", path, "--config", CONFIG, "--samples", 600)
+    warm = partial(
+        ours,
+        "cocoprep",
+        "bench",
+        path,
+        "--config",
+        CONFIG,
+        "--samples",
+        3000,
+        "--warm-up",
+        200,
+        "--mask-stride",
+        4,
+    )
+    yolo = WORK / "crowded-yolo"
+    ours("cocoprep", "convert", path, "-o", yolo, "--to", "yolo", "--force")
     found = compare_loaders(
         path,
         4,
         libjpeg=partial(run, BUILD / "bench-decode", 3, *(path.parent / "images").iterdir(), cores=1),
         packed_two_threads=partial(bench, "--no-cache", "--mask-stride", 4, cores=2),
         dense=partial(bench, "--no-cache", "--mask-format", "dense", cores=1),
-        packed_warm_cache=partial(bench, "--warm-up", 200, "--mask-stride", 4, cores=1),
+        packed_warm_cache=partial(warm, cores=1),
+        packed_cache_dir=partial(warm, "--cache-dir", WORK / "cache", "--memory-budget", "64M", cores=1),
+        cache_dir_alone=partial(warm, "--cache-dir", WORK / "cache", "--no-cache", cores=1),
+        ultralytics=partial(other_peer, "ultralytics", yolo / "data.yaml", 40, 0, cores=1),
+        ultralytics_mosaic=partial(other_peer, "ultralytics", yolo / "data.yaml", 30, 1, cores=1),
     )
+    shutil.rmtree(WORK / "cache")
     keep("speed", found)
 
 
@@ -67,6 +91,23 @@ def real_sets() -> None:
     for path, slow_samples in ((SHARED_DATA / "coco/val.json", 40), (SHARED_DATA / "nuclei/train.json", 8)):
         print(path.parent.name)
         compare_loaders(path, slow_samples)
+
+
+def png() -> None:
+    """The nuclei without a cache, beside the first release, which left all of a PNG to libpng."""
+    flags = (SHARED_DATA / "nuclei/train.json", "--config", CONFIG, "--mask-stride", 4, "--samples", 600)
+    tools = {"d3fedce": released_tool("d3fedce"), "now": BUILD / "cocoprep"}
+    found = medians(
+        3,
+        **{
+            name: partial(run, tool, "bench", *flags, "--no-cache", "--json", cores=1)
+            for name, tool in tools.items()
+        },
+    )
+    for name, figures in found.items():
+        ratio = found["d3fedce"]["cpu_seconds"] / figures["cpu_seconds"]
+        peak = figures["peak_rss_bytes"] / MIB
+        print(f"{name:8} {figures['cpu_seconds']:5.2f} CPU s {ratio:5.2f}x {peak:4.0f} MiB")
 
 
 def threads() -> None:

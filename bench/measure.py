@@ -71,6 +71,18 @@ def other_peer(function: str, *words: object, cores: int | None = None) -> Figur
     return run(*python, ROOT / "bench" / "other_peers.py", function, *words, cores=cores)
 
 
+def released_tool(commit: str) -> Path:
+    """`cocoprep` as that commit builds it. The build of `make test-released` is not optimised."""
+    folder = WORK / f"release-{commit}"
+    if not (folder / "build" / "cocoprep").exists():
+        folder.mkdir(exist_ok=True)
+        archive = subprocess.run(["git", "-C", ROOT, "archive", commit], check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
+        words = ("make", "-C", str(folder), "BUILD=build", "build/cocoprep")
+        subprocess.run(["env", "MAKEFLAGS=", *words], check=True, stdout=subprocess.DEVNULL)
+    return folder / "build" / "cocoprep"
+
+
 def keep(name: str, figures: object) -> None:
     """For the plots."""
     (WORK / f"{name}.json").write_text(json.dumps(figures))

@@ -5,12 +5,14 @@ Usage: other_peers.py FUNCTION ARGUMENT...; prints one JSON object.
 
 import contextlib
 import json
+import os
 import random
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -137,6 +139,21 @@ def torchvision(annotations: str, samples: str) -> dict[str, float]:
         return after(*v2.Resize(size, antialias=False)(*sample))
 
     return rate(make, int(samples))
+
+
+def ultralytics(data_yaml: str, samples: str, mosaic: str) -> dict[str, float]:
+    """Its default augmentation for segmentation at 640 pixels. The first epoch fills its buffer of images."""
+    os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(Path(data_yaml).parent), YOLO_VERBOSE="false")
+    from ultralytics.cfg import get_cfg
+    from ultralytics.data import build_yolo_dataset, utils
+
+    with mock.patch.object(utils, "check_font"):  # which would download one
+        data = utils.check_det_dataset(data_yaml, autodownload=False)
+    settings = get_cfg(overrides={"task": "segment", "mosaic": float(mosaic)})
+    dataset = build_yolo_dataset(settings, data["train"], settings.batch, data)
+    for index in range(len(dataset)):
+        dataset.load_image(index)
+    return rate(lambda index: dataset[index % len(dataset)], int(samples))
 
 
 def sahi(annotations: str, folder: str, side: str) -> dict[str, float]:

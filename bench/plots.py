@@ -12,11 +12,13 @@ LOADERS = {
     "torchvision": "torchvision v2",
     "albumentations": "Albumentations",
     "mmdetection": "MMDetection",
+    "ultralytics": "Ultralytics, without mosaic",
     "dali": "DALI, CPU, no masks drawn",
     "dali_fused": "DALI, decoding the crop only",
     "libjpeg": "libjpeg-turbo, decoding alone",
     "packed": "cocoprep",
-    "packed_warm_cache": "cocoprep, warm cache",
+    "packed_cache_dir": "cocoprep, cache on disk",
+    "packed_warm_cache": "cocoprep, cache in memory",
 }
 
 

@@ -49,6 +49,7 @@ BENCHMARKS = {
 }
 ON_REAL_DATA = {
     "real-sets": loader.real_sets,
+    "png": loader.png,
     "balance": binding.balance,
     "limits": accuracy.limits,
     "mask-options": accuracy.mask_options,

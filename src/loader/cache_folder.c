@@ -22,14 +22,14 @@
 #define SAFELY (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 enum { KEY_DIGITS = 16, HOUR = 3600, WEEK = 7 * 24 * HOUR };
-enum { LIMIT_REACHED = -1 }; /* a reason to stop writing, beside errno's */
 
 struct cp_cache_folder {
     cp_path path;
     size_t limit;
     int descriptor; /* of the subfolder, or -1 */
     bool prepared, reported;
-    atomic_int stop_reason; /* 0 while it writes */
+    atomic_int stop_reason; /* an errno, or 0 while it writes */
+    atomic_size_t refused_bytes; /* of an entry that the limit had no room for, or SIZE_MAX */
 };
 
 typedef struct {
@@ -52,6 +52,7 @@ cp_cache_folder *cp_cache_folder_create(const char *path, size_t limit)
     folder->path = cp_path_join(getcwd(here.text, sizeof here.text) ? here.text : ".", path);
     folder->limit = limit;
     folder->descriptor = -1;
+    folder->refused_bytes = SIZE_MAX;
     return folder;
 }
 
@@ -76,10 +77,10 @@ void cp_cache_folder_stop_writing(cp_cache_folder *folder, int reason)
 void cp_cache_folder_report(cp_cache_folder *folder, cp_warn_fn warn, void *user)
 {
     int reason = folder->stop_reason;
-    if (!reason || folder->reported)
+    if (folder->reported || (!reason && folder->refused_bytes == SIZE_MAX))
         return;
     folder->reported = true;
-    if (reason == LIMIT_REACHED)
+    if (!reason)
         cp_warn(warn, user,
                 "%s: the cache has reached its limit of %s, so the other images are decoded each time; raise "
                 "--cache-dir-limit, or delete " SUBFOLDER " there to start afresh",
@@ -268,7 +269,7 @@ void cp_cache_folder_remove_entry(cp_cache_folder *folder, uint64_t key)
 static int create_partial(cp_cache_folder *folder, const char *name, size_t bytes, usage *held)
 {
     if (cp_size_add(held->bytes, bytes) > folder->limit) {
-        cp_cache_folder_stop_writing(folder, LIMIT_REACHED);
+        folder->refused_bytes = bytes;
         return -1;
     }
     int descriptor = openat(folder->descriptor, name, O_RDWR | O_CREAT | O_EXCL | SAFELY, 0666);
@@ -293,8 +294,7 @@ int cp_cache_folder_claim(cp_cache_folder *folder, uint64_t key, size_t bytes)
     file_name entry = name_of(key, ENTRY), partial = name_of(key, PARTIAL);
     struct stat status;
     /* At the limit, a stale entry still makes room for its successor. */
-    int reason = folder->stop_reason;
-    if (reason && !(reason == LIMIT_REACHED && stat_file(folder, entry.text, &status)))
+    if (folder->stop_reason || (bytes >= folder->refused_bytes && !stat_file(folder, entry.text, &status)))
         return -1;
     usage held;
     if (!lock_usage(folder, &held))

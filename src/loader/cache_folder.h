@@ -23,7 +23,7 @@ const char *cp_cache_folder_path(const cp_cache_folder *folder);
  * does anything. */
 void cp_cache_folder_prepare(cp_cache_folder *folder);
 
-/* Gives the warning, once, if writing has stopped. For one thread only. */
+/* Gives the warning, once, if writing has stopped or an entry did not fit. For one thread only. */
 void cp_cache_folder_report(cp_cache_folder *folder, cp_warn_fn warn, void *user);
 
 /* A descriptor of the entry, for reading, or -1. */

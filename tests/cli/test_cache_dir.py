@@ -85,6 +85,14 @@ class Commands(ToolTest):
         self.assertEqual(len(sizes), 2**20 // sizes[0])
         self.assertEqual(self.dump(*CACHE), self.dump())
 
+    def test_an_image_that_is_too_large_does_not_keep_out_the_others(self):
+        (self.dir / "images").mkdir()
+        for name, side in ("a", 600), ("b", 20), ("c", 20):
+            write_png(self.dir / "images" / f"{name}.png", side, side)
+        flags = ("--no-shuffle", "--threads", 1, "--samples", 6, "--cache-dir-limit", "100K")
+        self.assertIn("reached its limit", self.call("bench", "images", *flags, *CACHE).stderr)
+        self.assertEqual(len(entries(self)), 2)
+
     def test_a_write_that_fails_gives_one_warning_and_leaves_nothing(self):
         def fill_the_disk():
             resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
