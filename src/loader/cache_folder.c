@@ -28,7 +28,7 @@ struct cp_cache_folder {
     size_t limit;
     int descriptor; /* of the subfolder, or -1 */
     bool prepared, reported;
-    atomic_int stop_reason; /* an errno, or 0 while it writes */
+    atomic_int stop_reason;      /* an errno, or 0 while it writes */
     atomic_size_t refused_bytes; /* of an entry that the limit had no room for, or SIZE_MAX */
 };
 
