@@ -5,21 +5,41 @@
 
 #include "base/numbers.h"
 
-static void blend_rows(const uint8_t *upper, const uint8_t *lower, int weight, int16_t *out, int count)
+void cp_column_taps_finish(cp_column_taps *taps, int count)
 {
-    for (int i = 0; i < count; i++)
-        out[i] = (int16_t)(upper[i] * 128 + (((lower[i] - upper[i]) * weight + 128) >> 8));
+    taps->leftmost = taps->starts[0] > taps->starts[count - 1] ? 3 : 0;
+    taps->close = true;
+    for (int i = 0; i < count / 4 * 4; i++) {
+        int offset = taps->starts[i] - taps->starts[i / 4 * 4 + taps->leftmost];
+        taps->close &= offset >= 0 && offset < CP_PLANE_SLACK - 1;
+        for (int byte = 0; byte < 4; byte++)
+            taps->picks[i][byte] = (uint8_t)(2 * offset + byte);
+    }
 }
 
-static void blend_columns(const int16_t *row, cp_column_taps taps, uint8_t *red, uint8_t *green,
-                          uint8_t *blue, int count)
+static void blend_rows(const uint8_t *upper, const uint8_t *lower, int weight, const cp_blended_row *out,
+                       int count)
 {
-    for (int i = 0; i < count; i++) {
-        const int16_t *pair = row + taps.starts[i];
-        int left = taps.weights[i][0], right = taps.weights[i][1], half = 1 << 20;
-        red[i] = (uint8_t)((pair[0] * left + pair[3] * right + half) >> 21);
-        green[i] = (uint8_t)((pair[1] * left + pair[4] * right + half) >> 21);
-        blue[i] = (uint8_t)((pair[2] * left + pair[5] * right + half) >> 21);
+    for (int c = 0; c < 3; c++) {
+        int16_t *plane = out->planes[c];
+        for (int i = 0; i < count; i++) {
+            int above = upper[3 * i + c], below = lower[3 * i + c];
+            plane[i] = (int16_t)(above * 128 + (((below - above) * weight + 128) >> 8));
+        }
+    }
+}
+
+static void blend_columns(const cp_blended_row *row, const cp_column_taps *taps, uint8_t *const planes[3],
+                          int first, int end)
+{
+    const cp_blended_row from = *row;
+    const cp_column_taps own = *taps;
+    uint8_t *const to[3] = {planes[0], planes[1], planes[2]}; /* copies, which the stores cannot alias */
+    for (int i = first; i < end; i++) {
+        int start = own.starts[i], left = own.weights[i][0], right = own.weights[i][1], half = 1 << 20;
+        for (int c = 0; c < 3; c++)
+            to[c][i] =
+                (uint8_t)((from.planes[c][start] * left + from.planes[c][start + 1] * right + half) >> 21);
     }
 }
 

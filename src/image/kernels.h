@@ -7,22 +7,38 @@
 
 enum { CP_ROW_WEIGHT_ONE = 1 << 15, CP_COLUMN_WEIGHT_ONE = 1 << 14 };
 
-/* For each output pixel: where its left neighbour starts in a blended row, and the weights of that one and
- * the next. */
+/* A row of the source, blended with the next, as three planes. Each needs CP_PLANE_SLACK more values. */
+typedef struct {
+    int16_t *planes[3];
+} cp_blended_row;
+
+enum { CP_PLANE_SLACK = 8 };
+
+/* For each output pixel: its left neighbour in a blended row, and the weights of that one and the next. */
 typedef struct {
     int32_t *starts;
     int16_t (*weights)[2];
+
+    /* cp_column_taps_finish sets these. If the taps are `close`, the neighbours of each four pixels lie
+     * within 16 bytes from the start of their `leftmost`, which is 0 or 3, and `picks` are the bytes of each
+     * pixel's. */
+    uint8_t (*picks)[4];
+    bool close;
+    int leftmost;
 } cp_column_taps;
+
+void cp_column_taps_finish(cp_column_taps *taps, int count);
 
 typedef enum { CP_PNG_NONE, CP_PNG_SUB, CP_PNG_UP, CP_PNG_AVERAGE, CP_PNG_PAETH } cp_png_filter;
 
 typedef struct cp_image_kernels {
-    /* out = 128 * (upper + (lower - upper) * weight), for a weight below CP_ROW_WEIGHT_ONE. */
-    void (*blend_rows)(const uint8_t *upper, const uint8_t *lower, int weight, int16_t *out, int count);
+    /* out = 128 * (upper + (lower - upper) * weight) for RGB pixels, and a weight below CP_ROW_WEIGHT_ONE. */
+    void (*blend_rows)(const uint8_t *upper, const uint8_t *lower, int weight, const cp_blended_row *out,
+                       int count);
 
-    /* Picks planar pixels out of a blended RGB row, which it reads up to 8 values past a start. */
-    void (*blend_columns)(const int16_t *row, cp_column_taps taps, uint8_t *red, uint8_t *green,
-                          uint8_t *blue, int count);
+    /* Makes the pixels from `first` up to `end` of three planes. `first` is a multiple of 4. */
+    void (*blend_columns)(const cp_blended_row *row, const cp_column_taps *taps, uint8_t *const planes[3],
+                          int first, int end);
 
     /* Adds three whole numbers in OpenCV's 8-bit HSV. Hue's lies within 180 of zero, the others within 255.
      */

@@ -8,81 +8,139 @@
 
 #include "base/numbers.h"
 
-CP_AVX2 static __m256i load_bytes(const uint8_t *bytes)
-{
-    return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)bytes));
-}
-
-CP_AVX2 static void store_bytes(uint8_t *bytes, __m256i words)
-{
-    _mm_storeu_si128((__m128i *)bytes,
-                     _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
-}
-
-CP_AVX2 static __m256i words_of(int value)
+CP_AVX2 static inline __m256i words_of(int value)
 {
     return _mm256_set1_epi16((short)value);
 }
 
-CP_AVX2 static void blend_rows(const uint8_t *upper, const uint8_t *lower, int weight, int16_t *out,
-                               int count)
+CP_AVX2 static inline __m256i load_vector(const void *bytes)
 {
-    int i = 0;
-    for (; i + 16 <= count; i += 16) {
-        __m256i a = _mm256_slli_epi16(load_bytes(upper + i), 7),
-                b = _mm256_slli_epi16(load_bytes(lower + i), 7);
-        __m256i step = _mm256_mulhrs_epi16(_mm256_sub_epi16(b, a), words_of(weight));
-        _mm256_storeu_si256((__m256i *)(out + i), _mm256_add_epi16(a, step));
-    }
-    cp_image_kernels_portable.blend_rows(upper + i, lower + i, weight, out + i, count - i);
+    return _mm256_loadu_si256((const __m256i *)bytes);
 }
 
-/* The neighbours of pixels i and i + 8, one in each half, as the pairs (r r)(g g)(b b). */
-CP_AVX2 static inline __m256i load_neighbours(const int16_t *row, const int32_t *starts)
+CP_AVX2 static inline __m256i load_halves(const void *low, const void *high)
 {
-    const __m256i pairs =
-        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 6, 7, 2, 3, 8, 9, 4, 5, 10, 11, -1, -1, -1, -1));
-    return _mm256_shuffle_epi8(
-        _mm256_loadu2_m128i((const __m128i *)(row + starts[8]), (const __m128i *)(row + starts[0])), pairs);
+    return _mm256_loadu2_m128i((const __m128i *)high, (const __m128i *)low);
 }
 
 typedef struct {
     __m256i red, green, blue;
 } rgb_vectors;
 
-/* Pixels i to i + 3 and i + 8 to i + 11, with five bits of fraction. */
-CP_AVX2 static inline rgb_vectors blend_eight(const int16_t *row, cp_column_taps taps, int i)
+/* ---- Resampling ---- */
+
+/* Splits 32 pixels. At each place of the three parts of 16 pixels, just one part has a byte of a given
+ * channel, so blending gathers that channel, and a shuffle puts it in order. */
+CP_AVX2 static inline rgb_vectors load_pixels(const uint8_t *rgb)
 {
-    const int32_t *starts = taps.starts + i;
-    __m256i p0 = load_neighbours(row, starts), p1 = load_neighbours(row, starts + 1);
-    __m256i p2 = load_neighbours(row, starts + 2), p3 = load_neighbours(row, starts + 3);
-    __m256i rg01 = _mm256_unpacklo_epi32(p0, p1), rg23 = _mm256_unpacklo_epi32(p2, p3);
-    __m256i b01 = _mm256_unpackhi_epi32(p0, p1), b23 = _mm256_unpackhi_epi32(p2, p3);
-    __m256i weights =
-        _mm256_loadu2_m128i((const __m128i *)(taps.weights + i + 8), (const __m128i *)(taps.weights + i));
-    return (rgb_vectors){
-        .red = _mm256_srli_epi32(_mm256_madd_epi16(_mm256_unpacklo_epi64(rg01, rg23), weights), 16),
-        .green = _mm256_srli_epi32(_mm256_madd_epi16(_mm256_unpackhi_epi64(rg01, rg23), weights), 16),
-        .blue = _mm256_srli_epi32(_mm256_madd_epi16(_mm256_unpacklo_epi64(b01, b23), weights), 16)};
+    const __m256i places =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0));
+    const __m256i order =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 3, 6, 9, 12, 15, 2, 5, 8, 11, 14, 1, 4, 7, 10, 13));
+    const __m256i one = _mm256_set1_epi8(1), two = _mm256_set1_epi8(2);
+    const __m256i at_0 = _mm256_cmpeq_epi8(places, _mm256_setzero_si256()),
+                  at_1 = _mm256_cmpeq_epi8(places, one), at_2 = _mm256_cmpeq_epi8(places, two);
+    __m256i a = load_halves(rgb, rgb + 48), b = load_halves(rgb + 16, rgb + 64),
+            c = load_halves(rgb + 32, rgb + 80);
+    __m256i red = _mm256_blendv_epi8(_mm256_blendv_epi8(a, b, at_2), c, at_1);
+    __m256i green = _mm256_blendv_epi8(_mm256_blendv_epi8(a, b, at_0), c, at_2);
+    __m256i blue = _mm256_blendv_epi8(_mm256_blendv_epi8(a, b, at_1), c, at_0);
+    return (rgb_vectors){.red = _mm256_shuffle_epi8(red, order),
+                         .green = _mm256_shuffle_epi8(green, _mm256_add_epi8(order, one)),
+                         .blue = _mm256_shuffle_epi8(blue, _mm256_add_epi8(order, two))};
 }
 
-CP_AVX2 static inline __m256i round_off_five_bits(__m256i first, __m256i second)
+/* From pairs of an upper and a lower byte. A factor of 128 fits a signed byte only when it is negative. */
+CP_AVX2 static inline __m256i blend_pairs(__m256i pairs, __m256i weight)
 {
-    return _mm256_mulhrs_epi16(_mm256_packs_epi32(first, second), words_of(1 << 10));
+    __m256i minus_upper = _mm256_maddubs_epi16(pairs, words_of(0x0080));
+    __m256i minus_lower = _mm256_maddubs_epi16(pairs, words_of(0x8000));
+    return _mm256_sub_epi16(_mm256_mulhrs_epi16(_mm256_sub_epi16(minus_upper, minus_lower), weight),
+                            minus_upper);
 }
 
-CP_AVX2 static void blend_columns(const int16_t *row, cp_column_taps taps, uint8_t *red, uint8_t *green,
-                                  uint8_t *blue, int count)
+CP_AVX2 static inline void blend_channel(__m256i upper, __m256i lower, __m256i weight, int16_t *out)
 {
-    int i = 0;
-    for (; i + 16 <= count; i += 16) {
-        rgb_vectors first = blend_eight(row, taps, i), second = blend_eight(row, taps, i + 4);
-        store_bytes(red + i, round_off_five_bits(first.red, second.red));
-        store_bytes(green + i, round_off_five_bits(first.green, second.green));
-        store_bytes(blue + i, round_off_five_bits(first.blue, second.blue));
+    _mm256_storeu2_m128i((__m128i *)(out + 16), (__m128i *)out,
+                         blend_pairs(_mm256_unpacklo_epi8(upper, lower), weight));
+    _mm256_storeu2_m128i((__m128i *)(out + 24), (__m128i *)(out + 8),
+                         blend_pairs(_mm256_unpackhi_epi8(upper, lower), weight));
+}
+
+CP_AVX2 static void blend_rows(const uint8_t *upper, const uint8_t *lower, int weight,
+                               const cp_blended_row *out, int count)
+{
+    if (count < 32) {
+        cp_image_kernels_portable.blend_rows(upper, lower, weight, out, count);
+        return;
     }
-    cp_column_taps rest = {.starts = taps.starts + i, .weights = taps.weights + i};
-    cp_image_kernels_portable.blend_columns(row, rest, red + i, green + i, blue + i, count - i);
+    const cp_blended_row to = *out;
+    for (size_t next = 0, last = (size_t)count - 32; next < (size_t)count; next += 32) {
+        size_t i = CP_MIN(next, last); /* the last group overlaps the one before */
+        rgb_vectors above = load_pixels(upper + 3 * i), below = load_pixels(lower + 3 * i);
+        blend_channel(above.red, below.red, words_of(weight), to.planes[0] + i);
+        blend_channel(above.green, below.green, words_of(weight), to.planes[1] + i);
+        blend_channel(above.blue, below.blue, words_of(weight), to.planes[2] + i);
+    }
+}
+
+/* The taps of eight pixels. */
+typedef struct {
+    __m256i weights, places; /* the latter are the picks if the taps are close, and otherwise the starts */
+    int32_t low_start, high_start;
+} tap_vectors;
+
+CP_AVX2 static inline tap_vectors load_taps(const cp_column_taps *taps, int i, bool close)
+{
+    return (tap_vectors){.weights = load_vector(taps->weights + i),
+                         .places = close ? load_vector(taps->picks + i) : load_vector(taps->starts + i),
+                         .low_start = taps->starts[i + taps->leftmost],
+                         .high_start = taps->starts[i + 4 + taps->leftmost]};
+}
+
+/* Eight pixels of a plane, with five bits of fraction. */
+CP_AVX2 static inline __m256i blend_eight(const int16_t *plane, tap_vectors taps, bool close)
+{
+    __m256i pairs =
+        close ? _mm256_shuffle_epi8(load_halves(plane + taps.low_start, plane + taps.high_start), taps.places)
+              : _mm256_i32gather_epi32((const int *)plane, taps.places, sizeof *plane);
+    return _mm256_srli_epi32(_mm256_madd_epi16(pairs, taps.weights), 16);
+}
+
+/* In the order 0-3, 8-11, 4-7 and 12-15. */
+CP_AVX2 static inline __m256i blend_sixteen(const int16_t *plane, tap_vectors first, tap_vectors second,
+                                            bool close)
+{
+    __m256i words = _mm256_packs_epi32(blend_eight(plane, first, close), blend_eight(plane, second, close));
+    return _mm256_mulhrs_epi16(words, words_of(1 << 10));
+}
+
+/* Returns where it stopped. It is inlined, so that `close` is a constant. */
+__attribute__((always_inline)) CP_AVX2 static inline int
+blend_groups(cp_blended_row row, cp_column_taps taps, uint8_t *const planes[3], int i, int end, bool close)
+{
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    uint8_t *red = planes[0], *green = planes[1], *blue = planes[2];
+    for (; i + 16 <= end; i += 16) {
+        tap_vectors first = load_taps(&taps, i, close), second = load_taps(&taps, i + 8, close);
+        __m256i r = blend_sixteen(row.planes[0], first, second, close);
+        __m256i g = blend_sixteen(row.planes[1], first, second, close);
+        __m256i b = blend_sixteen(row.planes[2], first, second, close);
+        _mm256_storeu2_m128i((__m128i *)(green + i), (__m128i *)(red + i),
+                             _mm256_permutevar8x32_epi32(_mm256_packus_epi16(r, g), order));
+        _mm_storeu_si128((__m128i *)(blue + i), _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(
+                                                    _mm256_packus_epi16(b, b), order)));
+    }
+    return i;
+}
+
+CP_AVX2 static void blend_columns(const cp_blended_row *row, const cp_column_taps *taps,
+                                  uint8_t *const planes[3], int first, int end)
+{
+    int done = taps->close ? blend_groups(*row, *taps, planes, first, end, true)
+                           : blend_groups(*row, *taps, planes, first, end, false);
+    if (done < end)
+        cp_image_kernels_portable.blend_columns(row, taps, planes, done, end);
 }
 
 /* ---- HSV, on 32 pixels at a time. What fits is done in bytes, and the rest in two vectors of words. ---- */
@@ -219,11 +277,6 @@ CP_AVX2 static inline rgb_vectors join_colors(__m256i hue, __m256i saturation, _
     return (rgb_vectors){.red = choose_by_hue(hue, 90, least, middle, value),
                          .green = choose_by_hue(hue, 60, value, middle, least),
                          .blue = choose_by_hue(hue, 120, value, middle, least)};
-}
-
-CP_AVX2 static inline __m256i load_vector(const uint8_t *bytes)
-{
-    return _mm256_loadu_si256((const __m256i *)bytes);
 }
 
 enum { HSV_GROUPS = 10 };

@@ -17,46 +17,52 @@ static int16x8_t blend_bytes(uint8x8_t upper, uint8x8_t lower, int16_t weight)
     return vaddq_s16(a, vqrdmulhq_n_s16(vsubq_s16(b, a), weight));
 }
 
-static void blend_rows(const uint8_t *upper, const uint8_t *lower, int weight, int16_t *out, int count)
+static void blend_rows(const uint8_t *upper, const uint8_t *lower, int weight, const cp_blended_row *out,
+                       int count)
 {
+    const cp_blended_row to = *out;
     int i = 0;
-    for (; i + 16 <= count; i += 16) {
-        uint8x16_t a = vld1q_u8(upper + i), b = vld1q_u8(lower + i);
-        vst1q_s16(out + i, blend_bytes(vget_low_u8(a), vget_low_u8(b), (int16_t)weight));
-        vst1q_s16(out + i + 8, blend_bytes(vget_high_u8(a), vget_high_u8(b), (int16_t)weight));
+    for (; i + 16 <= count; i += 16, upper += 48, lower += 48) {
+        uint8x16x3_t above = vld3q_u8(upper), below = vld3q_u8(lower);
+#pragma GCC unroll 3
+        for (int c = 0; c < 3; c++) {
+            uint8x16_t a = above.val[c], b = below.val[c];
+            vst1q_s16(to.planes[c] + i, blend_bytes(vget_low_u8(a), vget_low_u8(b), (int16_t)weight));
+            vst1q_s16(to.planes[c] + i + 8, blend_bytes(vget_high_u8(a), vget_high_u8(b), (int16_t)weight));
+        }
     }
-    cp_image_kernels_portable.blend_rows(upper + i, lower + i, weight, out + i, count - i);
+    cp_blended_row rest = {.planes = {to.planes[0] + i, to.planes[1] + i, to.planes[2] + i}};
+    cp_image_kernels_portable.blend_rows(upper, lower, weight, &rest, count - i);
 }
 
-/* The high halves of one pixel's three sums, and a lane of no use. */
-static int16x4_t blend_pixel(const int16_t *row, cp_column_taps taps, int i)
+/* Four pixels of a plane, with five bits of fraction. */
+static inline int16x4_t blend_four(const int16_t *plane, const cp_column_taps *taps, int i)
 {
-    const int16_t *pair = row + taps.starts[i];
-    int32x4_t left = vmull_n_s16(vld1_s16(pair), taps.weights[i][0]);
-    return vshrn_n_s32(vmlal_n_s16(left, vld1_s16(pair + 3), taps.weights[i][1]), 16);
+    uint8x16_t near = vreinterpretq_u8_s16(vld1q_s16(plane + taps->starts[i + taps->leftmost]));
+    int16x8_t pairs = vreinterpretq_s16_u8(vqtbl1q_u8(near, vld1q_u8((const uint8_t *)(taps->picks + i))));
+    int16x8_t weights = vld1q_s16((const int16_t *)(taps->weights + i));
+    int32x4_t sums =
+        vpaddq_s32(vmull_s16(vget_low_s16(pairs), vget_low_s16(weights)), vmull_high_s16(pairs, weights));
+    return vshrn_n_s32(sums, 16);
 }
 
-/* Four pixels, as RGBX. */
-static uint8x16_t blend_four(const int16_t *row, cp_column_taps taps, int i)
+/* NEON has no gather, so the twin takes taps that are not close. */
+static void blend_columns(const cp_blended_row *row, const cp_column_taps *taps, uint8_t *const planes[3],
+                          int first, int end)
 {
-    int16x8_t first = vcombine_s16(blend_pixel(row, taps, i), blend_pixel(row, taps, i + 1));
-    int16x8_t second = vcombine_s16(blend_pixel(row, taps, i + 2), blend_pixel(row, taps, i + 3));
-    return vcombine_u8(vqrshrun_n_s16(first, 5), vqrshrun_n_s16(second, 5));
-}
-
-static void blend_columns(const int16_t *row, cp_column_taps taps, uint8_t *red, uint8_t *green,
-                          uint8_t *blue, int count)
-{
-    int i = 0;
-    for (; i + 8 <= count; i += 8) {
-        uint8x16x2_t split = vuzpq_u8(blend_four(row, taps, i), blend_four(row, taps, i + 4));
-        uint8x16x2_t planes = vuzpq_u8(split.val[0], split.val[1]); /* red and green, then blue and X */
-        vst1_u8(red + i, vget_low_u8(planes.val[0]));
-        vst1_u8(green + i, vget_high_u8(planes.val[0]));
-        vst1_u8(blue + i, vget_low_u8(planes.val[1]));
+    const cp_blended_row from = *row;
+    const cp_column_taps own = *taps;
+    uint8_t *const to[3] = {planes[0], planes[1], planes[2]};
+    int i = first;
+    for (; own.close && i + 8 <= end; i += 8) {
+#pragma GCC unroll 3
+        for (int c = 0; c < 3; c++) {
+            int16x8_t words =
+                vcombine_s16(blend_four(from.planes[c], &own, i), blend_four(from.planes[c], &own, i + 4));
+            vst1_u8(to[c] + i, vqrshrun_n_s16(words, 5));
+        }
     }
-    cp_column_taps rest = {.starts = taps.starts + i, .weights = taps.weights + i};
-    cp_image_kernels_portable.blend_columns(row, rest, red + i, green + i, blue + i, count - i);
+    cp_image_kernels_portable.blend_columns(row, taps, planes, i, end);
 }
 
 static int16x4_t divide_half(int16x4_t dividend, float unit, int16x4_t divisor)

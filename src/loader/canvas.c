@@ -8,15 +8,31 @@ static void recolor(const cp_canvas *canvas, uint8_t *red, uint8_t *green, uint8
         step->node->recolor.fn(red, green, blue, count, step->node->recolor.values);
 }
 
+void cp_canvas_find_planes(const cp_canvas *canvas, cp_rect row, uint8_t *planes[3])
+{
+    const cp_render_target *target = canvas->target;
+    bool is_planar = target->type == CP_UINT8 && target->layout == CP_NCHW;
+    for (int c = 0; c < 3; c++)
+        planes[c] = is_planar ? (uint8_t *)target->pixels + cp_target_offset(target, c, row.x1, row.y1)
+                              : canvas->renderer->planes[c];
+}
+
 void cp_canvas_put_row(const cp_canvas *canvas, cp_rect row)
+{
+    cp_canvas_put_planes(canvas, row, canvas->renderer->planes);
+}
+
+void cp_canvas_put_planes(const cp_canvas *canvas, cp_rect row, uint8_t *const planes[3])
 {
     const cp_renderer *renderer = canvas->renderer;
     const cp_render_target *target = canvas->target;
     int count = cp_rect_width(row);
-    recolor(canvas, renderer->planes[0], renderer->planes[1], renderer->planes[2], count);
+    recolor(canvas, planes[0], planes[1], planes[2], count);
+    if (planes[0] != renderer->planes[0])
+        return;
     for (int c = 0; c < 3; c++) {
         size_t offset = cp_target_offset(target, c, row.x1, row.y1);
-        const uint8_t *plane = renderer->planes[c];
+        const uint8_t *plane = planes[c];
         if (target->type == CP_UINT8 && target->layout == CP_NCHW) {
             memcpy((uint8_t *)target->pixels + offset, plane, (size_t)count);
         } else if (target->type == CP_UINT8) {

@@ -23,6 +23,10 @@ typedef struct {
 /* Recolours the first pixels of the renderer's planes, and stores them as this part of a row. */
 void cp_canvas_put_row(const cp_canvas *canvas, cp_rect row);
 
+/* The same in two steps, which save a copy: the planes to fill are the target's own if it has their form. */
+void cp_canvas_find_planes(const cp_canvas *canvas, cp_rect row, uint8_t *planes[3]);
+void cp_canvas_put_planes(const cp_canvas *canvas, cp_rect row, uint8_t *const planes[3]);
+
 /* Paints a region, but for a hole in it, which may be NULL. */
 void cp_canvas_fill(const cp_canvas *canvas, const cp_region *region, const cp_region *hole, cp_paint paint);
 

@@ -22,6 +22,7 @@ static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *blo
     CP_CARVE(&carver, renderer->blended, width * 3 + CP_ROW_SLACK);
     CP_CARVE(&carver, renderer->taps.starts, width);
     CP_CARVE(&carver, renderer->taps.weights, width);
+    CP_CARVE(&carver, renderer->taps.picks, width);
     for (int c = 0; c < 3; c++)
         CP_CARVE(&carver, renderer->planes[c], width);
     CP_CARVE(&carver, renderer->floats, width);

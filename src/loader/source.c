@@ -71,19 +71,29 @@ __attribute__((always_inline)) static inline void prefetch_row(const cp_source *
         __builtin_prefetch(row + at);
 }
 
+static cp_column_taps find_column_taps(const cp_renderer *renderer, const cp_source *source, cp_rect shown)
+{
+    cp_column_taps taps = renderer->taps;
+    for (int i = 0; i < cp_rect_width(shown); i++) {
+        tap column = find_tap(across_of(source), shown.x1 + i);
+        taps.starts[i] = column.pixel - source->window.x1;
+        taps.weights[i][0] = (int16_t)(CP_COLUMN_WEIGHT_ONE - column.weight);
+        taps.weights[i][1] = (int16_t)column.weight;
+    }
+    cp_column_taps_finish(&taps, cp_rect_width(shown));
+    return taps;
+}
+
 /* The reader gives the rows of a source that has no picture. */
 static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_image_reader *reader,
                          cp_rect shown)
 {
     const cp_renderer *renderer = canvas->renderer;
-    uint8_t *const *planes = renderer->planes;
-    int count = cp_rect_width(shown);
-    for (int i = 0; i < count; i++) {
-        tap column = find_tap(across_of(source), shown.x1 + i);
-        renderer->taps.starts[i] = 3 * (column.pixel - source->window.x1);
-        renderer->taps.weights[i][0] = (int16_t)(CP_COLUMN_WEIGHT_ONE - column.weight);
-        renderer->taps.weights[i][1] = (int16_t)column.weight;
-    }
+    int count = cp_rect_width(shown), width = cp_rect_width(source->window);
+    cp_column_taps taps = find_column_taps(renderer, source, shown);
+    cp_blended_row blended;
+    for (size_t c = 0; c < 3; c++)
+        blended.planes[c] = renderer->blended + c * cp_size_align((size_t)width + CP_PLANE_SLACK, 8);
     for (int i = 0; i < cp_rect_height(shown); i++) {
         int y = source->back.yy > 0 ? shown.y1 + i : shown.y2 - 1 - i; /* the decoder only goes down */
         tap row = find_tap(down_of(source), y);
@@ -91,13 +101,14 @@ static void draw_by_rows(const cp_canvas *canvas, const cp_source *source, cp_im
         const uint8_t *lower = row.weight ? source_row(source, reader, row.pixel + 1) : upper;
         if (!upper || !lower)
             return;
-        renderer->kernels->blend_rows(upper, lower, row.weight, renderer->blended,
-                                      3 * cp_rect_width(source->window));
+        cp_rect part = {shown.x1, y, shown.x2, y + 1};
+        uint8_t *planes[3];
+        cp_canvas_find_planes(canvas, part, planes);
+        renderer->kernels->blend_rows(upper, lower, row.weight, &blended, width);
         prefetch_row(source, row.pixel + 2);
-        renderer->kernels->blend_columns(renderer->blended, renderer->taps, planes[0], planes[1], planes[2],
-                                         count);
+        renderer->kernels->blend_columns(&blended, &taps, planes, 0, count);
         prefetch_row(source, row.pixel + 3);
-        cp_canvas_put_row(canvas, (cp_rect){shown.x1, y, shown.x2, y + 1});
+        cp_canvas_put_planes(canvas, part, planes);
     }
 }
 
