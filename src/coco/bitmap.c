@@ -28,7 +28,7 @@ void cp_bitmap_fill_all(const cp_bitmap *bitmap)
 }
 
 /* The 64 pixels of a row from column `first` of the bitmap, which may lie before it. */
-static uint64_t bits_from(const cp_bitmap *bitmap, const uint64_t *row, int first)
+static inline uint64_t bits_from(const cp_bitmap *bitmap, const uint64_t *row, int first)
 {
     if (first < 0)
         return row[0] << -first;
@@ -56,6 +56,11 @@ void cp_bitmap_copy_part(const cp_bitmap *to, const cp_bitmap *from)
     const cp_bitmap source = *from;
     cp_rect part = to->rect;
     uint64_t *word = to->words;
+    if (source.row_words == 1) { /* as for most masks */
+        for (int y = part.y1; y < part.y2; y++)
+            *word++ = *cp_bitmap_row(&source, y) >> (part.x1 - source.rect.x1);
+        return;
+    }
     for (int y = part.y1; y < part.y2; y++)
         for (int x = part.x1; x < part.x2; x += 64)
             *word++ = bits_from(&source, cp_bitmap_row(&source, y), x - source.rect.x1);
@@ -140,24 +145,36 @@ cp_mask_measure cp_bitmap_measure(const cp_bitmap *bitmap)
                              extent};
 }
 
+/* Eight points from column `first` of a row. A stride of up to 8 finds them all in one word. */
+static inline uint8_t pack_byte(const cp_bitmap *bitmap, const uint64_t *row, int first, int stride)
+{
+    unsigned byte = 0;
+    if (stride <= 8) {
+        uint64_t bits = bits_from(bitmap, row, first);
+#pragma GCC unroll 8
+        for (int bit = 0; bit < 8; bit++, bits >>= stride)
+            byte |= (unsigned)(bits & 1) << bit;
+        return (uint8_t)byte;
+    }
+    for (int bit = 0, x = first; bit < 8 && x < cp_rect_width(bitmap->rect); bit++, x += stride)
+        byte |= (unsigned)(row[x / 64] >> x % 64 & 1) << bit;
+    return (uint8_t)byte;
+}
+
 void cp_bitmap_pack(const cp_bitmap *bitmap, int stride, uint8_t *packed)
 {
-    cp_rect points = cp_rect_strided(bitmap->rect, stride);
+    const cp_bitmap source = *bitmap; /* a copy, which the stores cannot alias */
+    cp_rect points = cp_rect_strided(source.rect, stride);
     size_t row_bytes = (size_t)cp_divide_up(cp_rect_width(points), 8);
     for (int y = points.y1; y < points.y2; y++) {
+        const uint64_t *row = cp_bitmap_row(&source, y * stride + stride / 2);
         if (stride == 1) {
-            memcpy(packed, cp_bitmap_row(bitmap, y), row_bytes);
+            memcpy(packed, row, row_bytes);
             packed += row_bytes;
             continue;
         }
-        for (int x = points.x1; x < points.x2; x += 8) {
-            unsigned byte = 0;
-            for (int bit = 0; bit < CP_MIN(8, points.x2 - x); bit++)
-                byte |=
-                    (unsigned)cp_bitmap_get(bitmap, (x + bit) * stride + stride / 2, y * stride + stride / 2)
-                    << bit;
-            *packed++ = (uint8_t)byte;
-        }
+        for (int x = points.x1; x < points.x2; x += 8)
+            *packed++ = pack_byte(&source, row, x * stride + stride / 2 - source.rect.x1, stride);
     }
 }
 

@@ -66,7 +66,7 @@ void cp_bitmap_fill_all(const cp_bitmap *bitmap);
 /* Sets or clears the pixels of `to` that `from` has. */
 void cp_bitmap_paint(const cp_bitmap *to, const cp_bitmap *from, bool set);
 
-/* Makes `to` the pixels that `from` has in its rectangle, which holds all of those. */
+/* Copies the part of `from` under `to`, whose rectangle lies within it and holds all of its set pixels. */
 void cp_bitmap_copy_part(const cp_bitmap *to, const cp_bitmap *from);
 
 /* Adds the eight neighbours of each pixel, within the rectangle. */
