@@ -1,4 +1,4 @@
-"""Albumentations' transforms beside ours, on one core, in CPU time. Run it with scripts/peer-python.
+"""Albumentations' transforms beside ours, on one core, in CPU time.
 
 Both start from a decoded 640x640 image and the polygons of its 100 objects, and end with the transformed
 image, boxes and masks. Albumentations' part of that is also timed alone, with the masks already drawn.

@@ -17,9 +17,19 @@ def plots() -> None:
     subprocess.run([PEER_PYTHON, ROOT / "bench" / "plots.py", WORK, ROOT / "docs"], check=True)
 
 
+def albumentations() -> None:
+    subprocess.run([PEER_PYTHON, ROOT / "bench" / "albu.py"], check=True)
+
+
+def stock_configs() -> None:
+    subprocess.run([PEER_PYTHON, ROOT / "bench" / "stock_configs.py"], check=True)
+
+
 BENCHMARKS = {
     "speed": loader.speed,
     "mixing": loader.mixing,
+    "albumentations": albumentations,
+    "stock-configs": stock_configs,
     "budget": loader.budget,
     "opening": loader.opening,
     "threads": loader.threads,

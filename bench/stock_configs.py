@@ -1,6 +1,6 @@
 """Runs import-config on each of MMDetection's stock configs, and counts those that lose a step, by reason.
 
-Run it with scripts/peer-python. It fails if a config loses a step for a reason that is not listed here.
+It fails if a config loses a step for a reason that is not listed here.
 """
 
 import importlib.util

@@ -14,8 +14,8 @@ typedef struct {
 
 typedef struct cp_clahe_scratch cp_clahe_scratch;
 
-/* It is ready for use if the carver has a block. */
-cp_clahe_scratch *cp_clahe_carve(cp_carver *carver, size_t widest);
+/* It is ready for use if the carver has a block. `cpu` holds CP_CPU_ flags. */
+cp_clahe_scratch *cp_clahe_carve(cp_carver *carver, size_t widest, unsigned cpu);
 
 /* In place, on interleaved RGB. */
 void cp_clahe_apply(cp_clahe_scratch *scratch, cp_clahe clahe, const cp_picture *picture);

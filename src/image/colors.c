@@ -129,9 +129,10 @@ void cp_look_up_levels(uint8_t *red, uint8_t *green, uint8_t *blue, int count, c
 {
     const uint8_t *table = (const uint8_t *)values;
     for (int i = 0; i < count; i++) {
-        red[i] = table[red[i]];
-        green[i] = table[green[i]];
-        blue[i] = table[blue[i]];
+        uint8_t r = table[red[i]], g = table[green[i]], b = table[blue[i]];
+        red[i] = r;
+        green[i] = g;
+        blue[i] = b;
     }
 }
 

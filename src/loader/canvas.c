@@ -8,6 +8,16 @@ static void recolor(const cp_canvas *canvas, uint8_t *red, uint8_t *green, uint8
         step->node->recolor.fn(red, green, blue, count, step->node->recolor.values);
 }
 
+static void interleave(const uint8_t *first, const uint8_t *second, const uint8_t *third, uint8_t *out,
+                       int count)
+{
+    for (int i = 0; i < count; i++, out += 3) {
+        out[0] = first[i];
+        out[1] = second[i];
+        out[2] = third[i];
+    }
+}
+
 void cp_canvas_find_planes(const cp_canvas *canvas, cp_rect row, uint8_t *planes[3])
 {
     const cp_render_target *target = canvas->target;
@@ -30,15 +40,17 @@ void cp_canvas_put_planes(const cp_canvas *canvas, cp_rect row, uint8_t *const p
     recolor(canvas, planes[0], planes[1], planes[2], count);
     if (planes[0] != renderer->planes[0])
         return;
+    if (target->type == CP_UINT8 && target->layout == CP_NHWC) {
+        int first = target->order == CP_RGB ? 0 : 2;
+        uint8_t *out = (uint8_t *)target->pixels + cp_target_offset(target, first, row.x1, row.y1);
+        interleave(planes[first], planes[1], planes[2 - first], out, count);
+        return;
+    }
     for (int c = 0; c < 3; c++) {
         size_t offset = cp_target_offset(target, c, row.x1, row.y1);
         const uint8_t *plane = planes[c];
-        if (target->type == CP_UINT8 && target->layout == CP_NCHW) {
+        if (target->type == CP_UINT8) {
             memcpy((uint8_t *)target->pixels + offset, plane, (size_t)count);
-        } else if (target->type == CP_UINT8) {
-            uint8_t *out = (uint8_t *)target->pixels + offset;
-            for (size_t i = 0; i < (size_t)count; i++)
-                out[3 * i] = plane[i];
         } else {
             float *out = (float *)target->pixels + offset,
                   *floats = target->layout == CP_NCHW ? out : renderer->floats;

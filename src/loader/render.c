@@ -29,7 +29,7 @@ static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *blo
     CP_CARVE(&carver, renderer->mask_words, cp_bitmap_words(worst->target.width, worst->target.height));
     CP_CARVE(&carver, renderer->pictures, renderer->picture_bytes = worst->picture_bytes);
     if (worst->has_clahe)
-        renderer->clahe = cp_clahe_carve(&carver, width);
+        renderer->clahe = cp_clahe_carve(&carver, width, cp_cpu_features());
     if (worst->has_jpeg)
         renderer->recompressor = cp_recompressor_carve(&carver, width);
     return carver.used;

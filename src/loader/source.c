@@ -141,6 +141,18 @@ void cp_source_sample_row(const cp_renderer *renderer, const cp_source *source, 
     const uint8_t *pixels = source->picture.pixels;
     size_t stride = source->picture.stride;
     uint8_t *red = renderer->planes[0], *green = renderer->planes[1], *blue = renderer->planes[2];
+    /* A quarter turn only copies pixels. */
+    if (!(uint32_t)(step_x | step_y) && !((x | y) >> (FRACTION_BITS - WEIGHT_BITS) & kept_weight)) {
+        for (int i = 0, count = cp_rect_width(row); i < count; i++, x += step_x, y += step_y) {
+            int64_t column = CP_CLAMP(x >> FRACTION_BITS, 0, last_x / one);
+            int64_t line = CP_CLAMP(y >> FRACTION_BITS, 0, last_y / one);
+            const uint8_t *pixel = pixels + (size_t)line * stride + 3 * column;
+            red[i] = pixel[0];
+            green[i] = pixel[1];
+            blue[i] = pixel[2];
+        }
+        return;
+    }
     for (int i = 0, count = cp_rect_width(row); i < count; i++, x += step_x, y += step_y) {
         int64_t at_x = CP_CLAMP(x >> (FRACTION_BITS - WEIGHT_BITS), 0, last_x),
                 at_y = CP_CLAMP(y >> (FRACTION_BITS - WEIGHT_BITS), 0, last_y);

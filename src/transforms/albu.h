@@ -37,12 +37,15 @@ enum {
                          .help = "1.x: of a constant border, as Pad's pad_val"}, \
     [CP_BORDER_FILL] = {"fill", CP_ARG_COLOR, .min = -255, .max = 255, .help = "2.x: the same"}, \
     [CP_BORDER_REPEATS] = {"repeats", CP_ARG_CHOICE, "\"label\"", .choices = CP_CHOICES("label", "ignore"), \
-                           .help = "as in ShiftScaleRotate"}, \
+                           .help = "not in Albumentations: what becomes of objects that the border " \
+                                   "reflects or wraps"}, \
     [CP_BORDER_MASK_VALUE] = {mask_value_name, .kind = CP_ARG_UNUSED}, \
     [CP_BORDER_FILL_MASK] = {"fill_mask", CP_ARG_NUMBER, .max = 255, .help = "2.x: masks are empty there"}
 /* clang-format on */
-#define CP_REFLECTING_BORDER_ARGS \
-    CP_BORDER_ARGS("value", "mask_value", "as in ShiftScaleRotate; without it, 4 in 1.x and 0 in 2.x")
+#define CP_REFLECTING_BORDER_ARGS                                                                  \
+    CP_BORDER_ARGS("value", "mask_value",                                                          \
+                   "OpenCV's: 0 constant, 1 replicate, 2 reflect, 3 wrap, 4 reflect_101; without " \
+                   "it, 4 in 1.x and 0 in 2.x")
 
 /* Whether the step has a border's argument that only 2.x knows. */
 bool cp_border_is_2x(const cp_step *step);

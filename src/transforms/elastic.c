@@ -2,19 +2,23 @@
 
 #include "base/random.h"
 
-enum { ACROSS, DOWN };
+/* A value along each axis. */
+typedef struct {
+    float x, y;
+} shift;
 
 /* The B-spline through four values, as a + b t + c t^2 + d t^3 between the middle two. */
 typedef struct {
     float a, b, c, d;
 } cubic;
 
-static cubic spline_of(const float v[4])
+static inline cubic spline_of(float first, float second, float third, float fourth)
 {
-    return (cubic){.a = (v[0] + 4 * v[1] + v[2]) / 6,
-                   .b = (v[2] - v[0]) / 2,
-                   .c = (v[0] + v[2]) / 2 - v[1],
-                   .d = (v[3] - v[0]) / 6 + (v[1] - v[2]) / 2};
+    const float sixth = 1 / 6.0F;
+    return (cubic){.a = (first + 4 * second + third) * sixth,
+                   .b = (third - first) / 2,
+                   .c = (first + third) / 2 - second,
+                   .d = (fourth - first) * sixth + (second - third) / 2};
 }
 
 static inline float cubic_at(cubic f, float t)
@@ -22,37 +26,55 @@ static inline float cubic_at(cubic f, float t)
     return f.a + t * (f.b + t * (f.c + t * f.d));
 }
 
-/* Drops the first of four columns of the lattice, and adds the shifts of this one at a height. */
-static void push_column(const cp_elastic_field *field, int column, double height, float shifts[2][4])
+/* The four rows of the lattice around a row of pixels, and what each one's random bits weigh there. */
+typedef struct {
+    uint64_t seed;
+    float weights[4];
+    int down_bits; /* where a point's shift down lies among its bits; the shift across is in the highest */
+} lattice_rows;
+
+enum { SHIFT_BITS = 24, HALF = 1 << (SHIFT_BITS - 1) };
+
+static lattice_rows find_rows(const cp_elastic_field *field, int y)
 {
-    float unit = (float)(field->amplitude / (1 << 23)), values[2][4];
-    int row = (int)height;
+    double height = y / field->spacing;
+    lattice_rows rows = {.seed = field->seed + ((uint64_t)height << 32),
+                         .down_bits = field->same_both_ways ? 64 - SHIFT_BITS : 0};
+    float t = (float)(height - (int)height), rest = 1 - t, unit = (float)(field->amplitude / HALF / 6);
+    rows.weights[0] = unit * rest * rest * rest;
+    rows.weights[1] = unit * (4 + 3 * t * t * (t - 2));
+    rows.weights[2] = unit * (4 + 3 * rest * rest * (rest - 2));
+    rows.weights[3] = unit * t * t * t;
+    return rows;
+}
+
+static inline shift shift_of_column(const lattice_rows *rows, int column)
+{
+    shift sum = {0};
     for (int k = 0; k < 4; k++) {
-        cp_random point = {.state = field->seed + ((uint64_t)(row + k) << 32) + (uint64_t)column};
+        cp_random point = {.state = rows->seed + ((uint64_t)k << 32) + (uint64_t)column};
         uint64_t bits = cp_random_bits(&point);
-        values[ACROSS][k] = (float)((int32_t)(bits >> 40) - (1 << 23)) * unit;
-        values[DOWN][k] = (float)((int32_t)(bits & 0xffffff) - (1 << 23)) * unit;
+        sum.x += rows->weights[k] * (float)((int32_t)(bits >> (64 - SHIFT_BITS)) - HALF);
+        sum.y += rows->weights[k] * (float)((int32_t)(bits >> rows->down_bits & (2 * HALF - 1)) - HALF);
     }
-    for (int axis = ACROSS; axis <= DOWN; axis++) {
-        for (int k = 0; k < 3; k++)
-            shifts[axis][k] = shifts[axis][k + 1];
-        shifts[axis][3] =
-            cubic_at(spline_of(values[field->same_both_ways ? ACROSS : axis]), (float)(height - row));
-    }
+    return sum;
 }
 
 void cp_elastic_row(const cp_elastic_field *field, int x, int y, int count, float *xs, float *ys)
 {
-    double height = y / field->spacing;
-    float shifts[2][4] = {0}, step = (float)(1 / field->spacing), middle = (float)field->margin + 0.5F;
+    const lattice_rows rows = find_rows(field, y);
+    float step = (float)(1 / field->spacing), middle = (float)field->margin + 0.5F;
     int cell = (int)(x / field->spacing);
-    cell -=
-        cell && cp_ceil(cell * field->spacing) > x; /* so that a pixel has one cell, wherever a row starts */
-    for (int k = 0; k < 3; k++)
-        push_column(field, cell + k, height, shifts);
-    for (int done = 0; done < count; cell++) {
-        push_column(field, cell + 3, height, shifts);
-        cubic across = spline_of(shifts[ACROSS]), down = spline_of(shifts[DOWN]);
+    if (cp_ceil(cell * field->spacing) > x) /* so that a pixel has one cell, wherever a row starts */
+        cell--;
+    shift columns[CP_REMAP_CHUNK + 6]; /* cells are at least a pixel wide */
+    int column_count = (int)(count / field->spacing) + 6;
+    for (int k = 0; k < column_count; k++)
+        columns[k] = shift_of_column(&rows, cell + k);
+    const shift *near = columns;
+    for (int done = 0; done < count && near + 4 <= columns + column_count; cell++, near++) {
+        cubic across = spline_of(near[0].x, near[1].x, near[2].x, near[3].x);
+        cubic down = spline_of(near[0].y, near[1].y, near[2].y, near[3].y);
         int past = CP_CLAMP(cp_ceil((cell + 1) * field->spacing) - x, done, count);
 #pragma omp simd
         for (int i = done; i < past; i++) {
@@ -66,10 +88,10 @@ void cp_elastic_row(const cp_elastic_field *field, int x, int y, int count, floa
 
 cp_rect cp_elastic_reach(const cp_remap *remap, cp_box box)
 {
-    double shift = remap->field.amplitude + 0.01;
+    double most = remap->field.amplitude + 0.01;
     box = cp_affine_box(remap->affine, box);
     return cp_box_cover(
-        (cp_box){.x1 = box.x1 - shift, .y1 = box.y1 - shift, .x2 = box.x2 + shift, .y2 = box.y2 + shift});
+        (cp_box){.x1 = box.x1 - most, .y1 = box.y1 - most, .x2 = box.x2 + most, .y2 = box.y2 + most});
 }
 
 /* The field may fold, so this looks for the pixel that comes from nearest to the point. */

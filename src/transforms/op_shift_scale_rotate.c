@@ -1,15 +1,11 @@
 /* Albumentations' ShiftScaleRotate, and its Rotate as one case of that. */
-#include "transforms/op.h"
-#include "transforms/warp.h"
+#include "transforms/albu.h"
 
 enum {
-    INTERPOLATION = CP_CHANCE_ARG_COUNT,
-    BORDER,
-    COLOR,
+    INTERPOLATION = CP_BORDER_ARGS_END,
     METHOD,
-    REPEATS,
     FIT_BOXES,
-    MASK_COLOR,
+    MASK_INTERPOLATION,
     ANGLES,
     SCALES,
     SHIFTS,
@@ -19,7 +15,6 @@ enum {
 
 static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 {
-    cp_prepare_chance(step, pipeline);
     for (int axis = ACROSS; axis <= DOWN; axis++)
         if (!cp_arg_given(step, axis))
             step->values[axis] = step->values[SHIFTS];
@@ -27,11 +22,9 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
     if (fmin(scales[0], scales[1]) < -0.99)
         return "scale_limit is added to 1, so it must stay above -0.99";
     const char *fault = cp_count_turn(pipeline);
-    if (!fault && cp_arg_int(step, BORDER) == CP_BORDER_REPLICATE) {
-        pipeline->pictures++;
-        fault = cp_require_bytes(pipeline);
-    }
-    return fault ? fault : cp_prepare_color(step, COLOR, pipeline);
+    return fault ? fault
+                 : cp_prepare_border(step, pipeline,
+                                     cp_border_is_2x(step) ? CP_BORDER_CONSTANT : CP_BORDER_REFLECT_101);
 }
 
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
@@ -42,13 +35,9 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
            dy = cp_arg_draw(step, DOWN, sample) * sample->height;
     cp_affine turn =
         cp_affine_about(cp_affine_turn(-angle, scale), (cp_point){sample->width / 2.0, sample->height / 2.0});
-    cp_warp warp = {cp_affine_then(turn, cp_affine_shift(dx, dy)),
-                    cp_sample_size(sample),
-                    (cp_border)cp_arg_int(step, BORDER),
-                    .nearest = !cp_arg_int(step, INTERPOLATION),
-                    true,
-                    cp_arg_int(step, REPEATS)};
-    cp_arg_color(step, COLOR, warp.rgb);
+    cp_warp warp =
+        cp_bordered_warp(step, cp_affine_then(turn, cp_affine_shift(dx, dy)), cp_sample_size(sample));
+    warp.nearest = !cp_arg_int(step, INTERPOLATION);
     cp_sample_warp(sample, &warp);
     if (cp_arg_int(step, FIT_BOXES))
         cp_sample_fit_boxes(sample);
@@ -80,31 +69,22 @@ static double most_tiles(const cp_step *step, double least_scale, const cp_bound
 static void bound(const cp_step *step, cp_bounds *bounds)
 {
     const double *scales = step->values[SCALES].numbers, least_scale = 1 + fmin(scales[0], scales[1]);
-    cp_bound_warp_border(bounds, (cp_border)cp_arg_int(step, BORDER), most_tiles(step, least_scale, bounds),
-                         cp_arg_int(step, REPEATS));
+    cp_bound_warp_border(bounds, (cp_border)cp_arg_int(step, CP_BORDER_MODE),
+                         most_tiles(step, least_scale, bounds), cp_arg_int(step, CP_BORDER_REPEATS));
     cp_bounds_scale(bounds, least_scale, (1 + fmax(scales[0], scales[1])) * cp_turned_span(step, ANGLES));
 }
 
-#define TURN_ARGS                                                                                            \
-    CP_CHANCE_ARGS,                                                                                          \
-        [INTERPOLATION] = {"interpolation", CP_ARG_NUMBER, "1",                                              \
-                           .max = 1,        .whole = true, .help = "0 for nearest, 1 for bilinear"},         \
-        [BORDER] = {"border_mode",                                                                           \
-                    CP_ARG_NUMBER,                                                                           \
-                    "4",                                                                                     \
-                    .max = 4,                                                                                \
-                    .whole = true,                                                                           \
-                    .help = "OpenCV's: 0 constant, 1 replicate, 2 reflect, 3 wrap, 4 reflect_101"},          \
-        [COLOR] = {"value",     CP_ARG_COLOR, "0",                                                           \
-                   .min = -255, .max = 255,   .help = "of a constant border, as Pad's pad_val"},             \
-        [METHOD] = {"rotate_method", CP_ARG_CHOICE, "\"largest_box\"", .choices = CP_CHOICES("largest_box"), \
-                    .help = "a box becomes the one around its corners"},                                     \
-        [REPEATS] =                                                                                          \
-            {"repeats", CP_ARG_CHOICE, "\"label\"", .choices = CP_CHOICES("label", "ignore"),                \
-             .help = "not in Albumentations: what becomes of objects that the border reflects or wraps"},    \
-        [FIT_BOXES] = {"recompute_bbox", CP_ARG_BOOL, "false",                                               \
-                       .help = "not in Albumentations: fit each box to its mask"},                           \
-        [MASK_COLOR] = {"mask_value", .kind = CP_ARG_UNUSED}
+/* clang-format off */
+#define TURN_ARGS \
+    CP_CHANCE_ARGS, \
+    CP_REFLECTING_BORDER_ARGS, \
+    [INTERPOLATION] = CP_INTERPOLATION_ARG, \
+    [METHOD] = {"rotate_method", CP_ARG_CHOICE, "\"largest_box\"", .choices = CP_CHOICES("largest_box"), \
+                .help = "a box becomes the one around its corners"}, \
+    [FIT_BOXES] = {"recompute_bbox", CP_ARG_BOOL, "false", \
+                   .help = "not in Albumentations: fit each box to its mask"}, \
+    [MASK_INTERPOLATION] = CP_MASK_INTERPOLATION_ARG
+/* clang-format on */
 
 const cp_op cp_op_shift_scale_rotate = {
     .name = "ShiftScaleRotate",

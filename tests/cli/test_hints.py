@@ -30,6 +30,25 @@ class Hints(ToolTest):
             self.assertRegex(message, f"{name}.*not supported.*{nearest}")
             self.assertNotIn("did you mean", message)
 
+    def test_what_a_transform_cannot_do_is_refused_by_name(self):
+        normalize = {"type": "Normalize", "mean": 0, "std": 1}
+        for steps, hint in [
+            ([normalize, {"type": "ElasticTransform"}], r"\(ElasticTransform\).*before Normalize"),
+            ([{"type": "Perspective", "fit_output": True}], "fit_output is not supported"),
+            (
+                [{"type": "ImageCompression", "compression_type": 1}],
+                "compression_type is 1, and must be jpeg",
+            ),
+            ([{"type": "Affine", "shear": [-45, 45]}], "can flatten the picture"),
+            ([{"type": "Affine", "scale": {"z": 2}}], "an x and a y"),
+            ([{"type": "GaussNoise", "var_limit": 9, "std_range": [0, 1]}], "either var_limit"),
+            ([{"type": "RandAugment", "aug_num": 16}], "aug_num must not exceed"),
+            ([{"type": "RandAugment", "aug_space": [[{"type": "Mosaic"}], []]}], "steps that mix images"),
+            ([{"type": "RandomCenterCropPad"}], "give it crop_size"),
+            ([{"type": "RandomChoice", "transforms": [[], [{"type": "ShearX"}] * 7]}], "at most 6 steps"),
+        ]:
+            self.assertRegex(self.dump(steps), hint)
+
     def test_a_slip_gets_its_suggestion(self):
         for typed, meant in [
             ("Pda", "Pad"),

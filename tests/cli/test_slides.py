@@ -75,6 +75,28 @@ class Loading(SlideTest):
                 self.assertEqual(255 * union, int.from_bytes(plane, "big"))
                 self.assertGreater(floats(batch["to_source"])[2], 200_000)
 
+    def test_warps_and_filters_follow_a_crop(self):
+        path = self.use_slide(66_000, 300, [(65_600, 100)])
+        crop = {"type": "RandomCrop", "crop_size": [300, 300]}
+        elastic = {
+            "type": "ElasticTransform",
+            "p": 1,
+            "alpha": 200,
+            "sigma": 8,
+            "interpolation": 0,
+            "fill": 0,
+        }
+        early = [
+            {"type": "Invert"},
+            {"type": "Expand", "prob": 1, "ratio_range": [1, 1.01], "mean": 255},
+            {"type": "Invert"},
+        ]
+        (batch,) = self.samples(path, [*early, crop, elastic, {"type": "AutoContrast"}], 1)
+        self.assertIn(1, batch["masks"])
+        self.assertEqual(bytes(255 * pixel for pixel in batch["masks"]) * 3, batch["images"])
+        self.write_json("config.json", [elastic, crop])
+        self.assertIn("is a slide", self.call("bench", path, "--config", "config.json", status=(1, 2)).stderr)
+
     def test_a_crop_finds_every_instance_that_it_shows(self):
         path = self.use_slide(66_000, 300, [])
         boxes = [[i * 7919 % 65_000, i * 31 % 250, 5 + i % 60, 5 + i % 45] for i in range(4000)]

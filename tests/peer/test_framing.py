@@ -171,6 +171,10 @@ class Albumentations(Framing):
             ({**plain, "cval": [77, 77, 77]}, run_albu),
             ({**plain, "fit_output": True}, run_albu),
             (sheared, run_albu_2),
+            (
+                {**fixed("ShiftScaleRotate", rotate_limit=20, scale_limit=0, shift_limit=0), "fill": 5},
+                run_albu_2,
+            ),
         ]:
             with self.subTest(step=step):
                 ((ours, results),) = self.cases(step, 1)

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "coco/polygon_edges.h"
+#include "image/clahe.h"
 #include "image/kernels.h"
 
 enum { LONGEST = 300 };
@@ -196,10 +197,37 @@ static void paeth_is_right_for_all_neighbours(void **state)
     }
 }
 
+static void clahe_agrees(void **state)
+{
+    (void)state;
+    enum { ROWS = 37 };
+    simd_or_skip();
+    for (int width = 1; width < LONGEST; width += 23) {
+        uint8_t pixels[2][ROWS * 3 * LONGEST] = {0};
+        for (int t = 0; t < 2; t++) {
+            cp_carver measuring = {0};
+            cp_clahe_carve(&measuring, LONGEST, 0);
+            cp_carver carver = {.base = cp_pages_alloc(measuring.used)};
+            cp_clahe_scratch *scratch = cp_clahe_carve(&carver, LONGEST, t ? cp_cpu_features() : 0);
+            cp_picture picture = {.pixels = pixels[t],
+                                  .width = width,
+                                  .height = ROWS,
+                                  .channels = 3,
+                                  .channel_bytes = 1,
+                                  .stride = 3 * LONGEST};
+            fill_randomly(&(cp_random){.state = (uint64_t)width}, pixels[t], sizeof pixels[t]);
+            cp_clahe_apply(scratch, (cp_clahe){.clip_limit = 3, .columns = 8, .rows = 3}, &picture);
+            cp_pages_free(carver.base, measuring.used);
+        }
+        assert_memory_equal(pixels[0], pixels[1], sizeof pixels[0]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resampling_agrees),
+        cmocka_unit_test(clahe_agrees),
         cmocka_unit_test(hsv_agrees_on_every_colour),
         cmocka_unit_test(normalizing_agrees),
         cmocka_unit_test(unfiltering_agrees),

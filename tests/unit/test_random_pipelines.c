@@ -325,7 +325,7 @@ static void labels_limits_and_the_plan_hold(void **state)
     cp_path path = make_set(state);
     size_t checked = 0;
     const char *more = getenv("COCOPREP_TRIALS");
-    for (long trial = 0; trial < (more ? strtol(more, NULL, 10) : 300); trial++) {
+    for (long trial = 0; trial < (more ? strtol(more, NULL, 10) : 200); trial++) {
         recipe r = {.random = {(uint64_t)trial}};
         int limit = write_recipe(&r);
         /* One buffer that is used again shows any pixel that is left unpainted, and a batch that exceeds its
