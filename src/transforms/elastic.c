@@ -102,7 +102,7 @@ cp_point cp_elastic_forward(const cp_remap *remap, cp_point point)
     near = cp_rect_intersect(near, (cp_rect){.x2 = remap->width, .y2 = remap->height});
     cp_point best = {.x = -1, .y = -1};
     double least = INFINITY;
-    float xs[CP_REMAP_CHUNK], ys[CP_REMAP_CHUNK];
+    float xs[CP_REMAP_CHUNK] = {0}, ys[CP_REMAP_CHUNK] = {0};
     for (int y = near.y1; y < near.y2; y++) {
         for (int x = near.x1; x < near.x2; x += CP_REMAP_CHUNK) {
             int count = CP_MIN(CP_REMAP_CHUNK, near.x2 - x);
@@ -123,7 +123,7 @@ cp_point cp_elastic_forward(const cp_remap *remap, cp_point point)
 cp_box cp_elastic_box(const cp_remap *remap, cp_box box)
 {
     cp_rect near = cp_remap_reach(remap, box), found = {0};
-    float xs[CP_REMAP_CHUNK], ys[CP_REMAP_CHUNK];
+    float xs[CP_REMAP_CHUNK] = {0}, ys[CP_REMAP_CHUNK] = {0};
     for (int y = near.y1; y < near.y2; y++) {
         for (int x = near.x1; x < near.x2; x += CP_REMAP_CHUNK) {
             int first = 0, past = CP_MIN(CP_REMAP_CHUNK, near.x2 - x);
