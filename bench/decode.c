@@ -2,10 +2,10 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include <jpeglib.h>
 
-#include "base/cpu.h"
 #include "base/files.h"
 
 static void decode(j_decompress_ptr jpeg, const cp_buffer *file)
@@ -19,6 +19,11 @@ static void decode(j_decompress_ptr jpeg, const cp_buffer *file)
     while (jpeg->output_scanline < jpeg->output_height)
         jpeg_read_scanlines(jpeg, rows, ROWS);
     jpeg_finish_decompress(jpeg);
+}
+
+static double cpu_seconds(void)
+{
+    return (double)clock() / CLOCKS_PER_SEC;
 }
 
 int main(int count, char **words)
@@ -35,10 +40,10 @@ int main(int count, char **words)
             fprintf(stderr, "%s\n", error.message);
             return 1;
         }
-        double start = cp_seconds();
+        double start = cpu_seconds();
         for (long round = 0; round < rounds; round++)
             decode(&jpeg, &file);
-        seconds += cp_seconds() - start;
+        seconds += cpu_seconds() - start;
         cp_buffer_free(&file);
     }
     jpeg_destroy_decompress(&jpeg);

@@ -40,7 +40,10 @@ def run(*words: object, cores: int | None = None) -> Figures:
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "peak_rss_bytes": usage.ru_maxrss * 1024,
     }
-    return outside | json.loads(output or "{}")
+    figures = outside | json.loads(output or "{}")
+    if cores == 1 and "samples_per_cpu_second" in figures:  # as the peers', so that other work does not count
+        figures["samples_per_second"] = figures["samples_per_cpu_second"]
+    return figures
 
 
 def ours(tool: str, *words: object, cores: int | None = None) -> Figures:

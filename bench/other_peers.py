@@ -22,10 +22,10 @@ WIDTH, HEIGHT = 640, 480
 def rate(make: Callable[[int], object], calls: int, samples_a_call: int = 1) -> dict[str, float]:
     for index in range(2):
         make(index)
-    start = time.perf_counter()
+    start = time.process_time()
     for index in range(calls):
         make(index)
-    return {"samples_per_second": calls * samples_a_call / (time.perf_counter() - start)}
+    return {"samples_per_second": calls * samples_a_call / (time.process_time() - start)}
 
 
 def dali(annotations: str, samples: str, fused: str = "") -> dict[str, float]:

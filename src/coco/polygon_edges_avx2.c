@@ -44,7 +44,7 @@ CP_AVX2 static inline void store_lanes(int32_t *to, __m256i lanes)
     _mm256_storeu_si256((__m256i *)to, lanes);
 }
 
-/* Both lists have `count` vertices, and then zeros up to a whole vector and one more. */
+/* `units` is padded to a whole vector. `fifths` gets one more, for the end of the last vector's last edge. */
 CP_AVX2 static void find_fifths(cp_polygon_frame frame, const vertex_list *restrict units, int count,
                                 vertex_list *restrict fifths)
 {
@@ -142,8 +142,8 @@ CP_AVX2 static void mark_edges(const cp_bitmap *bitmap, const cp_polygon_frame *
     vertex_list fifths;
     edge_list edges;
     crossing_list list;
-    store_lanes(units->x + count + 1, _mm256_setzero_si256());
-    store_lanes(units->y + count + 1, _mm256_setzero_si256());
+    memset(units->x + count + 1, 0, LANES * sizeof(int32_t));
+    memset(units->y + count + 1, 0, LANES * sizeof(int32_t));
     find_fifths(*frame, units, count + 1, &fifths);
     find_edges(&frame->across, &fifths, count, &edges);
     int listed = 0;

@@ -1,3 +1,5 @@
+#include <time.h>
+
 #include "base/cpu.h"
 #include "base/memory.h"
 #include "common/inputs.h"
@@ -40,12 +42,15 @@ static cp_status measure(cli_call *call, const cp_dataset *dataset, cp_loader *l
     /* Batches that were made ahead would count without their time, so this discards them. */
     CP_TRY(cp_loader_restore(loader, cp_loader_state(loader), error));
     double start = cp_seconds();
+    clock_t cpu_start = clock();
     CP_TRY(stream(call, loader, "streaming", (size_t)cli_int(call, "--samples"), &samples, error));
     double seconds = cp_seconds() - start;
+    double cpu_seconds = (double)(clock() - cpu_start + 1) / CLOCKS_PER_SEC;
     size_t peak = cp_peak_resident_bytes();
     cli_print(call, "%.1f samples a second, at a peak of %s\n", (double)samples / seconds,
               cp_format_size(peak).text);
     cp_put_fixed(&call->json, "samples_per_second", (double)samples / seconds);
+    cp_put_fixed(&call->json, "samples_per_cpu_second", (double)samples / cpu_seconds);
     cp_put_int(&call->json, "samples", (int64_t)samples);
     cp_put_int(&call->json, "peak_rss_bytes", (int64_t)peak);
     report_counts(call, cp_loader_counts(loader));
