@@ -8,7 +8,7 @@ bool cp_border_is_2x(const cp_step *step)
 const char *cp_prepare_border(cp_step *step, cp_pipeline *pipeline, cp_border usual)
 {
     cp_prepare_chance(step, pipeline);
-    if (!cp_arg_given(step, CP_BORDER_MODE))
+    if (!cp_arg_given(step, CP_BORDER_MODE) || step->values[CP_BORDER_MODE].is_fallback)
         step->values[CP_BORDER_MODE].numbers[0] = usual;
     if (cp_arg_given(step, CP_BORDER_FILL))
         step->values[CP_BORDER_VALUE] = step->values[CP_BORDER_FILL];

@@ -31,8 +31,8 @@ enum {
     CP_BORDER_ARGS_END
 };
 /* clang-format off */
-#define CP_BORDER_ARGS(value_name, mask_value_name, mode_help) \
-    [CP_BORDER_MODE] = {"border_mode", CP_ARG_NUMBER, .max = 4, .whole = true, .help = (mode_help)}, \
+#define CP_BORDER_ARGS(value_name, mask_value_name, mode, mode_help) \
+    [CP_BORDER_MODE] = {"border_mode", CP_ARG_NUMBER, mode, .max = 4, .whole = true, .help = (mode_help)}, \
     [CP_BORDER_VALUE] = {value_name, CP_ARG_COLOR, "0", .min = -255, .max = 255, \
                          .help = "1.x: of a constant border, as Pad's pad_val"}, \
     [CP_BORDER_FILL] = {"fill", CP_ARG_COLOR, .min = -255, .max = 255, .help = "2.x: the same"}, \
@@ -42,10 +42,10 @@ enum {
     [CP_BORDER_MASK_VALUE] = {mask_value_name, .kind = CP_ARG_UNUSED}, \
     [CP_BORDER_FILL_MASK] = {"fill_mask", CP_ARG_NUMBER, .max = 255, .help = "2.x: masks are empty there"}
 /* clang-format on */
-#define CP_REFLECTING_BORDER_ARGS                                                                  \
-    CP_BORDER_ARGS("value", "mask_value",                                                          \
-                   "OpenCV's: 0 constant, 1 replicate, 2 reflect, 3 wrap, 4 reflect_101; without " \
-                   "it, 4 in 1.x and 0 in 2.x")
+#define CP_REFLECTING_BORDER_ARGS                                                          \
+    CP_BORDER_ARGS("value", "mask_value", "4",                                             \
+                   "OpenCV's: 0 constant, 1 replicate, 2 reflect, 3 wrap, 4 reflect_101; " \
+                   "2.x's default is 0")
 
 /* Whether the step has a border's argument that only 2.x knows. */
 bool cp_border_is_2x(const cp_step *step);

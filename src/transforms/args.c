@@ -159,6 +159,7 @@ static cp_status read_arg(const cp_arg *arg, const cJSON *json, cp_value *value,
         return cp_fail(error, CP_ERROR_ARGUMENT, "it needs %s", arg->name);
     if (!arg->fallback)
         return CP_OK;
+    value->is_fallback = true;
     cJSON *fallback;
     CP_TRY(cp_json_tree_parse(arg->fallback, strlen(arg->fallback), arg->name, &fallback, error));
     cp_status status = read_given(arg, fallback, value, error);

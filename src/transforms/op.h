@@ -39,6 +39,7 @@ typedef struct {
 
 typedef struct {
     int count; /* 0 if absent */
+    bool is_fallback;
     double numbers[CP_MAX_NUMBERS];
 } cp_value;
 

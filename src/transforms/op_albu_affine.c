@@ -161,7 +161,7 @@ const cp_op cp_op_albu_affine = {
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS,
-            CP_BORDER_ARGS("cval", "cval_mask", "2.x: as in ShiftScaleRotate"),
+            CP_BORDER_ARGS("cval", "cval_mask", NULL, "2.x: as in ShiftScaleRotate"),
             [OLD_MODE] = {"mode", CP_ARG_NUMBER, "0", .max = 4, .whole = true, .help = "1.x's border_mode"},
             [SCALES] = {"scale", CP_ARG_AXES, .min = 0.01, .max = 100, .help = "factors"},
             [SHARES] = {"translate_percent", CP_ARG_AXES, .min = -1, .max = 1, .help = "shares of each side"},
