@@ -61,5 +61,11 @@ def draw_loaders(speed: dict[str, Any], path: Path) -> None:
 if __name__ == "__main__":
     figures, docs = map(Path, sys.argv[1:])
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cocoprep", "font.size": 9})
-    draw_memory(json.loads((figures / "steps.json").read_text()), docs / "memory.svg")
-    draw_loaders(json.loads((figures / "speed.json").read_text()), docs / "loaders.svg")
+    for draw, benchmark, plot in (
+        (draw_memory, "steps", "memory.svg"),
+        (draw_loaders, "speed", "loaders.svg"),
+    ):
+        if (path := figures / f"{benchmark}.json").exists():
+            draw(json.loads(path.read_text()), docs / plot)
+        else:
+            print(f"{plot} is left as it is, since `{benchmark}` has not been run")

@@ -214,7 +214,7 @@ void cp_cache_folder_prepare(cp_cache_folder *folder)
     if (cp_is_folder(subfolder.text) || cp_make_folders(subfolder.text, NULL) == CP_OK)
         folder->descriptor = open(subfolder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder->descriptor < 0) {
-        cp_cache_folder_stop_writing(folder, errno ? errno : EIO);
+        cp_cache_folder_stop_writing(folder, errno == EEXIST ? ENOTDIR : errno);
         return;
     }
     usage held;

@@ -212,7 +212,7 @@ static void a_folder_that_cannot_be_made_gives_one_warning(void **state)
     f.folder = cp_path_join(f.set.text, "below-a-file");
     assert_same_batches(&f, 0);
     assert_int_equal(f.warnings, 1);
-    assert_non_null(strstr(f.warning, "below-a-file: cannot write the cache"));
+    assert_non_null(strstr(f.warning, "below-a-file: cannot write the cache: Not a directory"));
 }
 
 static void writing_and_reading_allocate_nothing(void **state)
