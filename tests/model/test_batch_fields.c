@@ -8,12 +8,13 @@ enum { IMAGES = 3, INSTANCES = 7, HEIGHT = 4, WIDTH = 6 };
 static void the_table_has_every_array_of_a_batch(void **state)
 {
     (void)state;
-    assert_int_equal(offsetof(cp_batch, rotated_boxes) + sizeof(void *), sizeof(cp_batch));
+    assert_int_equal(offsetof(cp_batch, keypoint_count) + sizeof(void *), sizeof(cp_batch));
     cp_batch batch;
     memset(&batch, 0, sizeof batch);
     char *block = must_alloc(1, CP_MIB);
     cd_carve_batch(&(cp_carver){.base = block}, &batch, CD_ALL_FIELDS, &(cd_batch_counts){0});
-    size_t sizes = sizeof(cp_mask_format) + 4 + 2 * sizeof(int); /* with the padding after the format */
+    size_t padding = 4 + 4; /* after the format, and at the end */
+    size_t sizes = sizeof(cp_mask_format) + 3 * sizeof(int) + padding;
     size_t pointers = (sizeof batch - offsetof(cp_batch, images) - sizes) / sizeof(void *);
     assert_int_equal(pointers, CD_FIELDS);
     for (cd_field a = 0; a < CD_FIELDS; a++)
@@ -32,6 +33,7 @@ static void a_slice_moves_every_array_to_its_samples(void **state)
                       .mask_width = 3,
                       .semantic_height = 1,
                       .semantic_width = 5,
+                      .keypoint_count = 4,
                       .offsets = offsets};
     cd_batch_counts counts = cd_count_batch(&whole);
     char *block = must_alloc(1, CP_MIB);
@@ -50,6 +52,7 @@ static void a_slice_moves_every_array_to_its_samples(void **state)
     assert_ptr_equal(slice.semantic, whole.semantic + 5);
     assert_ptr_equal(slice.boxes, whole.boxes + 2 * 4);
     assert_ptr_equal(slice.rotated_boxes, whole.rotated_boxes + 2 * 5);
+    assert_ptr_equal(slice.keypoints, whole.keypoints + 2 * 4 * 3);
     assert_ptr_equal(slice.labels, whole.labels + 2);
     assert_ptr_equal(slice.annotation_index, whole.annotation_index + 2);
     assert_ptr_equal(slice.has_mask, whole.has_mask + 2);

@@ -30,18 +30,21 @@ static const field_layout layouts[CD_FIELDS] = {
     [CD_FIELD_MASK_OFFSETS] = {FIELD(mask_offsets, instances, sizeof(uint64_t)), .more_items = 1},
     [CD_FIELD_SEMANTIC] = {FIELD(semantic, semantic_pixels, 1)},
     [CD_FIELD_ROTATED_BOXES] = {FIELD(rotated_boxes, instances, sizeof(float[5]))},
+    [CD_FIELD_KEYPOINTS] = {FIELD(keypoints, keypoints, sizeof(float[3]))},
 };
 
 /* Of the first `images` samples. */
 static cd_batch_counts count_samples(const cp_batch *batch, int images)
 {
     size_t count = (size_t)images;
+    size_t instances = batch->offsets ? (size_t)batch->offsets[images] : 0;
     return (cd_batch_counts){.images = count,
                              .pixels = count * (size_t)batch->height * (size_t)batch->width,
                              .mask_pixels = count * (size_t)batch->mask_height * (size_t)batch->mask_width,
                              .semantic_pixels =
                                  count * (size_t)batch->semantic_height * (size_t)batch->semantic_width,
-                             .instances = batch->offsets ? (size_t)batch->offsets[images] : 0};
+                             .instances = instances,
+                             .keypoints = instances * (size_t)batch->keypoint_count};
 }
 
 cd_batch_counts cd_count_batch(const cp_batch *batch)

@@ -24,6 +24,7 @@ typedef enum {
     CD_FIELD_MASK_OFFSETS,
     CD_FIELD_SEMANTIC,
     CD_FIELD_ROTATED_BOXES,
+    CD_FIELD_KEYPOINTS,
     CD_FIELDS
 } cd_field;
 
@@ -38,7 +39,7 @@ enum {
 
 /* What the lengths of the arrays follow, each counted over the whole batch. */
 typedef struct {
-    size_t images, pixels, mask_pixels, semantic_pixels, instances, mask_bytes;
+    size_t images, pixels, mask_pixels, semantic_pixels, instances, mask_bytes, keypoints;
 } cd_batch_counts;
 
 cd_batch_counts cd_count_batch(const cp_batch *batch);
