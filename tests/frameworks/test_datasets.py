@@ -108,7 +108,7 @@ class Datasets(RunnerTest):
         self.assertEqual([batch[0][1] for batch in seen.batches], [(3, 64, 64), (3, 32, 32)])
 
     def test_a_switch_to_a_step_that_we_lack_is_refused_before_the_first_step(self):
-        runner = Runner.from_cfg(self.with_switch({"type": "Sharpness"}))
-        with self.assertRaisesRegex(cocoprep.ArgumentError, "switch_pipeline.*Sharpness"):
+        runner = Runner.from_cfg(self.with_switch({"type": "RandomGrayscale"}))
+        with self.assertRaisesRegex(cocoprep.ArgumentError, "switch_pipeline.*RandomGrayscale"):
             runner.train()
         self.assertNotIn("train/loss", runner.message_hub.log_scalars)
