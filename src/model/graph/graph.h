@@ -12,7 +12,8 @@ typedef struct cd_operation cd_operation;
 
 typedef enum {
     CD_FEATURE_MAP, /* in the run's precision */
-    CD_LIST         /* a fixed capacity of items, with their count on the device */
+    CD_LIST,        /* a fixed capacity of items, with their count on the device */
+    CD_ROI_MAP      /* a small square feature map for each item of a list of RoIs */
 } cd_domain;
 
 /* What a node makes. */
@@ -22,9 +23,14 @@ typedef struct {
     /* A feature map's sides are the image's divided by the stride, and rounded up. */
     int channels, stride;
 
-    /* A list has room for `capacity` items, and for more with each candidate that the plan allows. */
+    /* A list has room for `capacity` items, and for more with each candidate that the plan allows and with
+     * each image. */
     size_t item_bytes;
-    int capacity, capacity_per_candidate;
+    int capacity, capacity_per_candidate, capacity_per_image;
+
+    /* A RoI map has `channels` and the last of those capacities too. */
+    int side;
+    int rois; /* the list whose items it follows */
 
     /* The graph sets these. */
     int maker; /* a node, or CD_NONE for an input of the graph */
@@ -107,6 +113,13 @@ typedef struct {
     cd_level levels[CD_MAX_LEVELS];
     int level_count;
 
+    /* A two-stage detector has no such levels, and these limits instead. Otherwise they are 0. */
+    int most_positives;  /* of an image in a stage of training */
+    int most_proposals;  /* of an image in prediction */
+    int most_candidates; /* a proposal with a class is one */
+    int masks_at_once;
+    int semantic_classes; /* 0 without a semantic head */
+
     cp_error failure;
 } cd_graph;
 
@@ -150,6 +163,12 @@ static inline size_t cd_weight_floats(const cd_graph *graph)
 static inline bool cd_yields_masks(const cd_graph *graph)
 {
     return graph->mask_runs != CD_NONE;
+}
+
+/* Detection takes its candidates from each level apart, or from the one list of proposals. */
+static inline int cd_candidate_sources(const cd_graph *graph)
+{
+    return graph->level_count ? graph->level_count : 1;
 }
 
 static inline bool cd_node_runs(const cd_node *node, bool training)

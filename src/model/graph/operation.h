@@ -89,7 +89,7 @@ static inline bool cd_is_costly(const cd_node *node)
 
 static inline cd_value cd_feature_map(int channels, int stride)
 {
-    cd_value value = {CD_FEATURE_MAP, channels, stride, 0, 0, 0, CD_NONE, false};
+    cd_value value = {CD_FEATURE_MAP, channels, stride, 0, 0, 0, 0, 0, CD_NONE, CD_NONE, false};
     return value;
 }
 

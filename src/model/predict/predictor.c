@@ -6,6 +6,7 @@
 #include "base/memory.h"
 
 enum { WINDOWS_ACROSS = 8, FEW_TILES = 9, SMALLEST_TILE = 64, MOST_DETECTIONS = 1000000 };
+enum { MOST_ROI_CANDIDATES = 100000 };
 
 /* ---- Planning ---- */
 
@@ -36,6 +37,8 @@ cd_tile_grid cd_grid_of_image(const cd_tile_reader *reader, const cd_test_settin
 int cd_candidates_for(const cd_graph *graph, const cd_test_settings *test, int detections, cd_shape tile,
                       int classes)
 {
+    if (graph->most_candidates)
+        return CP_MIN(test->candidates ? test->candidates : MOST_ROI_CANDIDATES, graph->most_candidates);
     int stride = graph->levels[0].stride;
     int64_t cells = (int64_t)(tile.height / stride) * (tile.width / stride);
     int64_t scores = cells * graph->levels[0].priors * classes;
@@ -92,7 +95,7 @@ cp_status cd_predictor_open(cd_predictor *predictor, const cJSON *pipeline, cons
     test->candidates = cd_candidates_for(predictor->graph, test, predictor->most_detections, shape,
                                          predictor->metadata->class_count);
     size_t in_a_tile =
-        (size_t)CP_MIN(predictor->most_detections, predictor->graph->level_count * test->candidates);
+        (size_t)CP_MIN(predictor->most_detections, cd_candidate_sources(predictor->graph) * test->candidates);
     size_t requests = CP_MIN(in_a_tile, CD_MOST_MASKS);
     predictor->label_of_class = cp_alloc((size_t)predictor->metadata->class_count, sizeof(int));
     predictor->found = cp_alloc(in_a_tile, sizeof(cd_scored_box));

@@ -21,12 +21,12 @@ cp_status cd_detect_in_tile(cd_tile_detections *detections, const cp_batch *wind
 {
     const cd_test_settings *test = detections->test;
     cd_engine *engine = detections->engine;
+    int most_found = cd_candidate_sources(engine->capacity.graph) * test->candidates;
     cd_detect_options options = {.score_threshold = (float)test->score_threshold,
                                  .iou_threshold = (float)test->iou_threshold,
                                  .suppression = test->suppression,
                                  .candidates = test->candidates,
-                                 .max_detections =
-                                     CP_MIN(cap, engine->capacity.graph->level_count * test->candidates),
+                                 .max_detections = CP_MIN(cap, most_found),
                                  .width = window->width,
                                  .height = window->height};
     detections->window = (cp_box){0, 0, window->width, window->height};
@@ -38,10 +38,10 @@ static cd_mask_frame frame_of(const cd_tile_detections *detections, const cd_sco
                               cp_map to_image, cp_rect image)
 {
     const cd_test_settings *test = detections->test;
-    /* A target is the pixel just past the middle of its cell, so the network learns masks half a pixel early.
-     */
-    cp_axis cell = {.scale = detections->engine->capacity.graph->mask_stride,
-                    .offset = test->centers_masks ? 0.5 : 0};
+    int stride = detections->engine->capacity.graph->mask_stride;
+    /* A target is the pixel just past the middle of its cell, so the network learns masks half a pixel early,
+     * unless its cells are pixels. */
+    cp_axis cell = {.scale = stride, .offset = test->centers_masks && stride > 1 ? 0.5 : 0};
     cp_map cells = cp_map_then((cp_map){cell, cell}, to_image);
     cp_box within = detections->window;
     if (test->crops_masks) {
