@@ -210,6 +210,11 @@ typedef struct cp_loader_options {
     /* A folder that keeps decoded images on disk, for all ranks and later runs. It never changes a batch. */
     const char *cache_dir;
     size_t cache_dir_limit; /* the most bytes there; default: half of the room on its disk */
+
+    /* With `rotated_boxes`: an instance that is cut keeps the axis of its whole rectangle, and takes the
+     * extents of what shows. Otherwise it gets the least rectangle around what shows, at whatever angle. */
+    bool keep_angles;
+    char spare3[7];
 } cp_loader_options;
 #define CP_LOADER_OPTIONS_INIT CP_OPTIONS_INIT(cp_loader_options)
 
@@ -369,12 +374,22 @@ typedef struct cp_confusion {
     size_t count;
 } cp_confusion;
 
+/* DOTA's 11-point AP of rotated boxes, at an IoU of 0.5 and over 0.5 to 0.95; -1 if there is nothing to find.
+ */
+typedef struct cp_rotated_scores {
+    double ap50, ap;
+} cp_rotated_scores;
+
 typedef struct cp_score_details {
     cp_counting counting;
     const cp_class_scores *classes; /* the categories of the labels, in their order */
     size_t class_count;
     const cp_confusion *confusions; /* the cells that are not 0, row by row, with the background last */
     size_t confusion_count;
+
+    /* The mean over the classes, and a list with one for each. Both are NULL unless rotated boxes were
+     * scored. */
+    const cp_rotated_scores *rotated, *rotated_classes;
 } cp_score_details;
 
 /* ---- Transforms of your own ----

@@ -63,6 +63,7 @@ class cp_loader_options(ctypes.Structure):
         (c_int, "repeat sample_by"),
         (c_char_p, "cache_dir"),
         (c_size_t, "cache_dir_limit"),
+        (c_bool, "keep_angles"),
     )
 
 

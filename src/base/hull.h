@@ -23,6 +23,9 @@ typedef struct {
 
 cp_turned_box cp_least_rectangle(const cp_point *hull, size_t size);
 
+/* The least of those that have a side along this unit vector. */
+cp_turned_box cp_rectangle_along(const cp_point *hull, size_t size, cp_point along);
+
 /* Clockwise on the screen. */
 static inline void cp_turned_box_corners(cp_turned_box box, cp_point corners[4])
 {
@@ -42,5 +45,35 @@ static inline cp_turned_box cp_turn_box(cp_box box, double angle)
     double dv = center.y * along.x - center.x * along.y - center.y;
     return (cp_turned_box){along, {box.x1 + du, box.y1 + dv, box.x2 + du, box.y2 + dv}};
 }
+
+/* ---- The same as five floats, which base/rotated_box.h describes ---- */
+
+static inline cp_turned_box cp_turned_box_of(const float box[5])
+{
+    cp_box unturned = {box[0] - box[2] / 2.0, box[1] - box[3] / 2.0, box[0] + box[2] / 2.0,
+                       box[1] + box[3] / 2.0};
+    return cp_turn_box(unturned, box[4]);
+}
+
+/* The upright box around it. */
+static inline cp_box cp_rotated_bounds(const float box[5])
+{
+    double along = fabs(cos((double)box[4]));
+    double across = fabs(sin((double)box[4]));
+    double reach_x = (along * box[2] + across * box[3]) / 2;
+    double reach_y = (across * box[2] + along * box[3]) / 2;
+    return (cp_box){box[0] - reach_x, box[1] - reach_y, box[0] + reach_x, box[1] + reach_y};
+}
+
+void cp_le90_of_turned(cp_turned_box turned, float box[5]);
+
+static inline void cp_le90_of_upright(cp_box upright, float box[5])
+{
+    cp_le90_of_turned((cp_turned_box){.along = {1, 0}, .extent = upright}, box);
+}
+
+/* Maps it in place, and leaves it in le90. Unequal scales make a parallelogram of it. The result then has the
+ * centre and the area of that, and the length and the direction of what were the long sides. */
+void cp_map_rotated_box(cp_map map, float box[5]);
 
 #endif

@@ -11,7 +11,11 @@ CP_ANYWHERE float cp_fold_angle(float angle)
 {
     const float half_turn = (float)CP_PI;
     float rest = fmodf(angle + half_turn / 2, half_turn);
-    return (rest < 0 ? rest + half_turn : rest) - half_turn / 2;
+    if (rest < 0)
+        rest += half_turn;
+    if (rest == half_turn) /* the sum has rounded up */
+        rest = 0;
+    return rest - half_turn / 2;
 }
 
 /* MMRotate's le90: the same box with w >= h, and a folded angle. */

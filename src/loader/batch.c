@@ -144,6 +144,9 @@ void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_workbench *bench
     sample->failure.status = cp_sampler_plan_turn(&batch->format->sampler, &sample->turn, &sample->attempt,
                                                   &sample->plan, &sample->failure);
     workspace->kept = NULL;
+    const cp_loader_options *options = &batch->format->options;
+    if (sample->failure.status == CP_OK && options->rotated_boxes && options->keep_angles)
+        cp_drop_unseen_shapes(&bench->hull, &sample->plan);
     sample->plan.counts.replaced = sample->turn.failed_count;
     sample->planned = true;
 }
@@ -260,9 +263,10 @@ static void fit_rotated_boxes(cp_batch_buffer *batch, int index, const cp_workbe
 {
     cp_sample *plan = &batch->samples[index].plan;
     float *boxes = batch->rotated_boxes + 5 * (size_t)batch->offsets[index];
+    bool keep_angles = batch->format->options.keep_angles;
     cp_sample_begin_sweep(plan);
     for (int i = plan->labelled_count - 1; i >= 0; i--)
-        cp_rotated_box(&bench->hull, plan, cp_sample_instance(plan, i), boxes + 5 * (size_t)i);
+        cp_rotated_box(&bench->hull, plan, cp_sample_instance(plan, i), keep_angles, boxes + 5 * (size_t)i);
 }
 
 static void move_keypoints(cp_batch_buffer *batch, int index)

@@ -79,7 +79,8 @@ cp_status cp_find_worst_case(cp_batch_format *format, cp_error *error)
     if (format->sampler.pipeline->with_semantic && format->sampler.dataset->seg_maps)
         CP_TRY(plan_seg_maps(format, error));
     if (options->rotated_boxes)
-        format->hull_points = cp_most_hull_points(format->sampler.dataset, format->worst.size.height);
+        format->hull_points =
+            cp_most_hull_points(format->sampler.dataset, format->worst.size.height, options->keep_angles);
     return CP_OK;
 }
 

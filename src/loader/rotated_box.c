@@ -1,31 +1,15 @@
 #include "loader/rotated_box.h"
 
-#include "base/hull.h"
 #include "loader/outline.h"
 #include "transforms/remapped.h"
 
-/* Returns how many there are; `points` may be NULL. */
-static size_t list_vertices(cp_shape shape, cp_keyed *points)
-{
-    size_t count = 0;
-    const uint8_t *code = shape.code;
-    for (uint32_t parts = shape.kind == CP_SHAPE_POLYGONS ? cp_code_read(&code) : 0; parts--;) {
-        cp_vertex_reader reader = cp_vertices_begin(code);
-        for (; cp_vertices_next(&reader); count++)
-            if (points)
-                points[count] = cp_hull_point(reader.x, reader.y);
-        code = reader.code;
-    }
-    return count;
-}
-
-size_t cp_most_hull_points(const cp_dataset *dataset, int height)
+size_t cp_most_hull_points(const cp_dataset *dataset, int height, bool keep_angles)
 {
     size_t most = CP_MAX(4 * (size_t)height, CP_REGION_CORNERS);
     for (size_t i = 0; i < dataset->instance_count + dataset->crowd_count; i++) {
-        size_t vertices =
-            list_vertices(cp_annotation_shape(dataset, &dataset->annotations[dataset->grouped[i]]), NULL);
-        most = CP_MAX(most, vertices);
+        cp_shape shape = cp_annotation_shape(dataset, &dataset->annotations[dataset->grouped[i]]);
+        size_t points = keep_angles || shape.kind == CP_SHAPE_POLYGONS ? cp_shape_hull_points(shape) : 0;
+        most = CP_MAX(most, points);
     }
     return most;
 }
@@ -61,17 +45,19 @@ static bool loses_pixels(cp_sample *sample, cp_instance *instance)
     return area < cp_bitmap_measure(&whole).area;
 }
 
+static void map_hull(cp_point *hull, size_t size, cp_affine map)
+{
+    for (cp_point *p = hull; p < hull + size; p++)
+        *p = cp_affine_apply(map, *p);
+}
+
 static size_t hull_of_vertices(const cp_hull_scratch *scratch, cp_sample *sample, cp_instance *instance)
 {
     const cp_layer *layer = cp_layer_of(sample, instance);
-    if (layer->before)
+    if (layer->before || instance->annotation->shape_kind != CP_SHAPE_POLYGONS)
         return 0;
-    size_t count =
-        list_vertices(cp_annotation_shape(sample->origin.dataset, instance->annotation), scratch->points);
-    size_t size = cp_convex_hull(scratch->points, count, scratch->hull);
-    cp_affine map = cp_instance_map(instance, layer->map);
-    for (cp_point *p = scratch->hull; p < scratch->hull + size; p++)
-        *p = cp_affine_apply(map, (cp_point){p->x / CP_VERTEX_UNITS, p->y / CP_VERTEX_UNITS});
+    size_t size = cp_shape_hull(scratch, cp_annotation_shape(sample->origin.dataset, instance->annotation));
+    map_hull(scratch->hull, size, cp_instance_map(instance, layer->map));
     return size > 2 && region_holds(&layer->visible, scratch->hull, size) && !loses_pixels(sample, instance)
                ? size
                : 0;
@@ -133,28 +119,79 @@ static size_t hull_of_box(const cp_hull_scratch *scratch, const cp_sample *sampl
     return (size_t)cp_region_corners(&box, scratch->hull);
 }
 
-/* The float nearest to pi/2 lies beyond it, so the range ends one short of that. */
-static float to_le90(double angle)
+void cp_drop_unseen_shapes(const cp_hull_scratch *scratch, cp_sample *sample)
 {
-    const double rounding = 1e-9;
-    const float most = nextafterf((float)(CP_PI / 2), 0),
-                folded = (float)(angle - CP_PI * floor(angle / CP_PI + 0.5 + rounding));
-    return CP_CLAMP(folded, -most, most) + 0;
+    cp_sample_begin_sweep(sample);
+    for (int i = sample->labelled_count - 1; i >= 0; i--) {
+        cp_instance *instance = cp_sample_instance(sample, i);
+        if (instance->shaped || instance->annotation->shape_kind == CP_SHAPE_NONE ||
+            hull_of_vertices(scratch, sample, instance))
+            continue;
+        cp_bitmap pixels = cp_outline_pixels(sample, instance);
+        if (!cp_bitmap_measure(&pixels).area)
+            cp_instance_lose(sample, instance);
+    }
+    cp_sample_tidy(sample);
+    sample->counts.instances = (uint64_t)sample->labelled_count;
 }
 
-void cp_rotated_box(const cp_hull_scratch *scratch, cp_sample *sample, cp_instance *instance, float box[5])
+/* ---- The rectangle ---- */
+
+/* The hull is in the coordinates of the annotation. */
+static bool layer_shows(const cp_layer *layer, const cp_instance *instance, const cp_point *hull, size_t size)
 {
-    size_t size = hull_of_vertices(scratch, sample, instance);
-    if (!size)
-        size = hull_of_pixels(scratch, sample, instance);
+    for (size_t i = 0; i < size; i++) {
+        cp_point point = hull[i];
+        if (!cp_layer_place_point(layer, instance, &point))
+            return false;
+    }
+    return true;
+}
+
+/* If the sample cuts or covers the instance, this finds the least rectangle that it would have had. */
+static bool find_uncut_rectangle(const cp_hull_scratch *scratch, cp_sample *sample, cp_instance *instance,
+                                 cp_turned_box *uncut)
+{
+    const cp_layer *layer = cp_layer_of(sample, instance);
+    size_t size = cp_shape_hull(scratch, cp_annotation_shape(sample->origin.dataset, instance->annotation));
+    if (size < 3) {
+        cp_region box;
+        cp_region_set(&box, cp_annotation_box(instance->annotation));
+        size = (size_t)cp_region_corners(&box, scratch->hull);
+    }
+    if (layer_shows(layer, instance, scratch->hull, size) && !loses_pixels(sample, instance))
+        return false;
+    map_hull(scratch->hull, size, cp_instance_map(instance, layer->map));
+    *uncut = cp_least_rectangle(scratch->hull, size);
+    return true;
+}
+
+/* Where there are no vertices to go by. */
+static cp_turned_box fit_to_what_shows(const cp_hull_scratch *scratch, cp_sample *sample,
+                                       cp_instance *instance, bool keep_angles)
+{
+    cp_turned_box uncut = {0};
+    bool keeps_angle = keep_angles && find_uncut_rectangle(scratch, sample, instance, &uncut);
+    size_t size = hull_of_pixels(scratch, sample, instance);
     if (!size)
         size = hull_of_box(scratch, sample, instance);
-    cp_turned_box least = cp_least_rectangle(scratch->hull, size);
-    cp_box e = least.extent;
-    double u = (e.x1 + e.x2) / 2, v = (e.y1 + e.y2) / 2, length = e.x2 - e.x1, breadth = e.y2 - e.y1;
-    box[0] = (float)(u * least.along.x - v * least.along.y);
-    box[1] = (float)(u * least.along.y + v * least.along.x);
-    box[2] = (float)fmax(length, breadth);
-    box[3] = (float)fmin(length, breadth);
-    box[4] = to_le90(atan2(least.along.y, least.along.x) + ((float)length < (float)breadth ? CP_PI / 2 : 0));
+    if (!keeps_angle)
+        return cp_least_rectangle(scratch->hull, size);
+
+    /* The corners of pixels jut out of a slanting side, and a part must not be wider than its whole. After a
+     * remap, only the direction of the whole is near enough to the truth. */
+    cp_turned_box part = cp_rectangle_along(scratch->hull, size, uncut.along);
+    cp_box within = cp_box_clip(part.extent, uncut.extent);
+    if (!cp_layer_of(sample, instance)->before && !cp_box_empty(within))
+        part.extent = within;
+    return part;
+}
+
+void cp_rotated_box(const cp_hull_scratch *scratch, cp_sample *sample, cp_instance *instance,
+                    bool keep_angles, float box[5])
+{
+    size_t size = hull_of_vertices(scratch, sample, instance);
+    cp_turned_box turned = size ? cp_least_rectangle(scratch->hull, size)
+                                : fit_to_what_shows(scratch, sample, instance, keep_angles);
+    cp_le90_of_turned(turned, box);
 }

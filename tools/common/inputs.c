@@ -58,6 +58,7 @@ const cli_flag label_flags[] = {
     SEG_MAPS_FLAG,
     SEG_CLASSES_FLAG,
     {"--rotated-boxes", FLAG_SWITCH, .help = "also give each instance's rotated box"},
+    {"--keep-angles", FLAG_SWITCH, .help = "the same, and an instance that is cut keeps its angle"},
     {0},
 };
 
@@ -111,6 +112,7 @@ cp_status with_dataset(cli_call *call, cp_status (*use)(cli_call *, const cp_dat
 
 cp_loader_options loader_options_of(cli_call *call)
 {
+    bool keep_angles = cli_given(call, "--keep-angles");
     return (cp_loader_options){.struct_size = sizeof(cp_loader_options),
                                .batch_size = cli_int(call, "--batch-size"),
                                .threads = cli_int(call, "--threads"),
@@ -126,7 +128,8 @@ cp_loader_options loader_options_of(cli_call *call)
                                .strict = cli_given(call, "--strict"),
                                .warn = cli_warn,
                                .warn_user = call,
-                               .rotated_boxes = cli_given(call, "--rotated-boxes")};
+                               .rotated_boxes = keep_angles || cli_given(call, "--rotated-boxes"),
+                               .keep_angles = keep_angles};
 }
 
 void note_pipeline(cli_call *call, const cp_pipeline *pipeline)
