@@ -33,7 +33,7 @@ typedef struct cd_scores {
     double bbox[12], segm[12];
     int max_detections;
 
-    const cp_score_details *details; /* the counting figures, the classes and their confusions */
+    const cp_score_details *details; /* counting, the classes, confusions and rotated AP */
     size_t images, all_images;       /* a timed run's earlier validations may score only some of all */
 } cd_scores;
 
@@ -46,7 +46,7 @@ typedef struct cd_detection {
     const char *class_name;
     const uint32_t *runs; /* the mask as COCO's RLE: lengths down the columns, zeros first */
     size_t run_count;     /* 0, with no runs, if the model has no masks */
-    const float *rbox;    /* cx, cy, w, h and the le90 angle; NULL unless the model's boxes are rotated */
+    const float *rbox;    /* cx, cy, w, h and the le90 angle; NULL unless boxes are rotated */
 } cd_detection;
 
 /* The objects that a whole prediction found. */
@@ -331,6 +331,11 @@ typedef struct cd_predict_options {
 
     bool profile, nondeterministic; /* as in cd_train_options */
     char spare[6];
+
+    /* Gives each mask the least rectangle around it as its `rbox`. Outputs and scores are then those of a
+     * model whose boxes are rotated. A model with neither masks nor such boxes is refused. */
+    bool rotated_boxes;
+    char spare2[7];
 } cd_predict_options;
 #define CD_PREDICT_OPTIONS_INIT CP_OPTIONS_INIT(cd_predict_options)
 

@@ -44,6 +44,8 @@ class cd_predict_options(ctypes.Structure):
         (c_double, "pixel_size"),
         (c_bool, "profile nondeterministic"),
         (ctypes.c_char * 6, "spare"),
+        (c_bool, "rotated_boxes"),
+        (ctypes.c_char * 7, "spare2"),
     )
 
 

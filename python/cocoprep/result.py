@@ -16,8 +16,8 @@ class Result:
     """The objects of one image, best first. `Model.predict` makes it.
 
     `boxes` is [N, 4] as x1, y1, x2, y2 in the image's pixels, and `scores` and `labels` are [N]. A label is
-    an index into `classes`. `rotated_boxes` is [N, 5] if the model found any such, and otherwise None.
-    `shape` is the image's height and width.
+    an index into `classes`. `rotated_boxes` is [N, 5] as cx, cy, w, h and the le90 angle, or None if the
+    model gives none. `shape` is the image's height and width.
     """
 
     def __init__(self, handle: ctypes.c_void_p, classes: tuple[str, ...], file_name: str) -> None:
@@ -34,8 +34,10 @@ class Result:
         self.boxes = np.array([each.box[:] for each in objects], np.float32).reshape(-1, 4)
         self.scores = np.array([each.score for each in objects], np.float32)
         self.labels = np.array([each.label for each in objects], np.int64)
-        rotated = [each.rbox[:5] for each in objects if each.rbox]
-        self.rotated_boxes = np.array(rotated, np.float32) if rotated else None
+        self._columns = _cocodet.names("cd_result_column", handle)
+        self.rotated_boxes: np.ndarray | None = None
+        if "rbox_angle" in self._columns:
+            self.rotated_boxes = np.array([each.rbox[:5] for each in objects], np.float32).reshape(-1, 5)
 
     def __len__(self) -> int:
         return int(_cocodet.library().cd_result_count(self._handle))
@@ -70,8 +72,7 @@ class Result:
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each object, with the columns of `--table`. `pandas.DataFrame` takes the list."""
-        columns = _cocodet.names("cd_result_column", self._handle)
-        values = (ctypes.c_double * len(columns))()
+        values = (ctypes.c_double * len(self._columns))()
         rows = []
         for index in range(len(self)):
             _cocodet.call("cd_result_measure", self._handle, index, values)
@@ -81,7 +82,7 @@ class Result:
                     "object": index + 1,
                     "class": self.classes[self.labels[index]],
                     "score": float(self.scores[index]),
-                    **dict(zip(columns, values)),
+                    **dict(zip(self._columns, values)),
                 }
             )
         return rows

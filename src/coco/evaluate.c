@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "coco/confusion.h"
 #include "coco/object_set.h"
+#include "coco/rotated_ap.h"
 
 enum { RECALL_POINTS = 101, CAPS = 3 };
 
@@ -44,6 +45,7 @@ void cp_scores_free(cp_scores *scores)
 {
     free(scores->classes);
     free(scores->confusions);
+    free(scores->rotated);
 }
 
 cp_status cp_evaluator_add(cp_evaluator *evaluator, uint32_t image, const cp_objects *detections,
@@ -59,6 +61,7 @@ cp_status cp_evaluator_add(cp_evaluator *evaluator, uint32_t image, const cp_obj
                                 .max_detections = settings->max_detections,
                                 .least_object_score = finds_threshold ? 0 : settings->threshold,
                                 .truth_has_masks = evaluator->truth_has_masks,
+                                .rotated = settings->rotated,
                                 .stop = evaluator->stop};
     return cp_match_image(&request, &evaluator->matchings[image], error);
 }
@@ -80,7 +83,7 @@ static size_t confusion_bytes(const cp_truth *truth, size_t detections)
     return cp_size_add(cp_size_mul(cells, 4 * sizeof(cp_confusion)), truth->objects.count);
 }
 
-size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections)
+size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections, bool rotated)
 {
     size_t categories = truth->category_ids.count;
     size_t per_detection = sizeof(cp_outcome) + sizeof(cp_verdict) + 2 * sizeof(void *);
@@ -89,6 +92,8 @@ size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections)
     size_t one_image = cp_size_add(trees, cp_object_set_bytes(detections));
     size_t results = cp_size_add(cp_size_mul(categories, sizeof(category) + sizeof(cp_class_scores)),
                                  confusion_bytes(truth, detections));
+    if (rotated)
+        results = cp_size_add(results, cp_rotated_ap_bytes(truth, detections));
     return cp_size_add(cp_size_mul(truth->image_ids.count, per_image), cp_size_add(one_image, results));
 }
 
@@ -229,6 +234,17 @@ static cp_status find_average_precision(const cp_evaluator *evaluator, int threa
     return status;
 }
 
+static cp_status score_rotated_boxes(const cp_evaluator *evaluator, cp_scores *scores, cp_error *error)
+{
+    size_t count = evaluator->truth->category_ids.count;
+    scores->rotated = cp_alloc(count + 1, sizeof *scores->rotated);
+    if (!scores->rotated)
+        return cp_fail_memory(error, "the evaluation");
+    scores->details.rotated_classes = scores->rotated;
+    scores->details.rotated = &scores->rotated[count];
+    return cp_find_rotated_ap(evaluator->truth, evaluator->matchings, scores->rotated, error);
+}
+
 /* A class's tally is the sums of its row and its column. */
 static void tally_classes(cp_scores *scores)
 {
@@ -272,6 +288,8 @@ cp_status cp_evaluator_finish(const cp_evaluator *evaluator, int threads, cp_sco
     scores->details.classes = scores->classes;
     scores->details.class_count = count;
     CP_TRY(find_average_precision(evaluator, threads, scores, error));
+    if (evaluator->settings.rotated)
+        CP_TRY(score_rotated_boxes(evaluator, scores, error));
     return count_objects(evaluator, scores, error);
 }
 

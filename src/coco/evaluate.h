@@ -1,5 +1,5 @@
-/* COCOeval for boxes and masks, and the counting of objects. Images come one at a time, so their masks need
- * not be kept. */
+/* COCOeval for boxes and masks, DOTA's AP for rotated boxes, and the counting of objects. Images come one at
+ * a time, so their masks need not be kept. */
 #ifndef CP_COCO_EVALUATE_H
 #define CP_COCO_EVALUATE_H
 
@@ -17,6 +17,7 @@ typedef struct {
     cp_pr_curve curve;        /* flat below a threshold that was given */
     cp_class_scores *classes;
     cp_confusion *confusions;
+    cp_rotated_scores *rotated;
 } cp_scores;
 
 void cp_scores_free(cp_scores *scores);
@@ -26,6 +27,7 @@ typedef struct {
     cp_threshold_source threshold_source;
     double threshold; /* the least score of an object, unless that of the best F1 is to be found */
     bool boxes_only;  /* the detector makes no masks, so finding nothing is no mask AP of 0 */
+    bool rotated;     /* score rotated boxes too, and count by them where there are no masks */
 } cp_evaluation_settings;
 
 typedef struct {
@@ -49,7 +51,7 @@ cp_status cp_evaluator_add(cp_evaluator *evaluator, uint32_t image, const cp_obj
 cp_status cp_evaluator_finish(const cp_evaluator *evaluator, int threads, cp_scores *scores, cp_error *error);
 
 /* The most that an evaluator takes for so many detections an image. */
-size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections);
+size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections, bool rotated);
 
 /* All of the above, for results that are grouped by image. */
 cp_status cp_evaluate(const cp_truth *truth, const cp_objects *results, cp_evaluation_settings settings,

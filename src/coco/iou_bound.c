@@ -1,9 +1,21 @@
 #include "coco/iou_bound.h"
 
+#include "base/hull.h"
+
 cp_envelope cp_box_envelope(const double box[4], bool crowd)
 {
     double area = box[2] * box[3];
     return (cp_envelope){.reach = {{box[0], box[2] + box[0]}, {box[1], box[3] + box[1]}},
+                         .area = {area, area},
+                         .crowds = crowd,
+                         .instances = !crowd};
+}
+
+cp_envelope cp_rotated_envelope(const float box[5], bool crowd)
+{
+    cp_box reach = crowd ? cp_rotated_bounds(box) : (cp_box){box[0], box[1], box[0], box[1]};
+    double area = (double)box[2] * box[3];
+    return (cp_envelope){.reach = {{reach.x1, reach.x2}, {reach.y1, reach.y2}},
                          .area = {area, area},
                          .crowds = crowd,
                          .instances = !crowd};
@@ -163,4 +175,30 @@ double cp_mask_iou_bound(const cp_mask_profile *profile, const cp_envelope *grou
         shared = CP_MIN(shared, in_bands);
     }
     return iou_bound(shared, pixels, group);
+}
+
+/* They are apart only if that shows along a side of one of them. */
+static bool meets_reach(const float box[5], cp_point along, const cp_interval reach[2])
+{
+    const double rounding = 1e-3;
+    double dx = (reach[0].low + reach[0].high) / 2 - box[0];
+    double dy = (reach[1].low + reach[1].high) / 2 - box[1];
+    double width = reach[0].high - reach[0].low + rounding;
+    double height = reach[1].high - reach[1].low + rounding;
+    double cosine = fabs(along.x);
+    double sine = fabs(along.y);
+    return 2 * fabs(dx) <= width + cosine * box[2] + sine * box[3] &&
+           2 * fabs(dy) <= height + sine * box[2] + cosine * box[3] &&
+           2 * fabs(dx * along.x + dy * along.y) <= box[2] + cosine * width + sine * height &&
+           2 * fabs(dy * along.x - dx * along.y) <= box[3] + sine * width + cosine * height;
+}
+
+/* A box that covers half of another holds its centre. So of many thin boxes side by side, whose upright boxes
+ * all overlap, only the nearest are compared. */
+double cp_rotated_iou_bound(const float box[5], cp_point along, const cp_envelope *group)
+{
+    double area = (double)box[2] * box[3];
+    if (!(area > 0) || !meets_reach(box, along, group->reach))
+        return 0;
+    return iou_bound(area, area, group) * (1 + 1e-6); /* the IoU is rounded to a float */
 }

@@ -3,6 +3,7 @@
 #ifndef CP_COCO_IOU_BOUND_H
 #define CP_COCO_IOU_BOUND_H
 
+#include "base/affine.h"
 #include "coco/column_mask.h"
 
 /* No IoU below this matches, so a bound that falls below it is refined no further. */
@@ -26,6 +27,10 @@ typedef struct {
 /* `box` is x, y, width and height. */
 cp_envelope cp_box_envelope(const double box[4], bool crowd);
 cp_envelope cp_mask_envelope(const cp_mask_profile *profile, bool crowd);
+
+/* A rotated box reaches only as far as its centre, unless it is a crowd: see cp_rotated_iou_bound. */
+cp_envelope cp_rotated_envelope(const float box[5], bool crowd);
+
 cp_envelope cp_join_envelopes(const cp_envelope *a, const cp_envelope *b);
 
 /* COCO's IoU with the envelope of one box. */
@@ -33,5 +38,8 @@ double cp_box_iou(const double box[4], const cp_envelope *other);
 
 double cp_box_iou_bound(const double box[4], const cp_envelope *group);
 double cp_mask_iou_bound(const cp_mask_profile *profile, const cp_envelope *group);
+
+/* `along` is the cosine and the sine of the box's angle. */
+double cp_rotated_iou_bound(const float box[5], cp_point along, const cp_envelope *group);
 
 #endif

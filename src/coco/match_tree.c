@@ -266,3 +266,15 @@ cp_match cp_match_tree_take_at(cp_match_tree *tree, const cp_detection_query *qu
     }
     return (cp_match){.standing = CP_STANDINGS};
 }
+
+cp_match cp_match_tree_find(const cp_match_tree *tree, const cp_detection_query *query)
+{
+    search s = {.tree = tree, .query = query, .settings = 1};
+    const uint64_t wanted[CP_STANDINGS] = {[CP_COUNTED] = s.settings};
+    if (tree->node_count)
+        visit(&s, ROOT, best_case(&s, ROOT, wanted));
+    if (!s.found[CP_COUNTED].settings)
+        return (cp_match){.standing = CP_STANDINGS};
+    candidate best = s.found[CP_COUNTED].leads[0].best;
+    return (cp_match){.standing = CP_COUNTED, .object = best.object, .iou = best.iou};
+}

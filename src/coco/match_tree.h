@@ -51,4 +51,7 @@ typedef struct {
 /* The same at one setting. */
 cp_match cp_match_tree_take_at(cp_match_tree *tree, const cp_detection_query *query, int setting);
 
+/* The object that counts and has the highest IoU, if that is 0.5 or more. It stays open. */
+cp_match cp_match_tree_find(const cp_match_tree *tree, const cp_detection_query *query);
+
 #endif

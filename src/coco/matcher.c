@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/rotated_box.h"
 
 const cp_object **cp_sorted_objects(const cp_objects *objects, size_t first, size_t count,
                                     int (*compare)(const void *, const void *))
@@ -21,6 +22,23 @@ static int compare_truths(const void *left, const void *right)
 {
     const cp_object *a = *(const cp_object *const *)left, *b = *(const cp_object *const *)right;
     return a->category != b->category ? CP_ORDER(a->category, b->category) : CP_ORDER(a, b);
+}
+
+int cp_compare_detections(const void *left, const void *right)
+{
+    const cp_object *a = *(const cp_object *const *)left, *b = *(const cp_object *const *)right;
+    if (a->category != b->category)
+        return CP_ORDER(a->category, b->category);
+    return a->score != b->score ? CP_ORDER(b->score, a->score) : CP_ORDER(a, b);
+}
+
+static bool fit_truths(cp_matcher *m)
+{
+    m->rboxes = cp_alloc(m->truth_count, sizeof *m->rboxes);
+    bool fitted = m->rboxes != NULL;
+    for (size_t i = 0; fitted && i < m->truth_count; i++)
+        fitted = cp_object_rbox(&m->request->truth->objects, m->truths[i], &m->fitter, m->rboxes[i]);
+    return fitted;
 }
 
 cp_status cp_matcher_open(cp_matcher *m, const cp_match_request *request, cp_matching *matching,
@@ -42,6 +60,8 @@ cp_status cp_matcher_open(cp_matcher *m, const cp_match_request *request, cp_mat
         m->trees[kind].nodes = cp_alloc(count, 2 * sizeof(cp_match_node));
         allocated &= m->trees[kind].objects && m->trees[kind].nodes;
     }
+    if (allocated && request->rotated)
+        allocated = fit_truths(m);
     return allocated ? CP_OK : cp_fail_memory(error, "the evaluation");
 }
 
@@ -54,6 +74,8 @@ void cp_matcher_free(cp_matcher *m)
         free(m->trees[kind].nodes);
     }
     free(m->scratch);
+    free(m->rboxes);
+    cp_rectangle_fitter_free(&m->fitter);
     free(m->profile.sums);
     cp_mask_pool_free(&m->pool);
 }
@@ -76,6 +98,15 @@ cp_status cp_matcher_prepare(cp_matcher *m, const cp_object *object, bool is_tru
     return CP_OK;
 }
 
+cp_status cp_matcher_prepare_rotated(cp_matcher *m, const cp_object *detection, cp_error *error)
+{
+    CP_TRY(cp_progress_poll(m->request->stop, error));
+    if (!cp_object_rbox(m->request->detections, detection, &m->fitter, m->found_rbox))
+        return cp_fail_memory(error, "the evaluation");
+    m->found_axis = cp_turned_box_of(m->found_rbox).along;
+    return CP_OK;
+}
+
 cp_envelope cp_matcher_envelope(const cp_matcher *m, const cp_match_item *item, int kind, bool crowd)
 {
     return kind == CP_BOXES ? cp_box_envelope(item->box, crowd) : cp_mask_envelope(&m->profile, crowd);
@@ -95,6 +126,22 @@ static double mask_iou(const void *context, const cp_match_node *leaf)
     return (double)shared / (double)(leaf->envelope.crowds ? own : own + truth->pixels - shared);
 }
 
+static double rotated_iou(const void *context, const cp_match_node *leaf)
+{
+    const cp_matcher *m = context;
+    const float *own = m->found_rbox;
+    const float *truth = m->rboxes[m->first_in_trees + leaf->last];
+    if (leaf->envelope.crowds)
+        return cp_rotated_overlap(own, truth) / ((double)own[2] * own[3]);
+    return cp_rotated_iou(own, truth);
+}
+
+static double rotated_bound(const void *context, const cp_envelope *group)
+{
+    const cp_matcher *m = context;
+    return cp_rotated_iou_bound(m->found_rbox, m->found_axis, group);
+}
+
 static double box_bound(const void *context, const cp_envelope *group)
 {
     return cp_box_iou_bound(((const cp_matcher *)context)->found.box, group);
@@ -107,6 +154,8 @@ static double mask_bound(const void *context, const cp_envelope *group)
 
 cp_detection_query cp_matcher_query(const cp_matcher *m, int kind)
 {
+    if (kind == CP_ROTATED_BOXES)
+        return (cp_detection_query){.bound = rotated_bound, .iou = rotated_iou, .context = m};
     if (kind == CP_BOXES)
         return (cp_detection_query){.bound = box_bound, .iou = box_iou, .context = m};
     return (cp_detection_query){.bound = mask_bound, .iou = mask_iou, .context = m};

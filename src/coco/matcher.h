@@ -1,4 +1,4 @@
-/* What the two matchings of an image share: COCOeval's, and that of its objects. */
+/* What the matchings of an image share: COCOeval's, DOTA's, and that of its objects. */
 #ifndef CP_COCO_MATCHER_H
 #define CP_COCO_MATCHER_H
 
@@ -24,6 +24,12 @@ typedef struct {
     uint32_t *scratch;
     cp_match_item found;     /* the detection at hand */
     cp_mask_profile profile; /* of the mask that was prepared last */
+
+    /* If the request is for rotated boxes. They are compared in the tree of the upright ones. */
+    float (*rboxes)[5];  /* of the truths */
+    float found_rbox[5]; /* of the detection at hand */
+    cp_point found_axis;
+    cp_rectangle_fitter fitter;
 } cp_matcher;
 
 /* Free the matcher whatever happens. */
@@ -35,14 +41,20 @@ void cp_matcher_free(cp_matcher *m);
 const cp_object **cp_sorted_objects(const cp_objects *objects, size_t first, size_t count,
                                     int (*compare)(const void *, const void *));
 
+/* For that: by category, and then best first. */
+int cp_compare_detections(const void *left, const void *right);
+
 /* Makes an item of an object and a mask that was just added to the pool, and takes the mask's profile. */
 cp_status cp_matcher_prepare(cp_matcher *m, const cp_object *object, bool is_truth, cp_column_mask mask,
                              cp_match_item *item, cp_error *error);
 
+/* Sets `found_rbox`. */
+cp_status cp_matcher_prepare_rotated(cp_matcher *m, const cp_object *detection, cp_error *error);
+
 /* Of the item that was prepared last. */
 cp_envelope cp_matcher_envelope(const cp_matcher *m, const cp_match_item *item, int kind, bool crowd);
 
-/* Compares `found` with the objects of a tree. */
+/* Compares `found` or `found_rbox` with the objects of a tree. */
 cp_detection_query cp_matcher_query(const cp_matcher *m, int kind);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "coco/object_matching.h"
+#include "coco/rotated_ap.h"
 
 /* The settings whose range of area holds the object. */
 static uint64_t settings_in_range(const cp_match_item *it, int kind)
@@ -87,20 +88,12 @@ static cp_status match_category(cp_matcher *m, queue *truths, queue *detections,
     return CP_OK;
 }
 
-static int compare_detections(const void *left, const void *right)
-{
-    const cp_object *a = *(const cp_object *const *)left, *b = *(const cp_object *const *)right;
-    if (a->category != b->category)
-        return CP_ORDER(a->category, b->category);
-    return a->score != b->score ? CP_ORDER(b->score, a->score) : CP_ORDER(a, b);
-}
-
 static cp_status match_categories(cp_matcher *m, cp_error *error)
 {
     const cp_match_request *request = m->request;
     cp_matching *matching = m->matching;
     const cp_object **sorted =
-        cp_sorted_objects(request->detections, request->first, request->count, compare_detections);
+        cp_sorted_objects(request->detections, request->first, request->count, cp_compare_detections);
     matching->outcomes = cp_alloc(request->count, sizeof(cp_outcome));
     matching->demands =
         cp_alloc(CP_MIN(m->truth_count, request->truth->category_ids.count), sizeof(cp_demand));
@@ -124,6 +117,8 @@ cp_status cp_match_image(const cp_match_request *request, cp_matching *matching,
     cp_status status = cp_matcher_open(&m, request, matching, error);
     if (status == CP_OK)
         status = match_categories(&m, error);
+    if (status == CP_OK && request->rotated)
+        status = cp_match_rotated(&m, error);
     if (status == CP_OK)
         status = cp_match_objects(&m, error);
     cp_matcher_free(&m);
@@ -134,5 +129,6 @@ void cp_matching_free(cp_matching *matching)
 {
     free(matching->outcomes);
     free(matching->demands);
+    free(matching->rotated_outcomes);
     free(matching->verdicts);
 }

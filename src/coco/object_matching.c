@@ -1,6 +1,7 @@
 #include "coco/object_matching.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "coco/object_set.h"
@@ -11,6 +12,7 @@ enum { OWN_CLASS = 0, OTHER_CLASS = CP_THRESHOLDS };
 typedef struct {
     cp_matcher *m;
     int kind; /* what is compared */
+    cp_match_tree *tree;
     cp_object_set set;
     cp_rle rle;
     cp_runs runs;
@@ -28,13 +30,14 @@ static bool has_mask(const cp_object *object)
 static int kind_to_compare(const cp_matcher *m)
 {
     const cp_match_request *request = m->request;
+    int boxes = request->rotated ? CP_ROTATED_BOXES : CP_BOXES;
     for (size_t i = 0; i < m->truth_count; i++)
         if (!m->truths[i]->crowd && !has_mask(m->truths[i]))
-            return CP_BOXES;
+            return boxes;
     for (size_t i = 0; i < request->count; i++)
         if (!has_mask(&request->detections->items[request->first + i]))
-            return CP_BOXES;
-    return request->truth_has_masks ? CP_MASKS : CP_BOXES;
+            return boxes;
+    return request->truth_has_masks ? CP_MASKS : boxes;
 }
 
 static cp_box corners_within(const double box[4], cp_rect canvas)
@@ -42,19 +45,30 @@ static cp_box corners_within(const double box[4], cp_rect canvas)
     return cp_box_clip((cp_box){box[0], box[1], box[0] + box[2], box[1] + box[3]}, cp_box_of_rect(canvas));
 }
 
-static cp_status add_truth(object_matcher *o, size_t number, cp_error *error)
+static cp_status find_envelope(object_matcher *o, size_t number, cp_envelope *envelope, cp_error *error)
 {
     cp_matcher *m = o->m;
     const cp_object *object = m->truths[number];
+    if (o->kind == CP_ROTATED_BOXES) {
+        *envelope = cp_rotated_envelope(m->rboxes[number], object->crowd);
+        return CP_OK;
+    }
     if (o->kind == CP_MASKS && !has_mask(object)) { /* a crowd region, which stands for all its box */
         cp_runs_from_rect(&o->runs, cp_box_pixels(corners_within(object->box, m->pool.canvas)));
         m->masks[number] = cp_mask_pool_add_runs(&m->pool, &o->runs);
     }
     cp_match_item truth;
     CP_TRY(cp_matcher_prepare(m, object, true, m->masks[number], &truth, error));
-    cp_match_node *node = &m->trees[o->kind].objects[number];
-    *node = (cp_match_node){.envelope = cp_matcher_envelope(m, &truth, o->kind, object->crowd)};
-    if (object->crowd)
+    *envelope = cp_matcher_envelope(m, &truth, o->kind, object->crowd);
+    return CP_OK;
+}
+
+static cp_status add_truth(object_matcher *o, size_t number, cp_error *error)
+{
+    cp_match_node *node = &o->tree->objects[number];
+    *node = (cp_match_node){0};
+    CP_TRY(find_envelope(o, number, &node->envelope, error));
+    if (o->m->truths[number]->crowd)
         node->open[CP_IGNORED_TRUTH] = 1 << OWN_CLASS;
     else
         node->open[CP_COUNTED] = 1 << OWN_CLASS | 1 << OTHER_CLASS;
@@ -78,7 +92,7 @@ static cp_match take_truth(object_matcher *o, int setting)
 {
     cp_detection_query query = {.bound = bound_of_any_class, .iou = iou_in_setting, .context = o};
     o->setting = setting;
-    return cp_match_tree_take_at(&o->m->trees[o->kind], &query, setting);
+    return cp_match_tree_take_at(o->tree, &query, setting);
 }
 
 /* `object` is the matcher's `found`. One that lies on a crowd region gets no verdict. */
@@ -100,6 +114,8 @@ static void judge(object_matcher *o, const cp_found_object *object)
                             .extent = object->extent,
                             .category = o->category,
                             .hit = hit};
+    if (object->rotated)
+        memcpy(verdict->rbox, object->rbox, sizeof verdict->rbox);
     if (match.standing == CP_COUNTED)
         verdict->truth = m->truths[match.object];
 }
@@ -121,7 +137,12 @@ static cp_status offer(object_matcher *o, const cp_object *detection, cp_error *
             detection->has_box ? corners_within(detection->box, m->pool.canvas) : cp_box_of_rect(mask.extent),
         .score = detection->score,
         .label = (int)detection->category,
+        .rotated = m->request->rotated,
     };
+    if (object.rotated) {
+        CP_TRY(cp_matcher_prepare_rotated(m, detection, error));
+        memcpy(object.rbox, m->found_rbox, sizeof object.rbox);
+    }
     size_t index = o->set.count;
     CP_TRY(cp_object_set_offer(&o->set, object, uses_mask ? &o->rle : NULL, error));
     if (o->set.count == index)
@@ -143,7 +164,7 @@ static cp_status match_objects(object_matcher *o, const cp_object **best_first, 
     m->first_in_trees = 0;
     for (size_t i = 0; i < m->truth_count; i++)
         CP_TRY(add_truth(o, i, error));
-    cp_match_tree_build(&m->trees[o->kind], (uint32_t)m->truth_count, m->scratch);
+    cp_match_tree_build(o->tree, (uint32_t)m->truth_count, m->scratch);
     cp_size size = {.width = m->pool.canvas.x2, .height = m->pool.canvas.y2};
     CP_TRY(cp_object_set_begin(&o->set, size, request->count, error));
     size_t runs_of_truths = m->pool.run_count;
@@ -167,7 +188,10 @@ cp_status cp_match_objects(cp_matcher *m, cp_error *error)
     if (!request->count)
         return CP_OK;
     int kind = kind_to_compare(m);
-    object_matcher o = {.m = m, .kind = kind, .any_class = cp_matcher_query(m, kind)};
+    object_matcher o = {.m = m,
+                        .kind = kind,
+                        .tree = &m->trees[kind == CP_MASKS ? CP_MASKS : CP_BOXES],
+                        .any_class = cp_matcher_query(m, kind)};
     const cp_object **best_first =
         cp_sorted_objects(request->detections, request->first, request->count, compare_scores);
     m->matching->verdicts = cp_alloc(request->count, sizeof(cp_verdict));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/rotated_box.h"
 
 #define MASK_ROOM (4 * CP_MIB)
 #define PLANE_ROOM (4 * CP_MIB)
@@ -127,11 +128,13 @@ static bool is_same_object(double shared, double first, double second)
     return shared > SAME_OBJECT_IOU * (first + second - shared);
 }
 
-/* NMS has dealt with boxes of one class, and an upright box says little of a rotated one. */
+/* NMS has dealt with boxes of one class. */
 static bool boxes_coincide(const cp_found_object *a, const cp_found_object *b)
 {
-    if (a->label == b->label || a->rotated)
+    if (a->label == b->label)
         return false;
+    if (a->rotated && b->rotated)
+        return cp_rotated_iou(a->rbox, b->rbox) > SAME_OBJECT_IOU;
     return is_same_object(cp_box_area(cp_box_clip(a->box, b->box)), cp_box_area(a->box), cp_box_area(b->box));
 }
 
@@ -227,6 +230,8 @@ cp_status cp_object_set_offer(cp_object_set *set, cp_found_object object, const 
     } else {
         object.extent = pixels_of_box(object.box, set->image);
         object.area = cp_rect_area(object.extent);
+        if (object.rotated)
+            object.area = (int64_t)fmin((double)object.area, ceil((double)object.rbox[2] * object.rbox[3]));
     }
     bool meets_other_classes = set->several_labels || (set->count && set->items[0].label != object.label);
     if (!c.duplicate && (meets_other_classes || (mask && !c.plane.words)))

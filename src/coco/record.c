@@ -89,6 +89,15 @@ static void read_bbox(cp_json *json, cp_record *record)
                                      : NULL;
 }
 
+static void read_rbox(cp_json *json, cp_record *record)
+{
+    size_t count = read_numbers(json, record->rbox, 5);
+    record->has_rbox = count == 5 && record->rbox[2] >= 0 && record->rbox[3] >= 0;
+    for (size_t i = 0; i < 5 && record->has_rbox; i++)
+        record->has_rbox = fabs(record->rbox[i]) <= CP_MAX_COORDINATE;
+    record->rbox_broken = count && !record->has_rbox;
+}
+
 /* Reads [x, y], OpenCV's [[x, y]] or {"x": x, "y": y}. After anything else the cursor is of no use. */
 static bool read_point(cp_json *json, double xy[2])
 {
@@ -340,6 +349,8 @@ static void read_rare_member(cp_json *json, cp_span key, cp_record *record)
         record->keypoints = cp_json_skip(json);
     else if (cp_span_is(key, "category_name"))
         read_text(json, &record->category_name);
+    else if (cp_span_is(key, "rbox"))
+        read_rbox(json, record);
     else
         cp_json_skip(json);
 }
@@ -394,6 +405,7 @@ void cp_record_read(cp_json *json, cp_record *record)
     record->width = record->height = record->area = record->score = record->significant_bits = NAN;
     record->id_quoted = record->has_bbox = record->bbox_broken = record->crowd = false;
     record->ignore = record->cut = record->federated = record->name_is_file = false;
+    record->has_rbox = record->rbox_broken = false;
     record->bbox_hint = NULL;
     record->rotation = 0;
     record->keypoints = (cp_span){0};

@@ -22,6 +22,8 @@ typedef struct {
     double rotation; /* CVAT's, in degrees; `bbox` and `shape` are those of the turned box */
     bool has_bbox, bbox_broken;
     const char *bbox_hint; /* what a broken box looks like, or NULL */
+    double rbox[5];        /* of a detection: cx, cy, w, h and the angle */
+    bool has_rbox, rbox_broken;
     bool crowd, ignore;
     bool cut;       /* "whole": false, as `build` writes it */
     bool federated; /* an image with LVIS's lists of the categories that were and were not labelled */

@@ -29,12 +29,23 @@ static void put_counting(cp_buffer *out, const cp_counting *counting)
     cp_put_close(out, '}');
 }
 
-static void put_class(cp_buffer *out, const cp_class_scores *scores)
+static void put_rotated(cp_buffer *out, const cp_rotated_scores *scores)
 {
+    cp_put_open(out, "rotated", '{');
+    cp_put_double(out, "ap50", scores->ap50);
+    cp_put_double(out, "ap", scores->ap);
+    cp_put_close(out, '}');
+}
+
+static void put_class(cp_buffer *out, const cp_score_details *details, size_t number)
+{
+    const cp_class_scores *scores = &details->classes[number];
     cp_put_open(out, NULL, '{');
     cp_put_string(out, "name", scores->name);
     put_figures(out, "bbox", scores->bbox);
     put_figures(out, "segm", scores->segm);
+    if (details->rotated)
+        put_rotated(out, &details->rotated_classes[number]);
     cp_put_int(out, "tp", (int64_t)scores->hits);
     cp_put_int(out, "fp", (int64_t)(scores->found - scores->hits));
     cp_put_int(out, "fn", (int64_t)(scores->instances - scores->hits));
@@ -54,11 +65,13 @@ void cp_put_scores(cp_buffer *out, const double boxes[12], const double masks[12
 {
     put_figures(out, "bbox", boxes);
     put_figures(out, "segm", masks);
+    if (details->rotated)
+        put_rotated(out, details->rotated);
     cp_put_int(out, "max_dets", max_detections);
     put_counting(out, &details->counting);
     cp_put_open(out, "classes", '[');
     for (size_t i = 0; i < details->class_count; i++)
-        put_class(out, &details->classes[i]);
+        put_class(out, details, i);
     cp_put_close(out, ']');
     cp_put_open(out, "confusion", '[');
     for (size_t i = 0; i < details->confusion_count; i++) {

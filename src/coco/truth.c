@@ -25,6 +25,19 @@ void cp_objects_free(cp_objects *objects)
     cp_buffer_free(&objects->shapes);
 }
 
+bool cp_object_rbox(const cp_objects *objects, const cp_object *object, cp_rectangle_fitter *fitter,
+                    float rbox[5])
+{
+    if (object->has_rbox) {
+        memcpy(rbox, object->rbox, sizeof object->rbox);
+        return true;
+    }
+    const double *box = object->box;
+    cp_box upright =
+        object->has_box ? (cp_box){box[0], box[1], box[0] + box[2], box[1] + box[3]} : (cp_box){0};
+    return cp_fit_rectangle(fitter, cp_object_shape(objects, object), upright, rbox);
+}
+
 void cp_truth_free(cp_truth *truth)
 {
     cp_name_table_free(&truth->image_ids);
@@ -77,6 +90,25 @@ static void add_shape(reader *r, const cp_record *record, size_t position)
     }
 }
 
+/* A result with nothing else takes the upright box around it. */
+static void take_rbox(reader *r, const cp_record *record, cp_object *object)
+{
+    if (record->rbox_broken)
+        complain(r, object->position, "goes without its rbox",
+                 "that is not five numbers, cx, cy, w, h and an angle, with no side below 0", "");
+    if (!record->has_rbox)
+        return;
+    object->has_rbox = true;
+    for (size_t i = 0; i < CP_COUNT(object->rbox); i++)
+        object->rbox[i] = (float)record->rbox[i];
+    if (object->has_box || object->shape_kind != CP_SHAPE_NONE)
+        return;
+    cp_box bounds = cp_rotated_bounds(object->rbox);
+    const double box[4] = {bounds.x1, bounds.y1, bounds.x2 - bounds.x1, bounds.y2 - bounds.y1};
+    memcpy(object->box, box, sizeof box);
+    object->has_box = true;
+}
+
 /* Every record is kept for now, so that positions stay those of the file. */
 static bool add_object(reader *r, const cp_record *record)
 {
@@ -102,6 +134,8 @@ static bool add_object(reader *r, const cp_record *record)
         complain(r, object.position,
                  record->shape_kind != CP_SHAPE_NONE ? "takes the box of its mask" : "has no box",
                  "its bbox ", record->bbox_hint ? record->bbox_hint : "is not four numbers");
+    if (is_result)
+        take_rbox(r, record, &object);
     cp_objects_add(r->objects, object);
     add_shape(r, record, object.position);
     if (r->filling) {

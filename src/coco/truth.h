@@ -5,15 +5,17 @@
 
 #include "coco/dataset.h"
 #include "coco/scan.h"
+#include "coco/shape_hull.h"
 
 typedef struct {
     uint32_t image, category; /* numbers in the truth's tables of ids */
     uint32_t position;        /* in its file */
+    float rbox[5];            /* if it has one: cx, cy, w, h and the angle */
     double box[4];            /* x, y, width, height */
     double area, score;
     size_t shape; /* within `shapes` */
     cp_shape_kind shape_kind;
-    bool has_box, crowd;
+    bool has_box, has_rbox, crowd;
     bool flagged_ignore, cut; /* as in cp_annotation */
 } cp_object;
 
@@ -40,6 +42,10 @@ static inline cp_shape cp_object_shape(const cp_objects *objects, const cp_objec
     return (cp_shape){.kind = object->shape_kind,
                       .code = (const uint8_t *)objects->shapes.data + object->shape};
 }
+
+/* Its own, or else the least rectangle around its shape, or else its box. False if memory runs out. */
+bool cp_object_rbox(const cp_objects *objects, const cp_object *object, cp_rectangle_fitter *fitter,
+                    float rbox[5]);
 
 typedef struct {
     int width, height; /* 0 if not stated */

@@ -75,6 +75,8 @@ const cli_flag predict_flags[] = {
      "the least score (default: the weights' operating threshold for objects, and 0.05 for AP and -o)",
      .max = 1},
     {"--soft-nms", FLAG_SWITCH, .help = "lower the scores of overlapping boxes, instead of dropping them"},
+    {"--rotated-boxes", FLAG_SWITCH,
+     .help = "give each mask the least rectangle around it, as a rotated box"},
     {"--scale", FLAG_NUMBER, "F", "run images at this factor of their size (default: as in training)",
      .min = 0.001, .max = 1000},
     {"--tile", FLAG_INT, "N",
@@ -138,7 +140,11 @@ static void show_scores(display *shown, const cd_scores *scores)
     cp_buffer_printf(&line, "epoch %lld", (long long)shown->step.epoch);
     if (scores->images < scores->all_images)
         cp_buffer_printf(&line, ", on %zu of %zu images", scores->images, scores->all_images);
-    cp_buffer_printf(&line, ": box AP %.3f", scores->bbox[0]);
+    const cp_rotated_scores *rotated = scores->details->rotated;
+    if (rotated)
+        cp_buffer_printf(&line, ": rotated AP50 %.3f, AP %.3f", rotated->ap50, rotated->ap);
+    else
+        cp_buffer_printf(&line, ": box AP %.3f", scores->bbox[0]);
     if (scores->segm[0] >= 0)
         cp_buffer_printf(&line, ", mask AP %.3f", scores->segm[0]);
     if (counting->f1 > 0)
@@ -270,7 +276,8 @@ cd_predict_options predict_options_of(display *shown)
                                 .tile_overlap = cli_int(call, "--tile-overlap"),
                                 .format = cli_text(call, "--format"),
                                 .split = cli_text(call, "--split"),
-                                .profile = cli_given(call, "--profile")};
+                                .profile = cli_given(call, "--profile"),
+                                .rotated_boxes = cli_given(call, "--rotated-boxes")};
 }
 
 static void put_bytes(cp_buffer *json, const char *part, size_t bytes)

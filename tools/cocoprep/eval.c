@@ -26,10 +26,20 @@ static cp_status read_truth(cli_call *call, const cp_listener *listener, cp_trut
 static void explain_cap(cli_call *call, const cp_scores *scores, size_t detections, int cap)
 {
     if (scores->scored_detections < detections)
-        cli_print(call,
-                  "AP and AR leave out %zu of the %zu detections, past the cap of %d for an image and class; "
-                  "--max-dets %zu scores them all, as training does\n",
-                  detections - scores->scored_detections, detections, cap, scores->most_detections);
+        cli_print(
+            call,
+            "%sAP and AR leave out %zu of the %zu detections, past the cap of %d for an image and class; "
+            "--max-dets %zu scores them all, as training does\n",
+            scores->details.rotated ? "COCO's " : "", detections - scores->scored_detections, detections, cap,
+            scores->most_detections);
+}
+
+static bool has_rotated_boxes(const cp_objects *results)
+{
+    for (size_t i = 0; i < results->count; i++)
+        if (results->items[i].has_rbox)
+            return true;
+    return false;
 }
 
 static cp_status evaluate(cli_call *call, const cp_truth *truth, const cp_objects *results,
@@ -40,6 +50,7 @@ static cp_status evaluate(cli_call *call, const cp_truth *truth, const cp_object
         .max_detections = (size_t)cap,
         .threshold_source = cli_given(call, "--score-thr") ? CP_THRESHOLD_GIVEN : CP_THRESHOLD_OF_BEST_F1,
         .threshold = cli_number(call, "--score-thr"),
+        .rotated = cli_given(call, "--rotated-boxes") || has_rotated_boxes(results),
     };
     cp_scores scores;
     cp_status status =
@@ -79,13 +90,16 @@ const cli_command eval_command = {
     .name = "eval",
     .operands = "ANN RESULTS",
     .summary = "Score COCO results as COCOeval does, for boxes and masks, and count their objects",
-    .details = "A detection with a file_name or a category_name goes by that, whatever its ids are.",
+    .details = "A detection with a file_name or a category_name goes by that, whatever its ids are. Results "
+               "that have an rbox also get DOTA's AP of rotated boxes.",
     .example = "data/val.json results.json --max-dets 500",
     .flags = {(const cli_flag[]){
         {"--max-dets", FLAG_INT, "N", "detections of each image and class that count for AP and AR", "100",
          .min = 1},
         {"--score-thr", FLAG_NUMBER, "T", "count the objects from this score (default: that of the best F1)",
          .max = 1},
+        {"--rotated-boxes", FLAG_SWITCH,
+         .help = "give that AP without any rbox too, by the least rectangle around each mask"},
         FORMAT_FLAG,
         SPLIT_FLAG,
         CROWDS_FLAG,

@@ -29,6 +29,15 @@ static void add_coco_figures(cp_buffer *text, const double boxes[CP_FIGURES], co
     cp_buffer_printf(text, "\nat up to %d detections\n", max_detections);
 }
 
+static void add_rotated_figures(cp_buffer *text, const cp_rotated_scores *scores)
+{
+    cp_buffer_text(text, "\nrotated boxes, by DOTA's rules: AP50");
+    add_figure(text, 6, scores->ap50);
+    cp_buffer_text(text, ", AP");
+    add_figure(text, 6, scores->ap);
+    cp_buffer_text(text, "\n");
+}
+
 static void add_counting(cp_buffer *text, const cp_counting *counting)
 {
     static const char *const sources[] = {
@@ -57,11 +66,18 @@ static void add_name(cp_buffer *text, const char *name)
 /* Names come last in a line, since their width on a terminal is not known. */
 static void add_class_table(cp_buffer *text, const cp_score_details *details)
 {
-    cp_buffer_text(text, "\n box AP   AP50  mask AP   AP50     true    found  precision  recall  class\n");
+    cp_buffer_text(text, details->rotated ? "\nrotated AP   AP50 " : "\n");
+    cp_buffer_text(text, " box AP   AP50  mask AP   AP50     true    found  precision  recall  class\n");
     for (const cp_class_scores *c = details->classes; c < details->classes + details->class_count; c++) {
         if (!cp_class_occurs(c))
             continue;
         cp_tally tally = cp_tally_of_class(c);
+        if (details->rotated) {
+            const cp_rotated_scores *rotated = &details->rotated_classes[c - details->classes];
+            add_figure(text, 10, rotated->ap);
+            add_figure(text, 7, rotated->ap50);
+            cp_buffer_text(text, " ");
+        }
         add_figure(text, 7, c->bbox[0]);
         add_figure(text, 7, c->bbox[1]);
         add_figure(text, 9, c->segm[0]);
@@ -122,6 +138,8 @@ void format_scores(score_report *report, const double boxes[CP_FIGURES], const d
     free_score_report(report);
     cp_put_scores(&report->json, boxes, masks, max_detections, details);
     add_coco_figures(&report->summary, boxes, masks, max_detections);
+    if (details->rotated)
+        add_rotated_figures(&report->summary, details->rotated);
     add_counting(&report->summary, &details->counting);
     add_class_table(&report->classes, details);
     if (cp_occurring_classes(details) <= MOST_CLASSES_IN_A_MATRIX)

@@ -186,8 +186,9 @@ static cp_status collect(void *context, const cp_image *image, const cp_object_s
 {
     collection *c = context;
     const char *path = cp_dataset_text(c->detector->dataset, image->path);
-    return cd_make_result(objects, path, &image->info, c->detector->model.options.pixel_size, &c->result,
-                          error);
+    double pixel_size = c->detector->model.options.pixel_size;
+    bool rotated = cd_predicts_rotated(&c->detector->predictor);
+    return cd_make_result(objects, path, &image->info, pixel_size, rotated, &c->result, error);
 }
 
 static cp_status predict(cd_detector *detector, const char *path, const cp_image_info *in_memory,

@@ -57,17 +57,17 @@ static cp_status open_input(prediction *p, cp_error *error)
 }
 
 /* Without any of these, a caller may be waiting for every detection as an event. */
-static bool wants_objects_only(const cd_predict_options *options)
+static bool wants_objects_only(const cd_predict_options *options, const cd_predictor *predictor)
 {
     bool has_answer = options->table || options->counts || options->labels || options->geojson ||
                       options->rois || options->yolo || options->dota;
-    return has_answer && !options->output;
+    return has_answer && !options->output && !cd_writes_task1(options, predictor);
 }
 
 static cp_status open_predictor(prediction *p, cp_error *error)
 {
     CP_TRY(cd_configure_predictor(&p->model, p->scores ? &p->truth : NULL, &p->predictor, error));
-    p->predictor.objects_only = !p->scores && wants_objects_only(&p->model.options);
+    p->predictor.objects_only = !p->scores && wants_objects_only(&p->model.options, &p->predictor);
     CP_TRY(cd_start_predictor(&p->model, p->dataset, &p->predictor, error));
     return p->scores ? cd_fit_truth_to_classes(&p->predictor, &p->truth, error) : CP_OK;
 }

@@ -26,7 +26,7 @@ static cd_object public_object(const cp_found_object *found)
 }
 
 cp_status cd_make_result(const cp_object_set *objects, const char *path, const cp_image_info *info,
-                         double pixel_size, cd_result **result, cp_error *error)
+                         double pixel_size, bool rotated, cd_result **result, cp_error *error)
 {
     cd_result *made = *result = cp_alloc(1, sizeof *made);
     if (!made)
@@ -41,8 +41,7 @@ cp_status cd_make_result(const cp_object_set *objects, const char *path, const c
         return cp_fail_memory(error, "a result");
     for (size_t i = 0; i < objects->count; i++)
         made->objects[i] = public_object(&made->set.items[i]);
-    while (cd_shape_columns[made->shape_columns])
-        made->shape_columns++;
+    made->shape_columns = cd_shape_column_count(rotated);
     for (int channel = 0; channel < channels; channel++)
         made->intensity_columns[channel] = cd_intensity_column(channel, channels);
     made->pixel_size[0] = made->pixel_size[1] = pixel_size > 0 ? pixel_size : 1;

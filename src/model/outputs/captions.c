@@ -160,16 +160,44 @@ static bool is_free(const layout *l, cp_rect rect)
     return cp_rect_contains(canvas_of(l), rect);
 }
 
+/* The middles of its highest and lowest sides. Those of the upright box around a slanting one are far from
+ * it. */
+static void find_anchors(const layout *l, size_t index, cp_point *top, cp_point *bottom)
+{
+    const cp_found_object *object = &l->result->objects->items[index];
+    cp_rect place = place_of(l, index);
+    *top = (cp_point){(place.x1 + place.x2) / 2.0, place.y1};
+    *bottom = (cp_point){top->x, place.y2};
+    if (!object->rotated)
+        return;
+    cp_point corners[4];
+    cd_box_corners(object, corners);
+    top->y = INFINITY;
+    bottom->y = -INFINITY;
+    for (int i = 0; i < 4; i++) {
+        cp_point middle = {(corners[i].x + corners[(i + 1) % 4].x) / 2,
+                           (corners[i].y + corners[(i + 1) % 4].y) / 2};
+        middle = cp_affine_apply(cp_affine_of(l->to_picture), middle);
+        middle.y = CP_CLAMP(middle.y, place.y1, place.y2);
+        if (middle.y < top->y)
+            *top = middle;
+        if (middle.y > bottom->y)
+            *bottom = middle;
+    }
+}
+
 /* Above the middle of the object, or else just within its top, or else below it. */
 static void draw_caption(layout *l, size_t index)
 {
     line caption = caption_of(l, index);
     cp_size size = cp_text_size(caption.text, l->zoom);
-    cp_rect place = place_of(l, index);
-    int left = CP_CLAMP((place.x1 + place.x2 - size.width) / 2, 0, l->picture->width - size.width);
-    const int tops[] = {place.y1 - size.height, place.y1, place.y2};
-    for (size_t i = 0; i < CP_COUNT(tops); i++) {
-        cp_rect rect = {left, tops[i], left + size.width, tops[i] + size.height};
+    cp_point top, bottom;
+    find_anchors(l, index, &top, &bottom);
+    const cp_point places[] = {{top.x, top.y - size.height}, top, bottom};
+    for (size_t i = 0; i < CP_COUNT(places); i++) {
+        int x = (int)CP_CLAMP(places[i].x - size.width / 2.0, 0, l->picture->width - size.width);
+        int y = cp_floor(places[i].y);
+        cp_rect rect = {x, y, x + size.width, y + size.height};
         if (!is_free(l, rect))
             continue;
         uint8_t rgb[3];

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "image/encoder.h"
 #include "image/label_image_writer.h"
 #include "model/outputs/destinations.h"
@@ -83,10 +84,30 @@ size_t cd_folders_bytes(const cd_predict_options *options, const cp_image_info *
 
 /* ---- Opening ---- */
 
+/* The Task 1 files come first, since the last name marks a dataset as finished. */
+static cp_status list_names(cd_folders *folders, cd_folder *folder, const cd_predict_options *options,
+                            cp_error *error)
+{
+    size_t files = 0;
+    if (folder->kind->write == cd_write_dota && cd_writes_task1(options, folders->predictor)) {
+        CP_TRY(cd_task1_open(&folders->task1, folders->predictor->metadata, error));
+        folders->task1_folder = folder;
+        files = folders->task1.names.count;
+    }
+    folder->names = (const char **)cp_alloc(files + PARTS + 1, sizeof *folder->names);
+    if (!folder->names)
+        return cp_fail_memory(error, folder->path);
+    for (uint32_t i = 0; i < files; i++)
+        folder->names[i] = cp_name_text(&folders->task1.names, i);
+    for (size_t part = 0; part < PARTS; part++)
+        folder->names[files + part] = folder->kind->parts[part];
+    return CP_OK;
+}
+
 /* A dataset is there to be corrected, so not even an earlier prediction's is replaced. */
 static cp_status check_dataset_is_new(const cd_folder *folder, cp_error *error)
 {
-    for (const char *const *part = folder->kind->parts; *part; part++) {
+    for (const char *const *part = folder->names; *part; part++) {
         cp_path path = cp_path_join(folder->path, *part);
         if (cp_path_exists(path.text))
             return cp_fail(error, CP_ERROR_IO,
@@ -132,7 +153,7 @@ static cp_status stage_dataset(const cd_folders *folders, cd_folder *folder, cp_
             return cp_fail(error, CP_ERROR_ARGUMENT, "%s: --yolo and --dota each need a folder of their own",
                            folder->path);
     CP_TRY(check_dataset_is_new(folder, error));
-    folder->staging = (cp_staging){.folder = folder->path, .names = folder->kind->parts};
+    folder->staging = (cp_staging){.folder = folder->path, .names = folder->names};
     CP_TRY(cp_staging_open(&folder->staging, error));
     folder->staged = true;
     CP_TRY(cp_make_folders(staged_part(folder, IMAGES).text, error));
@@ -178,6 +199,8 @@ cp_status cd_folders_open(cd_folders *folders, const cd_predict_options *options
     folders->distinct_names = cp_find_distinct_names(predictor->dataset);
     if (!folders->distinct_names)
         return cp_fail_memory(error, "the list of images");
+    for (cd_folder *folder = folders->items; folder < folders->items + folders->count; folder++)
+        CP_TRY(list_names(folders, folder, options, error));
     CP_TRY(check_folders(folders, options, error));
     for (cd_folder *folder = folders->items; folder < folders->items + folders->count; folder++)
         CP_TRY(is_dataset(folder) ? stage_dataset(folders, folder, error) : make_folder(folder->path, error));
@@ -222,11 +245,27 @@ cp_status cd_folders_write(const cd_folders *folders, const cp_image *image, con
     return CP_OK;
 }
 
+cp_status cd_folders_add_detection(cd_folders *folders, const cp_image *image, const cd_detection *detection,
+                                   cp_error *error)
+{
+    if (!folders->task1_folder)
+        return CP_OK;
+    cp_file_name name =
+        cp_file_name_ending_in(folders->predictor->dataset, image, folders->distinct_names, "");
+    return cd_task1_add(&folders->task1, folders->task1_folder->staging.work.text, name.text, detection,
+                        error);
+}
+
 cp_status cd_folders_finish(cd_folders *folders, cp_status status, cp_error *error)
 {
-    for (cd_folder *folder = folders->items; folder < folders->items + folders->count; folder++)
+    if (status == CP_OK && folders->task1_folder)
+        status = cd_task1_finish(&folders->task1, folders->task1_folder->staging.work.text, error);
+    for (cd_folder *folder = folders->items; folder < folders->items + folders->count; folder++) {
         if (folder->staged)
             status = cp_staging_finish(&folder->staging, status, error);
+        free((void *)folder->names);
+    }
+    cd_task1_free(&folders->task1);
     free(folders->distinct_names);
     return status;
 }

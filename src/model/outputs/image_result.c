@@ -35,7 +35,7 @@ cp_status cd_outline_visible(const cp_object_set *objects, size_t index, cd_obje
                              cp_error *error)
 {
     const cp_found_object *object = &objects->items[index];
-    if (object->rotated && !object->has_mask) {
+    if (object->rotated) {
         cd_outline_box(object, &scratch->outline);
     } else {
         CP_TRY(cd_load_visible(objects, index, &scratch->pixels, error));

@@ -52,7 +52,7 @@ typedef struct {
 
 void cd_object_scratch_free(cd_object_scratch *scratch);
 
-/* Sets the `outline` to that of the pixels that the table measures, or to a rotated box without a mask. */
+/* Sets the `outline` to the object's rotated box, or else to that of the pixels that the table measures. */
 cp_status cd_outline_visible(const cp_object_set *objects, size_t index, cd_object_scratch *scratch,
                              cp_error *error);
 

@@ -6,11 +6,13 @@
 #include "coco/object_set.h"
 #include "image/probe.h"
 
-/* The names of the table's numeric columns from `area` on, without the mean intensities; NULL ends them. */
-enum { CD_SHAPE_COLUMNS = 11 };
-extern const char *const cd_shape_columns[CD_SHAPE_COLUMNS + 1];
+/* The names of the table's numeric columns from `area` on, without the mean intensities. The last five are
+ * only for rotated boxes. */
+enum { CD_SHAPE_COLUMNS = 16 };
+extern const char *const cd_shape_columns[CD_SHAPE_COLUMNS];
+size_t cd_shape_column_count(bool rotated);
 
-/* Fills a value for each of cd_shape_columns. `pixel_size` is the width and the height of a pixel. */
+/* Fills a value for each of the object's columns. `pixel_size` is the width and the height of a pixel. */
 cp_status cd_measure_shape(const cp_object_set *objects, size_t index, const double pixel_size[2],
                            double *values, cp_error *error);
 

@@ -1,19 +1,38 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hull.h"
 #include "base/memory.h"
 #include "image/calibration.h"
 #include "model/outputs/measure.h"
 #include "model/outputs/object_pixels.h"
 
 enum { AREA, CENTROID_X, CENTROID_Y, BOX_X1, BOX_Y1, BOX_X2, BOX_Y2, PERIMETER, MAJOR, MINOR, ANGLE };
+enum { RBOX_X = ANGLE + 1, RBOX_Y, RBOX_LENGTH, RBOX_WIDTH, RBOX_ANGLE };
 
-const char *const cd_shape_columns[CD_SHAPE_COLUMNS + 1] = {
-    [AREA] = "area",        [CENTROID_X] = "centroid_x", [CENTROID_Y] = "centroid_y",
-    [BOX_X1] = "box_x1",    [BOX_Y1] = "box_y1",         [BOX_X2] = "box_x2",
-    [BOX_Y2] = "box_y2",    [PERIMETER] = "perimeter",   [MAJOR] = "major_axis",
-    [MINOR] = "minor_axis", [ANGLE] = "angle",
+const char *const cd_shape_columns[CD_SHAPE_COLUMNS] = {
+    [AREA] = "area",
+    [CENTROID_X] = "centroid_x",
+    [CENTROID_Y] = "centroid_y",
+    [BOX_X1] = "box_x1",
+    [BOX_Y1] = "box_y1",
+    [BOX_X2] = "box_x2",
+    [BOX_Y2] = "box_y2",
+    [PERIMETER] = "perimeter",
+    [MAJOR] = "major_axis",
+    [MINOR] = "minor_axis",
+    [ANGLE] = "angle",
+    [RBOX_X] = "rbox_x",
+    [RBOX_Y] = "rbox_y",
+    [RBOX_LENGTH] = "rbox_length",
+    [RBOX_WIDTH] = "rbox_width",
+    [RBOX_ANGLE] = "rbox_angle",
 };
+
+size_t cd_shape_column_count(bool rotated)
+{
+    return rotated ? CD_SHAPE_COLUMNS : RBOX_X;
+}
 
 void cd_stated_pixel_size(const char *path, const cp_image_info *info, double pixel_size[2])
 {
@@ -166,9 +185,23 @@ static cp_status measure_runs(const cp_runs *runs, const double size[2], double 
     return measure_perimeter(runs, extent, size, &values[PERIMETER], error);
 }
 
+/* Its centre stays in pixels, as the upright box does. */
+static void measure_rotated_box(const float rbox[5], const double size[2], double *values)
+{
+    float in_units[5] = {0, 0, rbox[2], rbox[3], rbox[4]};
+    cp_map_rotated_box((cp_map){.x.scale = size[0], .y.scale = size[1]}, in_units);
+    values[RBOX_X] = rbox[0];
+    values[RBOX_Y] = rbox[1];
+    values[RBOX_LENGTH] = in_units[2];
+    values[RBOX_WIDTH] = in_units[3];
+    values[RBOX_ANGLE] = in_units[4];
+}
+
 cp_status cd_measure_shape(const cp_object_set *objects, size_t index, const double pixel_size[2],
                            double *values, cp_error *error)
 {
+    if (objects->items[index].rotated)
+        measure_rotated_box(objects->items[index].rbox, pixel_size, values);
     cd_object_pixels pixels = {0};
     cp_status status = cd_load_visible(objects, index, &pixels, error);
     if (status == CP_OK)

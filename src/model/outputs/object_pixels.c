@@ -15,14 +15,8 @@ void cd_object_pixels_free(cd_object_pixels *pixels)
 
 void cd_box_corners(const cp_found_object *object, cp_point corners[4])
 {
-    cp_turned_box turned = {.along = {1, 0}, .extent = object->box};
-    if (object->rotated) {
-        const float *rbox = object->rbox;
-        cp_box unturned = {rbox[0] - rbox[2] / 2.0, rbox[1] - rbox[3] / 2.0, rbox[0] + rbox[2] / 2.0,
-                           rbox[1] + rbox[3] / 2.0};
-        turned = cp_turn_box(unturned, rbox[4]);
-    }
-    cp_turned_box_corners(turned, corners);
+    cp_turned_box upright = {.along = {1, 0}, .extent = object->box};
+    cp_turned_box_corners(object->rotated ? cp_turned_box_of(object->rbox) : upright, corners);
 }
 
 /* The pixels of column `x` whose centres lie between the corners. */

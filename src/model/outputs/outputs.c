@@ -7,7 +7,6 @@
 #include "image/lettering.h"
 #include "model/outputs/coco_results.h"
 #include "model/outputs/destinations.h"
-#include "model/outputs/folders.h"
 #include "model/outputs/measure.h"
 #include "model/outputs/tables.h"
 
@@ -53,6 +52,8 @@ size_t cd_outputs_bytes(const cd_predict_options *options, const cd_predictor *p
     /* On a slide that is run much smaller, one object may be as wide as a tile of thousands of pixels. */
     enum { BYTES_FOR_A_COLUMN = 512 };
     size_t object = cp_size_add(CD_OBJECT_BYTES, cp_size_mul(predictor->widest_tile, BYTES_FOR_A_COLUMN));
+    if (cd_writes_task1(options, predictor))
+        most = cp_size_add(most, CD_TASK1_BYTES);
     return cp_size_add(most, cp_size_add(object, cd_inputs_bytes(dataset)));
 }
 
@@ -101,6 +102,14 @@ static void report_unnamed_map(cd_outputs *outputs, const cd_image_result *resul
         outputs->predictor->events,
         "%s: its map has no EPSG code, so its outputs name none; in the GIS, give them the image's CRS",
         result->name);
+}
+
+static cp_status write_detection(void *context, const cp_image *image, const cd_detection *detection,
+                                 const cp_rle *mask, cp_error *error)
+{
+    (void)mask;
+    cd_outputs *outputs = context;
+    return cd_folders_add_detection(&outputs->folders, image, detection, error);
 }
 
 static cp_status write_objects(void *context, const cp_image *image, const cp_object_set *objects,
@@ -157,7 +166,7 @@ static cp_status open_files(cd_outputs *outputs, cd_writer *detections, cp_error
     if (options->table) {
         CP_TRY(cp_output_open(&outputs->table, options->table, error));
         outputs->channels = most_channels(outputs->predictor->dataset);
-        cd_begin_table(&outputs->table, outputs->channels);
+        cd_begin_table(&outputs->table, outputs->channels, cd_predicts_rotated(outputs->predictor));
     }
     if (options->counts) {
         CP_TRY(cp_output_open(&outputs->counts, options->counts, error));
@@ -184,7 +193,7 @@ cp_status cd_outputs_open(const cd_predict_options *options, const cd_predictor 
     CP_TRY(cd_folders_open(&opened->folders, options, predictor, error)); /* the files may lie in these */
     CP_TRY(open_files(opened, &writers[0], error));
     if (wants_objects(options))
-        writers[1] = (cd_writer){.objects = write_objects, .context = opened};
+        writers[1] = (cd_writer){.detection = write_detection, .objects = write_objects, .context = opened};
     if (options->draw && !cp_has_lettering())
         cd_warning(
             predictor->events,

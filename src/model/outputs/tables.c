@@ -39,11 +39,11 @@ static void put_number(cp_buffer *row, double value)
 
 /* ---- Objects ---- */
 
-void cd_begin_table(const cp_output *table, int channels)
+void cd_begin_table(const cp_output *table, int channels, bool rotated)
 {
     fputs("file_name,object,class,score", table->file);
-    for (const char *const *column = cd_shape_columns; *column; column++)
-        fprintf(table->file, ",%s", *column);
+    for (size_t i = 0; i < cd_shape_column_count(rotated); i++)
+        fprintf(table->file, ",%s", cd_shape_columns[i]);
     for (int c = 0; c < channels; c++)
         fprintf(table->file, ",%s", cd_intensity_column(c, channels).text);
     fputs(",unit\n", table->file);
@@ -68,7 +68,7 @@ static cp_status put_row(const void *context, size_t index, cd_object_scratch *s
     put_text(row, result->classes[object->label].name);
     cp_buffer_text(row, ",");
     cp_put_float(row, NULL, (float)object->score);
-    for (size_t i = 0; i < CD_SHAPE_COLUMNS; i++)
+    for (size_t i = 0; i < cd_shape_column_count(object->rotated); i++)
         put_number(row, shape[i]);
     for (size_t c = 0; c < rows->columns; c++)
         put_number(row, c < rows->channels ? rows->means[index * rows->channels + c] : NAN);

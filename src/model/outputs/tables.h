@@ -5,7 +5,7 @@
 #include "model/outputs/image_result.h"
 
 /* `channels` is the number of columns of mean intensities: the most that any image has. */
-void cd_begin_table(const cp_output *table, int channels);
+void cd_begin_table(const cp_output *table, int channels, bool rotated);
 cp_status cd_add_table_rows(const cp_output *table, int channels, const cd_image_result *result,
                             cp_error *error);
 

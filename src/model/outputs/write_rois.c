@@ -76,9 +76,8 @@ static void store_side(uint8_t *to, double side)
 static void append_shape(cp_buffer *roi, const cp_found_object *object, const cp_polygons *outline)
 {
     cp_box bounds = cp_polygons_bounds(outline);
-    bool is_traced = object->has_mask || !object->rotated;
     bool is_small = fmax(bounds.x2, bounds.y2) <= INT16_MAX && outline->count <= INT16_MAX;
-    bool is_polygon = is_traced && is_small && outline->rings == 1;
+    bool is_polygon = !object->rotated && is_small && outline->rings == 1;
     size_t path_length = is_polygon ? 0 : 3 * outline->count + outline->rings;
     size_t point_count = is_polygon ? outline->count : 0;
     uint8_t header[HEADER_BYTES] = "Iout";

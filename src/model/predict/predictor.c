@@ -107,6 +107,8 @@ cp_status cd_predictor_open(cd_predictor *predictor, const cJSON *pipeline, cons
     predictor->bytes = predictor->reader.bytes + in_a_tile * sizeof(cd_scored_box) + 4 * CP_MIB;
     predictor->bytes += requests * sizeof(cd_mask_request);
     predictor->bytes += cp_object_set_bytes((size_t)predictor->most_detections);
+    if (predictor->fits_rectangles)
+        predictor->bytes += predictor->widest_tile * CP_FITTER_COLUMN_BYTES;
     if (!predictor->tiled)
         return CP_OK;
     predictor->bytes += cd_tile_merge_bytes((size_t)predictor->most_detections);
@@ -124,6 +126,8 @@ void cd_predictor_free(cd_predictor *predictor)
     free(predictor->requests);
     free(predictor->unreadable);
     free(predictor->rle.lengths);
+    cp_buffer_free(&predictor->mask_code);
+    cp_rectangle_fitter_free(&predictor->fitter);
 }
 
 void cd_predictor_replace_dataset(cd_predictor *predictor, const cp_dataset *dataset)
@@ -192,16 +196,31 @@ static cp_status offer_object(const pass *p, const cd_detection *detection, cons
     return cp_object_set_offer(&predictor->objects, object, mask, error);
 }
 
+static cp_status fit_rectangle(const pass *p, const cp_rle *mask, cp_box box, float rbox[5], cp_error *error)
+{
+    cp_buffer *code = &p->predictor->mask_code;
+    const cp_image_info *info = &p->image->info;
+    cp_buffer_cut(code, 0);
+    cp_code_write_runs(code, (uint32_t)info->height, (uint32_t)info->width, mask->lengths, mask->count);
+    cp_shape shape = {.kind = CP_SHAPE_RUNS, .code = (const uint8_t *)code->data};
+    if (code->failed || !cp_fit_rectangle(&p->predictor->fitter, shape, box, rbox))
+        return cp_fail_memory(error, "a mask");
+    return CP_OK;
+}
+
 static cp_status deliver(const pass *p, cd_tile_object object, const cp_rle *mask, cp_error *error)
 {
     const cd_predictor *predictor = p->predictor;
     const cp_image *image = p->image;
     cp_box box = box_in_image(p, object.box);
+    if (object.rotated) {
+        cp_map_rotated_box(predictor->reader.to_image, object.rbox);
+        box = cp_box_clip(cp_rotated_bounds(object.rbox), cp_box_of_rect(cp_image_canvas(image)));
+    } else if (predictor->fits_rectangles) {
+        CP_TRY(fit_rectangle(p, mask, box, object.rbox, error));
+    }
     if (!cd_predicts_masks(predictor->graph, predictor->metadata))
         mask = NULL;
-    cp_box sides = cp_map_box(predictor->reader.to_image, object.unturned);
-    const float rbox[5] = {(float)(sides.x1 + sides.x2) / 2, (float)(sides.y1 + sides.y2) / 2,
-                           (float)(sides.x2 - sides.x1), (float)(sides.y2 - sides.y1), object.angle};
     cd_detection detection = {.image_id = cp_dataset_text(predictor->dataset, image->id),
                               .image_path = cp_dataset_text(predictor->dataset, image->path),
                               .width = image->info.width,
@@ -212,21 +231,24 @@ static cp_status deliver(const pass *p, cd_tile_object object, const cp_rle *mas
                               .class_name = predictor->metadata->classes[object.label].name,
                               .runs = mask ? mask->lengths : NULL,
                               .run_count = mask ? mask->count : 0,
-                              .rbox = predictor->graph->rotated ? rbox : NULL};
+                              .rbox = cd_predicts_rotated(predictor) ? object.rbox : NULL};
     for (const cd_writer *writer = p->writers; writer < p->writers + p->writer_count; writer++)
         if (writer->detection)
             CP_TRY(writer->detection(writer->context, image, &detection, mask, error));
     return offer_object(p, &detection, mask, error);
 }
 
-static cd_tile_object object_of(const cd_scored_box *found, cp_map to_sample)
+static cd_tile_object object_of(const pass *p, const cd_scored_box *found, cp_map to_sample)
 {
-    cp_box unturned = {found->box[0], found->box[1], found->box[2], found->box[3]};
-    return (cd_tile_object){.box = cp_map_box(to_sample, cd_box_of(found)),
-                            .score = found->score,
-                            .label = found->label,
-                            .unturned = cp_map_box(to_sample, unturned),
-                            .angle = found->angle};
+    cd_tile_object object = {.box = cp_map_box(to_sample, cd_box_of(found)),
+                             .score = found->score,
+                             .label = found->label,
+                             .rotated = p->predictor->graph->rotated};
+    if (object.rotated) {
+        cd_rbox_of(found, object.rbox);
+        cp_map_rotated_box(to_sample, object.rbox);
+    }
+    return object;
 }
 
 /* A detection with a low score may still be a piece of an object that another tile finds. */
@@ -268,7 +290,7 @@ static cp_status take_mask(void *context, int number, const cp_rle *mask, cp_err
     const pass *p = t->pass;
     CP_TRY(report_masks(t, error));
     t->done++;
-    cd_tile_object object = object_of(&p->predictor->requests[number].detection, t->to_sample);
+    cd_tile_object object = object_of(p, &p->predictor->requests[number].detection, t->to_sample);
     if (cd_tile_count(&p->grid) == 1)
         return deliver(p, object, mask, error);
     return cd_tile_merge_add(&p->predictor->merge, t->tile, object, mask, error);
@@ -285,7 +307,7 @@ static int request_masks(tile_masks *t)
     int count = 0;
     for (; t->next < t->seen->count && count < room; t->next++) {
         const cd_scored_box *found = &t->seen->found[t->next];
-        cd_tile_object object = object_of(found, t->to_sample);
+        cd_tile_object object = object_of(p, found, t->to_sample);
         bool on_padding = cp_box_empty(box_in_image(p, object.box));
         if (on_padding || (!alone && !merge_needs(p, t->tile, object)))
             t->done++;

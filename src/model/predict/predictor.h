@@ -30,6 +30,7 @@ typedef struct {
     bool cap_grows;          /* with the size of an image */
     double object_threshold; /* the least score of an object; it may change between runs */
     bool objects_only;       /* nobody wants the detections below that, so they need no masks */
+    bool fits_rectangles;    /* each mask gives a rotated box */
 
     cd_tile_reader reader;
     cd_shape shape;     /* of the largest tile */
@@ -44,6 +45,8 @@ typedef struct {
     cd_scored_box *found;
     cd_mask_request *requests; /* CD_MOST_MASKS, or one for each of `found` if those are fewer */
     cp_rle rle;
+    cp_buffer mask_code; /* these two are for fitting rectangles */
+    cp_rectangle_fitter fitter;
     cd_tile_merge merge;
     cp_object_set objects;
     bool *unreadable; /* for each usable image, once it has been warned of */
@@ -54,6 +57,11 @@ typedef struct {
 static inline cd_ranks cd_predictor_ranks(const cd_predictor *predictor)
 {
     return predictor->world ? *predictor->world : CD_ALONE;
+}
+
+static inline bool cd_predicts_rotated(const cd_predictor *predictor)
+{
+    return predictor->graph->rotated || predictor->fits_rectangles;
 }
 
 /* `pipeline` is a JSON list, whose faults are reported under `name`. Free the predictor whatever happens. */

@@ -141,7 +141,13 @@ cp_status cd_configure_predictor(cd_saved_model *model, const cp_truth *truth, c
         .events = &model->events,
         .exact = options->exact,
         .strict = options->strict,
+        .fits_rectangles = options->rotated_boxes && !model->graph.rotated,
     };
+    if (predictor->fits_rectangles && !cd_predicts_masks(&model->graph, &model->metadata))
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "%s gives upright boxes and no masks, so it has no rotated boxes; leave out --rotated-boxes",
+            options->weights);
     cd_test_settings *test = &predictor->test;
     test->max_detections = CP_MAX(test->max_detections, least_detection_cap(model, truth));
     CP_TRY(cd_test_settings_read(model->config.test, model->config.name, test, error));

@@ -96,11 +96,15 @@ static cp_status collect(void *context, const cp_image *image, const cd_detectio
     if (!detection->runs) /* the mask is then only the box, filled */
         mask = NULL;
     const float *box = detection->box;
-    cp_objects_add(&s->objects, (cp_object){.category = category,
-                                            .box = {box[0], box[1], box[2] - box[0], box[3] - box[1]},
-                                            .score = detection->score,
-                                            .shape_kind = mask ? CP_SHAPE_RUNS : CP_SHAPE_NONE,
-                                            .has_box = true});
+    cp_object object = {.category = category,
+                        .box = {box[0], box[1], box[2] - box[0], box[3] - box[1]},
+                        .score = detection->score,
+                        .shape_kind = mask ? CP_SHAPE_RUNS : CP_SHAPE_NONE,
+                        .has_box = true,
+                        .has_rbox = detection->rbox != NULL};
+    if (detection->rbox)
+        memcpy(object.rbox, detection->rbox, sizeof object.rbox);
+    cp_objects_add(&s->objects, object);
     if (mask)
         cp_code_write_runs(&s->objects.shapes, (uint32_t)detection->height, (uint32_t)detection->width,
                            mask->lengths, mask->count);
@@ -180,7 +184,10 @@ size_t cd_scoring_bytes(const cd_predictor *predictor, const cp_truth *truth)
         widest = CP_MIN(widest, predictor->widest_tile);
     size_t held = cd_predictor_ranks(predictor).mpi ? 2 * detections : detections;
     /* One image's masks, at a run or two in every column, which only an untrained model comes near. */
-    return cp_evaluator_bytes(truth, detections) + (held + truth->most_instances) * (256 + 16 * widest);
+    size_t masks = (held + truth->most_instances) * (256 + 16 * widest);
+    bool rotated = cd_predicts_rotated(predictor);
+    size_t fitter = rotated ? widest * CP_FITTER_COLUMN_BYTES : 0;
+    return cp_evaluator_bytes(truth, detections, rotated) + masks + fitter;
 }
 
 cp_status cd_predictor_score(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
@@ -195,7 +202,8 @@ cp_status cd_predictor_score(cd_predictor *predictor, cd_engine *engine, const c
                                        .threshold_source = evaluation->threshold_source,
                                        .threshold = predictor->object_threshold,
                                        .boxes_only =
-                                           !cd_predicts_masks(predictor->graph, predictor->metadata)};
+                                           !cd_predicts_masks(predictor->graph, predictor->metadata),
+                                       .rotated = cd_predicts_rotated(predictor)};
     evaluation->images = predictor->dataset->usable_count;
     cp_status status =
         cp_evaluator_init(s.evaluator, evaluation->truth, settings, &predictor->events->listener, error);

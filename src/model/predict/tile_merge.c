@@ -1,9 +1,13 @@
 #include "model/predict/tile_merge.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/hull.h"
 #include "base/memory.h"
+#include "base/rotated_box.h"
 #include "model/graph/graph.h"
+#include "model/predict/rotated_pieces.h"
 
 #define MASK_ROOM (8 * CP_MIB)
 
@@ -122,9 +126,23 @@ static cp_status load_part(cd_tile_merge *merge, const cd_piece *piece, cp_rect 
     return CP_OK;
 }
 
+/* A rotated box is not clipped, and no tile shows the part that lies outside the image. */
+static bool tile_shows(const cd_tile_merge *merge, int tile, const cd_tile_object *object)
+{
+    cp_box box = object->box;
+    if (object->rotated)
+        box = cp_box_clip(box, (cp_box){0, 0, merge->grid.x.length, merge->grid.y.length});
+    return cp_rect_contains(cd_tile_rect(&merge->grid, tile), cp_box_pixels(box));
+}
+
 static bool reaches_past(const cd_tile_merge *merge, const cd_piece *piece, const cd_piece *other)
 {
-    return !cp_rect_contains(cd_tile_rect(&merge->grid, other->tile), cp_box_pixels(piece->object.box));
+    return !tile_shows(merge, other->tile, &piece->object);
+}
+
+static cp_rect shared_by_tiles(const cd_tile_merge *merge, const cd_piece *a, const cd_piece *b)
+{
+    return cp_rect_intersect(cd_tile_rect(&merge->grid, a->tile), cd_tile_rect(&merge->grid, b->tile));
 }
 
 /* Where both tiles show both, this is NMS. Otherwise the masks must agree in the part that the tiles share.
@@ -138,8 +156,7 @@ static cp_status same_object(cd_tile_merge *merge, const cd_piece *a, const cd_p
     if (*same || common == 0 || (!reaches_past(merge, a, b) && !reaches_past(merge, b, a)))
         return CP_OK;
     cp_rle *rles = merge->scratch;
-    cp_rect shared =
-        cp_rect_intersect(cd_tile_rect(&merge->grid, a->tile), cd_tile_rect(&merge->grid, b->tile));
+    cp_rect shared = shared_by_tiles(merge, a, b);
     CP_TRY(load_part(merge, a, shared, &rles[FIRST], error));
     CP_TRY(load_part(merge, b, shared, &rles[SECOND], error));
     cp_rle_unite(&rles[LOADED], &rles[FIRST], &rles[SECOND], merge->image);
@@ -171,6 +188,25 @@ static void append_piece(const cd_tile_merge *merge, cd_piece *chain, const cd_p
         chain->next = (int)(piece - merge->pieces);
 }
 
+/* As for upright boxes, but NMS is so strict that it also takes a neighbour which overlaps a little. That
+ * must not widen the object, so a piece is joined only if it agrees, or if its tile shows all of `own` too.
+ */
+static void follow_rotated(const cd_tile_merge *merge, cd_piece *best, const cd_piece *own, cd_piece *other)
+{
+    const double agreement = 1.0 / 3; /* the IoU of two that are half their width apart */
+    const cd_tile_object *a = &own->object;
+    const cd_tile_object *b = &other->object;
+    if (a->label != b->label || cp_box_empty(cp_box_clip(a->box, b->box)))
+        return;
+    bool shows_more = reaches_past(merge, other, own);
+    bool shows_less = reaches_past(merge, own, other);
+    cp_box shared = cp_box_of_rect(shared_by_tiles(merge, own, other));
+    bool agrees = (shows_more || shows_less) && cd_rotated_iou_within(a->rbox, b->rbox, shared) > agreement;
+    other->used = agrees || cp_rotated_iou(a->rbox, b->rbox) > merge->iou_threshold;
+    if (other->used && shows_more && (agrees || !shows_less))
+        append_piece(merge, best, other);
+}
+
 /* Uses up what another tile reports of the same object, and keeps it if it shows more. */
 static cp_status follow_into(cd_tile_merge *merge, cd_piece *best, const cd_piece *own, int tile,
                              cp_error *error)
@@ -182,6 +218,10 @@ static cp_status follow_into(cd_tile_merge *merge, cd_piece *best, const cd_piec
          other < merge->pieces + merge->count && other->tile == tile; other++) {
         if (other->used)
             continue;
+        if (own->object.rotated) {
+            follow_rotated(merge, best, own, other);
+            continue;
+        }
         CP_TRY(same_object(merge, own, other, &other->used, error));
         if (other->used && reaches_past(merge, other, own))
             append_piece(merge, best, other);
@@ -203,13 +243,25 @@ static cp_status take_in(cd_tile_merge *merge, const cd_piece *piece, cp_box *bo
     return CP_OK;
 }
 
+/* A tile that shows all that is known of an object, and more, has the better view of it. */
+static void take_in_rotated(const cd_tile_merge *merge, const cd_piece *piece, cd_tile_object *object)
+{
+    if (tile_shows(merge, piece->tile, object))
+        memcpy(object->rbox, piece->object.rbox, sizeof object->rbox);
+    else
+        cd_join_rotated_piece(object->rbox, piece->object.rbox);
+    object->box = cp_rotated_bounds(object->rbox);
+}
+
 static cp_status assemble(cd_tile_merge *merge, cd_piece *best, cd_tile_object *object, cp_error *error)
 {
     best->used = true;
     *object = best->object;
     CP_TRY(load_mask(merge, best, &merge->scratch[WHOLE], error));
     for (const cd_piece *own = best; own; own = own->next == CD_NONE ? NULL : &merge->pieces[own->next]) {
-        if (own != best)
+        if (own != best && object->rotated)
+            take_in_rotated(merge, own, object);
+        else if (own != best)
             CP_TRY(take_in(merge, own, &object->box, error));
         cp_rect around = cd_tiles_around(&merge->grid, own->tile);
         for (int row = around.y1; row < around.y2; row++)

@@ -13,8 +13,8 @@ typedef struct {
     cp_box box;
     float score;
     int label;
-    cp_box unturned; /* a rotated box, before it is turned about its centre by the angle */
-    float angle;
+    bool rotated;  /* `box` is then the upright one around it, and its mask says nothing */
+    float rbox[5]; /* in le90 */
 } cd_tile_object;
 
 typedef struct cd_piece cd_piece;

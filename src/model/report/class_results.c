@@ -18,8 +18,11 @@ static void write_figure_cell(FILE *page, double figure)
 void cd_write_class_table(FILE *page, const cp_score_details *details, const cd_metadata *metadata)
 {
     fputs("<h2>Results by class</h2>\n<div class=\"rows\"><table><tr><th>class<th>true<th>found<th>precision"
-          "<th>recall<th>box AP<th>box AP50<th>mask AP<th>mask AP50\n",
+          "<th>recall",
           page);
+    if (details->rotated)
+        fputs("<th>rotated AP<th>rotated AP50", page);
+    fputs("<th>box AP<th>box AP50<th>mask AP<th>mask AP50\n", page);
     for (const cp_class_scores *c = details->classes; c < details->classes + details->class_count; c++) {
         if (!cp_class_occurs(c))
             continue;
@@ -28,6 +31,10 @@ void cd_write_class_table(FILE *page, const cp_score_details *details, const cd_
         fprintf(page, "<td>%zu<td>%zu", c->instances, c->found);
         write_figure_cell(page, c->found ? cp_precision(cp_tally_of_class(c)) : -1);
         write_figure_cell(page, c->instances ? cp_recall(cp_tally_of_class(c)) : -1);
+        if (details->rotated) {
+            write_figure_cell(page, details->rotated_classes[c - details->classes].ap);
+            write_figure_cell(page, details->rotated_classes[c - details->classes].ap50);
+        }
         const double figures[] = {c->bbox[0], c->bbox[1], c->segm[0], c->segm[1]};
         for (size_t i = 0; i < CP_COUNT(figures); i++)
             write_figure_cell(page, figures[i]);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/base64.h"
+#include "base/hull.h"
 #include "base/memory.h"
 #include "image/encode.h"
 
@@ -20,6 +21,13 @@ static const struct {
     [CD_MARK_FALSE] = {.style = "false", .color = "#ff4545", .word = "false", .has_score = true},
     [CD_MARK_MISSED] = {.style = "missed", .color = "#ffc400", .word = "missed"},
 };
+
+void cd_turn_mark(cd_mark *mark, const float rbox[5], cp_rect canvas)
+{
+    mark->rotated = true;
+    memcpy(mark->rbox, rbox, sizeof mark->rbox);
+    mark->box = cp_box_cover(cp_box_clip(cp_rotated_bounds(rbox), cp_box_of_rect(canvas)));
+}
 
 static cp_status write_image(FILE *page, const cd_marked_picture *marked, cp_error *error)
 {
@@ -58,10 +66,25 @@ static void write_words(FILE *page, const cd_mark *mark, bool with_name)
         fprintf(page, " %.2f", mark->score);
 }
 
+/* In tenths of a pixel and of a degree, as whole numbers, which no locale changes. */
+static void write_turned_place(FILE *page, const float rbox[5])
+{
+    long length = lroundf(10 * rbox[2]);
+    long width = lroundf(10 * rbox[3]);
+    fprintf(page, " x=\"%ld\" y=\"%ld\" width=\"%ld\" height=\"%ld\"", -length / 2, -width / 2, length,
+            width);
+    fprintf(page, " transform=\"scale(.1) translate(%ld %ld) rotate(%lde-1)\"", lroundf(10 * rbox[0]),
+            lroundf(10 * rbox[1]), lround(rbox[4] * 1800 / CP_PI));
+}
+
 static void write_box(FILE *page, const cd_mark *mark, bool by_class)
 {
-    fprintf(page, "<rect class=\"%s\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\"", looks[mark->kind].style,
-            mark->box.x1, mark->box.y1, cp_rect_width(mark->box), cp_rect_height(mark->box));
+    fprintf(page, "<rect class=\"%s\"", looks[mark->kind].style);
+    if (mark->rotated)
+        write_turned_place(page, mark->rbox);
+    else
+        fprintf(page, " x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\"", mark->box.x1, mark->box.y1,
+                cp_rect_width(mark->box), cp_rect_height(mark->box));
     write_color(page, mark, by_class);
     fputs("<title>", page);
     write_words(page, mark, true);
@@ -75,8 +98,13 @@ static cp_rect place_caption(const cd_marked_picture *marked, const cd_mark *mar
     size_t letters = (looks[mark->kind].word ? strlen(looks[mark->kind].word) + 1 : 0) +
                      (marked->by_class ? strlen(mark->name) : 0) + (looks[mark->kind].has_score ? 5 : 0);
     int width = (int)fmin(0.62 * font_size * (double)letters, marked->size.width);
-    int x = CP_MIN(mark->box.x1, marked->size.width - width);
-    int y = mark->kind == CD_MARK_MISSED ? mark->box.y2 : mark->box.y1 - font_size;
+    cp_rect box = mark->box;
+    if (mark->rotated) { /* the corners of its upright box may be far from it, so this goes by its centre */
+        box.x1 = (int)CP_CLAMP(mark->rbox[0] - width / 2.0, 0, marked->size.width);
+        box.y1 = box.y2 = (int)CP_CLAMP(mark->rbox[1], (float)box.y1, (float)box.y2);
+    }
+    int x = CP_MIN(box.x1, marked->size.width - width);
+    int y = mark->kind == CD_MARK_MISSED ? box.y2 : box.y1 - font_size;
     y = CP_MAX(CP_MIN(y, marked->size.height - font_size), 0);
     return (cp_rect){x, y, x + width, y + font_size};
 }

@@ -9,11 +9,16 @@ typedef enum { CD_MARK_LABEL, CD_MARK_PREDICTION, CD_MARK_HIT, CD_MARK_FALSE, CD
 
 typedef struct {
     cd_mark_kind kind;
-    cp_rect box;
+    cp_rect box;  /* within the picture */
+    bool rotated; /* `rbox` is then drawn in its place */
+    float rbox[5];
     int label; /* the model's class, or CD_NONE */
     const char *name;
     double score; /* unless it marks a true object */
 } cd_mark;
+
+/* Makes it a rotated one, and sets its upright box. */
+void cd_turn_mark(cd_mark *mark, const float rbox[5], cp_rect canvas);
 
 typedef struct {
     const cp_picture *picture;

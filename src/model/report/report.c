@@ -102,6 +102,10 @@ static void write_memory_chart(FILE *page, const cd_report *report, const char *
 static void write_charts(FILE *page, const cd_report *report)
 {
     const cd_curve scores[] = {{.name = "mask", .key = "segm"}, {.name = "box", .key = "bbox"}, {0}};
+    const cd_curve rotated[] = {{.name = "rotated", .key = "ap"},
+                                {.name = "rotated AP50", .key = "ap50"},
+                                {.name = "box", .key = "bbox"},
+                                {0}};
     const cd_curve counting[] = {{.name = "precision", .key = "precision"},
                                  {.name = "recall", .key = "recall"},
                                  {.name = "count error", .key = "count_error"},
@@ -115,7 +119,7 @@ static void write_charts(FILE *page, const cd_report *report)
         losses[i] = (cd_curve){.name = report->loss_names[i], .key = report->loss_names[i]};
     write_chart(page, report, "Loss", report->step_log, losses);
     if (report->val_annotations) {
-        write_chart(page, report, "AP", report->score_log, scores);
+        write_chart(page, report, "AP", report->score_log, report->rotated ? rotated : scores);
         write_chart(page, report, "Counting", report->score_log, counting);
     }
     write_memory_chart(page, report, "Memory, MiB", host, report->planned_bytes);

@@ -12,6 +12,7 @@ typedef struct {
     const char *step_log, *score_log, *memory_log; /* names in the folder */
     const char *const *loss_names;                 /* in the step log */
     int loss_count;
+    bool rotated; /* the score log has the AP of rotated boxes */
 
     const char *model;
     const cd_metadata *metadata; /* for its classes */

@@ -59,6 +59,7 @@ void cd_sample_images_free(cd_sample_images *sample_images)
     cp_object_set_free(&sample_images->objects);
     free(sample_images->rle.lengths);
     cp_buffer_free(&sample_images->code);
+    cp_rectangle_fitter_free(&sample_images->fitter);
 }
 
 static cp_rect canvas_of(const cp_picture *picture)
@@ -90,7 +91,8 @@ static void draw_mask(const cd_sample_images *sample_images, const cp_picture *p
     cp_overlay_mask(picture, &mask, 1, rgb);
 }
 
-static void draw_labels(cd_sample_images *sample_images, const cp_image *image, cp_map to_window)
+static cp_status draw_labels(cd_sample_images *sample_images, const cp_image *image, cp_map to_window,
+                             cp_error *error)
 {
     const cp_dataset *dataset = sample_images->reader.dataset;
     cp_rect canvas = canvas_of(&sample_images->labels);
@@ -108,11 +110,22 @@ static void draw_labels(cd_sample_images *sample_images, const cp_image *image, 
                         .name = name};
         if (mark.label == CD_NONE) /* it is not scored either */
             continue;
-        draw_mask(sample_images, &sample_images->labels, &mark, cp_annotation_shape(dataset, annotation),
-                  to_window, sample_images->labelled++);
+        cp_shape shape = cp_annotation_shape(dataset, annotation);
+        if (sample_images->graph->rotated) {
+            float rbox[5];
+            if (!cp_fit_rectangle(&sample_images->fitter, shape, cp_annotation_box(annotation), rbox))
+                return cp_fail_memory(error, "the report");
+            cp_map_rotated_box(to_window, rbox);
+            cd_turn_mark(&mark, rbox, canvas);
+        } else {
+            draw_mask(sample_images, &sample_images->labels, &mark, shape, to_window,
+                      sample_images->labelled);
+        }
+        sample_images->labelled++;
         if (sample_images->label_marks < MOST_LABEL_MARKS)
             sample_images->marks[sample_images->label_marks++] = mark;
     }
+    return CP_OK;
 }
 
 /* Unless it is a duplicate of a better one. */
@@ -122,8 +135,12 @@ static cp_status draw_prediction(void *context, int number, const cp_rle *decode
     const cd_metadata *metadata = sample_images->metadata;
     const cp_picture *picture = &sample_images->predictions;
     const cd_scored_box *found = &sample_images->found[number];
-    const cp_rle *mask = metadata->boxes_only ? NULL : decoded;
-    cp_found_object object = {.box = cd_box_of(found), .score = found->score, .label = found->label};
+    const cp_rle *mask = cd_predicts_masks(sample_images->graph, metadata) ? decoded : NULL;
+    cp_found_object object = {.box = cd_box_of(found),
+                              .score = found->score,
+                              .label = found->label,
+                              .rotated = sample_images->graph->rotated};
+    cd_rbox_of(found, object.rbox);
     CP_TRY(cp_object_set_offer(&sample_images->objects, object, mask, error));
     if (sample_images->objects.count == sample_images->predicted)
         return CP_OK;
@@ -133,6 +150,8 @@ static cp_status draw_prediction(void *context, int number, const cp_rle *decode
                       .label = found->label,
                       .name = metadata->classes[found->label].name,
                       .score = found->score};
+    if (object.rotated)
+        cd_turn_mark(mark, object.rbox, canvas_of(picture));
     if (!mask)
         return CP_OK;
     cp_buffer *code = &sample_images->code;
@@ -187,7 +206,8 @@ cp_status cd_sample_images_draw(cd_sample_images *sample_images, cd_engine *engi
     CP_TRY(cd_tile_reader_read(reader, part, error));
     copy_window(reader, &sample_images->labels);
     copy_window(reader, &sample_images->predictions);
-    draw_labels(sample_images, image,
-                cp_map_then(cp_map_inverse(reader->to_image), cp_map_shift(-part.x1, -part.y1)));
+    sample_images->graph = engine->capacity.graph;
+    cp_map to_window = cp_map_then(cp_map_inverse(reader->to_image), cp_map_shift(-part.x1, -part.y1));
+    CP_TRY(draw_labels(sample_images, image, to_window, error));
     return draw_predictions(sample_images, engine, error);
 }

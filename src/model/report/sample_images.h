@@ -3,6 +3,7 @@
 #define CD_MODEL_REPORT_SAMPLE_IMAGES_H
 
 #include "coco/object_set.h"
+#include "coco/shape_hull.h"
 #include "model/predict/tile_detections.h"
 #include "model/predict/tile_reader.h"
 #include "model/report/marks.h"
@@ -26,6 +27,8 @@ typedef struct {
     uint64_t *words;
     cp_rle rle;
     cp_buffer code;
+    cp_rectangle_fitter fitter;
+    const cd_graph *graph; /* of the engine that is drawing */
 } cd_sample_images;
 
 /* No larger than a training sample, so that it needs no more of the engine. */

@@ -27,6 +27,7 @@ typedef struct {
     const cd_metadata *metadata;
     cd_mark *marks;
     size_t mark_count;
+    cp_rectangle_fitter fitter;
 } drawing;
 
 static size_t mistakes_of(cp_tally tally)
@@ -78,9 +79,11 @@ static void mark_objects(drawing *d, const scored_image *scored, bool hits)
     for (size_t i = 0; i < scored->tally.found; i++) {
         if (verdicts[i].hit != hits || !is_marked(seen++, count))
             continue;
-        cd_mark mark = {.kind = hits ? CD_MARK_HIT : CD_MARK_FALSE,
-                        .box = verdicts[i].extent,
-                        .score = verdicts[i].score};
+        cd_mark mark = {.kind = hits ? CD_MARK_HIT : CD_MARK_FALSE, .score = verdicts[i].score};
+        if (d->evaluator->settings.rotated)
+            cd_turn_mark(&mark, verdicts[i].rbox, cp_image_canvas(scored->image));
+        else
+            mark.box = verdicts[i].extent;
         add_mark(d, mark, verdicts[i].category);
     }
 }
@@ -93,6 +96,21 @@ static cp_rect box_of_truth(const cp_objects *objects, const cp_object *object, 
     return cp_box_cover(cp_box_clip(corners, cp_box_of_rect(cp_image_canvas(image))));
 }
 
+/* False if memory runs out. */
+static bool mark_miss(drawing *d, const cp_object *object, const cp_image *image)
+{
+    const cp_objects *objects = &d->evaluator->truth->objects;
+    cd_mark mark = {.kind = CD_MARK_MISSED, .box = box_of_truth(objects, object, image)};
+    if (d->evaluator->settings.rotated) {
+        float rbox[5];
+        if (!cp_object_rbox(objects, object, &d->fitter, rbox))
+            return false;
+        cd_turn_mark(&mark, rbox, cp_image_canvas(image));
+    }
+    add_mark(d, mark, object->category);
+    return true;
+}
+
 static cp_status mark_misses(drawing *d, const scored_image *scored, cp_error *error)
 {
     const cp_truth *truth = d->evaluator->truth;
@@ -102,15 +120,15 @@ static cp_status mark_misses(drawing *d, const scored_image *scored, cp_error *e
         return cp_fail_memory(error, "the report");
     cp_mark_hits(truth, d->evaluator->matchings, scored->number, scored->tally.found, taken);
     size_t seen = 0;
-    for (size_t i = 0; i < starts[1] - starts[0]; i++) {
+    bool marked = true;
+    for (size_t i = 0; marked && i < starts[1] - starts[0]; i++) {
         const cp_object *object = &truth->objects.items[starts[0] + i];
         if (taken[i] || object->crowd || !is_marked(seen++, scored->tally.instances - scored->tally.hits))
             continue;
-        cd_mark mark = {.kind = CD_MARK_MISSED, .box = box_of_truth(&truth->objects, object, scored->image)};
-        add_mark(d, mark, object->category);
+        marked = mark_miss(d, object, scored->image);
     }
     free(taken);
-    return CP_OK;
+    return marked ? CP_OK : cp_fail_memory(error, "the report");
 }
 
 /* ---- The figures ---- */
@@ -187,6 +205,7 @@ cp_status cd_write_worst_images(FILE *page, const cd_evaluation *evaluation, con
         status = write_figure(page, &d, &worst[i], error);
     fputs("</section>\n", page);
     free(d.marks);
+    cp_rectangle_fitter_free(&d.fitter);
     return status;
 }
 

@@ -50,8 +50,15 @@ static void take_threshold(cd_trainer *trainer, const cp_counting *counting)
     trainer->metadata.operating_threshold = counting->f1 > 0 ? counting->threshold : 0;
 }
 
-/* The best weights are those with the highest mask AP or, if the set has no masks, box AP. A score on a part
- * of the images cannot be compared with the others, so it only goes into the logs. */
+/* What the best weights have the highest of: the AP of rotated boxes, or else of masks, or else of boxes. */
+static double main_score(const cd_scores *scores)
+{
+    if (scores->details->rotated)
+        return scores->details->rotated->ap;
+    return scores->segm[0] >= 0 ? scores->segm[0] : scores->bbox[0];
+}
+
+/* A score on a part of the images cannot be compared with the others, so it only goes into the logs. */
 static cp_status validate(cd_active_run *run, size_t images, cp_error *error)
 {
     cd_trainer *trainer = run->trainer;
@@ -64,7 +71,7 @@ static cp_status validate(cd_active_run *run, size_t images, cp_error *error)
     CP_TRY(cd_log_scores(&run->logs, state->step, &scores, error));
     if (scores.images < scores.all_images)
         return CP_OK;
-    double score = scores.segm[0] >= 0 ? scores.segm[0] : scores.bbox[0];
+    double score = main_score(&scores);
     if (score < state->best_score && state->step >= state->schedule.steps)
         cd_note(&trainer->events, "predict with %s: its AP is %.3f, and that of " CD_LAST_FILE " is %.3f",
                 cp_path_join(trainer->options.work_dir, CD_BEST_FILE).text, state->best_score, score);
@@ -187,6 +194,7 @@ static void write_report(const cd_active_run *run)
         .memory_log = CD_MEMORY_LOG,
         .loss_names = trainer->graph.loss_names,
         .loss_count = trainer->graph.loss_count,
+        .rotated = trainer->graph.rotated,
         .model = trainer->metadata.model->name,
         .metadata = &trainer->metadata,
         .annotations = trainer->options.annotations,

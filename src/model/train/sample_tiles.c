@@ -46,6 +46,18 @@ static bool has_tile(const cd_sample_tiles *sample, cd_sample_tile tile)
     return false;
 }
 
+/* Whole, in the coordinates of the tile. */
+static void add_rotated_box(cd_sample_tiles *sample, cd_sample_tile tile, const cp_annotation *annotation,
+                            cp_object *object)
+{
+    cp_shape shape = cp_annotation_shape(sample->dataset, annotation);
+    if (!cp_fit_rectangle(&sample->fitter, shape, cp_annotation_box(annotation), object->rbox))
+        sample->truth.objects.shapes.failed = true;
+    cp_map to_sample = cp_map_inverse(sample->reader.to_image);
+    cp_map_rotated_box(cp_map_then(to_sample, cp_map_shift(-tile.rect.x1, -tile.rect.y1)), object->rbox);
+    object->has_rbox = true;
+}
+
 /* An object that the tile cuts becomes a crowd, so that finding it or not makes no difference. */
 static void add_labels(cd_sample_tiles *sample, cd_sample_tile tile)
 {
@@ -65,6 +77,8 @@ static void add_labels(cd_sample_tiles *sample, cd_sample_tile tile)
                             .has_box = true,
                             .crowd =
                                 annotation->crowd || cp_box_area(shown) < WHOLE_ENOUGH * cp_box_area(whole)};
+        if (sample->graph->rotated)
+            add_rotated_box(sample, tile, annotation, &object);
         cp_objects_add(&truth->objects, object);
     }
     truth->objects.image_starts[sample->count + 1] = truth->objects.count;
@@ -155,7 +169,8 @@ cp_status cd_sample_tiles_open(cd_sample_tiles *sample, const char *name, cp_err
         !add_numbered_ids(&truth->category_ids, metadata->class_count))
         return cp_fail_memory(error, "the self-check");
     size_t per_detection = sizeof(cd_scored_box) + 4 * sizeof(cp_object); /* with the matcher's own lists */
-    sample->bytes = sample->reader.bytes + cp_evaluator_bytes(truth, (size_t)test->max_detections) +
+    sample->bytes = sample->reader.bytes +
+                    cp_evaluator_bytes(truth, (size_t)test->max_detections, sample->graph->rotated) +
                     (size_t)test->max_detections * per_detection +
                     truth->objects.capacity * sizeof(cp_object);
     return CP_OK;
@@ -165,6 +180,7 @@ void cd_sample_tiles_free(cd_sample_tiles *sample)
 {
     cd_tile_reader_free(&sample->reader);
     cp_truth_free(&sample->truth);
+    cp_rectangle_fitter_free(&sample->fitter);
     free(sample->found);
 }
 
@@ -189,11 +205,13 @@ static cp_status detect(cd_sample_tiles *sample, cd_engine *engine, cp_objects *
     detections->count = 0;
     for (const cd_scored_box *found = seen.found; found < seen.found + seen.count; found++) {
         cp_box box = cd_box_of(found);
-        cp_objects_add(detections, (cp_object){.category = (uint32_t)found->label,
-                                               .box = {box.x1, box.y1, (float)(box.x2 - box.x1),
-                                                       (float)(box.y2 - box.y1)},
-                                               .score = found->score,
-                                               .has_box = true});
+        cp_object object = {.category = (uint32_t)found->label,
+                            .box = {box.x1, box.y1, (float)(box.x2 - box.x1), (float)(box.y2 - box.y1)},
+                            .score = found->score,
+                            .has_box = true,
+                            .has_rbox = sample->graph->rotated};
+        cd_rbox_of(found, object.rbox);
+        cp_objects_add(detections, object);
         scores->confident[found->level] += found->score >= CONFIDENT_SCORE;
     }
     return detections->shapes.failed ? cp_fail_memory(error, "detections") : CP_OK;
@@ -202,7 +220,8 @@ static cp_status detect(cd_sample_tiles *sample, cd_engine *engine, cp_objects *
 static cp_status evaluate(cd_sample_tiles *sample, cd_engine *engine, cp_evaluator *evaluator,
                           cp_objects *detections, cd_tile_scores *scores, cp_error *error)
 {
-    cp_evaluation_settings settings = {.max_detections = (size_t)sample->test.max_detections};
+    cp_evaluation_settings settings = {.max_detections = (size_t)sample->test.max_detections,
+                                       .rotated = sample->graph->rotated};
     CP_TRY(cp_evaluator_init(evaluator, &sample->truth, settings, &(cp_listener){0}, error));
     for (int number = 0; number < sample->count; number++) {
         if (!cd_read_sample_tile(sample, number))

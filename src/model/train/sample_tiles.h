@@ -26,6 +26,7 @@ typedef struct {
     cd_sample_tile tiles[CD_MOST_SAMPLE_TILES];
     int count;
     cp_truth truth; /* in which each tile is an image */
+    cp_rectangle_fitter fitter;
     cd_scored_box *found;
     cd_shape shape; /* of the largest tile */
     size_t bytes;   /* all that it takes besides the engine */
@@ -37,7 +38,7 @@ typedef struct {
 typedef struct {
     double box_ap;                /* -1 if no tile shows a whole object */
     int confident[CD_MAX_LEVELS]; /* each level's detections with a score of 0.3 or more */
-    cp_counting counting;         /* by boxes, at the best F1 */
+    cp_counting counting;         /* by boxes, rotated if the model's are, at the best F1 */
 } cd_tile_scores;
 
 /* Faults of the model's settings are reported under `name`. Free the tiles whatever happens. */

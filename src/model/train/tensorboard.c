@@ -117,6 +117,7 @@ void cd_step_record(cp_buffer *record, const cd_step *step)
 void cd_scores_record(cp_buffer *record, int64_t step, const cd_scores *scores)
 {
     const cp_counting *counting = &scores->details->counting;
+    const cp_rotated_scores *rotated = scores->details->rotated;
     const struct {
         const char *name;
         double value;
@@ -125,6 +126,8 @@ void cd_scores_record(cp_buffer *record, int64_t step, const cd_scores *scores)
         {"bbox_mAP_50", scores->bbox[1]},
         {"segm_mAP", scores->segm[0]},
         {"segm_mAP_50", scores->segm[1]},
+        {"rotated_mAP", rotated ? rotated->ap : -1},
+        {"rotated_mAP_50", rotated ? rotated->ap50 : -1},
         {"threshold", counting->threshold},
         {"precision", counting->precision},
         {"recall", counting->recall},
