@@ -147,7 +147,7 @@ demo: all
 test-unit: $(C_TESTS)
 	@for test in $^; do $$test || exit 1; done
 
-test: all test-unit $(if $(HAVE_OPENMP),$(BUILD)/tests/model/first_step $(BUILD)/tests/model/print_layers)
+test: all test-unit $(BUILD)/tests/unit/print_rotated_iou $(if $(HAVE_OPENMP),$(BUILD)/tests/model/first_step $(BUILD)/tests/model/print_layers)
 	@BUILD=$(abspath $(BUILD)) SANITIZE=$(SANITIZE) $(PYTHON) tests/run.py
 
 $(BUILD)/bench-decode: $(BUILD)/obj/bench/decode.o $(BUILD)/libcocoprep.a

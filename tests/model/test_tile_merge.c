@@ -2,6 +2,9 @@
  * object. */
 #include "../unit/support.h"
 
+#include "base/hull.h"
+#include "base/region.h"
+#include "base/rotated_box.h"
 #include "model/graph/graph.h"
 #include "model/predict/tile_merge.h"
 #include "model/runtime/engine.h"
@@ -156,12 +159,113 @@ static void a_cap_keeps_the_best_of_the_whole_image(void **state)
     free(s);
 }
 
+/* ---- Rotated boxes ---- */
+
+typedef struct {
+    float ships[MOST_OBJECTS][5];
+    int count;
+} harbour;
+
+/* Up to five ships side by side, a pixel apart. Those that would touch another or leave the image are left
+ * out. */
+static void try_mooring(harbour *h, cp_random *random, double longest, double angle)
+{
+    float ship[5] = {(float)cp_random_between(random, 0, WIDTH), (float)cp_random_between(random, 0, HEIGHT),
+                     (float)cp_random_between(random, 24, longest), (float)cp_random_between(random, 8, 16),
+                     (float)angle};
+    for (int i = 0; i < 5 && h->count < MOST_OBJECTS; i++) {
+        ship[0] -= (ship[3] + 1) * sinf(ship[4]);
+        ship[1] += (ship[3] + 1) * cosf(ship[4]);
+        bool fits = cp_rect_contains(image, cp_box_cover(cp_rotated_bounds(ship)));
+        for (int other = 0; other < h->count; other++)
+            fits &= cp_rotated_overlap(ship, h->ships[other]) == 0;
+        if (fits)
+            memcpy(h->ships[h->count++], ship, sizeof ship);
+    }
+}
+
+/* As the loader's `keep_angles` teaches it. False if the tile shows nothing of it. */
+static bool see_ship(const float ship[5], cp_rect tile, float seen[5])
+{
+    cp_turned_box whole = cp_turned_box_of(ship);
+    cp_region region = {.bounds = cp_rotated_bounds(ship), .count = 4};
+    cp_turned_box_corners(whole, region.corners);
+    cp_region_crop(&region, cp_box_of_rect(tile));
+    if (cp_box_empty(region.bounds))
+        return false;
+    cp_le90_of_turned(cp_rectangle_along(region.corners, (size_t)region.count, whole.along), seen);
+    return true;
+}
+
+/* A piece may score higher than a whole, and each box is a little off. */
+static void detect_ships(const harbour *h, cd_tile_merge *merge, cp_random *random)
+{
+    cd_tile_grid grid = {cd_cut_axis(WIDTH, WIDTH, WINDOW, OVERLAP),
+                         cd_cut_axis(HEIGHT, HEIGHT, WINDOW, OVERLAP)};
+    const cp_rle mask = {.lengths = (uint32_t[]){WIDTH * HEIGHT}, .count = 1};
+    cd_tile_merge_begin(merge, grid, CP_IDENTITY_MAP, image, MOST_OBJECTS);
+    for (int tile = 0; tile < cd_tile_count(&grid); tile++) {
+        for (int i = 0; i < h->count; i++) {
+            cd_tile_object object = {.score = (float)cp_random_unit(random), .rotated = true};
+            if (!see_ship(h->ships[i], cd_tile_rect(&grid, tile), object.rbox))
+                continue;
+            object.rbox[0] += (float)cp_random_between(random, -0.3, 0.3);
+            object.rbox[1] += (float)cp_random_between(random, -0.3, 0.3);
+            object.rbox[4] += (float)cp_random_between(random, -0.02, 0.02);
+            object.box = cp_rotated_bounds(object.rbox);
+            if (cd_tile_merge_needs(merge, tile, object))
+                assert_ok(cd_tile_merge_add(merge, tile, object, &mask, &error));
+        }
+    }
+}
+
+static void expect_ships(const harbour *h, cd_tile_merge *merge)
+{
+    bool found[MOST_OBJECTS] = {0};
+    cd_tile_object object;
+    const cp_rle *mask;
+    for (int i = 0; i < h->count; i++) {
+        assert_ok(cd_tile_merge_next(merge, &object, &mask, &error));
+        assert_non_null(mask);
+        int ship = 0;
+        while (ship < h->count && cp_rotated_iou(object.rbox, h->ships[ship]) < 0.75)
+            ship++;
+        assert_true(ship < h->count && !found[ship]);
+        found[ship] = true;
+    }
+    assert_ok(cd_tile_merge_next(merge, &object, &mask, &error));
+    assert_null(mask);
+}
+
+static void ships_side_by_side_come_out_once_and_whole(void **state)
+{
+    (void)state;
+    cp_random random = {4};
+    int longer_than_a_tile = 0;
+    cd_tile_merge merge = {0};
+    assert_ok(cd_tile_merge_open(&merge, MOST_OBJECTS, 0.1F, &error));
+    for (int trial = 0; trial < 100; trial++) {
+        harbour h = {0};
+        for (int i = 0; i < 100; i++) {
+            double angle = trial % 2 ? CP_PI / 4 : cp_random_between(&random, -CP_PI / 2, CP_PI / 2);
+            try_mooring(&h, &random, i < 8 ? 350 : 70, angle);
+        }
+        for (int i = 0; i < h.count; i++)
+            longer_than_a_tile += h.ships[i][2] > 1.5 * WINDOW;
+        detect_ships(&h, &merge, &random);
+        expect_ships(&h, &merge);
+    }
+    cd_tile_merge_free(&merge);
+    assert_true(longer_than_a_tile > 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_cover_an_axis_with_their_overlap),
         cmocka_unit_test(each_object_comes_out_once_and_whole),
         cmocka_unit_test(a_cap_keeps_the_best_of_the_whole_image),
+        cmocka_unit_test(ships_side_by_side_come_out_once_and_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
