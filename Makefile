@@ -70,7 +70,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 PREP_OBJECTS := $(call objects,$(addprefix src/,base image coco formats transforms loader offline))
 TWIN_SOURCES := $(addprefix src/model/cpu/,backend.c load.c optimizer.c) $(wildcard src/model/cpu/ops/*.c src/model/cpu/ops/*/*.c)
 # These have no vector code. Without fused multiply-adds, their costs and losses round as MMDetection's do.
-SCALAR_SOURCES := $(addprefix src/model/cpu/,backend.c ops/retina_detect.c ops/retina_loss.c ops/rtmdet/assigner.c ops/rtmdet_detect.c ops/rtmdet_loss.c ops/rtmdet_mask.c)
+SCALAR_SOURCES := $(addprefix src/model/cpu/,backend.c ops/paste_masks.c ops/proposals.c ops/rtmdet/assigner.c ops/rtmdet_mask.c) \
+	$(wildcard $(addprefix src/model/cpu/ops/,*_detect.c *_loss.c *_rois.c))
 TWIN_OBJECTS := $(foreach twin,$(TWINS),$(TWIN_SOURCES:%.c=$(BUILD)/obj/%.$(twin).o))
 DET_OBJECTS := $(call objects,src/model/* src/model/*/* src/model/*/*/*) $(TWIN_OBJECTS)
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_OPENMP),tests/model/test_*.c)))

@@ -205,3 +205,11 @@ void cp_put_copy(cp_buffer *out, cp_span key, cp_span value)
     copy_key(out, key);
     copy_value(out, &(cp_json){.at = value.start});
 }
+
+void cp_put_floats(cp_buffer *out, const char *key, const float *values, int count)
+{
+    cp_put_open(out, key, '[');
+    for (int i = 0; i < count; i++)
+        cp_put_float(out, NULL, values[i]);
+    cp_put_close(out, ']');
+}

@@ -16,6 +16,7 @@ void cp_put_bool(cp_buffer *out, const char *key, bool value);
 
 /* Reads back as the same double or float; null if it is not finite. */
 void cp_put_double(cp_buffer *out, const char *key, double value);
+void cp_put_floats(cp_buffer *out, const char *key, const float *values, int count);
 void cp_put_float(cp_buffer *out, const char *key, float value);
 
 /* Rounded to three decimals, which is quick and enough for coordinates. */

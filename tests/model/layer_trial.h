@@ -6,6 +6,7 @@
 #include "cpu_twins.h"
 #include "model/cpu/device.h"
 #include "model/ops/operations.h"
+#include "model/ops/rois/rois.h"
 #include "model/selftest/cases.h"
 
 /* Its maps have odd sides at strides 4 and 16. */
@@ -46,7 +47,8 @@ static float *random_map(layer_trial *t, cd_tensor map, cd_distribution from)
     for (int plane = 0; plane < map.batch * map.channels; plane++) {
         cp_random order = {cp_random_bits(&t->random)};
         for (uint32_t i = 0; i < pixels; i++) {
-            double share = (cp_random_permute(order, i, pixels) + 0.3) / pixels;
+            double share =
+                pixels > 1 ? (cp_random_permute(order, i, pixels) + 0.3) / pixels : cp_random_unit(&order);
             *element_at(map, plane / map.channels, (int)i, plane % map.channels) =
                 (float)(from.mean + from.spread * (4 * share - 1.5));
         }
@@ -62,6 +64,12 @@ static void make_operands(layer_trial *t, const cd_test_case *test_case)
     call->out.data = random_map(t, call->out, zeros);
     call->out_gradient.data = random_map(t, call->out, (cd_distribution){.spread = 1});
     for (int i = 0; i < node->input_count; i++) {
+        if (t->graph.values[node->inputs[i]].domain == CD_LIST) {
+            call->in[i].data =
+                cp_carve(&t->memory, cd_value_bytes(&t->capacity, node->inputs[i], trial_shape), 1);
+            cd_draw_test_rois(call->in[i], trial_shape, test_case->rotated, &t->random);
+            continue;
+        }
         bool passed = node->passed_inputs >> i & 1;
         call->in[i].data = random_map(t, call->in[i], cd_input_distribution(test_case, i));
         call->in_gradient[i].data = passed ? call->out_gradient.data : random_map(t, call->in[i], zeros);

@@ -13,6 +13,19 @@ static void print_map(cd_tensor map)
     printf("]}");
 }
 
+/* A row for each: its image, its class, and its box. */
+static void print_rois(cd_tensor list)
+{
+    printf("{\"shape\":[%d,7],\"values\":[", *cd_list_count(list));
+    for (int i = 0; i < *cd_list_count(list); i++) {
+        const cd_roi *roi = &cd_rois_of(list)[i];
+        printf("%s%d,%d", i ? "," : "", roi->image, roi->label);
+        for (int side = 0; side < 5; side++)
+            printf(",%.9g", roi->box[side]);
+    }
+    printf("]}");
+}
+
 static void print_parameter(const cd_parameter *parameter, const float *values)
 {
     printf(",\"%s\":{\"shape\":[", parameter->name);
@@ -44,7 +57,7 @@ static void print_case(const cd_operation *operation, const cd_test_case *test_c
     printf(",\"inputs\":[");
     for (int i = 0; i < t.call.node->input_count; i++) {
         printf("%s", i ? "," : "");
-        print_map(t.call.in[i]);
+        (t.graph.values[i].domain == CD_LIST ? print_rois : print_map)(t.call.in[i]);
     }
     printf("]");
     for (int i = 0; i < t.call.node->parameter_count; i++)

@@ -36,8 +36,7 @@ typedef struct {
     double final_ratio;                       /* the last learning rate over the full one */
     int64_t warm_up_steps;                    /* in place of that fraction; 0 if absent */
     double warm_up_ratio;                     /* the first learning rate of those, over the full one */
-    double
-        drops[CD_MOST_RATE_DROPS]; /* fractions of the run: MMEngine's milestones, in place of the cosine */
+    double drops[CD_MOST_RATE_DROPS];         /* MMEngine's milestones, as fractions of the run */
     int drop_count;
     double drop_factor;
     bool ema, calibrates;

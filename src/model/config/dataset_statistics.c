@@ -116,6 +116,8 @@ static void measure_images(const cp_dataset *dataset, values *list, cd_dataset_s
         statistics->pixels += pixels;
         if (!image->count)
             continue;
+        statistics->least_pixels_per_object =
+            fmin(statistics->least_pixels_per_object, pixels / image->count);
         if (labelled % stride == 0)
             add(list, pixels / image->count);
         labelled++;
@@ -158,7 +160,7 @@ static void measure_objects(const cp_dataset *dataset, values *list, moments *lo
 
 cp_status cd_measure_dataset(const cp_dataset *dataset, cd_dataset_statistics *statistics, cp_error *error)
 {
-    *statistics = (cd_dataset_statistics){0};
+    *statistics = (cd_dataset_statistics){.least_pixels_per_object = INFINITY};
     values list = {.items = cp_alloc(MOST_MEASURED, sizeof(cp_keyed))};
     moments *log_aspects = cp_alloc(dataset->category_count, sizeof *log_aspects);
     bool allocated = list.items && log_aspects;

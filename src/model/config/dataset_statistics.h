@@ -12,7 +12,8 @@ typedef struct {
     double width, height;         /* of a typical image */
     double longest_side, pixels;  /* of all images */
     double pixels_per_object;     /* image area over instance count: the median of the images that have any */
-    bool any_way_up;              /* every class is as often wide as tall */
+    double least_pixels_per_object; /* the same, of the most crowded */
+    bool any_way_up;                /* every class is as often wide as tall */
 } cd_dataset_statistics;
 
 /* The dataset has instances. */

@@ -9,13 +9,19 @@ const char *cd_model_named_in(const cd_config *config)
     return cJSON_GetStringValue(cp_json_get(config->model, "type"));
 }
 
+/* The two-stage families share their builder, but each has keys and defaults of its own. */
+static bool is_same_kind(const cd_family *a, const cd_family *b)
+{
+    return a->has_proposals ? a == b : a->build == b->build;
+}
+
 const cJSON *cd_model_section_for(const cd_config *config, const cd_model *model)
 {
     const char *name = cd_model_named_in(config);
     const cd_model *named = model;
     if (name)
         cd_find_model(name, &named, NULL);
-    return named->family->build == model->family->build ? config->model : NULL;
+    return is_same_kind(named->family, model->family) ? config->model : NULL;
 }
 
 /* The first two choose the model and its start. Ignore regions are always heeded. */
@@ -28,16 +34,19 @@ static bool is_setting(const cJSON *member)
     return !cJSON_IsNull(member);
 }
 
+/* It takes over the value. */
+static cp_status set_setting(cJSON **settings, const char *key, cJSON *value, cp_error *error)
+{
+    if (!*settings)
+        *settings = cJSON_CreateObject();
+    return cd_set_member(*settings, key, value) ? CP_OK : cp_fail_memory(error, "the model's settings");
+}
+
 cp_status cd_overlay_settings(cJSON **settings, const cJSON *object, cp_error *error)
 {
-    for (const cJSON *member = object ? object->child : NULL; member; member = member->next) {
-        if (!is_setting(member))
-            continue;
-        if (!*settings)
-            *settings = cJSON_CreateObject();
-        if (!cd_set_member(*settings, member->string, cJSON_Duplicate(member, true)))
-            return cp_fail_memory(error, "the model's settings");
-    }
+    for (const cJSON *member = object ? object->child : NULL; member; member = member->next)
+        if (is_setting(member))
+            CP_TRY(set_setting(settings, member->string, cJSON_Duplicate(member, true), error));
     return CP_OK;
 }
 
@@ -59,9 +68,12 @@ cp_status cd_take_model_settings(cJSON **settings, const cd_config *config, cons
 {
     CP_TRY(check_assigner(config, model, error));
     const cJSON *section = cd_model_section_for(config, model);
+    /* Inherited scales would override these. */
     if (cp_json_get(section, "octave_base_scale") || cp_json_get(section, "scales_per_octave"))
-        cJSON_DeleteItemFromObjectCaseSensitive(*settings,
-                                                "scales"); /* inherited ones would override these */
+        cJSON_DeleteItemFromObjectCaseSensitive(*settings, "scales");
+    if (model->family->has_semantic_head && config->data.seg_classes)
+        CP_TRY(
+            set_setting(settings, "semantic_classes", cJSON_CreateNumber(config->data.seg_classes), error));
     CP_TRY(cd_overlay_settings(settings, config->anchor_assigner, error));
     return cd_overlay_settings(settings, section, error);
 }

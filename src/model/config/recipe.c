@@ -8,6 +8,7 @@ enum { GOOD_SMALL = 16, LEAST_TYPICAL = 24, GOOD_TYPICAL = 44, AMPLE_TYPICAL = 7
 enum { SMALLEST_CROP = 256, LARGEST_CROP = 640, OBJECTS_IN_A_CROP = 5, MOST_SCALE = 4 };
 enum { PASSES = 10, FEWEST_STEPS = 2500, MOST_STEPS = 200000, AMPLE_EPOCH = 16 };
 enum { FEWEST_LARGE_STEPS = 100 };
+enum { FEWEST_POSITIVES = 32, MOST_POSITIVES = 1024, FEWEST_PROPOSALS = 300, MOST_PROPOSALS = 20000 };
 
 const double cd_recipe_jitters[CD_RECIPE_JITTERS] = {0.75, 0.87, 1, 1.15, 1.33};
 
@@ -42,10 +43,37 @@ static cd_shape choose_crop(const cd_dataset_statistics *statistics, double scal
     return cd_padded_shape(1, height, width);
 }
 
-/* The stock anchors start at 4 strides, or 32 pixels. Objects under 0.7 of that match none of them well. */
-static double choose_anchor_scale(const cd_dataset_statistics *statistics, double scale)
+/* The stock anchors start at 32 pixels: 4 strides in a dense head, and 8 in an RPN, whose finest stride is
+ * half as long. Objects under 0.7 of that match none of them well. */
+static double choose_anchor_scale(const cd_recipe *recipe)
 {
-    return CP_CLAMP(floor(scale * statistics->small / 8), 2, 4);
+    double strides = CP_CLAMP(floor(recipe->scale * recipe->statistics.small / 8), 2, 4);
+    return recipe->family->has_proposals ? 2 * strides : strides;
+}
+
+int cd_proposals_for(double objects)
+{
+    return 100 *
+           cp_ceil(CP_CLAMP(CD_PROPOSALS_FOR_AN_OBJECT * objects, FEWEST_PROPOSALS, MOST_PROPOSALS) / 100);
+}
+
+/* Objects gather, so a part of an image counts as twice as dense as the most crowded whole one. */
+static double most_objects_in(const cd_recipe *recipe, double pixels)
+{
+    double pixels_per_object = recipe->statistics.least_pixels_per_object * recipe->scale * recipe->scale;
+    return fmin(2 * pixels / pixels_per_object, recipe->max_detections);
+}
+
+/* The heads' time follows their RoIs, so a sparse set gets fewer than the stock ones, and a crowded one more.
+ */
+static cd_roi_budget choose_rois(const cd_recipe *recipe)
+{
+    double in_a_crop = most_objects_in(recipe, (double)recipe->crop.width * recipe->crop.height);
+    double in_a_tile = most_objects_in(recipe, (double)recipe->tile_side * recipe->tile_side);
+    return (cd_roi_budget){.positives =
+                               16 * cp_ceil(CP_CLAMP(in_a_crop, FEWEST_POSITIVES, MOST_POSITIVES) / 16),
+                           .training_proposals = cd_proposals_for(in_a_crop),
+                           .test_proposals = cd_proposals_for(in_a_tile)};
 }
 
 int64_t cd_steps_of_equal_work(int64_t steps, int usual_batch_size, int batch_size)
@@ -114,15 +142,24 @@ cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *r
     recipe->scale = choose_scale(&recipe->statistics);
     recipe->crop = choose_crop(&recipe->statistics, recipe->scale);
     if (cd_has_anchors(request->family) && !request->keeps_anchors)
-        recipe->anchor_scale = choose_anchor_scale(&recipe->statistics, recipe->scale);
+        recipe->anchor_scale = choose_anchor_scale(recipe);
     recipe->tile_side = cd_tile_side_for_crops(recipe->crop.width, recipe->crop.height);
     double overlap = 1.5 * recipe->scale * recipe->statistics.large;
     recipe->tile_overlap = cp_ceil(CP_CLAMP(overlap, 64, recipe->tile_side / 4.0));
+    if (request->family->has_proposals)
+        recipe->rois = choose_rois(recipe);
     if (!cd_length_is_given(request->length))
         recipe->length.steps = choose_steps(recipe, request);
     if (recipe->length.steps && recipe->length.minutes == 0)
         recipe->ema_momentum = cd_default_ema_momentum(recipe->length.steps);
     return CP_OK;
+}
+
+static const char *describe_turns(const cd_recipe *recipe)
+{
+    if (cd_family_is_rotated(recipe->family))
+        return "flipped and turned by any angle";
+    return recipe->statistics.any_way_up ? "flipped every way" : "flipped sideways";
 }
 
 void cd_note_recipe(const cd_recipe *recipe, cd_events *events)
@@ -133,11 +170,14 @@ void cd_note_recipe(const cd_recipe *recipe, cd_events *events)
             statistics->fitted_side ? " once images are fitted to one size" : "", recipe->scale);
     double pixels_per_object = statistics->pixels_per_object * recipe->scale * recipe->scale;
     double objects = fmax(recipe->crop.width * recipe->crop.height / pixels_per_object, 1);
-    cd_note(events, "recipe: crops of %dx%d, which hold about %.0f objects, flipped %s", recipe->crop.width,
-            recipe->crop.height, objects, statistics->any_way_up ? "every way" : "sideways");
+    cd_note(events, "recipe: crops of %dx%d, which hold about %.0f objects, %s", recipe->crop.width,
+            recipe->crop.height, objects, describe_turns(recipe));
     if (recipe->anchor_scale > 0)
         cd_note(events, "recipe: anchors from %g strides across, to suit the smallest objects",
                 recipe->anchor_scale);
+    if (recipe->rois.positives)
+        cd_note(events, "recipe: up to %d positives among %d proposals in a crop, and %d proposals in a tile",
+                recipe->rois.positives, recipe->rois.training_proposals, recipe->rois.test_proposals);
     if (recipe->repeat > 1)
         cd_note(events, "recipe: an epoch takes each image %d times, to fill its batches", recipe->repeat);
     if (recipe->samples_by_area)

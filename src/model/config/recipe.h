@@ -23,6 +23,12 @@ typedef struct {
 enum { CD_RECIPE_JITTERS = 5 };
 extern const double cd_recipe_jitters[CD_RECIPE_JITTERS];
 
+/* Of one image. */
+typedef struct {
+    int positives; /* in a step */
+    int training_proposals, test_proposals;
+} cd_roi_budget;
+
 typedef struct {
     const cd_family *family;
     cd_dataset_statistics statistics;
@@ -31,6 +37,7 @@ typedef struct {
     double anchor_scale; /* the smallest anchor's side, in strides; 0 to leave the anchors alone */
     int repeat;          /* how often an epoch takes each image */
     bool samples_by_area;
+    cd_roi_budget rois; /* zeros unless the family has proposals */
 
     cd_run_length length;
     int batch_size;
@@ -46,7 +53,11 @@ cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *r
                            cp_error *error);
 void cd_note_recipe(const cd_recipe *recipe, cd_events *events);
 
-/* These two rules also apply to runs that have no recipe. */
+/* These rules also apply to runs that have no recipe. */
+
+/* Enough for a crop or a tile with so many objects, in whole hundreds. */
+enum { CD_PROPOSALS_FOR_AN_OBJECT = 4 };
+int cd_proposals_for(double objects);
 
 /* The steps that show as many images as `steps` of the usual batch, but at least 100, to warm up and learn.
  */

@@ -46,6 +46,17 @@ static void add_random_crop(cd_tree_builder *builder, cJSON *list, cd_shape size
     add_crop(builder, crops, size, true);
 }
 
+/* The crop before it is wider by the diagonal, so that the turn leaves few empty corners. */
+static void add_turn(cd_tree_builder *builder, cJSON *list, cd_shape crop)
+{
+    int diagonal = cp_ceil(hypot(crop.width, crop.height));
+    add_random_crop(builder, list, (cd_shape){.height = diagonal, .width = diagonal});
+    cJSON *turn = cd_add_transform(builder, list, "RandomRotate");
+    cd_add_number(builder, turn, "prob", 0.8);
+    cd_add_number(builder, turn, "img_border_value", CD_PAD_GRAY);
+    cd_add_bool(builder, turn, "recompute_bbox", true);
+}
+
 static void add_flip(cd_tree_builder *builder, cJSON *list, bool every_way)
 {
     cJSON *flip = cd_add_transform(builder, list, "RandomFlip");
@@ -62,6 +73,8 @@ static void add_pipeline(cd_tree_builder *builder, cJSON *config, const cd_recip
 {
     cJSON *list = cd_add_list(builder, config, "pipeline");
     add_random_resize(builder, list, recipe);
+    if (cd_family_is_rotated(recipe->family))
+        add_turn(builder, list, recipe->crop);
     add_random_crop(builder, list, recipe->crop);
     cJSON *filter = cd_add_transform(builder, list, "FilterAnnotations");
     cd_add_pair(builder, filter, "min_gt_bbox_wh", 2, 2);
@@ -78,6 +91,32 @@ static void add_val_pipeline(cd_tree_builder *builder, cJSON *config, const cd_r
     add_resize(builder, list, recipe, 1);
     cJSON *stretch = cd_add_transform(builder, list, "ResizeToMultiple");
     cd_add_number(builder, stretch, "size_divisor", 32);
+}
+
+/* A quarter of the samples are positives, as in the stock models, and NMS takes about half of the candidates.
+ */
+static void add_two_stage_model(cd_tree_builder *builder, cJSON *model, const cd_recipe *recipe)
+{
+    cd_roi_budget rois = recipe->rois;
+    if (recipe->anchor_scale > 0)
+        cd_add_number(builder, model, "scales", recipe->anchor_scale);
+    cd_add_number(builder, model, "rpn_samples", CP_MAX(256, 4 * rois.positives));
+    cd_add_number(builder, model, "roi_samples", 4 * rois.positives);
+    cd_add_number(builder, model, "train_nms_pre", 2 * rois.training_proposals);
+    cd_add_number(builder, model, "train_proposals", rois.training_proposals);
+    cd_add_number(builder, model, "test_nms_pre", 2 * rois.test_proposals);
+    cd_add_number(builder, model, "test_proposals", rois.test_proposals);
+    cd_add_number(builder, model, "allowed_border",
+                  -1); /* or no anchor would learn the objects at a tile's edge */
+}
+
+static void add_model(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
+{
+    if (recipe->family->has_proposals)
+        add_two_stage_model(builder, cd_add_object(builder, config, "model"), recipe);
+    else if (recipe->anchor_scale > 0)
+        cd_add_number(builder, cd_add_object(builder, config, "model"), "octave_base_scale",
+                      recipe->anchor_scale);
 }
 
 static void add_optimizer(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
@@ -115,7 +154,7 @@ static void add_test(cd_tree_builder *builder, cJSON *config, const cd_recipe *r
     cd_add_number(builder, test, "cap_pixels", (double)recipe->cap_pixels);
     cd_add_number(builder, test, "tile_size", recipe->tile_side);
     cd_add_number(builder, test, "tile_overlap", recipe->tile_overlap);
-    if (!cd_family_has_masks(recipe->family))
+    if (!cd_has_dynamic_masks(recipe->family))
         return;
     cd_add_bool(builder, test, "crop_masks", true);
     cd_add_bool(builder, test, "center_masks", true);
@@ -131,11 +170,9 @@ static cp_status build_config(const cd_recipe *recipe, cJSON **tree, cp_error *e
         cd_add_number(&builder, config, "repeat", recipe->repeat);
     if (recipe->samples_by_area)
         cd_add_string(&builder, config, "sample_by", "area");
-    if (cd_family_has_masks(recipe->family))
+    if (cd_has_dynamic_masks(recipe->family))
         cd_add_string(&builder, config, "mask_loss", "window");
-    if (recipe->anchor_scale > 0)
-        cd_add_number(&builder, cd_add_object(&builder, config, "model"), "octave_base_scale",
-                      recipe->anchor_scale);
+    add_model(&builder, config, recipe);
     add_optimizer(&builder, config, recipe);
     add_schedule(&builder, config, recipe);
     add_test(&builder, config, recipe);
@@ -156,6 +193,8 @@ static const char *space_before(const cJSON *item, const cJSON *parent)
         return "\n      ";
     if (has_key(item, "crop_masks"))
         return "\n           ";
+    if (has_key(item, "train_nms_pre"))
+        return "\n            ";
     return item == parent->child ? "" : " ";
 }
 

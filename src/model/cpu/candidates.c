@@ -1,7 +1,7 @@
 #include "model/cpu/candidates.h"
 
-#include "base/sort.h"
 #include "model/cpu/nms.h"
+#include "model/cpu/shortlist.h"
 #include "model/ops/loss_math.h"
 
 typedef struct {
@@ -25,27 +25,16 @@ size_t cd_detection_scratch_bytes(const cd_call *call, int levels)
     return carve(&(detect_work){0}, NULL, call, levels);
 }
 
-/* `order` has room for twice the limit, and is cut back to the best whenever it fills. */
-static size_t best_of_level(cd_tensor scores, float threshold, size_t limit, cp_keyed *order)
+size_t cd_best_logits(cd_tensor logits, int image, float least, size_t limit, cp_keyed *order)
 {
-    float least = logf(threshold / (1 - threshold));
-    size_t count = 0;
-    for (int pixel = 0; pixel < scores.height * scores.width; pixel++) {
-        for (int k = 0; k < scores.channels; k++) {
-            float logit = cd_get(scores, 0, pixel, k);
-            if (!(logit > least))
-                continue;
-            uint32_t index = (uint32_t)pixel * (uint32_t)scores.channels + (uint32_t)k;
-            order[count++] = (cp_keyed){.key = -logit, .index = index};
-            if (count == 2 * limit) {
-                cp_sort_keyed(order, count);
-                count = limit;
-                least = (float)-order[limit - 1].key;
-            }
-        }
-    }
-    cp_sort_keyed(order, count);
-    return CP_MIN(count, limit);
+    cd_shortlist best = cd_shortlist_in(order, limit);
+    best.bound = -least;
+    uint32_t index = 0;
+    for (int pixel = 0; pixel < logits.height * logits.width; pixel++)
+        for (int k = 0; k < logits.channels; k++)
+            cd_offer(&best, -cd_get(logits, image, pixel, k), index++);
+    cd_cut_shortlist(&best, limit);
+    return best.count;
 }
 
 void cd_detect_in_levels(const cd_device *device, const cd_call *call, int levels, int priors,
@@ -56,11 +45,11 @@ void cd_detect_in_levels(const cd_device *device, const cd_call *call, int level
     carve(&work, device->scratch, call, levels);
     uint32_t channels = (uint32_t)call->in[0].channels;
     uint32_t classes = channels / (uint32_t)priors;
+    float least = logf(options->score_threshold / (1 - options->score_threshold));
     int count = 0;
     int first_cell = 0;
     for (int level = 0; level < levels; level++) {
-        size_t best =
-            best_of_level(call->in[level], options->score_threshold, (size_t)options->candidates, work.order);
+        size_t best = cd_best_logits(call->in[level], 0, least, (size_t)options->candidates, work.order);
         for (const cp_keyed *item = work.order; item < work.order + best; item++) {
             cd_scored_box found = {.score = cd_sigmoid((float)-item->key),
                                    .label = (int)(item->index % classes),

@@ -3,8 +3,13 @@
 #ifndef CD_MODEL_CPU_CANDIDATES_H
 #define CD_MODEL_CPU_CANDIDATES_H
 
+#include "base/sort.h"
 #include "model/cpu/device.h"
 #include "model/ops/nms.h"
+
+/* Lists an image's highest logits above `least`, best first, and returns their number. A key is minus the
+ * logit, and an index counts the channels pixel by pixel. `order` has room for twice the limit. */
+size_t cd_best_logits(cd_tensor logits, int image, float least, size_t limit, cp_keyed *order);
 
 /* Gives a candidate its box and its prior. It has its level already. Cells are numbered through all levels,
  * and `prior` counts within the cell. */

@@ -50,6 +50,12 @@ static inline float cd_get(cd_tensor map, int image, int pixel, int channel)
     return value;
 }
 
+static inline void cd_get_channels(cd_tensor map, int image, int pixel, int first, int count, float *values)
+{
+    for (int i = 0; i < count; i++)
+        values[i] = cd_get(map, image, pixel, first + i);
+}
+
 /* Rounds to the nearest, with ties to even. */
 static inline uint16_t cd_to_bfloat16(float value)
 {

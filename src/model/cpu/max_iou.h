@@ -10,6 +10,7 @@ typedef struct {
     const cd_pyramid *pyramid;
     const cp_batch *batch;
     int image;
+    bool rotated;     /* the instances are taken as their rotated boxes */
     cd_claim *claims; /* for each of the image's anchors */
 } cd_anchor_assignment;
 

@@ -40,6 +40,7 @@ typedef struct {
     int cells[2];
     double cells_per_pixel[2];
     double longest_side[2]; /* of any candidate */
+    bool has_angles;
 } grid;
 
 static int cell_at(const grid *g, int axis, double position)
@@ -52,9 +53,14 @@ static double center_of(const cd_scored_box *found, int axis)
     return ((double)found->box[axis] + found->box[axis + 2]) / 2;
 }
 
+/* Of the upright box around it. */
 static double side_of(const cd_scored_box *found, int axis)
 {
-    return (double)found->box[axis + 2] - found->box[axis];
+    double own = (double)found->box[axis + 2] - found->box[axis];
+    if (found->angle == 0)
+        return own;
+    double other = (double)found->box[!axis + 2] - found->box[!axis];
+    return own * fabsf(cosf(found->angle)) + other * fabsf(sinf(found->angle));
 }
 
 static grid fill_grid(const cd_nms_work *work, const cd_scored_box *candidates, int count,
@@ -73,20 +79,23 @@ static grid fill_grid(const cd_nms_work *work, const cd_scored_box *candidates, 
         int cell = cell_at(&g, 1, center_of(found, 1)) * g.cells[0] + cell_at(&g, 0, center_of(found, 0));
         work->next_in_cell[i] = work->first_in_cell[cell];
         work->first_in_cell[cell] = i;
+        g.has_angles |= found->angle != 0;
         for (int axis = 0; axis < 2; axis++)
             g.longest_side[axis] = fmax(g.longest_side[axis], side_of(found, axis));
     }
     return g;
 }
 
-/* A box whose IoU with the winner is over t touches it, and has no side over 1 / t times the winner's. The
- * extra pixel covers rounding. */
+/* A box whose IoU with the winner is over t touches it, and has no side over 1 / t times the winner's. For a
+ * rotated one that is 2 / t, since its middle may hold twice its share of the area. The extra pixel covers
+ * rounding. */
 static double reach_of(const grid *g, const cd_scored_box *winner, int axis, double iou_threshold)
 {
     double own = side_of(winner, axis);
     double other = g->longest_side[axis];
-    if (other * iou_threshold > own)
-        other = own / iou_threshold;
+    double least_ratio = g->has_angles ? iou_threshold / 2 : iou_threshold;
+    if (other * least_ratio > own)
+        other = own / least_ratio;
     return (own + other) / 2 + 1;
 }
 

@@ -3,10 +3,13 @@
 #include <string.h>
 
 #include "base/json_write.h"
+#include "model/families/rcnn/rcnn.h"
 #include "model/families/retinanet/retinanet.h"
 #include "model/families/rtmdet/rtmdet.h"
 
-const cd_family *const cd_families[] = {&cd_rtmdet_ins, &cd_retinanet, &cd_retinanet_bifpn, NULL};
+const cd_family *const cd_families[] = {
+    &cd_rtmdet_ins,        &cd_retinanet, &cd_retinanet_bifpn, &cd_mask_rcnn,
+    &cd_cascade_mask_rcnn, &cd_htc,       &cd_oriented_rcnn,   NULL};
 
 const cd_model *cd_default_model(void)
 {

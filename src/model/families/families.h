@@ -41,6 +41,8 @@ struct cd_family {
     const cd_model *models; /* ended by one with no name */
     unsigned batch_fields;  /* bits of cd_field: what its losses take from the loader */
     const char *assigner;
+    bool has_proposals;         /* it is a two-stage detector */
+    bool has_semantic_head;     /* unless its settings leave that out */
     double rate_factor;         /* on the default learning rates */
     const char *small_settings; /* JSON that makes its first model small enough for the self-test */
 
@@ -55,7 +57,8 @@ struct cd_family {
     /* Returns NULL if the file's tensors are not this family's. */
     const cd_model *(*recognize)(const cd_family *family, const cp_safetensors *file, cd_recognized *found);
 
-    /* A rough and cautious estimate of the box AP on the training images, from recent losses. */
+    /* A rough and cautious estimate of the box AP on the training images, from the recent losses of its first
+     * head. */
     double (*implied_box_ap)(double loss_cls, double loss_bbox);
 };
 
@@ -64,9 +67,20 @@ static inline bool cd_family_has_masks(const cd_family *family)
     return family->batch_fields >> CD_FIELD_MASKS & 1;
 }
 
+static inline bool cd_family_is_rotated(const cd_family *family)
+{
+    return family->batch_fields >> CD_FIELD_ROTATED_BOXES & 1;
+}
+
 static inline bool cd_has_anchors(const cd_family *family)
 {
     return strcmp(family->assigner, CD_MAX_IOU_ASSIGNER) == 0;
+}
+
+/* RTMDet's masks, which a config's mask_stride and mask_loss are about. */
+static inline bool cd_has_dynamic_masks(const cd_family *family)
+{
+    return cd_family_has_masks(family) && !family->has_proposals;
 }
 
 /* Ended by NULL. */

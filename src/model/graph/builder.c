@@ -45,7 +45,7 @@ static cp_status read_inputs(const cd_builder *builder, const cd_layer *layer, c
         return cp_fail(error, CP_ERROR_ARGUMENT, "it follows a layer of a later phase");
     for (int i = 0; i < layer->input_count; i++) {
         in[i] = graph->values[layer->inputs[i]];
-        if (in[i].domain != CD_FEATURE_MAP && operation->kind == CD_LAYER)
+        if (in[i].domain != CD_FEATURE_MAP && !operation->takes_rois)
             return cp_fail(error, CP_ERROR_ARGUMENT, "input %d is no feature map", i);
         bool from_training = in[i].maker != CD_NONE && graph->nodes[in[i].maker].phase == CD_TRAINING;
         if (from_training && builder->phase != CD_TRAINING)
@@ -115,7 +115,11 @@ static int add_output(cd_graph *graph, const cd_node *node, cd_value value)
     value.needs_gradient = node->parameter_count && !node->frozen;
     for (int i = 0; i < node->input_count; i++)
         value.needs_gradient |= graph->values[node->inputs[i]].needs_gradient;
-    value.needs_gradient &= value.domain == CD_FEATURE_MAP;
+    value.needs_gradient &= value.domain != CD_LIST;
+    if (value.domain == CD_ROI_MAP) {
+        cd_value first = graph->values[node->inputs[0]];
+        value.rois = first.domain == CD_LIST ? node->inputs[0] : first.rois;
+    }
     return cd_graph_add_value(graph, value);
 }
 
@@ -130,11 +134,12 @@ static void add_loss_names(cd_graph *graph, const char *const *names)
     }
 }
 
-static void record_results(cd_graph *graph, const cd_node *node, const cd_signature *signature)
+static void record_results(cd_graph *graph, const cd_layer *layer, const cd_node *node,
+                           const cd_signature *signature)
 {
     switch (node->operation->kind) {
     case CD_LOSS:
-        add_loss_names(graph, node->operation->loss_names);
+        add_loss_names(graph, layer->loss_names ? layer->loss_names : node->operation->loss_names);
         graph->target_stride = CP_MAX(graph->target_stride, signature->mask_stride);
         break;
     case CD_DETECTION:
@@ -146,6 +151,7 @@ static void record_results(cd_graph *graph, const cd_node *node, const cd_signat
         graph->mask_stride = signature->mask_stride;
         break;
     case CD_LAYER:
+    case CD_SELECTION:
         break;
     }
 }
@@ -165,7 +171,8 @@ int cd_add_layer(const cd_builder *builder, const cd_layer *layer)
                     .kept_inputs = signature.kept_inputs,
                     .passed_inputs = signature.passed_inputs,
                     .keeps_output = signature.keeps_output};
-    memcpy(node.inputs, layer->inputs, (size_t)node.input_count * sizeof(int));
+    for (int i = 0; i < node.input_count; i++)
+        node.inputs[i] = layer->inputs[i];
     if (layer->parameters)
         memcpy(node.parameters, layer->parameters, (size_t)node.parameter_count * sizeof(int));
     else
@@ -179,6 +186,6 @@ int cd_add_layer(const cd_builder *builder, const cd_layer *layer)
     if (node.settings && operation->settings_bytes)
         memcpy(node.settings, layer->settings, operation->settings_bytes);
     cd_graph_add_node(graph, &node);
-    record_results(graph, &node, &signature);
+    record_results(graph, layer, &node, &signature);
     return node.output;
 }

@@ -27,8 +27,9 @@ typedef struct {
     cd_name path;
     const int *inputs;
     int input_count;
-    const int *parameters; /* to share those of another layer; NULL makes new ones below the path */
-    const cd_name *names;  /* of the new ones, if they belong to several modules; may be NULL */
+    const int *parameters;         /* to share those of another layer; NULL makes new ones below the path */
+    const cd_name *names;          /* of the new ones, if they belong to several modules; may be NULL */
+    const char *const *loss_names; /* in place of the operation's, and as many; may be NULL */
 } cd_layer;
 
 /* Returns the layer's output. A refusal sticks in the graph, and names the layer. */

@@ -3,8 +3,15 @@
 cd_tensor cd_value_tensor(const cd_capacity *capacity, int value, cd_shape shape)
 {
     const cd_value *v = &capacity->graph->values[value];
+    int rois = v->capacity_per_image * shape.batch;
     if (v->domain == CD_LIST)
-        return (cd_tensor){.height = v->capacity + v->capacity_per_candidate * capacity->candidates};
+        return (cd_tensor){.height = v->capacity + v->capacity_per_candidate * capacity->candidates + rois};
+    if (v->domain == CD_ROI_MAP)
+        return (cd_tensor){.batch = rois,
+                           .channels = v->channels,
+                           .height = v->side,
+                           .width = v->side,
+                           .precision = capacity->precision};
     return (cd_tensor){.batch = shape.batch,
                        .channels = v->channels,
                        .height = cp_divide_up(shape.height, v->stride),

@@ -30,7 +30,7 @@ typedef struct {
 
     /* A RoI map has `channels` and the last of those capacities too. */
     int side;
-    int rois; /* the list whose items it follows */
+    int rois; /* the list whose items it follows: its maker's first input, or the list of that */
 
     /* The graph sets these. */
     int maker; /* a node, or CD_NONE for an input of the graph */

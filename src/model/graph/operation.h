@@ -9,6 +9,7 @@
 typedef enum {
     CD_LAYER,
     CD_LOSS,      /* has no output; its backward pass gives its values with their gradients */
+    CD_SELECTION, /* makes a list of RoIs, through which no gradient passes */
     CD_DETECTION, /* makes the graph's list of cd_scored_box */
     CD_MASK       /* makes detections' masks, as a list of cd_run */
 } cd_operation_kind;
@@ -37,16 +38,19 @@ typedef struct {
 typedef struct {
     int channels, stride;
     float mean, spread; /* of its random values; a spread of 0 stands for 1 */
+    int rois, side;     /* of an image, for a list of RoIs; a map of RoIs has a side and channels too */
 } cd_test_input;
 
 /* Drives the self-test of every device and, for a layer, the test by finite differences. */
 typedef struct {
     const char *name;
     const void *settings;
-    cd_test_input inputs[CD_MAX_INPUTS]; /* ended by one with no channels */
+    cd_test_input inputs[CD_MAX_INPUTS]; /* ended by one with no channels and no RoIs */
     bool predicts;                       /* has no backward pass, and uses running statistics */
     bool frozen;
-    bool kinked; /* has no derivative at some inputs, so finite differences need a small step */
+    bool kinked;         /* has no derivative at some inputs, so finite differences need a small step */
+    bool rotated;        /* its RoIs are */
+    bool positives_only; /* its RoIs all belong to instances that have masks */
 
     /* For the other kinds. */
     cd_shape shape;
@@ -70,8 +74,10 @@ struct cd_operation {
      * none. */
     void (*put_settings)(cp_buffer *out, const void *settings);
 
-    bool costly;                   /* to recompute: it takes much more than a pass over its inputs */
-    bool optional_gradient;        /* its kernels skip an input's gradient that has no data */
+    bool costly;            /* to recompute: it takes much more than a pass over its inputs */
+    bool optional_gradient; /* its kernels skip an input's gradient that has no data */
+    bool takes_rois;        /* `infer` checks its inputs' domains; otherwise they must be feature maps */
+    bool trains_only;       /* it reads the instances, as every loss does */
     const char *const *loss_names; /* MMDetection's, ended by NULL */
 
     /* Either may be NULL. What is saved lasts from the forward pass to the backward. */
@@ -101,7 +107,8 @@ static inline cd_parameter cd_vector(const char *name, cd_group group, int lengt
 
 static inline bool cd_same_shape(cd_value a, cd_value b)
 {
-    return a.channels == b.channels && a.stride == b.stride;
+    return a.channels == b.channels && a.stride == b.stride && a.side == b.side &&
+           a.capacity_per_image == b.capacity_per_image;
 }
 
 #endif

@@ -55,6 +55,15 @@ static void keep_alive(cd_program *program, int buffer, size_t instruction)
     used->last = CP_MAX(used->last, instruction);
 }
 
+/* A RoI map is of no use without the count in its list. */
+static void keep_with_list(scheduler *s, int buffer, size_t instruction)
+{
+    keep_alive(s->program, buffer, instruction);
+    int value = buffer == CD_NONE ? CD_NONE : s->program->buffers[buffer].value;
+    if (value != CD_NONE && s->graph->values[value].domain == CD_ROI_MAP)
+        keep_alive(s->program, s->graph->values[value].rois, instruction);
+}
+
 static cd_instruction blank_instruction(cd_action action, size_t node)
 {
     cd_instruction blank = {
@@ -75,12 +84,12 @@ static void emit(scheduler *s, const cd_instruction *instruction)
     size_t at = program->instruction_count++;
     program->instructions[at] = *instruction;
     for (int i = 0; i < CD_MAX_INPUTS; i++) {
-        keep_alive(program, instruction->in[i], at);
-        keep_alive(program, instruction->in_gradient[i], at);
+        keep_with_list(s, instruction->in[i], at);
+        keep_with_list(s, instruction->in_gradient[i], at);
     }
-    keep_alive(program, instruction->out, at);
-    keep_alive(program, instruction->out_gradient, at);
-    keep_alive(program, instruction->saved, at);
+    keep_with_list(s, instruction->out, at);
+    keep_with_list(s, instruction->out_gradient, at);
+    keep_with_list(s, instruction->saved, at);
 }
 
 /* ---- Forward ---- */
@@ -166,7 +175,8 @@ static int gradient_buffer(scheduler *s, const cd_node *node, int input, int out
     int value = node->inputs[input];
     if (has_bit(node->passed_inputs, input))
         return out_gradient;
-    if (node->operation->optional_gradient && !s->graph->values[value].needs_gradient)
+    bool optional = node->operation->optional_gradient || s->graph->values[value].domain == CD_LIST;
+    if (optional && !s->graph->values[value].needs_gradient)
         return CD_NONE;
     return new_tensor(s, value);
 }
@@ -191,6 +201,20 @@ static void emit_backward(scheduler *s, size_t number)
             accumulate_gradient(s, number, node->inputs[i], backward.in_gradient[i]);
 }
 
+/* Takes a loss's gradient back through the RoI maps before it, so that one head's maps are gone before the
+ * next head's are made. */
+static void finish_roi_head(scheduler *s, size_t loss)
+{
+    for (size_t number = loss; number-- > 0;) {
+        int output = s->graph->nodes[number].output;
+        if (output == CD_NONE || s->graph->values[output].domain != CD_ROI_MAP ||
+            s->gradient_of[output] == CD_NONE)
+            continue;
+        emit_backward(s, number);
+        s->gradient_of[output] = CD_NONE;
+    }
+}
+
 /* ---- Whole programs ---- */
 
 /* A loss runs with the forward pass, while its inputs are still there. */
@@ -201,10 +225,12 @@ static void schedule_training(scheduler *s)
         const cd_node *node = &graph->nodes[number];
         if (!cd_node_runs(node, true))
             continue;
-        if (node->operation->kind == CD_LOSS)
+        if (node->operation->kind == CD_LOSS) {
             emit_backward(s, number);
-        else
+            finish_roi_head(s, number);
+        } else {
             emit_forward(s, number);
+        }
     }
     drop_values(s, true);
     for (size_t number = graph->node_count; number-- > 0;) {
@@ -216,7 +242,7 @@ static void schedule_training(scheduler *s)
     }
 }
 
-/* Masking runs many times over, so all that it touches lives from its start to the end. */
+/* Masking runs many times over, so what it takes from before, or saves, lives from its start to the end. */
 static void schedule_prediction(scheduler *s)
 {
     const cd_graph *graph = s->graph;
@@ -230,11 +256,14 @@ static void schedule_prediction(scheduler *s)
         if (node->phase < CD_MASKING)
             program->masking = program->instruction_count;
     }
-    for (size_t buffer = 0; buffer < program->buffer_count; buffer++) {
-        if (program->buffers[buffer].last >= program->masking &&
-            program->masking < program->instruction_count) {
-            keep_alive(program, (int)buffer, program->masking);
-            keep_alive(program, (int)buffer, program->instruction_count - 1);
+    if (program->masking == program->instruction_count)
+        return;
+    for (size_t number = 0; number < program->buffer_count; number++) {
+        const cd_buffer *buffer = &program->buffers[number];
+        bool outlasts_a_round = buffer->first < program->masking || buffer->value == CD_NONE;
+        if (buffer->last >= program->masking && outlasts_a_round) {
+            keep_alive(program, (int)number, program->masking);
+            keep_alive(program, (int)number, program->instruction_count - 1);
         }
     }
 }

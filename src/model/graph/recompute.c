@@ -5,15 +5,17 @@
 /* More would keep more at the cuts than they save between them. */
 enum { SEGMENTS = 8 };
 
-static bool is_recomputable(const cd_node *node)
+/* A head on RoIs has its backward pass straight after its loss, so its maps are gone soon anyway. */
+static bool is_recomputable(const cd_graph *graph, const cd_node *node)
 {
-    return node->operation->kind == CD_LAYER && cd_node_runs(node, true);
+    return node->operation->kind == CD_LAYER && cd_node_runs(node, true) &&
+           graph->values[node->output].domain == CD_FEATURE_MAP;
 }
 
 /* The size of a costly node's output, in blocks for each pixel of the image. */
 static double costly_size(const cd_graph *graph, const cd_node *node)
 {
-    if (!is_recomputable(node) || !node->operation->costly)
+    if (!is_recomputable(graph, node) || !node->operation->costly)
         return 0;
     cd_value value = graph->values[node->output];
     return (double)cd_blocks(value.channels) / (value.stride * value.stride);
@@ -30,7 +32,7 @@ static void keep_across_cuts(const cd_graph *graph, bool *kept)
     double filled = 0;
     int first_in_segment = 0; /* values are numbered as they are made */
     for (const cd_node *node = graph->nodes; node < end; node++) {
-        if (!is_recomputable(node))
+        if (!is_recomputable(graph, node))
             continue;
         if (node->operation->costly && filled >= total / SEGMENTS) {
             first_in_segment = node->output;
@@ -46,7 +48,7 @@ void cd_choose_kept(const cd_graph *graph, cd_recompute level, bool *kept)
 {
     for (size_t value = 0; value < graph->value_count; value++) {
         int maker = graph->values[value].maker;
-        if (level == CD_RECOMPUTE_NONE || maker == CD_NONE || !is_recomputable(&graph->nodes[maker]))
+        if (level == CD_RECOMPUTE_NONE || maker == CD_NONE || !is_recomputable(graph, &graph->nodes[maker]))
             kept[value] = true;
         else
             kept[value] = level == CD_RECOMPUTE_SOME && cd_is_costly(&graph->nodes[maker]);

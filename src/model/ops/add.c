@@ -5,7 +5,7 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
                        cp_error *error)
 {
     (void)count, (void)settings;
-    if (!cd_same_shape(in[0], in[1]))
+    if (in[0].domain == CD_LIST || !cd_same_shape(in[0], in[1]))
         return cp_fail(error, CP_ERROR_ARGUMENT, "its inputs differ in shape");
     signature->output = in[0];
     signature->passed_inputs = 1 << 1; /* the first gets a copy, since each may be added to later */
@@ -22,5 +22,6 @@ const cd_operation cd_add_op = {
     .least_inputs = 2,
     .most_inputs = 2,
     .infer = infer,
+    .takes_rois = true,
     .cases = cases,
 };

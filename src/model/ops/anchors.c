@@ -14,19 +14,27 @@ void cd_shape_anchors(cd_anchors *anchors, const double *ratios, int ratio_count
     }
 }
 
-static void put_floats(cp_buffer *out, const char *key, const float *values, int count)
-{
-    cp_put_open(out, key, '[');
-    for (int i = 0; i < count; i++)
-        cp_put_float(out, NULL, values[i]);
-    cp_put_close(out, ']');
-}
-
 void cd_put_anchors(cp_buffer *out, const cd_anchors *anchors)
 {
     cp_put_open(out, "anchor_sides", '[');
     for (int shape = 0; shape < anchors->shapes; shape++)
-        put_floats(out, NULL, anchors->sides[shape], 2);
+        cp_put_floats(out, NULL, anchors->sides[shape], 2);
     cp_put_close(out, ']');
-    put_floats(out, "delta_stds", anchors->delta_stds, 4);
+    cp_put_floats(out, "delta_stds", anchors->delta_stds, 4);
+}
+
+cp_status cd_check_anchor_outputs(const cd_value *in, int count, const cd_anchors *anchors, int delta_count,
+                                  cp_error *error)
+{
+    int levels = count / 2;
+    if (anchors->shapes < 1 || count % 2 || in[0].channels % anchors->shapes)
+        return cp_fail(error, CP_ERROR_ARGUMENT,
+                       "it needs each level's scores and deltas, for %d anchors a cell", anchors->shapes);
+    for (int level = 0; level < levels; level++) {
+        cd_value deltas = cd_feature_map(delta_count * anchors->shapes, in[level].stride);
+        if (in[level].channels != in[0].channels || !cd_same_shape(in[levels + level], deltas))
+            return cp_fail(error, CP_ERROR_ARGUMENT, "level %d needs %d scores and %d deltas at one stride",
+                           level, in[0].channels, deltas.channels);
+    }
+    return CP_OK;
 }

@@ -4,7 +4,7 @@
 #define CD_MODEL_OPS_ANCHORS_H
 
 #include "base/buffer.h"
-#include "model/graph/call.h"
+#include "model/graph/operation.h"
 #include "model/ops/box_math.h"
 
 enum { CD_MAX_ANCHOR_SHAPES = 32 };
@@ -22,6 +22,22 @@ void cd_shape_anchors(cd_anchors *anchors, const double *ratios, int ratio_count
 
 /* As members of an open JSON object. */
 void cd_put_anchors(cp_buffer *out, const cd_anchors *anchors);
+
+/* The inputs must be the scores of each level, and then the deltas of each. */
+cp_status cd_check_anchor_outputs(const cd_value *in, int count, const cd_anchors *anchors, int delta_count,
+                                  cp_error *error);
+
+/* For the test cases. */
+#define CD_TEST_ANCHORS                                                                           \
+    {                                                                                             \
+        .shapes = 3, .sides = {{2.8284271F, 1.4142135F}, {2.5F, 2.5F}, {1.4142135F, 2.8284271F}}, \
+        .delta_stds = {                                                                           \
+            1,                                                                                    \
+            0.5F,                                                                                 \
+            0.8F,                                                                                 \
+            1                                                                                     \
+        }                                                                                         \
+    }
 
 /* An image's cells are numbered level by level and row by row, and its anchors cell by cell. */
 typedef struct {
@@ -89,15 +105,20 @@ CP_ANYWHERE void cd_encode_deltas(const float anchor[4], const float box[4], con
     }
 }
 
+/* The factor on a side, which stops at 1000 / 16 either way. */
+CP_ANYWHERE float cd_growth(float logarithm)
+{
+    const float most = 4.13516655F;
+    return expf(CP_CLAMP(logarithm, -most, most));
+}
+
 CP_ANYWHERE void cd_decode_deltas(const float anchor[4], const float deltas[4], const float stds[4],
                                   float box[4])
 {
-    const float most_growth = 4.13516655F; /* log(1000 / 16) */
     for (int axis = 0; axis < 2; axis++) {
         float side = anchor[axis + 2] - anchor[axis];
         float center = (anchor[axis] + anchor[axis + 2]) * 0.5F + side * (deltas[axis] * stds[axis]);
-        float growth = deltas[axis + 2] * stds[axis + 2];
-        float half = 0.5F * side * expf(CP_CLAMP(growth, -most_growth, most_growth));
+        float half = 0.5F * side * cd_growth(deltas[axis + 2] * stds[axis + 2]);
         box[axis] = center - half;
         box[axis + 2] = center + half;
     }

@@ -3,6 +3,7 @@
 #define CD_MODEL_OPS_BOX_MATH_H
 
 #include <math.h>
+#include <stdbool.h>
 
 #include "base/numbers.h"
 
@@ -20,6 +21,14 @@ CP_ANYWHERE float cd_iou(const float a[4], const float b[4])
     float overlap = CP_MAX(width, 0) * CP_MAX(height, 0);
     float both = cd_area(a) + cd_area(b) - overlap;
     return overlap / CP_MAX(both, CD_AREA_EPSILON);
+}
+
+/* False if nothing is left of it. A side that is not a number becomes 0. */
+CP_ANYWHERE bool cd_clip_to_image(float box[4], int width, int height)
+{
+    for (int side = 0; side < 4; side++)
+        box[side] = CP_CLAMP(box[side], 0, (float)(side % 2 ? height : width));
+    return box[2] > box[0] && box[3] > box[1];
 }
 
 #endif

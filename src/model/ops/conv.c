@@ -36,6 +36,18 @@ static cp_status check_residual(const cd_conv_settings *conv, cd_value residual,
     return CP_OK;
 }
 
+static cp_status infer_output(const cd_conv_settings *conv, cd_value in, cd_value *output, cp_error *error)
+{
+    if (in.domain == CD_LIST || (in.domain == CD_ROI_MAP && conv->stride != 1))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "input 0 is no feature map, nor a RoI map at a stride of 1");
+    if (conv->linear && (in.side != 1 || conv->kernel != 1))
+        return cp_fail(error, CP_ERROR_ARGUMENT, "a linear layer takes flattened RoIs, with a kernel of 1");
+    *output = in;
+    output->channels = conv->channels;
+    output->stride *= conv->stride;
+    return CP_OK;
+}
+
 static cp_status infer(const cd_value *in, int count, const void *settings, cd_signature *signature,
                        cp_error *error)
 {
@@ -43,13 +55,14 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
     CP_TRY(check_settings(conv, in[0].channels, error));
     int inputs = conv->depthwise ? 1 : in[0].channels / CP_MAX(conv->groups, 1);
     int channels = conv->channels;
+    int kernel_side = conv->linear ? 0 : conv->kernel;
     cd_parameter *parameters = signature->parameters;
-    signature->output = cd_feature_map(channels, in[0].stride * conv->stride);
+    CP_TRY(infer_output(conv, in[0], &signature->output, error));
     parameters[CD_CONV_WEIGHT] =
         (cd_parameter){.name = "weight",
                        .group = CD_DECAYED,
-                       .rank = 4,
-                       .shape = {channels, inputs, conv->kernel, conv->kernel},
+                       .rank = conv->linear ? 2 : 4,
+                       .shape = {channels, inputs, kernel_side, kernel_side},
                        .uniform = 1 / sqrtf((float)(inputs * conv->kernel * conv->kernel))};
     parameters[CD_CONV_BIAS] = cd_vector("bias", CD_UNDECAYED, channels, 0);
     parameters[CD_CONV_NORM_WEIGHT] = cd_vector("norm_weight", CD_UNDECAYED, channels, 1);
@@ -73,6 +86,8 @@ static void put_settings(cp_buffer *out, const void *settings)
         cp_put_float(out, "epsilon", CD_NORM_EPSILON);
     if (conv->relu)
         cp_put_bool(out, "relu", true);
+    if (conv->linear)
+        cp_put_bool(out, "linear", true);
 }
 
 /* The node keeps its packed filters from the forward pass to the backward, and then their gradient. The
@@ -146,6 +161,12 @@ static const cd_test_case cases[] = {
      SETTINGS(.channels = 64, .kernel = 3, .stride = 2, .groups = 2, .normalized = true, .relu = true),
      .inputs = {{.channels = 64, .stride = 8}},
      .kinked = true},
+    {.name = "convolution of RoIs",
+     SETTINGS(.channels = 12, .kernel = 3, .stride = 1, .biased = true),
+     .inputs = {{.channels = 8, .rois = 3, .side = 14}}},
+    {.name = "convolution as a linear layer",
+     SETTINGS(.channels = 20, .kernel = 1, .stride = 1, .biased = true, .linear = true),
+     .inputs = {{.channels = 588, .rois = 13, .side = 1}}},
     {0},
 };
 
@@ -158,6 +179,7 @@ const cd_operation cd_conv_op = {
     .put_settings = put_settings,
     .costly = true,
     .optional_gradient = true,
+    .takes_rois = true,
     .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

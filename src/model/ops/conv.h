@@ -25,6 +25,7 @@ typedef struct {
     bool depthwise, biased;
     bool normalized; /* it then has the norm's bias instead of its own */
     bool relu;
+    bool linear; /* PyTorch's Linear, on flattened RoIs: the kernel is 1, and the weight has two dimensions */
 } cd_conv_settings;
 
 enum { CD_CONV_WEIGHT, CD_CONV_BIAS, CD_CONV_NORM_WEIGHT, CD_CONV_MEAN, CD_CONV_VARIANCE };

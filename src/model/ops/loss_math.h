@@ -13,6 +13,15 @@ CP_ANYWHERE float cd_sigmoid(float logit)
     return 1 / (1 + expf(-logit));
 }
 
+CP_ANYWHERE float cd_binary_cross_entropy(float logit, bool target, float *gradient)
+{
+    float away = target ? -logit : logit;
+    float small = expf(-fabsf(away));
+    float miss = (away >= 0 ? 1 : small) / (1 + small);
+    *gradient = target ? -miss : miss;
+    return CP_MAX(away, 0) + log1pf(small);
+}
+
 /* Quality focal loss: BCE(score, target) (score - target)^2, where score = sigmoid(logit). */
 CP_ANYWHERE float cd_focal_loss(float logit, float target, float *gradient)
 {

@@ -21,6 +21,12 @@ struct cd_loss_options {
     cd_mask_loss mask_loss;
 };
 
+/* What a loss multiplies its gradients by. */
+CP_ANYWHERE double cd_gradient_scale(const cd_loss_options *options)
+{
+    return options->loss_scale > 0 ? options->loss_scale : 1;
+}
+
 typedef struct {
     double values[CD_MAX_LOSSES]; /* as the graph names them; the rest are 0 */
     double gradient_norm;         /* before clipping; if it is not finite, the update changed nothing */

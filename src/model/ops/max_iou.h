@@ -13,6 +13,7 @@
 
 #include "base/memory.h"
 #include "base/rect.h"
+#include "base/rotated_box.h"
 #include "cocoprep.h"
 #include "model/ops/anchors.h"
 
@@ -20,6 +21,8 @@ typedef struct {
     float positive_iou, negative_iou; /* the first is above 0, and no lower than the second */
     bool matches_low_quality;
     float least_iou; /* of a low-quality match */
+    bool has_border; /* anchors that reach further out of the sample than that are left out altogether */
+    float border;
 } cd_max_iou_settings;
 
 /* ---- Claims. An anchor starts with 0. Instances are numbered through the batch. ---- */
@@ -67,6 +70,32 @@ CP_ANYWHERE cp_rect cd_cells_on_sample(const cd_pyramid *pyramid, int level, con
     return cells;
 }
 
+/* Those of them whose anchor of one shape keeps within the border. It may be empty. */
+CP_ANYWHERE cp_rect cd_usable_cells(const cd_max_iou_settings *settings, const cd_pyramid *pyramid, int level,
+                                    const float sides[2], const cp_batch *batch, int image)
+{
+    cp_rect cells = cd_cells_on_sample(pyramid, level, batch, image);
+    if (!settings->has_border)
+        return cells;
+    double stride = pyramid->strides[level];
+    double reach_x = 0.5 * stride * sides[0] - settings->border;
+    double reach_y = 0.5 * stride * sides[1] - settings->border;
+    cells.x1 = CP_MAX(cp_ceil(reach_x / stride), 0);
+    cells.y1 = CP_MAX(cp_ceil(reach_y / stride), 0);
+    cells.x2 = CP_MIN(cp_ceil((batch->sizes[2 * image + 1] - reach_x) / stride), cells.x2);
+    cells.y2 = CP_MIN(cp_ceil((batch->sizes[2 * image] - reach_y) / stride), cells.y2);
+    return cells;
+}
+
+/* What anchors are compared with: the instance's box or, if it is taken as rotated, the box around that. */
+CP_ANYWHERE void cd_box_for_anchors(const cp_batch *batch, int instance, bool rotated, float box[4])
+{
+    if (rotated)
+        cp_enclosing_box(batch->rotated_boxes + 5 * (size_t)instance, box);
+    else
+        memcpy(box, batch->boxes + 4 * (size_t)instance, 4 * sizeof *box);
+}
+
 /* Those among `cells` whose anchor of one shape may have an IoU of at least `least` with the box. It errs on
  * the wide side, and may be empty. */
 CP_ANYWHERE cp_rect cd_cells_near(const float box[4], const float sides[2], int stride, float least,
@@ -98,10 +127,12 @@ CP_ANYWHERE float cd_anchor_iou(const float box[4], const float sides[2], int st
 /* With the anchor of one shape that is nearest to the box's centre: a lower bound on the box's best IoU. */
 CP_ANYWHERE float cd_central_iou(const float box[4], const float sides[2], int stride, cp_rect cells)
 {
+    if (cells.x1 >= cells.x2 || cells.y1 >= cells.y2)
+        return 0;
     int column = (int)((box[0] + box[2]) / (float)(2 * stride) + 0.5F);
     int row = (int)((box[1] + box[3]) / (float)(2 * stride) + 0.5F);
-    return cd_anchor_iou(box, sides, stride, CP_CLAMP(column, 0, cells.x2 - 1),
-                         CP_CLAMP(row, 0, cells.y2 - 1));
+    return cd_anchor_iou(box, sides, stride, CP_CLAMP(column, cells.x1, cells.x2 - 1),
+                         CP_CLAMP(row, cells.y1, cells.y2 - 1));
 }
 
 /* ---- Its memory on a GPU ---- */

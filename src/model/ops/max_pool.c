@@ -30,6 +30,7 @@ static cd_gpu_bytes gpu_bytes(const cd_call *call)
 
 static const cd_max_pool_settings wide = {.kernel = 9, .stride = 1};
 static const cd_max_pool_settings halving = {.kernel = 3, .stride = 2};
+static const cd_max_pool_settings subsampling = {.kernel = 1, .stride = 2};
 
 static const cd_test_case cases[] = {
     {.name = "max pool", .settings = &wide, .inputs = {{.channels = 16, .stride = 8}}},
@@ -37,6 +38,7 @@ static const cd_test_case cases[] = {
      .settings = &halving,
      .inputs = {{.channels = 12, .stride = 4}},
      .kinked = true},
+    {.name = "max pool of one pixel", .settings = &subsampling, .inputs = {{.channels = 8, .stride = 4}}},
     {0},
 };
 

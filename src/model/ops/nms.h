@@ -3,6 +3,7 @@
 #define CD_MODEL_OPS_NMS_H
 
 #include "base/memory.h"
+#include "base/rotated_box.h"
 #include "model/graph/call.h"
 #include "model/ops/box_math.h"
 
@@ -27,11 +28,26 @@ typedef struct {
 /* False if nothing is left of it. */
 CP_ANYWHERE bool cd_clip_box(cd_scored_box *found, const cd_detect_options *options)
 {
-    for (int side = 0; side < 4; side++) {
-        float limit = (float)(side % 2 ? options->height : options->width);
-        found->box[side] = CP_CLAMP(found->box[side], 0, limit);
+    return cd_clip_to_image(found->box, options->width, options->height);
+}
+
+CP_ANYWHERE void cd_rotated_box_of(const cd_scored_box *found, float box[5])
+{
+    for (int axis = 0; axis < 2; axis++) {
+        box[axis] = (found->box[axis] + found->box[axis + 2]) / 2;
+        box[axis + 2] = found->box[axis + 2] - found->box[axis];
     }
-    return found->box[2] > found->box[0] && found->box[3] > found->box[1];
+    box[4] = found->angle;
+}
+
+CP_ANYWHERE float cd_detection_iou(const cd_scored_box *a, const cd_scored_box *b)
+{
+    if (a->angle == 0 && b->angle == 0)
+        return cd_iou(a->box, b->box);
+    float first[5], second[5];
+    cd_rotated_box_of(a, first);
+    cd_rotated_box_of(b, second);
+    return cp_rotated_iou(first, second);
 }
 
 /* Linear soft-NMS multiplies the other's score by 1 - IoU. */
@@ -39,7 +55,7 @@ CP_ANYWHERE bool cd_survives(cd_scored_box *other, const cd_scored_box *winner,
                              const cd_detect_options *options)
 {
     const float least_score = 1e-3F; /* MMCV's default for soft-NMS */
-    float iou = other->label == winner->label ? cd_iou(other->box, winner->box) : 0;
+    float iou = other->label == winner->label ? cd_detection_iou(other, winner) : 0;
     if (!(iou > options->iou_threshold))
         return true;
     other->score *= 1 - iou;

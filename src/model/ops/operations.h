@@ -11,12 +11,25 @@
     X(channel_attention)     \
     X(concat)                \
     X(conv)                  \
+    X(flatten)               \
+    X(mask_logits)           \
     X(max_pool)              \
     X(relu)                  \
+    X(roi_align)             \
     X(upsample)              \
     X(weighted_sum)          \
     X(retina_loss)           \
     X(retina_detect)         \
+    X(rpn_loss)              \
+    X(proposals)             \
+    X(sample_rois)           \
+    X(refine_rois)           \
+    X(requested_rois)        \
+    X(roi_box_loss)          \
+    X(roi_mask_loss)         \
+    X(semantic_loss)         \
+    X(roi_detect)            \
+    X(paste_masks)           \
     X(rtmdet_loss)           \
     X(rtmdet_detect)         \
     X(rtmdet_mask)

@@ -10,7 +10,7 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
 {
     signature->output = (cd_value){
         .domain = CD_LIST, .item_bytes = sizeof(cd_scored_box), .capacity_per_candidate = count / 2};
-    return cd_check_retina_outputs(in, count, settings, error);
+    return cd_check_anchor_outputs(in, count, settings, 4, error);
 }
 
 static void put_settings(cp_buffer *out, const void *settings)

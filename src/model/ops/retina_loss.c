@@ -8,7 +8,7 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
     const cd_retina_loss_settings *loss = settings;
     signature->kept_inputs = (1U << count) - 1;
     signature->mask_stride = CD_RETINA_IGNORE_STRIDE;
-    return cd_check_retina_outputs(in, count, &loss->anchors, error);
+    return cd_check_anchor_outputs(in, count, &loss->anchors, 4, error);
 }
 
 static cd_gpu_bytes gpu_bytes(const cd_call *call)

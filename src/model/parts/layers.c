@@ -14,6 +14,26 @@ int cd_conv(const cd_builder *b, cd_name path, int input, cd_conv_settings setti
                                        .parameters = shared});
 }
 
+bool cd_find_parameters(const cd_builder *b, const cd_name *names, int count, int *numbers)
+{
+    for (int i = 0; i < count; i++) {
+        uint32_t entry = cp_name_find(&b->graph->names, names[i].text);
+        if (entry == CP_NO_NAME || cd_graph_failed(b->graph))
+            return false;
+        numbers[i] = b->graph->entries[entry].parameter;
+    }
+    return true;
+}
+
+int cd_shared_conv(const cd_builder *b, cd_name path, int input, cd_conv_settings settings)
+{
+    const cd_name names[] = {
+        [CD_CONV_WEIGHT] = cd_child(path, "weight"), [CD_CONV_BIAS] = cd_child(path, "bias")};
+    int shared[CP_COUNT(names)];
+    bool exists = cd_find_parameters(b, names, CP_COUNT(names), shared);
+    return cd_conv(b, path, input, settings, exists ? shared : NULL);
+}
+
 /* PyTorch's count of batches is no parameter, but its checkpoints must have it. */
 static void add_batch_count(const cd_builder *b, cd_name path, int updates)
 {
@@ -84,21 +104,26 @@ int cd_projection(const cd_builder *b, cd_name path, int input, int channels, fl
     return output;
 }
 
-int cd_add(const cd_builder *b, int first, int second)
+int cd_add_operation(const cd_builder *b, const cd_operation *operation, const void *settings,
+                     const int *inputs, int count)
 {
     return cd_add_layer(
-        b, &(cd_layer){.operation = &cd_add_op, .inputs = (int[]){first, second}, .input_count = 2});
+        b, &(cd_layer){.operation = operation, .settings = settings, .inputs = inputs, .input_count = count});
+}
+
+int cd_add(const cd_builder *b, int first, int second)
+{
+    return cd_add_operation(b, &cd_add_op, NULL, (int[]){first, second}, 2);
 }
 
 int cd_concat(const cd_builder *b, const int *inputs, int count)
 {
-    return cd_add_layer(b, &(cd_layer){.operation = &cd_concat_op, .inputs = inputs, .input_count = count});
+    return cd_add_operation(b, &cd_concat_op, NULL, inputs, count);
 }
 
 static int unary(const cd_builder *b, const cd_operation *operation, const void *settings, int input)
 {
-    return cd_add_layer(
-        b, &(cd_layer){.operation = operation, .settings = settings, .inputs = &input, .input_count = 1});
+    return cd_add_operation(b, operation, settings, &input, 1);
 }
 
 int cd_max_pool(const cd_builder *b, int input, int kernel, int stride)
@@ -128,6 +153,5 @@ void cd_add_in_phase(cd_builder *b, cd_phase phase, const cd_operation *operatio
                      const int *inputs, int count)
 {
     b->phase = phase;
-    cd_add_layer(
-        b, &(cd_layer){.operation = operation, .settings = settings, .inputs = inputs, .input_count = count});
+    cd_add_operation(b, operation, settings, inputs, count);
 }

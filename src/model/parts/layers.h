@@ -12,6 +12,12 @@
 /* `shared` may be NULL. */
 int cd_conv(const cd_builder *b, cd_name path, int input, cd_conv_settings settings, const int *shared);
 
+/* False unless the graph has parameters of all those names already. */
+bool cd_find_parameters(const cd_builder *b, const cd_name *names, int count, int *numbers);
+
+/* A convolution with a bias, which shares its parameters with any other of the same path. */
+int cd_shared_conv(const cd_builder *b, cd_name path, int input, cd_conv_settings settings);
+
 /* `residual` may be CD_NONE. */
 int cd_batch_norm(const cd_builder *b, cd_name path, int input, int residual, cd_norm_settings settings);
 
@@ -31,6 +37,10 @@ int cd_conv_module(const cd_builder *b, cd_name path, int input, cd_conv_setting
 
 /* A 1x1 convolution with nothing after it, whose biases start at `bias`. */
 int cd_projection(const cd_builder *b, cd_name path, int input, int channels, float bias);
+
+/* One that has no parameters. */
+int cd_add_operation(const cd_builder *b, const cd_operation *operation, const void *settings,
+                     const int *inputs, int count);
 
 int cd_add(const cd_builder *b, int first, int second);
 int cd_concat(const cd_builder *b, const int *inputs, int count);

@@ -145,6 +145,11 @@ cp_status cd_engine_open(cd_engine *engine, cp_error *error)
     CP_TRY(engine->backend->open(engine->backend, &engine->capacity, carve(engine, NULL), &engine->device,
                                  &block, error));
     carve(engine, block);
+    /* Few RoIs leave part of the arena untouched. Taking its pages now keeps a crowd from needing more later.
+     */
+    if (engine->capacity.graph->most_positives && engine->capacity.training.batch)
+        engine->backend->clear(engine->device, (float *)engine->arena,
+                               engine->training.arena_bytes / sizeof(float));
     if (!engine->profile)
         return CP_OK;
     engine->profiler = cd_profiler_new(engine->capacity.graph, engine->backend, engine->device);

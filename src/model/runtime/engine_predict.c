@@ -148,12 +148,19 @@ static cp_status decode_in_parts(const masking *m, cd_tensor list, int first, in
     return CP_OK;
 }
 
+static int masks_in_a_round(const cd_engine *engine)
+{
+    if (engine->capacity.graph->masks_at_once)
+        return engine->capacity.graph->masks_at_once;
+    return cd_on_gpu(engine) ? CD_MOST_MASKS
+                             : CP_MIN(MASKS_FOR_A_THREAD * engine->capacity.threads, CD_MOST_MASKS);
+}
+
 cp_status cd_engine_masks(cd_engine *engine, const cd_mask_request *requests, int count, cd_mask_sink sink,
                           cp_error *error)
 {
     const masking m = {.engine = engine, .requests = requests, .sink = sink};
-    int at_once = cd_on_gpu(engine) ? CD_MOST_MASKS
-                                    : CP_MIN(MASKS_FOR_A_THREAD * engine->capacity.threads, CD_MOST_MASKS);
+    int at_once = masks_in_a_round(engine);
     for (int first = 0; first < count; first += at_once) {
         int end = CP_MIN(first + at_once, count);
         cd_tensor list;

@@ -6,11 +6,33 @@ static float *data_of(const cd_pass *p, int buffer)
     return buffer == CD_NONE ? NULL : (float *)(p->engine->arena + p->program->buffers[buffer].offset);
 }
 
+/* The CPU knows a list's count, so it skips the rows past that. A GPU would have to wait for it. */
+static void fit_to_rois(const cd_pass *p, int value, cd_tensor *tensor)
+{
+    const cd_value *own = &p->engine->capacity.graph->values[value];
+    if (own->domain != CD_ROI_MAP || cd_on_gpu(p->engine))
+        return;
+    int count = *cd_list_count((cd_tensor){.data = data_of(p, own->rois)});
+    tensor->batch = CP_MAX(count, 1);
+}
+
 cd_tensor cd_pass_tensor(const cd_pass *p, int buffer)
 {
-    cd_tensor tensor = cd_value_tensor(&p->engine->capacity, p->program->buffers[buffer].value, p->shape);
+    int value = p->program->buffers[buffer].value;
+    cd_tensor tensor = cd_value_tensor(&p->engine->capacity, value, p->shape);
     tensor.data = data_of(p, buffer);
+    fit_to_rois(p, value, &tensor);
     return tensor;
+}
+
+static void place_value(const cd_pass *p, int value, int buffer, int gradient_buffer, cd_tensor *tensor,
+                        cd_tensor *gradient)
+{
+    if (buffer != CD_NONE || gradient_buffer != CD_NONE)
+        fit_to_rois(p, value, tensor);
+    *gradient = *tensor;
+    tensor->data = data_of(p, buffer);
+    gradient->data = data_of(p, gradient_buffer);
 }
 
 static cd_call call_of(const cd_pass *p, const cd_instruction *instruction)
@@ -24,13 +46,11 @@ static cd_call call_of(const cd_pass *p, const cd_instruction *instruction)
     call.detect_options = p->detect_options;
     call.mask_requests = p->mask_requests;
     call.mask_count = p->mask_count;
-    call.out.data = data_of(p, instruction->out);
-    call.out_gradient.data = data_of(p, instruction->out_gradient);
     call.saved = data_of(p, instruction->saved);
-    for (int i = 0; i < node->input_count; i++) {
-        call.in[i].data = data_of(p, instruction->in[i]);
-        call.in_gradient[i].data = data_of(p, instruction->in_gradient[i]);
-    }
+    place_value(p, node->output, instruction->out, instruction->out_gradient, &call.out, &call.out_gradient);
+    for (int i = 0; i < node->input_count; i++)
+        place_value(p, node->inputs[i], instruction->in[i], instruction->in_gradient[i], &call.in[i],
+                    &call.in_gradient[i]);
     for (int i = 0; i < node->parameter_count; i++) {
         const cd_parameter *parameter = &engine->capacity.graph->parameters[node->parameters[i]];
         call.parameters[i] = p->weights + parameter->offset;

@@ -207,6 +207,7 @@ static void run_case(cd_harness *harness, const cd_operation *operation, const c
     case CD_LOSS:
         test_loss(harness, &t, calls);
         break;
+    case CD_SELECTION:
     case CD_DETECTION:
         cd_test_detections(harness, calls, t.shape);
         break;

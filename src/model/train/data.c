@@ -29,7 +29,7 @@ static cp_status map_labels(cd_training_data *data, cp_error *error)
 }
 
 cp_status cd_open_training_set(cd_training_data *data, const cd_train_options *options, const cJSON *classes,
-                               cd_events *events, cp_error *error)
+                               const char *seg_maps, cd_events *events, cp_error *error)
 {
     const char **names = names_in(classes);
     if (!names)
@@ -39,6 +39,7 @@ cp_status cd_open_training_set(cd_training_data *data, const cd_train_options *o
         .threads = options->threads,
         .classes = classes && !options->class_file ? names : NULL,
         .class_file = options->class_file,
+        .seg_maps = seg_maps,
         .reading = CP_READING_OF(options),
         .source = {.format = options->format, .split = options->split, .default_split = "train"},
     };
@@ -118,20 +119,11 @@ static cp_status note_assumption(const cd_training_data *data, const cd_config *
     return CP_OK;
 }
 
-cp_status cd_open_pipelines(cd_training_data *data, const cd_config *config, const char *model_name,
-                            cd_events *events, cp_error *error)
+cp_status cd_open_pipelines(cd_training_data *data, const cd_config *config, cd_events *events,
+                            cp_error *error)
 {
     CP_TRY(read_pipelines(data, config, error));
-    CP_TRY(note_assumption(data, config, events, error));
-    bool semantic = false;
-    for (int stage = 0; stage < data->stages; stage++) {
-        semantic |= data->pipelines[stage]->with_semantic;
-        data->pipelines[stage]->with_semantic = false;
-    }
-    if (semantic)
-        cd_note(events, "%s: %s has no use for semantic maps, so with_seg is passed over", config->name,
-                model_name);
-    return CP_OK;
+    return note_assumption(data, config, events, error);
 }
 
 void cd_take_normalization(const cd_training_data *data, const cd_metadata *start, cd_metadata *metadata)

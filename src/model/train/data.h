@@ -16,17 +16,17 @@ typedef struct {
 } cd_training_data;
 
 /* `classes` is a JSON list of names, or NULL for all the categories. The labels follow the list, and other
- * categories are left out with a warning. */
+ * categories are left out with a warning. `seg_maps` is a folder, or NULL. */
 cp_status cd_open_training_set(cd_training_data *data, const cd_train_options *options, const cJSON *classes,
-                               cd_events *events, cp_error *error);
+                               const char *seg_maps, cd_events *events, cp_error *error);
 
 /* Gives the model a class for each label, and records whether the set has only boxes. */
 cp_status cd_take_classes(const cp_dataset *dataset, const cd_config *config, cd_metadata *metadata,
                           cp_error *error);
 
-/* Reads and checks them, and notes what was assumed or left out. */
-cp_status cd_open_pipelines(cd_training_data *data, const cd_config *config, const char *model_name,
-                            cd_events *events, cp_error *error);
+/* Reads and checks them, and notes what was assumed. */
+cp_status cd_open_pipelines(cd_training_data *data, const cd_config *config, cd_events *events,
+                            cp_error *error);
 
 /* That of the first pipeline's Normalize or, without one, that which the starting weights learnt with. */
 void cd_take_normalization(const cd_training_data *data, const cd_metadata *start, cd_metadata *metadata);

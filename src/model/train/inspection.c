@@ -9,7 +9,7 @@ enum { INSPECTED_SAMPLES = 32, SMALLEST_USEFUL_SIZE = 8, MOST_DOUBLINGS = 4 };
 
 typedef struct {
     cp_keyed scales[INSPECTED_SAMPLES];
-    size_t samples, objects;
+    size_t samples, objects, most_objects;
     size_t too_small[MOST_DOUBLINGS]; /* the objects that stay too small when doubled so many times */
     cp_size uneven;                   /* of a batch that the network's strides do not divide; else zeros */
 } inspection;
@@ -33,6 +33,8 @@ static void inspect_batch(const cp_batch *batch, inspection *seen)
 {
     for (int i = 0; i < batch->size && seen->samples < INSPECTED_SAMPLES; i++)
         seen->scales[seen->samples++].key = scale_of(batch->to_source + 6 * i);
+    for (int i = 0; i < batch->size; i++)
+        seen->most_objects = CP_MAX(seen->most_objects, (size_t)(batch->offsets[i + 1] - batch->offsets[i]));
     for (int i = 0; i < batch->instance_count; i++)
         inspect_box(batch->boxes + 4 * i, seen);
     if (batch->width % CD_SIZE_DIVISOR || batch->height % CD_SIZE_DIVISOR)
@@ -53,7 +55,7 @@ static void warn_if_objects_are_small(const inspection *seen, const char *name, 
                    1 << doublings);
 }
 
-cp_status cd_inspect_samples(cp_loader *loader, const char *name, cd_events *events, double *typical_scale,
+cp_status cd_inspect_samples(cp_loader *loader, const char *name, cd_events *events, cd_inspection *found,
                              cp_error *error)
 {
     inspection seen = {0};
@@ -70,6 +72,7 @@ cp_status cd_inspect_samples(cp_loader *loader, const char *name, cd_events *eve
                 seen.uneven.width, seen.uneven.height);
     warn_if_objects_are_small(&seen, name, events);
     cp_sort_keyed(seen.scales, seen.samples);
-    *typical_scale = seen.scales[seen.samples / 2].key;
+    *found = (cd_inspection){.typical_scale = seen.scales[seen.samples / 2].key,
+                             .most_instances = seen.most_objects};
     return CP_OK;
 }

@@ -4,9 +4,13 @@
 
 #include "model/runtime/events.h"
 
-/* Gives the median factor by which the pipeline resizes images. It takes batches, so restart the loader
- * afterwards. Warnings name the config as `name`. */
-cp_status cd_inspect_samples(cp_loader *loader, const char *name, cd_events *events, double *typical_scale,
+typedef struct {
+    double typical_scale;  /* the median factor by which the pipeline resizes images */
+    size_t most_instances; /* of a sample */
+} cd_inspection;
+
+/* It takes batches, so restart the loader afterwards. Warnings name the config as `name`. */
+cp_status cd_inspect_samples(cp_loader *loader, const char *name, cd_events *events, cd_inspection *found,
                              cp_error *error);
 
 #endif

@@ -19,6 +19,7 @@ typedef struct {
     const cp_data_config *sampling; /* the config's, which the options override */
     const cd_ranks *world;
     int batch_size, mask_stride;
+    bool rotated; /* the model learns rotated boxes */
     uint64_t seed;
     cp_channel_order order;
     bool for_gpu;

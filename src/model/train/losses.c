@@ -25,12 +25,16 @@ void cd_all_reduce_losses(const cd_ranks *world, cd_losses *losses)
     losses->instances = (int)sums[INSTANCES];
 }
 
+/* Summed over a cascade's stages, whose losses have names such as "s0.loss_cls". */
 static double loss_named(const cd_step *step, const char *name)
 {
-    for (size_t i = 0; i < step->loss_count; i++)
-        if (strcmp(step->loss_names[i], name) == 0)
-            return step->losses[i];
-    return 0;
+    double sum = 0;
+    for (size_t i = 0; i < step->loss_count; i++) {
+        const char *dot = strchr(step->loss_names[i], '.');
+        if (strcmp(dot ? dot + 1 : step->loss_names[i], name) == 0)
+            sum += step->losses[i];
+    }
+    return sum;
 }
 
 void cd_report_losses(cd_step *step, const cd_graph *graph, const cd_losses *losses)

@@ -101,7 +101,11 @@ static cp_status inherit_settings(const cd_start_file *start, cd_metadata *metad
     bool was_trained_here = same_model && start->metadata.input_width;
     if (metadata->model->resnet && start->kind != CD_FROM_SCRATCH && !was_trained_here)
         CP_TRY(add_fine_tuning(&metadata->settings, error));
-    return cd_overlay_settings(&metadata->settings, same_model ? start->metadata.settings : NULL, error);
+    CP_TRY(cd_overlay_settings(&metadata->settings, same_model ? start->metadata.settings : NULL, error));
+    if (!cd_same_classes(metadata,
+                         &start->metadata)) /* the semantic head's classifier then starts afresh too */
+        cJSON_DeleteItemFromObjectCaseSensitive(metadata->settings, "semantic_classes");
+    return CP_OK;
 }
 
 static void warn_of_frozen_scratch(const cd_config *config, const cJSON *settings, cd_events *events)
@@ -121,7 +125,7 @@ cp_status cd_build_trained_network(const cd_config *config, const cd_start_file 
     bool same_model = start->metadata.model == metadata->model;
     metadata->fine_masks =
         config->mask_stride ? config->mask_stride == 4 : same_model && start->metadata.fine_masks;
-    metadata->fine_masks &= cd_family_has_masks(metadata->model->family);
+    metadata->fine_masks &= cd_has_dynamic_masks(metadata->model->family);
     CP_TRY(inherit_settings(start, metadata, error));
     CP_TRY(cd_take_model_settings(&metadata->settings, config, metadata->model, error));
     CP_TRY(cd_build_network(metadata, config->name, graph, error));

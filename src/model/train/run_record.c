@@ -265,6 +265,8 @@ void cd_put_run_record(cp_buffer *out, const cd_run_record *record)
     cp_put_close(out, '}');
     put_subtree(out, "config", record->config);
     put_subtree(out, "classes", record->classes);
+    if (record->seg_maps)
+        cp_put_string(out, "seg_maps", absolute(record->seg_maps).text);
     put_hash(out, "labels", record->labels);
     put_hash(out, "val_labels", record->val_labels);
     cp_put_close(out, '}');
@@ -278,6 +280,7 @@ cp_status cd_read_run_record(const cJSON *tree, const char *path, cd_run_record 
                        "%s: its run is of version %g, from a newer cocodet; update to go on", path, version);
     *record = (cd_run_record){.config = cp_json_get(tree, "config"),
                               .classes = cp_json_get(tree, "classes"),
+                              .seg_maps = cJSON_GetStringValue(cp_json_get(tree, "seg_maps")),
                               .labels = read_hash(tree, "labels"),
                               .val_labels = read_hash(tree, "val_labels")};
     FOR_OPTIONS (o) {

@@ -12,6 +12,7 @@ typedef struct {
     cd_train_options options; /* as they were asked for, before any default is filled in */
     const cJSON *config;      /* as it was given; NULL for none */
     const cJSON *classes;     /* those of options.class_file; NULL for none */
+    const char *seg_maps;     /* the folder that the config names, if the model has a use for it; else NULL */
     cd_label_hash labels, val_labels;
 } cd_run_record;
 

@@ -10,8 +10,8 @@ void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step, int ins
     if (!instances) /* the losses of an empty batch say nothing about finding objects */
         return;
     recent->steps = CP_MIN(recent->steps + 1, RECENT_STEPS);
-    recent->loss_cls += (step->loss_cls - recent->loss_cls) / recent->steps;
-    recent->loss_bbox += (step->loss_bbox - recent->loss_bbox) / recent->steps;
+    recent->loss_cls += (step->losses[0] - recent->loss_cls) / recent->steps;
+    recent->loss_bbox += (step->losses[1] - recent->loss_bbox) / recent->steps;
     recent->instances += (instances - recent->instances) / recent->steps;
     recent->unmatched += (step->unmatched - recent->unmatched) / recent->steps;
 }

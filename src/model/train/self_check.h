@@ -7,7 +7,7 @@
 
 /* Means over about the last fifty steps. Start from zeros. */
 typedef struct {
-    double loss_cls, loss_bbox;
+    double loss_cls, loss_bbox;  /* a graph's first two losses: those of its dense head, or of its RPN */
     double instances, unmatched; /* in a step */
     int steps;
 } cd_recent_losses;

@@ -77,7 +77,8 @@ static cp_status open_training_set(cd_trainer *trainer, const cJSON *classes, cp
 {
     cd_train_options inherited = trainer->options;
     take_pixels(&inherited, &trainer->start.metadata);
-    CP_TRY(cd_open_training_set(&trainer->data, &inherited, classes, &trainer->events, error));
+    CP_TRY(cd_open_training_set(&trainer->data, &inherited, classes, trainer->record.seg_maps,
+                                &trainer->events, error));
     const cp_pixel_choice *pixels = &trainer->data.dataset->pixels;
     trainer->metadata.pixels = *pixels;
     take_pixels(&trainer->options, &trainer->metadata);
@@ -88,11 +89,21 @@ static cp_status open_training_set(cd_trainer *trainer, const cJSON *classes, cp
     return CP_OK;
 }
 
+/* A config's path counts from its own folder, which only the first start of a run knows. */
+static const char *folder_of_semantic_maps(const cd_trainer *trainer)
+{
+    const char *given = trainer->config.given.data.seg_maps.text;
+    if (!trainer->metadata.model->family->has_semantic_head)
+        return NULL;
+    return *given ? given : trainer->saved.record.seg_maps;
+}
+
 static cp_status open_datasets(cd_trainer *trainer, cp_error *error)
 {
     const cd_config *config = &trainer->config.effective;
     const cJSON *classes = trainer->record.classes ? trainer->record.classes : config->classes;
     trainer->metadata.chosen_classes = classes != NULL;
+    trainer->record.seg_maps = folder_of_semantic_maps(trainer);
     CP_TRY(open_training_set(trainer, classes, error));
     CP_TRY(cd_take_classes(trainer->data.dataset, config, &trainer->metadata, error));
     if (!trainer->options.val_annotations && trainer->data.dataset->has_val_split)

@@ -3,8 +3,10 @@
 #include "model/config/test_pipeline.h"
 #include "model/report/worst_images.h"
 #include "model/runtime/host_memory.h"
+#include "model/train/crowding.h"
 #include "model/train/inspection.h"
 #include "model/train/model_choice.h"
+#include "model/train/semantic_maps.h"
 #include "model/train/trainer.h"
 
 /* ---- The recipe and the loaders ---- */
@@ -40,6 +42,7 @@ static cp_status open_loaders(cd_trainer *trainer, cp_error *error)
         .world = &trainer->world,
         .batch_size = trainer->state.batch_size,
         .mask_stride = trainer->graph.target_stride,
+        .rotated = trainer->graph.rotated,
         .seed = trainer->state.seed,
         .order = trainer->metadata.order,
         .for_gpu = trainer->planner.workload.device.gpu_index != CD_NONE,
@@ -73,14 +76,11 @@ static cp_status read_test_settings(cd_trainer *trainer, cp_error *error)
 }
 
 /* The config's val_pipeline, or else one that matches the samples of the last stage. */
-static cp_status choose_test_pipeline(cd_trainer *trainer, cp_error *error)
+static cp_status choose_test_pipeline(cd_trainer *trainer, double scale, cp_error *error)
 {
     const cd_config *config = &trainer->config.effective;
     cJSON **list = &trainer->metadata.test_pipeline;
     int last = trainer->data.stages - 1;
-    double scale;
-    CP_TRY(
-        cd_inspect_samples(trainer->loaders.of_stage[last], config->name, &trainer->events, &scale, error));
     /* Every rank validates, so all must run images at one scale. */
     if (trainer->world.mpi)
         trainer->world.mpi->broadcast(0, &scale, sizeof scale);
@@ -125,6 +125,15 @@ static cp_status open_predictors(cd_trainer *trainer, cp_error *error)
     CP_TRY(cd_open_validator(&trainer->validation, &trainer->options, &trainer->sample_tiles, name,
                              &trainer->events, error));
     return cd_calibration_open(&trainer->calibration, &trainer->graph, error);
+}
+
+static void warn_of_crowding(cd_trainer *trainer, size_t in_a_sample)
+{
+    cd_crowding most = {.in_a_sample = in_a_sample,
+                        .in_a_tile = trainer->sample_tiles.truth.most_instances,
+                        .in_an_image = cd_most_image_instances(trainer->data.dataset)};
+    cd_warn_of_crowding(most, &trainer->graph, &trainer->metadata.test, trainer->config.effective.name,
+                        &trainer->events);
 }
 
 /* ---- The workload ---- */
@@ -250,19 +259,24 @@ cp_status cd_plan_run(cd_trainer *trainer, size_t program_bytes, cp_error *error
 
     CP_TRY(take_recipe(trainer, usual_batch_size, finds_batch_size ? &silent : events, error));
     CP_TRY(read_test_settings(trainer, error));
-    CP_TRY(
-        cd_open_pipelines(&trainer->data, &trainer->config.effective, metadata->model->name, events, error));
+    CP_TRY(cd_open_pipelines(&trainer->data, &trainer->config.effective, events, error));
     cd_take_normalization(&trainer->data, &trainer->start.metadata, metadata);
     CP_TRY(cd_build_trained_network(&trainer->config.effective, &trainer->start, metadata, &trainer->graph,
                                     events, error));
+    CP_TRY(cd_connect_semantic_maps(&trainer->data, &trainer->graph, trainer->config.effective.name,
+                                    metadata->model->name, trainer->options.threads, events, error));
     describe_process(trainer, program_bytes);
 
     CP_TRY(open_loaders(trainer, error));
-    CP_TRY(choose_test_pipeline(trainer, error));
+    cd_inspection seen;
+    CP_TRY(cd_inspect_samples(trainer->loaders.of_stage[trainer->data.stages - 1],
+                              trainer->config.effective.name, events, &seen, error));
+    CP_TRY(choose_test_pipeline(trainer, seen.typical_scale, error));
     CP_TRY(describe_batches(&trainer->planner.workload, &trainer->loaders, trainer->state.batch_size, error));
     choose_tile_size(metadata, trainer->data.dataset);
     CP_TRY(open_predictors(trainer, error));
     describe_prediction(trainer);
+    warn_of_crowding(trainer, seen.most_instances);
 
     if (finds_batch_size)
         CP_TRY(take_largest_batch(trainer, error));

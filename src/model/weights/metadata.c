@@ -145,14 +145,6 @@ void cd_add_header_entry(cp_buffer *header, const char *key, const char *format,
     free(value);
 }
 
-static void put_triple(cp_buffer *out, const char *key, const float values[3])
-{
-    cp_put_open(out, key, '[');
-    for (int c = 0; c < 3; c++)
-        cp_put_float(out, NULL, values[c]);
-    cp_put_close(out, ']');
-}
-
 void cd_inherit_pixels(const cd_metadata *metadata, cp_reading *reading)
 {
     if (!reading->channels)
@@ -194,8 +186,8 @@ void cd_metadata_write(const cd_metadata *metadata, cp_buffer *header)
         cp_put_string(&names, NULL, metadata->classes[i].name);
         cp_put_string(&ids, NULL, metadata->classes[i].id);
     }
-    put_triple(&normalization, "mean", metadata->normalization.mean);
-    put_triple(&normalization, "std", metadata->normalization.std);
+    cp_put_floats(&normalization, "mean", metadata->normalization.mean, 3);
+    cp_put_floats(&normalization, "std", metadata->normalization.std, 3);
     cp_put_bool(&normalization, "to_rgb", metadata->order == CP_RGB);
     cd_put_test_settings(&test, &metadata->test);
     cd_add_header_entry(header, "format", "pt"); /* what PyTorch's loaders look for */

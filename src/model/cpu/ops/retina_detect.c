@@ -13,8 +13,7 @@ static void decode(const cd_call *call, int cell_number, int shape, cd_scored_bo
     cd_cell cell = cd_cell_at(&pyramid, cell_number);
     float anchor[4], deltas[4];
     cd_anchor_box(anchors->sides[shape], cell.stride, cell.x, cell.y, anchor);
-    for (int i = 0; i < 4; i++)
-        deltas[i] = cd_get(call->in[pyramid.levels + cell.level], 0, cell.pixel, 4 * shape + i);
+    cd_get_channels(call->in[pyramid.levels + cell.level], 0, cell.pixel, 4 * shape, 4, deltas);
     cd_decode_deltas(anchor, deltas, anchors->delta_stds, found->box);
     found->prior = cell_number * anchors->shapes + shape;
 }

@@ -1,8 +1,8 @@
 /* The two losses and their gradients, from one assignment. */
 #include "model/ops/retina_loss.h"
 
-#include "model/cpu/device.h"
 #include "model/cpu/max_iou.h"
+#include "model/cpu/pixel_losses.h"
 
 typedef struct {
     double of_classes, of_boxes;
@@ -83,20 +83,13 @@ static double class_loss(const loss_work *work, int image, cd_cell cell, int sha
 static double box_loss(const loss_work *work, int image, cd_cell cell, int shape, int instance)
 {
     const cd_retina_loss_settings *settings = work->settings;
-    int input = work->pyramid.levels + cell.level;
+    cd_pixel_of_input at = {.input = work->pyramid.levels + cell.level, .image = image, .pixel = cell.pixel};
     float anchor[4], targets[4];
     cd_anchor_box(settings->anchors.sides[shape], cell.stride, cell.x, cell.y, anchor);
     cd_encode_deltas(anchor, work->batch->boxes + 4 * (size_t)instance, settings->anchors.delta_stds,
                      targets);
-    double sum = 0;
-    for (int i = 0; i < 4; i++) {
-        float gap = cd_get(work->call->in[input], image, cell.pixel, 4 * shape + i) - targets[i];
-        float gradient;
-        sum += cd_smooth_l1_loss(gap, settings->beta, &gradient);
-        cd_set(work->call->in_gradient[input], image, cell.pixel, 4 * shape + i,
-               work->scale * settings->box_weight * gradient);
-    }
-    return sum;
+    return cd_deltas_loss(work->call, at, 4 * shape, targets, 4, settings->beta,
+                          work->scale * settings->box_weight);
 }
 
 /* `number` counts through the batch. */
@@ -124,12 +117,9 @@ static void backward(cd_device *device, const cd_call *call)
 {
     loss_work work = {.batch = device->batch};
     carve(&work, call, device->scratch);
-    for (int i = 0; i < call->node->input_count; i++)
-        memset(call->in_gradient[i].data, 0, cd_tensor_bytes(call->in_gradient[i]));
-    double normalizer = assign(device, &work);
-    cd_cpu_all_reduce(device, &normalizer, 1);
-    float loss_scale = call->loss_options->loss_scale;
-    work.scale = (float)((loss_scale > 0 ? loss_scale : 1) / normalizer);
+    cd_clear_input_gradients(call);
+    double normalizer = cd_normalizer_of(device, assign(device, &work));
+    work.scale = (float)(cd_gradient_scale(call->loss_options) / normalizer);
 
     ptrdiff_t cells = work.batch->size * work.cells;
     PARALLEL_FOR(device)

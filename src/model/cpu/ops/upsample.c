@@ -11,10 +11,10 @@ typedef struct {
 
 static inline corners corners_of(const cd_call *call, int y, int x)
 {
-    bool bilinear = ((const cd_upsample_settings *)call->node->settings)->bilinear;
-    cd_taps down = cd_taps_for(bilinear, y, call->in[0].height, call->out.height);
-    cd_taps across = cd_taps_for(bilinear, x, call->in[0].width, call->out.width);
-    corners found = {.count = bilinear ? 4 : 1};
+    cd_upsample_settings mode = *(const cd_upsample_settings *)call->node->settings;
+    cd_taps down = cd_taps_for(mode, y, call->in[0].height, call->out.height);
+    cd_taps across = cd_taps_for(mode, x, call->in[0].width, call->out.width);
+    corners found = {.count = mode.bilinear ? 4 : 1};
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) {
         found.pixels[i] = down.at[i / 2] * call->in[0].width + across.at[i % 2];

@@ -1,6 +1,7 @@
 #include "model/families/retinanet/retinanet.h"
 
 #include "base/json_write.h"
+#include "model/families/keys.h"
 #include "model/families/retinanet/settings.h"
 #include "model/ops/operations.h"
 #include "model/parts/bifpn.h"
@@ -18,10 +19,8 @@ static const cd_model bifpn_models[] = {CD_EACH_RESNET(WITH_BIFPN){0}};
 /* Replaces each level with its convolution by one set of filters. */
 static void shared_conv(const cd_builder *b, cd_name path, cd_conv_settings conv, int *levels, int count)
 {
-    levels[0] = cd_conv(b, path, levels[0], conv, NULL);
-    cd_node first = cd_maker_of(b, levels[0]);
-    for (int level = 1; level < count; level++)
-        levels[level] = cd_conv(b, path, levels[level], conv, first.parameters);
+    for (int level = 0; level < count; level++)
+        levels[level] = cd_shared_conv(b, path, levels[level], conv);
 }
 
 static void add_tower(const cd_builder *b, const cd_retinanet_settings *settings, const char *name,
@@ -87,23 +86,16 @@ static cp_status build(cd_builder *b, const cd_model *model, const cd_model_opti
 
 /* ---- Recognising ---- */
 
-/* The number of a convolution's outputs, or 0 if the file lacks it. */
-static int outputs_of(const cp_safetensors *file, cd_name filters)
-{
-    cp_tensor_info tensor;
-    return cp_safetensors_find(file, filters.text, &tensor) ? (int)CP_MIN(tensor.shape[0], 1 << 24) : 0;
-}
-
 static bool recognize_fpn(const cp_safetensors *file, cp_buffer *settings)
 {
     int inputs = 0, outputs = 0;
-    while (outputs_of(file, cd_name_of("neck.lateral_convs.%d.conv.weight", inputs)))
+    while (cd_outputs_of(file, cd_name_of("neck.lateral_convs.%d.conv.weight", inputs)))
         inputs++;
-    while (outputs_of(file, cd_name_of("neck.fpn_convs.%d.conv.weight", outputs)))
+    while (cd_outputs_of(file, cd_name_of("neck.fpn_convs.%d.conv.weight", outputs)))
         outputs++;
     if (!inputs)
         return false;
-    int channels = outputs_of(file, cd_name_of("neck.lateral_convs.0.conv.weight"));
+    int channels = cd_outputs_of(file, cd_name_of("neck.lateral_convs.0.conv.weight"));
     cp_put_int(settings, "neck_channels", channels);
     cp_put_int(settings, "start_level", CD_STAGES_OF_BACKBONE - inputs);
     cp_put_int(settings, "num_outs", outputs);
@@ -118,11 +110,11 @@ static bool recognize_fpn(const cp_safetensors *file, cp_buffer *settings)
 static bool recognize_bifpn(const cp_safetensors *file, cp_buffer *settings)
 {
     int layers = 0;
-    while (outputs_of(file, cd_name_of(CD_BIFPN_FILTERS_OF_LAYER, layers)))
+    while (cd_outputs_of(file, cd_name_of(CD_BIFPN_FILTERS_OF_LAYER, layers)))
         layers++;
     if (!layers)
         return false;
-    cp_put_int(settings, "neck_channels", outputs_of(file, cd_name_of(CD_BIFPN_FILTERS_OF_LAYER, 0)));
+    cp_put_int(settings, "neck_channels", cd_outputs_of(file, cd_name_of(CD_BIFPN_FILTERS_OF_LAYER, 0)));
     cp_put_int(settings, "bifpn_layers", layers);
     return true;
 }
@@ -130,25 +122,25 @@ static bool recognize_bifpn(const cp_safetensors *file, cp_buffer *settings)
 static void recognize_towers(const cp_safetensors *file, cp_buffer *settings)
 {
     int layers = 0;
-    while (outputs_of(file, cd_name_of("bbox_head.cls_convs.%d.conv.weight", layers)))
+    while (cd_outputs_of(file, cd_name_of("bbox_head.cls_convs.%d.conv.weight", layers)))
         layers++;
     cp_put_int(settings, "stacked_convs", layers);
     if (layers)
         cp_put_int(settings, "feat_channels",
-                   outputs_of(file, cd_name_of("bbox_head.cls_convs.0.conv.weight")));
+                   cd_outputs_of(file, cd_name_of("bbox_head.cls_convs.0.conv.weight")));
 }
 
 /* The anchors' sizes leave no trace in the tensors, so they are taken for the stock ones. */
 static const cd_model *recognize(const cd_family *family, const cp_safetensors *file, cd_recognized *found)
 {
-    int shapes = outputs_of(file, cd_name_of("bbox_head.retina_reg.weight")) / 4;
+    int shapes = cd_outputs_of(file, cd_name_of("bbox_head.retina_reg.weight")) / 4;
     const cd_model *model = shapes ? cd_recognize_on_resnet(family, file, found) : NULL;
     if (!model)
         return NULL;
     if (!(family == &cd_retinanet ? recognize_fpn : recognize_bifpn)(file, &found->settings))
         return NULL;
     recognize_towers(file, &found->settings);
-    found->classes = outputs_of(file, cd_name_of("bbox_head.retina_cls.weight")) / shapes;
+    found->classes = cd_outputs_of(file, cd_name_of("bbox_head.retina_cls.weight")) / shapes;
     return model;
 }
 

@@ -1,5 +1,6 @@
 #include "model/families/retinanet/settings.h"
 
+#include "model/families/keys.h"
 #include "model/parts/bifpn.h"
 
 enum {
@@ -27,26 +28,25 @@ enum {
     KEYS
 };
 
-#define WHOLE(least, most) .kind = CP_ARG_NUMBER, .min = (least), .max = (most), .whole = true
-#define UP_TO(most) .kind = CP_ARG_NUMBER, .max = (most)
-
 static cp_status read_keys(const cJSON *section, bool has_bifpn, cp_value values[KEYS], cp_error *error)
 {
     const cp_arg of_fpn = {.name = "add_extra_convs",
                            .kind = CP_ARG_CHOICE,
                            .fallback = "\"on_input\"",
                            .choices = CP_CHOICES("on_input", "on_output")};
-    const cp_arg of_bifpn = {.name = "bifpn_layers", WHOLE(1, 64), .fallback = "3"};
+    const cp_arg of_bifpn = {.name = "bifpn_layers", CD_WHOLE(1, 64), .fallback = "3"};
     const cp_arg keys[] = {
         CD_BACKBONE_KEYS,
-        [NECK_CHANNELS] = {.name = "neck_channels", WHOLE(1, 2048), .fallback = "256"},
-        [START_LEVEL] = {.name = "start_level", WHOLE(0, 3), .fallback = "1"},
-        [NUM_OUTS] = {.name = "num_outs", WHOLE(1, CD_MAX_LEVELS), .fallback = "5"},
+        [NECK_CHANNELS] = {.name = "neck_channels", CD_WHOLE(1, 2048), .fallback = "256"},
+        [START_LEVEL] = {.name = "start_level", CD_WHOLE(0, 3), .fallback = "1"},
+        [NUM_OUTS] = {.name = "num_outs", CD_WHOLE(1, CD_MAX_LEVELS), .fallback = "5"},
         [STRIDES] = {.name = "strides", .kind = CP_ARG_NUMBERS, .min = 1, .max = 1e6, .whole = true},
-        [STACKED_CONVS] = {.name = "stacked_convs", WHOLE(0, 16), .fallback = "4"},
-        [FEAT_CHANNELS] = {.name = "feat_channels", WHOLE(1, 2048), .fallback = "256"},
-        [BASE_SCALE] = {.name = "octave_base_scale", UP_TO(64), .min = 0.25, .fallback = "4"},
-        [SCALES_PER_OCTAVE] = {.name = "scales_per_octave", WHOLE(1, CD_MAX_ANCHOR_SHAPES), .fallback = "3"},
+        [STACKED_CONVS] = {.name = "stacked_convs", CD_WHOLE(0, 16), .fallback = "4"},
+        [FEAT_CHANNELS] = {.name = "feat_channels", CD_WHOLE(1, 2048), .fallback = "256"},
+        [BASE_SCALE] = {.name = "octave_base_scale", CD_UP_TO(64), .min = 0.25, .fallback = "4"},
+        [SCALES_PER_OCTAVE] = {.name = "scales_per_octave",
+                               CD_WHOLE(1, CD_MAX_ANCHOR_SHAPES),
+                               .fallback = "3"},
         [SCALES] = {.name = "scales", .kind = CP_ARG_NUMBERS, .min = 0.25, .max = 128},
         [RATIOS] =
             {.name = "ratios", .kind = CP_ARG_NUMBERS, .min = 0.01, .max = 100, .fallback = "[0.5, 1, 2]"},
@@ -55,39 +55,29 @@ static cp_status read_keys(const cJSON *section, bool has_bifpn, cp_value values
                          .min = 0.001,
                          .max = 100,
                          .fallback = "[1, 1, 1, 1]"},
-        [POSITIVE_IOU] = {.name = "pos_iou_thr", UP_TO(1), .min = 0.01, .fallback = "0.5"},
-        [NEGATIVE_IOU] = {.name = "neg_iou_thr", UP_TO(1), .min = 0.01, .fallback = "0.4"},
-        [LEAST_IOU] = {.name = "min_pos_iou", UP_TO(1), .fallback = "0"},
+        [POSITIVE_IOU] = {.name = "pos_iou_thr", CD_UP_TO(1), .min = 0.01, .fallback = "0.5"},
+        [NEGATIVE_IOU] = {.name = "neg_iou_thr", CD_UP_TO(1), .min = 0.01, .fallback = "0.4"},
+        [LEAST_IOU] = {.name = "min_pos_iou", CD_UP_TO(1), .fallback = "0"},
         [LOW_QUALITY] = {.name = "match_low_quality", .kind = CP_ARG_BOOL, .fallback = "true"},
-        [GAMMA] = {.name = "focal_gamma", UP_TO(10), .fallback = "2"},
-        [ALPHA] = {.name = "focal_alpha", UP_TO(1), .fallback = "0.25"},
-        [BETA] = {.name = "smooth_l1_beta", UP_TO(10), .fallback = "0"},
-        [CLASS_WEIGHT] = {.name = "loss_cls_weight", UP_TO(1000), .fallback = "1"},
-        [BOX_WEIGHT] = {.name = "loss_bbox_weight", UP_TO(1000), .fallback = "1"},
+        [GAMMA] = {.name = "focal_gamma", CD_UP_TO(10), .fallback = "2"},
+        [ALPHA] = {.name = "focal_alpha", CD_UP_TO(1), .fallback = "0.25"},
+        [BETA] = {.name = "smooth_l1_beta", CD_UP_TO(10), .fallback = "0"},
+        [CLASS_WEIGHT] = {.name = "loss_cls_weight", CD_UP_TO(1000), .fallback = "1"},
+        [BOX_WEIGHT] = {.name = "loss_bbox_weight", CD_UP_TO(1000), .fallback = "1"},
         [OF_THE_NECK] = has_bifpn ? of_bifpn : of_fpn,
         {0},
     };
     return cp_args_read(keys, section, values, error);
 }
 
-static int whole(const cp_value *values, int key)
-{
-    return (int)values[key].numbers[0];
-}
-
-static float number(const cp_value *values, int key)
-{
-    return (float)values[key].numbers[0];
-}
-
 static cp_status read_neck(const cp_value *v, bool has_bifpn, cd_retinanet_settings *settings,
                            cp_error *error)
 {
-    settings->start_level = whole(v, START_LEVEL);
-    settings->bifpn_layers = has_bifpn ? whole(v, OF_THE_NECK) : 0;
-    settings->neck = (cd_fpn_settings){.channels = whole(v, NECK_CHANNELS),
-                                       .outputs = whole(v, NUM_OUTS),
-                                       .extra_on_output = !has_bifpn && whole(v, OF_THE_NECK)};
+    settings->start_level = cd_whole(v, START_LEVEL);
+    settings->bifpn_layers = has_bifpn ? cd_whole(v, OF_THE_NECK) : 0;
+    settings->neck = (cd_fpn_settings){.channels = cd_whole(v, NECK_CHANNELS),
+                                       .outputs = cd_whole(v, NUM_OUTS),
+                                       .extra_on_output = !has_bifpn && cd_whole(v, OF_THE_NECK)};
     int inputs = CD_STAGES_OF_BACKBONE - settings->start_level;
     if (has_bifpn && (inputs != CD_BIFPN_INPUTS || settings->neck.outputs != CD_BIFPN_LEVELS))
         return cp_fail(error, CP_ERROR_ARGUMENT,
@@ -128,16 +118,12 @@ static cp_status check_strides(const cp_value *stated, const cd_retinanet_settin
 static cp_status read_anchors(const cp_value *v, cd_anchors *anchors, cp_error *error)
 {
     cp_value scales = v[SCALES];
-    int per_octave = whole(v, SCALES_PER_OCTAVE);
+    int per_octave = cd_whole(v, SCALES_PER_OCTAVE);
     for (int i = 0; !v[SCALES].count && i < per_octave; i++)
         scales.numbers[scales.count++] = exp2((double)i / per_octave) * v[BASE_SCALE].numbers[0];
-    if (scales.count * v[RATIOS].count > CD_MAX_ANCHOR_SHAPES)
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "%d scales times %d ratios are over %d anchors a cell; use fewer", scales.count,
-                       v[RATIOS].count, CD_MAX_ANCHOR_SHAPES);
+    CP_TRY(cd_read_anchor_shapes(&v[RATIOS], &scales, anchors, error));
     if (v[TARGET_STDS].count != 4)
         return cp_fail(error, CP_ERROR_ARGUMENT, "target_stds must be four numbers");
-    cd_shape_anchors(anchors, v[RATIOS].numbers, v[RATIOS].count, scales.numbers, scales.count);
     for (int i = 0; i < 4; i++)
         anchors->delta_stds[i] = (float)v[TARGET_STDS].numbers[i];
     return CP_OK;
@@ -145,19 +131,16 @@ static cp_status read_anchors(const cp_value *v, cd_anchors *anchors, cp_error *
 
 static cp_status read_loss(const cp_value *v, cd_retina_loss_settings *loss, cp_error *error)
 {
-    *loss = (cd_retina_loss_settings){.assigner = {.positive_iou = number(v, POSITIVE_IOU),
-                                                   .negative_iou = number(v, NEGATIVE_IOU),
-                                                   .matches_low_quality = whole(v, LOW_QUALITY),
-                                                   .least_iou = number(v, LEAST_IOU)},
-                                      .gamma = number(v, GAMMA),
-                                      .alpha = number(v, ALPHA),
-                                      .beta = number(v, BETA),
-                                      .class_weight = number(v, CLASS_WEIGHT),
-                                      .box_weight = number(v, BOX_WEIGHT)};
-    if (loss->assigner.negative_iou > loss->assigner.positive_iou)
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "neg_iou_thr is %g, and must not be above pos_iou_thr, which is %g",
-                       v[NEGATIVE_IOU].numbers[0], v[POSITIVE_IOU].numbers[0]);
+    *loss = (cd_retina_loss_settings){.assigner = {.positive_iou = cd_number(v, POSITIVE_IOU),
+                                                   .negative_iou = cd_number(v, NEGATIVE_IOU),
+                                                   .matches_low_quality = cd_whole(v, LOW_QUALITY),
+                                                   .least_iou = cd_number(v, LEAST_IOU)},
+                                      .gamma = cd_number(v, GAMMA),
+                                      .alpha = cd_number(v, ALPHA),
+                                      .beta = cd_number(v, BETA),
+                                      .class_weight = cd_number(v, CLASS_WEIGHT),
+                                      .box_weight = cd_number(v, BOX_WEIGHT)};
+    CP_TRY(cd_check_iou_thresholds(&loss->assigner, "", error));
     return read_anchors(v, &loss->anchors, error);
 }
 
@@ -167,8 +150,8 @@ cp_status cd_read_retinanet_settings(const cJSON *section, bool has_bifpn, cd_re
     cp_value v[KEYS] = {0};
     CP_TRY(read_keys(section, has_bifpn, v, error));
     *settings = (cd_retinanet_settings){.backbone = cd_backbone_settings_of(v),
-                                        .stacked_convs = whole(v, STACKED_CONVS),
-                                        .feat_channels = whole(v, FEAT_CHANNELS)};
+                                        .stacked_convs = cd_whole(v, STACKED_CONVS),
+                                        .feat_channels = cd_whole(v, FEAT_CHANNELS)};
     CP_TRY(read_neck(v, has_bifpn, settings, error));
     CP_TRY(check_strides(&v[STRIDES], settings, error));
     return read_loss(v, &settings->loss, error);

@@ -11,19 +11,7 @@ static inline int cd_retina_levels(const cd_call *call)
     return call->node->input_count / 2;
 }
 
-cp_status cd_check_retina_outputs(const cd_value *in, int count, const cd_anchors *anchors, cp_error *error);
-
 /* For the test cases: three shapes and ten classes on four levels, with values like a half-trained head's. */
-#define CD_TEST_ANCHORS                                                                           \
-    {                                                                                             \
-        .shapes = 3, .sides = {{2.8284271F, 1.4142135F}, {2.5F, 2.5F}, {1.4142135F, 2.8284271F}}, \
-        .delta_stds = {                                                                           \
-            1,                                                                                    \
-            0.5F,                                                                                 \
-            0.8F,                                                                                 \
-            1                                                                                     \
-        }                                                                                         \
-    }
 #define CD_TEST_RETINA_LEVELS(channels, mean, spread)                                        \
     {channels, 8, mean, spread}, {channels, 16, mean, spread}, {channels, 32, mean, spread}, \
     {                                                                                        \
