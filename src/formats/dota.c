@@ -9,14 +9,19 @@ static bool is_text_file(const char *path)
     return cp_has_ending(path, ".txt");
 }
 
+/* MMRotate's tool for cutting scenes calls the folder of labels annfiles. */
 static bool is_in_folder(cp_folder *folder)
 {
-    return cp_folder_has(folder, "labelTxt/", is_text_file, NULL);
+    return cp_folder_has(folder, "labelTxt/", is_text_file, NULL) ||
+           cp_folder_has(folder, "annfiles/", is_text_file, NULL);
 }
 
 static cp_status list(cp_import *import, cp_error *error)
 {
-    return cp_pair_folders(import, "labelTxt", (cp_pairing){.is_label = is_text_file}, error);
+    bool is_mmrotates = !cp_is_folder(cp_path_join(import->source, "labelTxt").text) &&
+                        cp_is_folder(cp_path_join(import->source, "annfiles").text);
+    const char *labels = is_mmrotates ? "annfiles" : "labelTxt";
+    return cp_pair_folders(import, labels, (cp_pairing){.is_label = is_text_file}, error);
 }
 
 /* Such as "imagesource:GoogleEarth" and "gsd:0.27". */

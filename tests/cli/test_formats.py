@@ -195,6 +195,8 @@ class DotaAndVocTest(FormatTest):
         self.assertEqual((found["instances"], found["crowd"]), (1, 1))
         self.assertEqual([category["name"] for category in coco["categories"]], ["plane", "small vehicle"])
         self.assert_messages(found["problems"], "line 4: .*decimal comma", "line 5: it has no class")
+        (self.dir / "set/labelTxt").rename(self.dir / "set/annfiles")
+        self.assertEqual(self.read("set", "--crowds-as-instances")[1], coco)
 
     def test_voc_objects(self):
         self.write_set("voc")
