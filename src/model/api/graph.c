@@ -14,7 +14,7 @@ static void put_operations(cp_buffer *out)
 {
     cp_put_open(out, "operations", '[');
     for (const cd_operation *const *operation = cd_operations; *operation; operation++)
-        if ((*operation)->kind != CD_LOSS)
+        if ((*operation)->kind != CD_LOSS && !(*operation)->trains_only)
             cp_put_string(out, NULL, (*operation)->name);
     cp_put_close(out, ']');
 }
