@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from peer_extras import import_extra
+
 
 def as_tuples(value: Any) -> Any:
     """MMDetection wants tuples where JSON has lists of numbers."""
@@ -67,8 +69,8 @@ def parse(annotations: str) -> dict[str, float]:
     return {"instances": instances, "seconds": time.perf_counter() - start}
 
 
-def stock_model(pattern: str) -> Any:
-    """The model section of the first of MMDetection's configs that matches."""
+def stock_model(pattern: str, package: Any = None) -> Any:
+    """The model section of the first config that matches, in MMDetection or in another package."""
     import mmdet
     from mmdet.utils import register_all_modules
     from mmengine import Config
@@ -76,7 +78,8 @@ def stock_model(pattern: str) -> Any:
 
     register_all_modules()
     MMLogger.get_instance("quiet", log_level="ERROR")
-    model = Config.fromfile(min((Path(mmdet.__file__).parent / ".mim/configs").glob(pattern))).model
+    configs = Path((package or mmdet).__file__).parent / ".mim/configs"
+    model = Config.fromfile(min(configs.glob(pattern))).model
     model.backbone.init_cfg = None
     return model
 
@@ -97,6 +100,62 @@ def retinanet_model(size: str, classes: int) -> Any:
         model.neck.in_channels = [64, 128, 256, 512]
     model.bbox_head.num_classes = classes
     return model
+
+
+RCNN_CONFIGS = {
+    "mask-rcnn": "mask_rcnn/mask-rcnn_r50_fpn_1x_coco.py",
+    "cascade-mask-rcnn": "cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py",
+    "htc": "htc/htc_r50_fpn_1x_coco.py",
+    "oriented-rcnn": "oriented_rcnn/oriented-rcnn-le90_r50_fpn_1x_dota.py",
+}
+
+
+def each_stage(section: Any) -> list[Any]:
+    """A cascade has a list where the others have one section, or none."""
+    return section if isinstance(section, list) else [section] if section else []
+
+
+def rcnn_model(family: str, size: str, classes: int) -> Any:
+    """A two-stage family's stock config on any of our ResNets."""
+    if family == "oriented-rcnn":
+        import_extra("mmrotate.utils").register_all_modules(init_default_scope=False)
+        model = stock_model(RCNN_CONFIGS[family], import_extra("mmrotate"))
+        model["_scope_"] = "mmrotate"
+    else:
+        model = stock_model(RCNN_CONFIGS[family])
+    retinanet = retinanet_model(size, classes)
+    model.backbone.update(retinanet.backbone, type=f"mmdet.{retinanet.backbone.type}")
+    model.neck.in_channels = retinanet.neck.in_channels
+    for head in each_stage(model.roi_head.bbox_head) + each_stage(model.roi_head.get("mask_head")):
+        head.num_classes = classes
+    if family == "htc":
+        model.roi_head.semantic_head.num_classes = classes + 1
+    return model
+
+
+def rcnn_pipeline(family: str) -> list[Any]:
+    """Whole images, as they are. HTC's semantic maps are painted from the instances."""
+    import numpy as np
+
+    def paint_classes(sample: dict[str, Any]) -> dict[str, Any]:
+        sample["gt_seg_map"] = np.zeros(sample["img_shape"], np.uint8)
+        for mask, label in zip(sample["gt_masks"].masks, sample["gt_bboxes_labels"], strict=True):
+            sample["gt_seg_map"][mask > 0] = label + 1
+        return sample
+
+    def rotate_boxes(sample: dict[str, Any]) -> dict[str, Any]:
+        boxes = import_extra("mmrotate.structures.bbox").RotatedBoxes.from_instance_masks(
+            sample.pop("gt_masks")
+        )
+        boxes.regularize_boxes("le90")
+        return sample | {"gt_bboxes": boxes}
+
+    return [
+        {"type": "LoadImageFromFile"},
+        {"type": "LoadAnnotations", "with_mask": True, "poly2mask": family != "oriented-rcnn"},
+        *{"htc": [paint_classes], "oriented-rcnn": [rotate_boxes]}.get(family, []),
+        {"type": "PackDetInputs"},
+    ]
 
 
 def put_on_resnet(model: Any, size: str) -> None:
@@ -149,16 +208,27 @@ def quickest_step(model: Any, data: Any, optimizer: Any, steps: int) -> dict[str
     return {"seconds": min(times[1:])}
 
 
-def train_retinanet(annotations: str, steps: str) -> dict[str, float]:
-    """The stock R50 with its SGD, on two threads."""
+def quickest_sgd_step(model: Any, data: Any, steps: int) -> dict[str, float]:
     import torch
 
+    network = with_fresh_weights(model).train()
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.SGD(trained, lr=1e-4, momentum=0.9, weight_decay=1e-4)
+    return quickest_step(network, data, optimizer, steps)
+
+
+def train_retinanet(annotations: str, steps: str) -> dict[str, float]:
+    """The stock R50 with its SGD, on two threads."""
     use_threads(2)
     load = [{"type": "LoadImageFromFile"}, {"type": "LoadAnnotations"}, {"type": "PackDetInputs"}]
-    model = with_fresh_weights(retinanet_model("r50", 5)).train()
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.SGD(trained, lr=1e-4, momentum=0.9, weight_decay=1e-4)
-    return quickest_step(model, mmdet_dataset(Path(annotations), load), optimizer, int(steps))
+    return quickest_sgd_step(retinanet_model("r50", 5), mmdet_dataset(Path(annotations), load), int(steps))
+
+
+def train_rcnn(annotations: str, family: str, steps: str) -> dict[str, float]:
+    """The stock R50 with its SGD, on two threads."""
+    use_threads(2)
+    model = rcnn_model(family, "r50", 5)
+    return quickest_sgd_step(model, mmdet_dataset(Path(annotations), rcnn_pipeline(family)), int(steps))
 
 
 def train(annotations: str, steps: str, bounded: str = "") -> dict[str, float]:

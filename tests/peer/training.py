@@ -37,8 +37,8 @@ def save(model, path, metadata=None):
     return path
 
 
-def losses_of(model, path, first=0):
-    data = mmdet_dataset(path, PLAIN)
+def losses_of(model, path, first=0, pipeline=PLAIN):
+    data = mmdet_dataset(path, pipeline)
     batch = model.data_preprocessor(pseudo_collate([data[first], data[first + 1]]), True)
     return model.parse_losses(model(**batch, mode="loss"))
 
@@ -56,7 +56,7 @@ def unsettle_norms(model):
     return model
 
 
-def avoid_kinks(network, path, margin=5e-5):
+def avoid_kinks(network, path, margin=5e-5, run=losses_of):
     """Moves biases a little, until no ReLU's input in the first batch is within `margin` of zero, as a share
     of its channel's size. Rounding could switch such a unit, and on small images one unit can be 1% of a
     layer's gradient."""
@@ -81,11 +81,12 @@ def avoid_kinks(network, path, margin=5e-5):
             hooks.append(module.register_forward_pre_hook(move_away))
         elif getattr(module, "bias", None) is not None:
             hooks.append(module.register_forward_hook(lambda layer, *_: biases.append(layer.bias)))
+    network.train()
     while not biases or moved:
         earlier.clear()
         moved.clear()
         with torch.no_grad():
-            losses_of(network.train(), path)
+            run(network, path)
     for hook in hooks:
         hook.remove()
     return network

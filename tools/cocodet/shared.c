@@ -92,22 +92,46 @@ const cli_flag predict_flags[] = {
     {0},
 };
 
-/* A terminal gets a line that is redrawn, and a log file one every ten seconds. */
 static const char *without_prefix(const char *loss)
 {
-    const char prefix[] = "loss_";
-    return strncmp(loss, prefix, strlen(prefix)) == 0 ? loss + strlen(prefix) : loss;
+    const char *prefix = strstr(loss, "loss_");
+    return prefix ? prefix + strlen("loss_") : loss;
 }
 
+typedef struct {
+    const char *names[MOST_SHOWN_LOSSES];
+    double values[MOST_SHOWN_LOSSES];
+    size_t count;
+} shown_losses;
+
+/* A cascade's "s0.loss_cls", "s1.loss_cls" and so on are summed as "cls". */
+static shown_losses losses_by_kind(const cd_step *step)
+{
+    shown_losses losses = {0};
+    for (size_t i = 0; i < step->loss_count; i++) {
+        const char *name = without_prefix(step->loss_names[i]);
+        size_t kind = 0;
+        while (kind < losses.count && strcmp(losses.names[kind], name) != 0)
+            kind++;
+        if (kind == MOST_SHOWN_LOSSES)
+            continue;
+        losses.names[kind] = name;
+        losses.values[kind] += step->losses[i];
+        losses.count = CP_MAX(losses.count, kind + 1);
+    }
+    return losses;
+}
+
+/* A terminal gets a line that is redrawn, and a log file one every ten seconds. */
 static void show_step(display *shown, const cd_step *step)
 {
-    size_t count = CP_MIN(step->loss_count, MOST_SHOWN_LOSSES);
+    shown_losses losses = losses_by_kind(step);
     double weight = shown->step.step ? 0.1 : 1;
     double now = cp_seconds();
     shown->step = *step;
     shown->mean_seconds += weight * (step->seconds - shown->mean_seconds);
-    for (size_t i = 0; i < count; i++)
-        shown->mean_losses[i] += weight * (step->losses[i] - shown->mean_losses[i]);
+    for (size_t i = 0; i < losses.count; i++)
+        shown->mean_losses[i] += weight * (losses.values[i] - shown->mean_losses[i]);
     bool lasting = step->step == step->steps || !isatty(STDERR_FILENO);
     if (step->step < step->steps && now - shown->last_printed < (lasting ? 10 : 0.2))
         return;
@@ -115,8 +139,8 @@ static void show_step(display *shown, const cd_step *step)
     long left = (long)(shown->mean_seconds * (double)(step->steps - step->step));
     cp_buffer line = {0};
     cp_buffer_printf(&line, "%lld/%lld", (long long)step->step, (long long)step->steps);
-    for (size_t i = 0; i < count; i++)
-        cp_buffer_printf(&line, "  %s %.3f", without_prefix(step->loss_names[i]), shown->mean_losses[i]);
+    for (size_t i = 0; i < losses.count; i++)
+        cp_buffer_printf(&line, "  %s %.3f", losses.names[i], shown->mean_losses[i]);
     cp_buffer_printf(&line, "  %.2f s/step  %s  %ld:%02ld:%02ld left", shown->mean_seconds,
                      cp_format_size(cp_peak_resident_bytes()).text, left / 3600, left / 60 % 60, left % 60);
     const char *text = cp_buffer_string(&line);

@@ -45,6 +45,7 @@ static cp_loader_options loader_options_of(const cd_loader_request *request, cd_
         .warn = events->listener.warn,
         .warn_user = events,
         .rotated_boxes = request->rotated,
+        .keep_angles = request->rotated,
         .cache_dir = given->cache_dir,
         .cache_dir_limit = given->cache_dir_limit,
     };
