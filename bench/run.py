@@ -13,6 +13,7 @@ import resnets
 import scale
 import slide
 import trainer
+import two_stage
 from measure import PEER_PYTHON, ROOT, SHARED_DATA, WORK
 
 
@@ -50,6 +51,7 @@ BENCHMARKS = {
     "cpu-twins": cpu_twins.compare,
     "retinanet": resnets.steps,
     "bifpn": resnets.deep_bifpn,
+    "two-stage": two_stage.steps,
     "crowds": trainer.crowds,
     "busy": trainer.busy_machine,
     "demo-seeds": accuracy.demo_seeds,
@@ -72,6 +74,8 @@ ON_REAL_DATA = {
     "mask-losses": accuracy.mask_losses,
     "recipes": accuracy.recipes,
     "pretrained": resnets.pretrained,
+    "largest-htc": two_stage.largest_htc,
+    "two-stage-accuracy": two_stage.accuracy,
     "in-memory": deployment.in_memory,
     "onnx": deployment.compare,
 }

@@ -3,18 +3,19 @@
 import json
 import os
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-from accuracy import Config, config_file, train
+from accuracy import config_file, train
 from measure import MIB, SHARED_DATA, crowded_set, medians, ours, peer
 from resnets import AS_THE_PEER
 from trainer import our_steps
 
 NUCLEI = SHARED_DATA / "nuclei"
 AERIAL = SHARED_DATA / "aerial" / "data.yaml"
+CELLS = SHARED_DATA.parent / "configs" / "cells-v2.json"
 
 
-def steps(family: str) -> None:
+def steps_of(family: str) -> None:
     """The stock R50 from random weights. The peer runs on the crowd of 300 alone."""
     for instances in (10, 300, 1000):
         path = crowded_set(instances, 8, "512x512")
@@ -25,3 +26,35 @@ def steps(family: str) -> None:
             seconds, peak = figures["seconds"], figures["peak_rss_bytes"] / MIB
             planned = f" of {figures['planned_bytes'] / MIB:.0f}" if "planned_bytes" in figures else ""
             print(f"{family} {instances:5} {name:7} {seconds:5.2f} s {peak:5.0f}{planned} MiB", flush=True)
+
+
+def steps() -> None:
+    for family in ("mask-rcnn", "htc", "oriented-rcnn"):
+        steps_of(family)
+
+
+def largest_htc() -> None:
+    """A cell competition's pipeline, with SGD and a cosine schedule."""
+    config = json.loads(CELLS.read_text()) | {"optimizer": {"type": "SGD"}, "schedule": {"cosine_from": 0}}
+    path = NUCLEI / "train.json"
+    found = our_steps(path, config, "--memory-budget", "4G", model="htc-x101")
+    peak, planned = found["peak_rss_bytes"] / MIB, found["planned_bytes"] / MIB
+    print(f"{found['rung']}: {found['seconds']:.1f} s, {peak:.0f} of {planned:.0f} MiB")
+    flags = ("--model", "htc-x101", "--config", config_file("cells", config), "--batch-size", 2)
+    plan = ours("cocodet", "plan", path, *flags, "--device", "cuda:0", "--amp")
+    print(f"planned on a GPU: {plan['device_bytes'] / MIB:.0f} MiB")
+
+
+def accuracy() -> None:
+    """The last weights of each run. COCOPREP_MINUTES shortens them."""
+    flags = ("--pretrained", "--minutes", os.environ.get("COCOPREP_MINUTES", "30"))
+    nuclei = (NUCLEI / "train.json", "--val", NUCLEI / "val.json")
+    for model, (path, *more) in {
+        "mask-rcnn-r18": nuclei,
+        "htc-r18": nuclei,
+        "oriented-rcnn-r18": (AERIAL,),
+    }.items():
+        weights = train(model, Path(path), *more, "--model", model, *flags)
+        scores = json.loads(weights.with_name("val.jsonl").read_text().splitlines()[-1])
+        print(f"{model:18} {scores['step']:5} steps: box AP {scores['bbox'][0]:.3f},", end=" ")
+        print(scores.get("rotated") or f"mask AP {scores['segm'][0]:.3f}", flush=True)

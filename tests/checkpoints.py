@@ -14,7 +14,7 @@ PLAIN_SGD = {
 
 # Over three such steps, rounding moves the change by up to 7e-4 of its length. The backbone has room for a
 # near tie in its max pools, which can give 1e-2. A missing all-reduce or a factor of 2 gives 0.3 or more.
-UPDATE_TOLERANCES = {"backbone.": 3e-2, "neck.": 4e-3, "bbox_head.": 4e-3}
+UPDATE_TOLERANCES = {"backbone.": 3e-2, "neck.": 4e-3, ("bbox_head.", "rpn_head."): 4e-3}
 
 
 def read_weights(path):
@@ -59,7 +59,8 @@ def assert_same_update(test, *folders):
     """Of three work folders, the last two have changed the weights of the first alike."""
     start, expected, found = (read_floats(folder / "last.safetensors") for folder in folders)
     statistics = {name for name in start if ".running_" in name}
-    for part, tolerance in UPDATE_TOLERANCES.items():
+    of_rois = {"roi_head.": 4e-3} if any(name.startswith("roi_head.") for name in start) else {}
+    for part, tolerance in (UPDATE_TOLERANCES | of_rois).items():
         names = [name for name in start if name.startswith(part) and name not in statistics]
         test.assertLess(change_error(start, expected, found, names), tolerance, part)
     zeros = {name: [0] * len(start[name]) for name in statistics}

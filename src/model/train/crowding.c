@@ -7,10 +7,11 @@ void cd_warn_of_crowding(cd_crowding most, const cd_graph *graph, const cd_test_
 {
     if (!graph->most_proposals)
         return;
-    if (most.in_a_sample > (size_t)graph->most_positives)
+    /* Each step draws other positives, so a few objects too many do no harm. */
+    if (2 * most.in_a_sample > 3 * (size_t)graph->most_positives)
         cd_warning(
             events,
-            "%s: a sample has %zu objects, and a step learns from %d positives of each image, so most of a "
+            "%s: a sample has %zu objects, and a step learns from %d positives of each image, so much of a "
             "crowd teaches nothing; raise model.roi_samples or model.pos_fraction, or train on smaller crops",
             name, most.in_a_sample, graph->most_positives);
     if (most.in_a_tile * CD_PROPOSALS_FOR_AN_OBJECT > 2 * (size_t)graph->most_proposals)

@@ -204,7 +204,8 @@ static void watch_unmatched(cd_active_run *run)
     const cd_run_state *state = &trainer->state;
     bool warmed_up = state->step >= CP_MIN(STEPS_BEFORE_WATCHING, state->schedule.steps);
     if (warmed_up && !run->warned_of_unmatched && !trainer->world.rank)
-        run->warned_of_unmatched = cd_warn_of_unmatched(&state->recent, &trainer->events);
+        run->warned_of_unmatched =
+            cd_warn_of_unmatched(trainer->metadata.model->family, &state->recent, &trainer->events);
 }
 
 static cp_status take_and_log_step(cd_active_run *run, cp_error *error)

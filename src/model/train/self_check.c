@@ -16,16 +16,20 @@ void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step, int ins
     recent->unmatched += (step->unmatched - recent->unmatched) / recent->steps;
 }
 
-bool cd_warn_of_unmatched(const cd_recent_losses *recent, cd_events *events)
+bool cd_warn_of_unmatched(const cd_family *family, const cd_recent_losses *recent, cd_events *events)
 {
     if (recent->unmatched * recent->steps < FEWEST_UNMATCHED ||
         recent->unmatched < MANY_UNMATCHED * recent->instances)
         return false;
+    const char *remedy = family->has_proposals ? "No anchor overlaps them enough; lower model.scales for "
+                                                 "small objects, or widen model.ratios for "
+                                                 "thin ones"
+                                               : "The network has one prior for every 8x8 pixels, so objects "
+                                                 "that are smaller or closer than that "
+                                                 "need enlarging, with a Resize in the pipeline";
     cd_warning(events,
-               "%.0f%% of the instances in recent steps got no positive, so they are not being learnt. The "
-               "network has one prior for every 8x8 pixels, so objects that are smaller or closer than that "
-               "need enlarging, with a Resize in the pipeline",
-               100 * recent->unmatched / recent->instances);
+               "%.0f%% of the instances in recent steps got no positive, so they are not being learnt. %s",
+               100 * recent->unmatched / recent->instances, remedy);
     return true;
 }
 

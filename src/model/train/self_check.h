@@ -15,7 +15,7 @@ typedef struct {
 void cd_add_recent_losses(cd_recent_losses *recent, const cd_step *step, int instances);
 
 /* Warns, and returns true, if many instances have been getting no positive, and so teach nothing. */
-bool cd_warn_of_unmatched(const cd_recent_losses *recent, cd_events *events);
+bool cd_warn_of_unmatched(const cd_family *family, const cd_recent_losses *recent, cd_events *events);
 
 /* A rough and cautious estimate of the box AP on the training images; 0 without any steps. */
 double cd_implied_box_ap(const cd_family *family, const cd_recent_losses *recent);
