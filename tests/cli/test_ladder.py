@@ -74,6 +74,13 @@ class Ladder(ToolTest):
             self.assertIn("switching", said)
             self.assertTrue(report["peak_rss_bytes"] <= report["planned_bytes"] <= budget, report)
 
+    def test_sgd_plans_one_moment_fewer(self):
+        sizes = {}
+        for optimizer in ("AdamW", "SGD"):
+            self.prepare(64, 2, optimizer={"type": optimizer}, schedule={"ema": False})
+            sizes[optimizer] = self.plan()["optimizer_bytes"]
+        self.assertAlmostEqual(sizes["SGD"] / sizes["AdamW"], 2 / 3, places=3)
+
     def test_the_same_command_always_has_the_same_plan(self):
         self.prepare(128, 2)
         plans = [self.plan() for _ in range(3)]

@@ -64,7 +64,7 @@ class Weights(ReleaseTest):
                 self.assertEqual(read_tensors(weights)[0]["cocodet_version"], version)
                 self.assert_predicts_the_same(weights)
 
-    def assert_takes_the_same_third_step(self, *flags):
+    def assert_takes_the_same_third_step(self, *flags, moments=("first_moment.", "second_moment.")):
         """The folder `old` holds a run of two steps. Each build takes the next from a copy of it."""
         shutil.copytree(self.dir / "old", self.dir / "new")
         start = read_floats(self.dir / "old" / "resume.safetensors")
@@ -73,7 +73,7 @@ class Weights(ReleaseTest):
         self.assert_same_steps(*(read_log(self.dir / each / "log.jsonl") for each in ("new", "old")), 1e-3)
         old, new = (read_floats(self.dir / each / "resume.safetensors") for each in ("old", "new"))
         # Rounding gives up to 3e-4, and a section that was not restored over 0.1.
-        for section in ("backbone.", "neck.", "bbox_head.", "first_moment.", "second_moment.", "average."):
+        for section in ("backbone.", "neck.", "bbox_head.", *moments, "average."):
             names = [name for name in old if name.startswith(section)]
             self.assertLess(change_error(start, old, new, names), 0.01, section)
 
@@ -84,6 +84,13 @@ class Weights(ReleaseTest):
             words = ("train", self.set, "--work-dir", "old", "--resume", "--steps", 3)
             self.assertIn("pass it with --config", self.call(*words, tool="cocodet", status=1).stderr)
         self.assert_takes_the_same_third_step("--config", config)
+
+    def test_a_run_with_sgd_resumes(self):
+        """The first release saved second moments for it too, which were zeros."""
+        config = {"pipeline": CROP, "optimizer": {"type": "SGD"}, "schedule": {"ema_momentum": 0.1}}
+        flags = ("--config", self.write_json("config.json", config))
+        self.train(OLD_COCODET, "old", *flags, "--steps", 2)
+        self.assert_takes_the_same_third_step(*flags, moments=["first_moment."])
 
     def test_a_run_with_the_recipe_resumes(self):
         self.train(OLD_COCODET, "old", "--steps", 2)

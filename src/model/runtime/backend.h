@@ -20,8 +20,8 @@ typedef struct {
 } cd_normalization;
 
 typedef struct {
-    float *weights, *gradients, *first_moments, *second_moments;
-    float *ema; /* may be NULL */
+    float *weights, *gradients, *first_moments;
+    float *second_moments, *ema; /* each may be NULL */
     size_t ends[CD_GROUPS];
 } cd_weights;
 

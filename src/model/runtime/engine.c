@@ -28,7 +28,8 @@ static size_t carve(cd_engine *engine, void *block)
     engine->weight_bytes = carver.used - start;
     CP_CARVE(&carver, weights->gradients, trained);
     CP_CARVE(&carver, weights->first_moments, trained);
-    CP_CARVE(&carver, weights->second_moments, trained);
+    if (!engine->sgd)
+        CP_CARVE(&carver, weights->second_moments, trained);
     if (engine->ema)
         CP_CARVE(&carver, weights->ema, cd_weight_floats(graph));
     carver.used = cp_size_align(carver.used, 256); /* for cuDNN */

@@ -13,6 +13,7 @@ typedef struct {
     const cd_backend *backend;
     cd_capacity capacity;
     bool ema; /* keep an exponential moving average of the weights */
+    bool sgd; /* which needs no second moments */
     bool profile;
     cd_recompute recompute;
     size_t context_bytes; /* what a GPU's context takes of its memory */

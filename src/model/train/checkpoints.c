@@ -39,7 +39,7 @@ size_t cd_checkpoints_bytes(const cd_checkpoints *checkpoints, const cd_schedule
 {
     const cd_engine *engine = checkpoints->engine;
     size_t weights = cd_checkpoint_bytes(engine->capacity.graph);
-    size_t resume_file = weights * (engine->ema ? 4 : 3);
+    size_t resume_file = weights * (size_t)(2 + !engine->sgd + engine->ema);
     int64_t numbered = checkpoints->kept;
     if (schedule->minutes == 0)
         numbered = CP_MIN(numbered, (schedule->steps - 1) / schedule->milestone_steps);

@@ -10,13 +10,16 @@ enum { MOST_SECTIONS = 4 };
 static size_t list_sections(const cd_engine *engine, cd_section sections[MOST_SECTIONS])
 {
     const cd_weights *weights = &engine->weights;
-    sections[0] = (cd_section){.prefix = "", .floats = weights->weights};
-    sections[1] =
+    size_t count = 0;
+    sections[count++] = (cd_section){.prefix = "", .floats = weights->weights};
+    sections[count++] =
         (cd_section){.prefix = "first_moment.", .floats = weights->first_moments, .trained_only = true};
-    sections[2] =
-        (cd_section){.prefix = "second_moment.", .floats = weights->second_moments, .trained_only = true};
-    sections[3] = (cd_section){.prefix = "average.", .floats = weights->ema};
-    return engine->ema ? 4 : 3;
+    if (!engine->sgd)
+        sections[count++] =
+            (cd_section){.prefix = "second_moment.", .floats = weights->second_moments, .trained_only = true};
+    if (engine->ema)
+        sections[count++] = (cd_section){.prefix = "average.", .floats = weights->ema};
+    return count;
 }
 
 /* ---- Reading ---- */

@@ -146,6 +146,7 @@ static void describe_process(cd_trainer *trainer, size_t program_bytes)
     workload->world = &trainer->world;
     workload->threads = trainer->options.threads;
     workload->ema = trainer->config.effective.schedule.ema;
+    workload->sgd = trainer->config.effective.optimizer.sgd;
     workload->labels = cp_dataset_class_count(trainer->data.dataset);
     workload->process_bytes = program_bytes + cd_dataset_bytes(trainer->data.dataset) +
                               cd_dataset_bytes(validation->dataset) + cd_truth_bytes(&validation->truth);

@@ -23,7 +23,8 @@ static cp_status plan_engine(const cd_workload *workload, const cd_rung *rung, c
         .mask_bytes = cp_size_mul(workload->mask_bytes, batch_size),
     };
     capacity.training.batch = rung->micro_batch;
-    *engine = (cd_engine){.capacity = capacity, .ema = workload->ema, .recompute = rung->recompute};
+    *engine = (cd_engine){
+        .capacity = capacity, .ema = workload->ema, .sgd = workload->sgd, .recompute = rung->recompute};
     cd_device_choice device = cd_device_of_rung(workload, rung);
     cd_set_engine_device(&device, engine);
     return cd_engine_plan(engine, error);

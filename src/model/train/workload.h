@@ -9,7 +9,7 @@ typedef struct {
     const cd_ranks *world;
     cd_device_choice device; /* as chosen, before any rung changes it */
     int threads;
-    bool ema;
+    bool ema, sgd;
 
     cd_shape training;            /* this rank's largest batch */
     size_t labels;                /* of the dataset */
