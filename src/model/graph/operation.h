@@ -48,7 +48,8 @@ typedef struct {
     cd_test_input inputs[CD_MAX_INPUTS]; /* ended by one with no channels and no RoIs */
     bool predicts;                       /* has no backward pass, and uses running statistics */
     bool frozen;
-    bool kinked;         /* has no derivative at some inputs, so finite differences need a small step */
+    bool kinked; /* has no derivative at some inputs, so finite differences need a small step */
+    bool coarse; /* it hides a ReLU, which a rounding must not switch, so the self-test gives it exact sums */
     bool rotated;        /* its RoIs are */
     bool positives_only; /* its RoIs all belong to instances that have masks */
 

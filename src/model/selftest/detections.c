@@ -1,17 +1,8 @@
 /* Compares the lists that operations of prediction make. */
 #include <stdlib.h>
 
+#include "model/ops/rois/rois.h"
 #include "model/selftest/harness.h"
-
-/* Copies a side's list to the host, where it lasts until the harness's next use. */
-static cd_tensor fetch_list(cd_harness *harness, int side, const cd_call *call)
-{
-    const cd_engine *engine = &harness->engines[side];
-    cd_tensor host = {.data = harness->host[side]};
-    size_t bytes = cd_value_bytes(call->capacity, call->node->output, (cd_shape){0});
-    engine->backend->read(engine->device, host.data, call->out.data, bytes / sizeof(float));
-    return host;
-}
 
 static double distance_between(const cd_scored_box *a, const cd_scored_box *b)
 {
@@ -28,8 +19,9 @@ void cd_test_detections(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape s
     cd_harness_run(harness, calls, shape, false);
     if (!cd_harness_wait(harness, NULL))
         return;
-    cd_tensor wanted_list = fetch_list(harness, CD_REFERENCE, &calls[CD_REFERENCE]);
-    cd_tensor got_list = fetch_list(harness, CD_TESTED, &calls[CD_TESTED]);
+    cd_tensor wanted_list =
+        cd_fetch_list(harness, CD_REFERENCE, calls[CD_REFERENCE].out, sizeof(cd_scored_box));
+    cd_tensor got_list = cd_fetch_list(harness, CD_TESTED, calls[CD_TESTED].out, sizeof(cd_scored_box));
     const cd_scored_box *wanted = cd_list_items(wanted_list);
     const cd_scored_box *got = cd_list_items(got_list);
     int count = *cd_list_count(wanted_list);
@@ -84,7 +76,7 @@ static bool make_masks(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape sh
     for (int side = 0; side < CD_SIDES; side++) {
         calls[side].mask_requests = NULL;
         calls[side].recomputing = true;
-        c->lists[side] = fetch_list(harness, side, &calls[side]);
+        c->lists[side] = cd_fetch_list(harness, side, calls[side].out, sizeof(cd_run));
     }
     return ran;
 }
@@ -185,4 +177,42 @@ void cd_test_masks(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape,
     int busiest_prior = test_different_masks(harness, calls, shape, priors);
     if (busiest_prior != CD_NONE)
         test_overflow(harness, calls, shape, busiest_prior);
+}
+
+/* ---- The masks of RoIs ---- */
+
+/* The frame is over twice as large as the network's input, so some masks are wider than a block of a GPU has
+ * threads. Some boxes cross its edges, and every fifth mask is cropped. */
+void cd_draw_mask_requests(cd_harness *harness, cd_shape shape, cd_mask_request *requests, int count)
+{
+    cp_map to_image = {.x = {.scale = 2.7, .offset = -7.5}, .y = {.scale = 2.1, .offset = 3}};
+    cd_mask_frame frame = {.width = 5 * shape.width / 2,
+                           .height = 2 * shape.height,
+                           .to_image = to_image,
+                           .to_cells = cp_map_inverse(to_image).x,
+                           .threshold = 0.1F};
+    for (int i = 0; i < count; i++) {
+        cd_scored_box detection = {.label = i % CD_TEST_ROI_CLASSES};
+        for (int axis = 0; axis < 2; axis++) {
+            double limit = axis ? shape.height : shape.width;
+            double center = cp_random_unit(&harness->random) * limit;
+            double half = limit * exp2(cp_random_between(&harness->random, -7, -1));
+            detection.box[axis] = (float)(center - half);
+            detection.box[axis + 2] = (float)(center + half);
+        }
+        frame.within = i % 5 == 4 ? (cp_rect){90, 33, 250, 171} : (cp_rect){0, 0, frame.width, frame.height};
+        requests[i] = (cd_mask_request){.detection = detection, .frame = frame};
+    }
+}
+
+void cd_test_pasted_masks(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape)
+{
+    cd_mask_request requests[CD_TEST_ROIS - 1];
+    mask_comparison c = {.masks = CP_COUNT(requests)};
+    cd_draw_mask_requests(harness, shape, requests, c.masks);
+    if (!make_masks(harness, calls, shape, requests, &c))
+        return;
+    for (int i = 0; i < c.masks; i++)
+        compare_masks(&c, &requests[i].frame, (int[]){i, i});
+    report_masks(harness, "mask pixels", &c);
 }

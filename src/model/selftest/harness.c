@@ -147,9 +147,15 @@ static cd_pair allocate(cd_harness *harness, cd_tensor tensor, cd_precision prec
 cd_pair cd_pair_value(cd_harness *harness, int value, cd_shape shape)
 {
     const cd_capacity *capacity = &harness->engines[CD_REFERENCE].capacity;
-    if (harness->graph.values[value].domain == CD_LIST)
-        return cd_pair_floats(harness, cd_value_bytes(capacity, value, shape) / sizeof(float));
-    return allocate(harness, cd_value_tensor(capacity, value, shape), harness->precision);
+    cd_tensor tensor = cd_value_tensor(capacity, value, shape);
+    if (harness->graph.values[value].domain != CD_LIST)
+        return allocate(harness, tensor, harness->precision);
+    cd_pair list = cd_pair_floats(harness, cd_value_bytes(capacity, value, shape) / sizeof(float));
+    for (int side = 0; side < CD_SIDES; side++) {
+        tensor.data = list.on[side].data;
+        list.on[side] = tensor;
+    }
+    return list;
 }
 
 cd_pair cd_pair_image(cd_harness *harness, cd_shape shape)
@@ -261,6 +267,15 @@ cd_pair cd_random_floats(cd_harness *harness, size_t count, double middle, doubl
     cd_pair pair = cd_pair_floats(harness, count);
     cd_pair_fill(harness, pair, middle, spread);
     return pair;
+}
+
+void cd_pair_round(cd_harness *harness, cd_pair pair, float step)
+{
+    float *values = fetch(harness, CD_REFERENCE, pair.on[CD_REFERENCE]);
+    for (size_t i = 0, count = cd_tensor_elements(pair.on[CD_REFERENCE]); i < count; i++)
+        values[i] = step * roundf(values[i] / step);
+    for (int side = 0; side < CD_SIDES; side++)
+        send(harness, side, pair.on[side], values);
 }
 
 void cd_pair_copy_reference(cd_harness *harness, cd_pair pair)

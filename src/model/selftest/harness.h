@@ -68,6 +68,7 @@ cd_pair cd_pair_weights(cd_harness *harness, size_t first, size_t end);
 /* With random numbers that both precisions hold exactly, and zeros for padding. */
 void cd_pair_fill(cd_harness *harness, cd_pair pair, double middle, double spread);
 cd_pair cd_random_floats(cd_harness *harness, size_t count, double middle, double spread);
+void cd_pair_round(cd_harness *harness, cd_pair pair, float step);
 void cd_pair_copy_reference(cd_harness *harness, cd_pair pair);
 void cd_pair_copy_tested(cd_harness *harness, cd_pair pair);
 void cd_pair_double_reference(cd_harness *harness, cd_pair pair);
@@ -98,6 +99,9 @@ void cd_check_guards(cd_harness *harness, const cd_program *program, cd_shape sh
  * a fault. */
 void cd_draw_test_weights(cd_harness *harness);
 
+/* Makes a region proposal network's outputs the same in every precision, whatever its input is. */
+void cd_pin_proposals(const cd_graph *graph, float *weights);
+
 /* synthetic_batch.c */
 enum { CD_SYNTHETIC_LABELS = 3 };
 
@@ -112,9 +116,30 @@ bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances,
 cd_capacity cd_synthetic_capacity(cd_shape training, cd_shape predicting);
 extern const cd_normalization cd_synthetic_normalization;
 
+/* rois.c. A pair of lists has their capacity as its height. */
+#define CD_ROI_TOLERANCE 1e-4 /* in every precision, since both sides read the same numbers */
+
+/* Of the labels, in an operation's test case. */
+extern const int cd_test_classes[CD_SYNTHETIC_LABELS];
+
+/* Copies a side's list to the host, where it lasts until the harness's next use. */
+cd_tensor cd_fetch_list(cd_harness *harness, int side, cd_tensor list, size_t item_bytes);
+
+/* `batch` is read only if the case has instances, or wants positives alone. */
+void cd_fill_rois(cd_harness *harness, cd_pair list, const cd_test_case *test_case, cd_shape shape,
+                  const cp_batch *batch);
+
+/* The largest relative difference between two boxes, or infinity if the lists differ in anything else. */
+double cd_rois_worst(cd_harness *harness, cd_pair list);
+void cd_copy_tested_rois(cd_harness *harness, cd_pair list);
+
 /* detections.c */
 void cd_test_detections(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape);
 void cd_test_masks(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape, int priors);
+void cd_test_pasted_masks(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape);
+
+/* Detections of many sizes and classes, in frames whose cells are the network's pixels. */
+void cd_draw_mask_requests(cd_harness *harness, cd_shape shape, cd_mask_request *requests, int count);
 
 /* Runs a layer of the harness's graph alone, in its room, on inputs of the case's distributions. */
 void cd_test_layer(cd_harness *harness, size_t node, const cd_test_case *test_case, cd_shape shape);

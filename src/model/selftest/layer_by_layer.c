@@ -24,7 +24,7 @@ typedef struct {
     cd_harness *harness;
     const cd_program *tested; /* it numbers its buffers as the CPU's program does */
     cd_shape shape;
-    worst_tensor output, gradient;
+    worst_tensor output, gradient, rois;
 } comparison;
 
 /* The first NaN stays, since it causes the others. */
@@ -40,7 +40,7 @@ static void report(const cd_harness *harness, const worst_tensor *worst)
 
 /* ---- After each of the CPU's instructions ---- */
 
-static cd_pair pair_of_buffer(const comparison *c, const cd_program *program, int buffer)
+static cd_pair whole_pair_of_buffer(const comparison *c, const cd_program *program, int buffer)
 {
     const cd_program *programs[CD_SIDES] = {program, c->tested};
     cd_pair pair;
@@ -51,6 +51,25 @@ static cd_pair pair_of_buffer(const comparison *c, const cd_program *program, in
         pair.on[side].data = (float *)(engine->arena + placed->offset);
     }
     return pair;
+}
+
+/* Of a RoI map, the CPU makes only the rows that its list has items for. */
+static cd_pair pair_of_buffer(const comparison *c, const cd_program *program, int buffer)
+{
+    const cd_value *value = &c->harness->graph.values[program->buffers[buffer].value];
+    cd_pair pair = whole_pair_of_buffer(c, program, buffer);
+    for (int side = 0; side < CD_SIDES && value->domain == CD_ROI_MAP; side++)
+        pair.on[side].batch = *cd_list_count(whole_pair_of_buffer(c, program, value->rois).on[CD_REFERENCE]);
+    return pair;
+}
+
+static void note(const comparison *c, worst_tensor *worst, double deviation, const char *what, size_t node)
+{
+    if (!is_worse(deviation, worst))
+        return;
+    worst->deviation = deviation;
+    snprintf(worst->name, sizeof worst->name, "%s of %s, node %zu", what,
+             c->harness->graph.nodes[node].operation->name, node);
 }
 
 /* Of a gradient that is a sum, the device keeps only the whole. Its first part is added to in place, and a
@@ -81,12 +100,17 @@ static void compare_and_swap(comparison *c, const cd_program *program, size_t in
     cd_pair_copy_tested(c->harness, pair);
     const cd_instruction *done = &program->instructions[instruction];
     bool is_output = done->action == CD_DO_FORWARD;
-    worst_tensor *worst = is_output ? &c->output : &c->gradient;
-    if (!is_worse(deviation, worst))
-        return;
-    worst->deviation = deviation;
-    snprintf(worst->name, sizeof worst->name, "%s of %s, node %zu", is_output ? "output" : "input gradient",
-             graph->nodes[done->node].operation->name, done->node);
+    note(c, is_output ? &c->output : &c->gradient, deviation, is_output ? "output" : "input gradient",
+         done->node);
+}
+
+static void compare_and_swap_rois(comparison *c, const cd_program *program, const cd_instruction *done)
+{
+    cd_pair list = pair_of_buffer(c, program, done->out);
+    double deviation = cd_rois_worst(c->harness, list);
+    note(c, &c->rois, deviation, "RoIs", done->node);
+    if (deviation < INFINITY) /* or else the device's list may be unsafe to follow */
+        cd_copy_tested_rois(c->harness, list);
 }
 
 static void after_instruction(void *user, const cd_program *program, size_t instruction)
@@ -95,10 +119,19 @@ static void after_instruction(void *user, const cd_program *program, size_t inst
     const cd_instruction *done = &program->instructions[instruction];
     if (instruction == 0) /* for the first layer's backward pass */
         cd_pair_copy_tested(c->harness, pair_of_buffer(c, program, 0));
+    if (c->harness->graph.nodes[done->node].operation->kind == CD_SELECTION)
+        compare_and_swap_rois(c, program, done);
     compare_and_swap(c, program, instruction, done->out);
     for (int i = 0; i < CD_MAX_INPUTS; i++)
         if (done->in_gradient[i] != done->out_gradient)
             compare_and_swap(c, program, instruction, done->in_gradient[i]);
+}
+
+static void report_forward_pass(const comparison *c)
+{
+    report(c->harness, &c->output);
+    if (c->harness->graph.most_proposals)
+        cd_harness_report(c->harness, c->rois.name, c->rois.deviation, CD_ROI_TOLERANCE);
 }
 
 static void follow_the_cpu(comparison *c)
@@ -214,7 +247,7 @@ static bool compare_step(cd_harness *harness, const cp_batch *batch, bool frozen
     if (!cd_harness_wait(harness, losses))
         return false;
     cd_check_guards(harness, c.tested, c.shape);
-    report(harness, &c.output);
+    report_forward_pass(&c);
     cd_harness_compare_losses(harness, losses, 1e-4); /* in every precision: both read the same numbers */
     report(harness, &c.gradient);
     compare_parameter_gradients(harness, frozen_norms);
@@ -270,7 +303,7 @@ static void compare_prediction(cd_harness *harness, const cp_batch *batch)
     if (!cd_harness_wait(harness, NULL))
         return;
     cd_check_guards(harness, c.tested, c.shape);
-    report(harness, &c.output);
+    report_forward_pass(&c);
     cd_harness_report(harness, "detections", abs(counts[CD_TESTED] - counts[CD_REFERENCE]), 0);
 }
 

@@ -1,6 +1,7 @@
 /* Whole steps of each family's smallest model. On a GPU a shape's first step runs directly, its second is
  * captured and the rest are replayed. Each starts from the CPU's weights, so that differences do not
- * compound. */
+ * compound. A two-stage detector's proposals are pinned, since a rounding that swapped two of them would
+ * change which are sampled. */
 #include <stdlib.h>
 
 #include "model/ops/batch_norm.h"
@@ -46,11 +47,13 @@ static void compare_step(cd_harness *harness, int step, const cp_batch *batch, c
     static const int classes[CD_SYNTHETIC_LABELS] = {2, 0, 1};
     size_t trained = cd_trained_floats(&harness->graph);
     size_t all = cd_weight_floats(&harness->graph);
+    cd_pin_proposals(&harness->graph, harness->engines[CD_REFERENCE].weights.weights);
     cd_pair_copy_reference(harness, cd_pair_weights(harness, 0, all));
     for (cd_engine *side = harness->engines; side < harness->engines + CD_SIDES; side++) {
         float scale = side->capacity.precision == CD_FLOAT16 ? (float)(4 << step) : 0;
         cd_loss_options options = {.class_of_label = classes,
                                    .top_k = 13 - step,
+                                   .random = {(uint64_t)step},
                                    .loss_scale = scale,
                                    .frozen_norms = step > FREEZE_AFTER};
         cd_update update = {
@@ -72,16 +75,26 @@ static void compare_step(cd_harness *harness, int step, const cp_batch *batch, c
                       cd_harness_tolerance(harness));
 }
 
-/* An untrained model's scores are too alike to compare its detections, so this compares the last feature map
- * that the graph reads. The limit changes each time, which a replayed CUDA graph must heed. */
+/* The last map that prediction reads, of those that are there before any mask is made. */
+static int last_map_read(const cd_graph *graph)
+{
+    for (const cd_node *node = &graph->nodes[graph->node_count - 1];; node--) {
+        int value = node->inputs[node->input_count - 1];
+        if (graph->nodes[graph->values[value].maker].phase != CD_MASKING)
+            return value;
+    }
+}
+
+/* An untrained model's scores are too alike to compare its detections, so this compares the last map that the
+ * graph reads. The limit changes each time, which a replayed CUDA graph must heed. */
 static void compare_prediction(cd_harness *harness, const cp_batch *batch, int limit)
 {
-    const cd_node *last = &harness->graph.nodes[harness->graph.node_count - 1];
     cd_detect_options options = {.iou_threshold = 0.5F,
                                  .candidates = 20,
                                  .max_detections = limit,
                                  .width = batch->width,
                                  .height = batch->height};
+    cd_pin_proposals(&harness->graph, harness->engines[CD_REFERENCE].weights.ema);
     cd_pair_copy_reference(harness, ema_between(harness, 0, cd_weight_floats(&harness->graph)));
     cd_pair features;
     int counts[CD_SIDES];
@@ -91,8 +104,9 @@ static void compare_prediction(cd_harness *harness, const cp_batch *batch, int l
         if (cd_engine_detect(engine, batch, &cd_synthetic_normalization, &options, found, &counts[side],
                              &harness->failure) != CP_OK)
             return;
-        features.on[side] = cd_engine_last_input(engine, last->inputs[last->input_count - 1]);
+        features.on[side] = cd_engine_last_input(engine, last_map_read(&harness->graph));
     }
+    features.on[CD_TESTED].batch = features.on[CD_REFERENCE].batch; /* a GPU has rows to spare for RoIs */
     cd_harness_report(harness, "detections", abs(counts[CD_TESTED] - counts[CD_REFERENCE]), 0);
     cd_harness_report(harness, "predicted features", cd_pair_overall(harness, features),
                       4 * cd_harness_tolerance(harness));

@@ -1,7 +1,9 @@
+#include "base/rotated_box.h"
 #include "model/runtime/batch_fields.h"
 #include "model/selftest/harness.h"
 
-enum { MOST_INSTANCES = 96, MASK_BYTES = 16384 };
+enum { MOST_INSTANCES = 96, MASK_BYTES = 65536 };
+enum { SEMANTIC_VALUES = 12 };
 
 const cd_normalization cd_synthetic_normalization = {.mean = {104, 116, 124}, .std = {57, 58, 59}};
 
@@ -66,6 +68,28 @@ static void fill(const cp_batch *batch, const cd_batch_counts *counts, int strid
     }
 }
 
+/* Each instance's rotated box is its box, turned. A model may have fewer classes than a semantic map has
+ * values, and the last value stands for none. */
+static void fill_for_two_stages(const cp_batch *batch, const cd_batch_counts *counts, cp_random random)
+{
+    for (int image = 0; image < batch->size; image++)
+        ((int32_t *)batch->image_index)[image] = cp_random_int(&random, 0, 9999);
+    for (size_t i = 0; i < counts->semantic_pixels; i++) {
+        int value = cp_random_int(&random, 0, SEMANTIC_VALUES - 1);
+        ((uint8_t *)batch->semantic)[i] = (uint8_t)(value == SEMANTIC_VALUES - 1 ? UINT8_MAX : value);
+    }
+    for (size_t number = 0; number < (size_t)batch->instance_count; number++) {
+        const float *box = batch->boxes + 4 * number;
+        float *rotated = (float *)batch->rotated_boxes + 5 * number;
+        for (size_t axis = 0; axis < 2; axis++) {
+            rotated[axis] = batch->centers[2 * number + axis];
+            rotated[axis + 2] = box[axis + 2] - box[axis];
+        }
+        rotated[4] = (float)cp_random_between(&random, -1, 1);
+        cp_to_le90(rotated);
+    }
+}
+
 bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances, cd_synthetic_batch *batch)
 {
     int stride = CP_MAX(harness->graph.target_stride, 1);
@@ -76,6 +100,8 @@ bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances,
                        .width = width,
                        .mask_height = shape.height / stride,
                        .mask_width = width / stride,
+                       .semantic_height = shape.height,
+                       .semantic_width = width,
                        .instance_count = instances};
     cd_batch_counts counts = cd_count_batch(view);
     counts.instances = MOST_INSTANCES;
@@ -89,5 +115,6 @@ bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances,
     }
     cd_carve_batch(&(cp_carver){.base = batch->block}, view, CD_ALL_FIELDS, &counts);
     fill(view, &counts, stride, &harness->random);
+    fill_for_two_stages(view, &counts, cp_random_fork(harness->random, 0));
     return true;
 }
