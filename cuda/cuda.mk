@@ -23,13 +23,19 @@ $(BUILD)/obj/cuda/%.c.o: cuda/%.c cuda/cuda.mk
 	$(call say,NVCC) $(NVCC_COMPILE) -Xcompiler $(call comma_joined,-std=c11 -Wall -Wextra $(if $(WERROR),-Werror)) \
 		-Xcompiler -Wno-deprecated-declarations -c $< -o $@
 
-# The assigner's IoUs must have the CPU's bits.
-$(BUILD)/obj/cuda/ops/anchors/max_iou.cu.o: NVCC_COMPILE += -fmad=false -DCD_WITHOUT_FMA
+# IoUs and mask targets must have the CPU's bits.
+WITHOUT_FMA := anchors/max_iou rois/placement roi_mask_loss sample_rois
+$(WITHOUT_FMA:%=$(BUILD)/obj/cuda/ops/%.cu.o): NVCC_COMPILE += -fmad=false -DCD_WITHOUT_FMA
 
-# A kernel that spills registers, or keeps an array in local memory, is a warning.
+# A kernel that spills registers is a warning. So is one that keeps an array in local memory, except in the files that
+# handle rotated boxes: CUDA's sine has such an array for huge angles, and rotated IoU has its polygon.
+PTXAS_WARNINGS := -warn-spills,-warn-lmem-usage
+WITH_ANGLES := anchors/max_iou nms/nms rois/placement proposals refine_rois roi_box_loss roi_detect rpn_loss sample_rois
+$(WITH_ANGLES:%=$(BUILD)/obj/cuda/ops/%.cu.o): PTXAS_WARNINGS := -warn-spills
+
 $(BUILD)/obj/cuda/%.cu.o: cuda/%.cu cuda/cuda.mk
 	@mkdir -p $(@D)
-	$(call say,NVCC) $(NVCC_COMPILE) -std=c++17 $(GENCODE) -Xptxas -warn-spills,-warn-lmem-usage $(NVCCFLAGS) \
+	$(call say,NVCC) $(NVCC_COMPILE) -std=c++17 $(GENCODE) -Xptxas $(PTXAS_WARNINGS) $(NVCCFLAGS) \
 		$(if $(WERROR),-Werror all-warnings) -c $< -o $@
 
 $(BUILD)/libcocodet-cuda.so: $(CUDA_SOURCES:%=$(BUILD)/obj/%.o) $(MODULE_NEEDS)

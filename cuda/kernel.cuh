@@ -14,6 +14,9 @@ enum { THREADS = 256, MOST_THREADS = 1024, WARP = 32 };
 /* An argument that is indexed at run time; without this, each thread would make its own copy. */
 #define IN_PLACE const __grid_constant__
 
+/* For a kernel of THREADS that would otherwise spill a few registers in order to fit more blocks at once. */
+#define WITH_SPARE_REGISTERS __launch_bounds__(THREADS, 2)
+
 template <typename... Parameters, typename... Arguments>
 void launch(cd_device *device, const char *name, void (*kernel)(Parameters...), dim3 grid, int threads,
             Arguments... arguments)

@@ -25,6 +25,11 @@ template <typename T> static __device__ T warp_sum(T value)
     return warp_reduce(value, [](T a, T b) { return a + b; });
 }
 
+static inline __device__ float warp_highest(float own)
+{
+    return warp_reduce(own, [](float a, float b) { return fmaxf(a, b); });
+}
+
 template <typename T, typename Join> static __device__ T block_reduce(T value, Join join)
 {
     __shared__ T of_warp[MOST_THREADS / WARP];

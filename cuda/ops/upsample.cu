@@ -1,83 +1,68 @@
 /* In the backward pass each input gathers from the outputs that took from it, which needs no atomics. */
-#include "kernel.cuh"
-#include "model/ops/upsample.h"
+#include "taps.cuh"
 
-static __device__ __forceinline__ void add_weighted(float8 &sum, const cd_tensor &tensor, place at,
-                                                    float weight)
+static __global__ void interpolate(cd_upsample_settings mode, cd_tensor in, cd_tensor out)
 {
-    if (weight == 0)
-        return;
-    float8 values = load(tensor, index_of(tensor, at));
-    FOR_LANES (lane)
-        sum.at[lane] += weight * values.at[lane];
-}
-
-static __global__ void interpolate(bool bilinear, cd_tensor small, cd_tensor large)
-{
-    FOR_EACH (i, vectors_of(large)) {
-        place at = place_of(large, i);
-        cd_taps down = cd_taps_for(bilinear, at.y, small.height, large.height);
-        cd_taps across = cd_taps_for(bilinear, at.x, small.width, large.width);
+    FOR_EACH (i, vectors_of(out)) {
+        place at = place_of(out, i);
+        cd_taps down = cd_taps_for(mode, at.y, in.height, out.height);
+        cd_taps across = cd_taps_for(mode, at.x, in.width, out.width);
         float8 sum = {};
-#pragma unroll
-        for (int corner = 0; corner < 4; corner++)
-            add_weighted(sum, small, {at.image, down.at[corner / 2], across.at[corner % 2], at.block},
-                         down.weight[corner / 2] * across.weight[corner % 2]);
-        store(large, i, sum);
+        add_taps(sum, in, at.image, down, across, at.block);
+        store(out, i, sum);
     }
 }
-
-static __device__ float weight_on(cd_taps taps, int position)
-{
-    return (taps.at[0] == position ? taps.weight[0] : 0) + (taps.at[1] == position ? taps.weight[1] : 0);
-}
-
-struct span {
-    int first, end;
-};
 
 /* Along one axis: at least the outputs that take from an input. A ratio that is not whole may round by one.
  */
-static __device__ span takers_of(bool bilinear, int position, int small, int large)
+static __device__ span takers_of(cd_upsample_settings mode, int position, int in, int out)
 {
-    int margin = (bilinear ? (cp_divide_up(large, small) + 1) / 2 : 0) + (large % small != 0);
-    int first = (int)((long long)position * large / small);
-    int end = (int)(((long long)(position + 1) * large + small - 1) / small);
-    return {max(first - margin, 0), min(end + margin, large)};
+    if (mode.aligns_corners) {
+        if (in == 1)
+            return {0, out};
+        int first = (int)((long long)(position - 1) * (out - 1) / (in - 1));
+        int last = (int)((long long)(position + 1) * (out - 1) / (in - 1));
+        return {max(first, 0), min(last + 1, out)};
+    }
+    int margin = (mode.bilinear ? (cp_divide_up(out, in) + 1) / 2 : 0) + (out % in != 0);
+    int first = (int)((long long)position * out / in);
+    int end = (int)(((long long)(position + 1) * out + in - 1) / in);
+    return {max(first - margin, 0), min(end + margin, out)};
 }
 
-static __global__ void gather_gradients(bool bilinear, cd_tensor small, cd_tensor large, bool accumulates)
+static __global__ void gather_gradients(cd_upsample_settings mode, cd_tensor in, cd_tensor out,
+                                        bool accumulates)
 {
-    FOR_EACH (i, vectors_of(small)) {
-        place at = place_of(small, i);
-        span rows = takers_of(bilinear, at.y, small.height, large.height);
-        span columns = takers_of(bilinear, at.x, small.width, large.width);
+    FOR_EACH (i, vectors_of(in)) {
+        place at = place_of(in, i);
+        span rows = takers_of(mode, at.y, in.height, out.height);
+        span columns = takers_of(mode, at.x, in.width, out.width);
         float8 sum = {};
         for (int y = rows.first; y < rows.end; y++) {
-            float down = weight_on(cd_taps_for(bilinear, y, small.height, large.height), at.y);
+            float down = weight_on(cd_taps_for(mode, y, in.height, out.height), at.y);
             for (int x = columns.first; x < columns.end; x++) {
-                float across = weight_on(cd_taps_for(bilinear, x, small.width, large.width), at.x);
-                add_weighted(sum, large, {at.image, y, x, at.block}, down * across);
+                float across = weight_on(cd_taps_for(mode, x, in.width, out.width), at.x);
+                add_weighted(sum, out, {at.image, y, x, at.block}, down * across);
             }
         }
-        store_gradient(small, i, sum, accumulates);
+        store_gradient(in, i, sum, accumulates);
     }
 }
 
-static bool is_bilinear(const cd_call *call)
+static cd_upsample_settings mode_of(const cd_call *call)
 {
-    return ((const cd_upsample_settings *)call->node->settings)->bilinear;
+    return *(const cd_upsample_settings *)call->node->settings;
 }
 
 static void forward(cd_device *device, const cd_call *call)
 {
-    LAUNCH_FOR_EACH(device, interpolate, vectors_of(call->out), is_bilinear(call), call->in[0], call->out);
+    LAUNCH_FOR_EACH(device, interpolate, vectors_of(call->out), mode_of(call), call->in[0], call->out);
 }
 
 static void backward(cd_device *device, const cd_call *call)
 {
-    LAUNCH_FOR_EACH(device, gather_gradients, vectors_of(call->in[0]), is_bilinear(call),
-                    call->in_gradient[0], call->out_gradient, call->accumulated_inputs != 0);
+    LAUNCH_FOR_EACH(device, gather_gradients, vectors_of(call->in[0]), mode_of(call), call->in_gradient[0],
+                    call->out_gradient, call->accumulated_inputs != 0);
 }
 
 const cd_kernel cd_cuda_upsample = {

@@ -5,7 +5,7 @@ import re
 
 from cuda.common import StandInTest
 
-STORE = "store(large, i, sum);"
+STORE = "store(out, i, sum);"
 
 
 class WholePasses(StandInTest):
@@ -16,7 +16,7 @@ class WholePasses(StandInTest):
 
     def test_an_overrun_within_the_arena_is_caught(self):
         """Only in the smaller passes, where it stays within the tensor's own buffer and spoils nothing."""
-        overrun = "if (i == 0 && large.batch == 1) store(large, vectors_of(large), sum);"
+        overrun = "if (i == 0 && out.batch == 1) store(out, vectors_of(out), sum);"
         tool = self.plant("upsample.cu", STORE, f"{STORE} {overrun}")
         lines = self.selftest("--only", "each layer of rtmdet", tool=tool, status=1).stderr.splitlines()
         found = [line for line in lines if "off by" in line]
@@ -25,7 +25,7 @@ class WholePasses(StandInTest):
             self.assertIn("words written in the gap after a tensor of upsample", line)
 
     def test_a_small_error_of_one_layer_in_half_precision_is_caught(self):
-        error = "if (large.precision != CD_FLOAT32) FOR_LANES (lane) sum.at[lane] *= 1.005F;"
+        error = "if (out.precision != CD_FLOAT32) FOR_LANES (lane) sum.at[lane] *= 1.005F;"
         tool = self.plant("upsample.cu", STORE, f"{{ {error} }} {STORE}")
         errors = self.selftest("--only", "each layer of rtmdet", tool=tool, status=1).stderr
         self.assertRegex(errors, r"in float16: output of upsample, node \d+: off by 0.005")

@@ -114,6 +114,7 @@ LAYERS = {
         roi_align(*inputs, side=6, strides=[4]), 2
     ),
     "RoIAlign, rotated": rotated_roi_align,
+    "RoIAlign of many wide RoIs": lambda *inputs: roi_align(*inputs, side=1, strides=[16]),
     "mask logits": mask_logits,
     "weighted sum of two": weighted_sum,
     "weighted sum of three": weighted_sum,

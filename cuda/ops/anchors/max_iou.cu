@@ -5,19 +5,17 @@
 #include "reduce.cuh"
 
 /* Anchors tie when their IoUs are equal, so each product must round as it does on the CPU. */
-#if defined(__NVCC__) && !defined(CD_WITHOUT_FMA)
-#error "compile this file with -fmad=false, as cuda.mk does"
-#endif
+#include "without_fma.cuh"
 
 /* Calls `visit(iou, claim)` for the anchors that overlap the box with an IoU of at least `least`. */
 template <typename Visit>
 static __device__ void visit_anchors(const anchor_assignment &a, const float box[4], float least, Visit visit)
 {
     for (int level = 0; level < a.pyramid.levels; level++) {
-        cp_rect on_sample = cd_cells_on_sample(&a.pyramid, level, a.batch, blockIdx.y);
         int stride = a.pyramid.strides[level];
         for (int shape = 0; shape < a.anchors.shapes; shape++) {
-            cp_rect near = cd_cells_near(box, a.anchors.sides[shape], stride, least, on_sample);
+            cp_rect near = cd_cells_near(box, a.anchors.sides[shape], stride, least,
+                                         usable_cells(a, blockIdx.y, level, shape));
             int width = max(near.x2 - near.x1, 0);
             int height = max(near.y2 - near.y1, 0);
             for (int i = threadIdx.x % WARP; i < width * height; i += WARP) {
@@ -32,19 +30,14 @@ static __device__ void visit_anchors(const anchor_assignment &a, const float box
     }
 }
 
-static __device__ float warp_highest(float own)
-{
-    return warp_reduce(own, [](float a, float b) { return fmaxf(a, b); });
-}
-
 static __device__ float best_central_iou(const anchor_assignment &a, const float box[4])
 {
     float best = 0;
     for (int i = threadIdx.x % WARP; i < a.pyramid.levels * a.anchors.shapes; i += WARP) {
         int level = i / a.anchors.shapes;
-        const float *sides = a.anchors.sides[i % a.anchors.shapes];
-        cp_rect on_sample = cd_cells_on_sample(&a.pyramid, level, a.batch, blockIdx.y);
-        best = fmaxf(best, cd_central_iou(box, sides, a.pyramid.strides[level], on_sample));
+        int shape = i % a.anchors.shapes;
+        cp_rect usable = usable_cells(a, blockIdx.y, level, shape);
+        best = fmaxf(best, cd_central_iou(box, a.anchors.sides[shape], a.pyramid.strides[level], usable));
     }
     return warp_highest(best);
 }
@@ -54,8 +47,8 @@ static __global__ void __launch_bounds__(THREADS) claim_anchors(IN_PLACE anchor_
     int first = a.batch->offsets[blockIdx.y];
     FOR_EACH_BY_WARP (number, a.batch->offsets[blockIdx.y + 1] - first) {
         int instance = first + number;
-        const float *given = a.batch->boxes + 4 * instance;
-        float box[4] = {given[0], given[1], given[2], given[3]};
+        float box[4];
+        cd_box_for_anchors(a.batch, instance, a.rotated, box);
         float least = fminf(best_central_iou(a, box), a.settings.negative_iou);
         float best = 0;
         visit_anchors(a, box, least, [&](float iou, cd_claim *claim) {

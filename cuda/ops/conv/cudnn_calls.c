@@ -198,7 +198,7 @@ static cudnnStatus_t issue(const cd_device *device, const cd_descriptors *d, cd_
 {
     const float one = 1, zero = 0;
     void *workspace = device->layout.scratch;
-    size_t room = cd_cuda_workspace_bytes(device, call);
+    size_t room = d->workspace_bytes;
     float *filters = cd_cuda_filters(device, call).data;
     if (pass == CD_CONV_FORWARD)
         return cudnnConvolutionForward(device->cudnn, &one, d->in, call->in[0].data, d->filters, filters,

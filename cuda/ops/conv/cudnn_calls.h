@@ -10,7 +10,8 @@ typedef struct {
     cudnnTensorDescriptor_t in, out;
     cudnnFilterDescriptor_t filters;
     cudnnConvolutionDescriptor_t settings;
-    cudnnMathType_t math; /* that the settings have now */
+    cudnnMathType_t math;   /* that the settings have now */
+    size_t workspace_bytes; /* that a pass may use */
 } cd_descriptors;
 
 /* cuDNN needs an algorithm's math type to be set whenever it is used. */

@@ -145,8 +145,6 @@ void cd_cuda_pack_all_filters(cd_device *device, float *weights)
 
 void cd_cuda_pack_filters(cd_device *device, const cd_call *call)
 {
-    if (device->in_step)
-        return;
     filter_list list = {};
     list.copies[list.count++] = copy_of(device, call);
     pack_list(device, &list);

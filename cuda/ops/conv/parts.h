@@ -24,7 +24,7 @@ static inline size_t cd_cuda_workspace_bytes(const cd_device *device, const cd_c
     return device->layout.scratch_bytes - cd_gpu_relu_gradient_bytes(call);
 }
 
-/* filters.cu. Within a step, the first has been done already, and the second is put off. */
+/* filters.cu. Within a step, the second is put off until cd_cuda_unpack_gradients. */
 void cd_cuda_pack_filters(cd_device *device, const cd_call *call);
 void cd_cuda_add_filter_gradient(cd_device *device, const cd_call *call);
 

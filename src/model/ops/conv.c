@@ -91,14 +91,12 @@ static void put_settings(cp_buffer *out, const void *settings)
 }
 
 /* The node keeps its packed filters from the forward pass to the backward, and then their gradient. The
- * scratch is cuDNN's workspace, in which some algorithms first copy all three operands into another layout,
- * and after that the gradient before a ReLU. */
+ * scratch is cuDNN's workspace, and after that the gradient before a ReLU. */
 static cd_gpu_bytes gpu_bytes(const cd_call *call)
 {
     const cd_conv_settings *conv = cd_conv_of(call);
     size_t filters = cd_gpu_filter_bytes(call);
-    size_t maps = cp_size_add(cd_tensor_bytes(call->in[0]), cd_tensor_bytes(call->out));
-    size_t cudnn = cp_size_add(maps, 2 * filters + 16 * CP_MIB);
+    size_t cudnn = cd_gpu_cudnn_bytes(call->in[0], call->out, filters);
     size_t sums = cd_gpu_sum_bytes(call->out, conv->depthwise ? conv->kernel * conv->kernel : 1);
     size_t scratch = cp_size_add(CP_MAX(cudnn, sums), cd_gpu_relu_gradient_bytes(call));
     return (cd_gpu_bytes){.scratch = scratch, .own = filters};

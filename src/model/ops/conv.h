@@ -54,6 +54,13 @@ static inline size_t cd_gpu_filter_bytes(const cd_call *call)
     return cp_size_align(cd_tensor_bytes(cd_gpu_filters(call)), 256);
 }
 
+/* cuDNN's workspace, in which some algorithms first copy all three operands into another layout. */
+static inline size_t cd_gpu_cudnn_bytes(cd_tensor in, cd_tensor out, size_t filter_bytes)
+{
+    size_t maps = cp_size_add(cd_tensor_bytes(in), cd_tensor_bytes(out));
+    return cp_size_add(maps, 2 * filter_bytes + 16 * CP_MIB);
+}
+
 /* The output's gradient is not the kernel's to change, so that before the ReLU needs room of its own. */
 static inline size_t cd_gpu_relu_gradient_bytes(const cd_call *call)
 {

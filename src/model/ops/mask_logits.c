@@ -1,5 +1,7 @@
 #include "model/ops/mask_logits.h"
 
+#include "model/ops/conv.h"
+#include "model/ops/gpu_sums.h"
 #include "model/ops/operations.h"
 
 static cd_parameter filters(const char *name, int first, int second, int kernel)
@@ -29,13 +31,32 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
     return CP_OK;
 }
 
+/* As for a 1x1 convolution from the hidden map to the input, with the work after cuDNN's workspace. */
+static cd_gpu_bytes gpu_bytes(const cd_call *call)
+{
+    cd_gpu_mask_logits_work work;
+    size_t work_bytes = cd_carve_gpu_mask_logits(&work, call, NULL);
+    cd_tensor features = call->in[1];
+    features.batch = work.hidden.batch;
+    cd_tensor packed = {.batch = cd_padded_channels(features.channels),
+                        .channels = work.hidden.channels,
+                        .height = 1,
+                        .width = 1,
+                        .precision = features.precision};
+    size_t filter_bytes = cd_tensor_bytes(packed);
+    size_t cudnn = cd_gpu_cudnn_bytes(work.hidden, features, filter_bytes);
+    size_t sums = cd_gpu_sum_bytes(work.hidden, CD_MASK_LOGITS_SUMS);
+    return (cd_gpu_bytes){.scratch = cp_size_add(CP_MAX(cudnn, sums), work_bytes), .own = filter_bytes};
+}
+
 static const cd_mask_logits_settings settings = {.classes = CD_TEST_ROI_CLASSES};
 
 static const cd_test_case cases[] = {
     {.name = "mask logits",
      .settings = &settings,
      .inputs = {CD_TEST_ROI_LIST, CD_TEST_ROI_MAP(11, 3, 1)},
-     .kinked = true},
+     .kinked = true,
+     .coarse = true},
     {0},
 };
 
@@ -47,5 +68,6 @@ const cd_operation cd_mask_logits_op = {
     .infer = infer,
     .costly = true,
     .takes_rois = true,
+    .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

@@ -50,16 +50,21 @@ CP_ANYWHERE float cd_detection_iou(const cd_scored_box *a, const cd_scored_box *
     return cp_rotated_iou(first, second);
 }
 
-/* Linear soft-NMS multiplies the other's score by 1 - IoU. */
-CP_ANYWHERE bool cd_survives(cd_scored_box *other, const cd_scored_box *winner,
-                             const cd_detect_options *options)
+/* Given its IoU with a winner of its label. Linear soft-NMS multiplies its score by 1 - IoU. */
+CP_ANYWHERE bool cd_survives_overlap(cd_scored_box *other, float iou, const cd_detect_options *options)
 {
     const float least_score = 1e-3F; /* MMCV's default for soft-NMS */
-    float iou = other->label == winner->label ? cd_detection_iou(other, winner) : 0;
     if (!(iou > options->iou_threshold))
         return true;
     other->score *= 1 - iou;
     return options->suppression == CD_SOFT_NMS && other->score >= least_score;
+}
+
+CP_ANYWHERE bool cd_survives(cd_scored_box *other, const cd_scored_box *winner,
+                             const cd_detect_options *options)
+{
+    float iou = other->label == winner->label ? cd_detection_iou(other, winner) : 0;
+    return cd_survives_overlap(other, iou, options);
 }
 
 /* ---- Its memory on a GPU, where overlapping candidates are gathered into clusters ---- */
@@ -68,12 +73,13 @@ typedef struct {
     int candidates, members, clusters, winners;
 } cd_gpu_nms_counts;
 
-/* Each array has room for all the candidates. */
+/* Each array has room for all the candidates, image after image. */
 typedef struct {
-    size_t most_candidates;
-    cd_gpu_nms_counts *counts; /* the caller's */
+    int images;
+    size_t most_candidates;    /* of an image */
+    cd_gpu_nms_counts *counts; /* for each image; the caller's */
     cd_scored_box *candidates;
-    float *boxes; /* four each; these two are copies that a warp reads at one go */
+    float *boxes; /* upright, four each; these two are copies that a warp reads at one go */
     int *labels;
     int *parents, *places;     /* in its cluster's tree, and among its members */
     int *sizes, *starts;       /* of a root's cluster */
@@ -82,19 +88,22 @@ typedef struct {
     unsigned long long *ranks; /* of the winners */
 } cd_gpu_nms_work;
 
-static inline void cd_carve_gpu_nms(cd_gpu_nms_work *work, cp_carver *carver, size_t most_candidates)
+static inline void cd_carve_gpu_nms(cd_gpu_nms_work *work, cp_carver *carver, int images,
+                                    size_t most_candidates)
 {
+    size_t all = cp_size_mul((size_t)images, most_candidates);
+    work->images = images;
     work->most_candidates = most_candidates;
-    CP_CARVE(carver, work->candidates, most_candidates);
-    CP_CARVE(carver, work->boxes, cp_size_mul(4, most_candidates));
-    CP_CARVE(carver, work->labels, most_candidates);
-    CP_CARVE(carver, work->parents, most_candidates);
-    CP_CARVE(carver, work->places, most_candidates);
-    CP_CARVE(carver, work->sizes, most_candidates);
-    CP_CARVE(carver, work->starts, most_candidates);
-    CP_CARVE(carver, work->roots, most_candidates);
-    CP_CARVE(carver, work->members, most_candidates);
-    CP_CARVE(carver, work->ranks, most_candidates);
+    CP_CARVE(carver, work->candidates, all);
+    CP_CARVE(carver, work->boxes, cp_size_mul(4, all));
+    CP_CARVE(carver, work->labels, all);
+    CP_CARVE(carver, work->parents, all);
+    CP_CARVE(carver, work->places, all);
+    CP_CARVE(carver, work->sizes, all);
+    CP_CARVE(carver, work->starts, all);
+    CP_CARVE(carver, work->roots, all);
+    CP_CARVE(carver, work->members, all);
+    CP_CARVE(carver, work->ranks, all);
 }
 
 #endif

@@ -15,6 +15,11 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
     return CP_OK;
 }
 
+static cd_gpu_bytes gpu_bytes(const cd_call *call)
+{
+    return (cd_gpu_bytes){.scratch = cd_carve_gpu_paste_masks(&(cd_gpu_mask_work){0}, call, NULL)};
+}
+
 #define LOGITS CD_TEST_ROI_MAP(1, 28, 2)
 
 static const cd_test_case cases[] = {
@@ -30,5 +35,6 @@ const cd_operation cd_paste_masks_op = {
     .most_inputs = CD_MOST_STAGES,
     .infer = infer,
     .takes_rois = true,
+    .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

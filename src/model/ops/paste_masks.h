@@ -5,8 +5,8 @@
 #ifndef CD_MODEL_OPS_PASTE_MASKS_H
 #define CD_MODEL_OPS_PASTE_MASKS_H
 
+#include "model/ops/gpu_masks.h"
 #include "model/ops/loss_math.h"
-#include "model/ops/mask_runs.h"
 
 /* The sides of the grid of probabilities, which has a cell of zero on every side. */
 CP_ANYWHERE cd_tensor cd_pasted_grid_shape(cd_tensor logits)
@@ -38,6 +38,13 @@ CP_ANYWHERE cd_mask_frame cd_pasted_frame(const cd_mask_request *request, int si
     frame.within.x1 = cp_floor(CP_CLAMP(across.offset, within.x1, within.x2));
     frame.within.x2 = cp_ceil(CP_CLAMP(cp_axis_apply(across, side + 2), frame.within.x1, within.x2));
     return frame;
+}
+
+/* Divides a GPU's scratch, which may be NULL, and returns the bytes that it takes. */
+static inline size_t cd_carve_gpu_paste_masks(cd_gpu_mask_work *work, const cd_call *call, void *scratch)
+{
+    return cd_carve_gpu_mask_work(work, cd_pasted_grid_shape(call->in[0]), (size_t)call->in[0].batch,
+                                  scratch);
 }
 
 #endif

@@ -22,6 +22,12 @@ static void put_settings(cp_buffer *out, const void *settings)
     cp_put_float(out, "iou_threshold", proposals->iou_threshold);
 }
 
+static cd_gpu_bytes gpu_bytes(const cd_call *call)
+{
+    cd_gpu_proposals_work work;
+    return (cd_gpu_bytes){.scratch = cd_carve_gpu_proposals(&work, call, NULL)};
+}
+
 static const cd_proposals_settings upright = {
     .coder = {.anchors = CD_TEST_ANCHORS}, .candidates = 200, .most = 150, .iou_threshold = 0.5F};
 static const cd_proposals_settings rotated = {.coder = {.anchors = CD_TEST_ANCHORS, .rotated = true},
@@ -46,5 +52,6 @@ const cd_operation cd_proposals_op = {
     .most_inputs = 2 * CD_MAX_LEVELS,
     .infer = infer,
     .put_settings = put_settings,
+    .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

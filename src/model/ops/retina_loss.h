@@ -44,8 +44,7 @@ CP_ANYWHERE bool cd_cell_is_background(const cd_pyramid *pyramid, cd_cell cell, 
 
 typedef struct {
     cd_gpu_max_iou_work assigner;
-    double *normalizer; /* N, once it is all-reduced */
-    double *partial;    /* each block's sums of the two losses */
+    cd_gpu_loss_sums sums;
 } cd_gpu_retina_loss_work;
 
 /* Divides the scratch, which may be NULL, and returns the bytes that it takes. */
@@ -57,8 +56,7 @@ static inline size_t cd_carve_gpu_retina_loss(cd_gpu_retina_loss_work *work, con
     size_t anchors = (size_t)cd_pyramid_cells(&pyramid) * (size_t)settings->anchors.shapes;
     cp_carver carver = {(char *)scratch, 0, true};
     cd_carve_gpu_max_iou(&work->assigner, &carver, call, anchors);
-    CP_CARVE(&carver, work->normalizer, 1);
-    CP_CARVE(&carver, work->partial, 2 * CD_GPU_PARTS);
+    cd_carve_gpu_loss_sums(&work->sums, &carver, CD_GPU_PARTS);
     return carver.used;
 }
 

@@ -28,6 +28,11 @@ static void put_settings(cp_buffer *out, const void *settings)
     cp_put_bool(out, "rotated", align->rotated);
 }
 
+static cd_gpu_bytes gpu_bytes(const cd_call *call)
+{
+    return (cd_gpu_bytes){.scratch = cp_size_mul((size_t)call->in[0].height, sizeof(cd_gpu_placed_roi))};
+}
+
 #define SETTINGS(...) .settings = (&(const cd_roi_align_settings){.finest_scale = 10, __VA_ARGS__})
 #define LEVELS                                                    \
     {.channels = 20, .stride = 2}, {.channels = 20, .stride = 4}, \
@@ -44,6 +49,9 @@ static const cd_test_case cases[] = {
      SETTINGS(.side = 7, .samples = 2, .rotated = true),
      .inputs = {CD_TEST_ROI_LIST, LEVELS},
      .rotated = true},
+    {.name = "RoIAlign of many wide RoIs", /* more RoIs and channels than a block of a GPU takes at once */
+     SETTINGS(.side = 1),
+     .inputs = {{.rois = 260}, {.channels = 264, .stride = 16}}},
     {0},
 };
 
@@ -55,5 +63,6 @@ const cd_operation cd_roi_align_op = {
     .infer = infer,
     .put_settings = put_settings,
     .takes_rois = true,
+    .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

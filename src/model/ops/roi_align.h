@@ -95,4 +95,12 @@ CP_ANYWHERE cd_taps cd_taps_at(float position, int size)
     return taps;
 }
 
+/* ---- Its memory on a GPU: one of these for each RoI ---- */
+
+typedef struct {
+    int level;
+    float reach[4]; /* x1, y1, x2, y2: no pixel of the level outside these is read */
+    cd_roi_grid grid;
+} cd_gpu_placed_roi;
+
 #endif

@@ -1,5 +1,6 @@
 #include "model/ops/roi_box_loss.h"
 
+#include "model/ops/gpu_sums.h"
 #include "model/ops/operations.h"
 
 static cp_status infer(const cd_value *in, int count, const void *settings, cd_signature *signature,
@@ -44,5 +45,6 @@ const cd_operation cd_roi_box_loss_op = {
     .infer = infer,
     .loss_names = loss_names,
     .takes_rois = true,
+    .gpu_bytes = cd_gpu_plain_loss_bytes,
     .cases = cases,
 };

@@ -17,6 +17,12 @@ static void put_settings(cp_buffer *out, const void *settings)
     cd_put_roi_coder(out, settings);
 }
 
+static cd_gpu_bytes gpu_bytes(const cd_call *call)
+{
+    cd_gpu_roi_detect_work work;
+    return (cd_gpu_bytes){.scratch = cd_carve_gpu_roi_detect(&work, call, NULL)};
+}
+
 static const cd_roi_coder upright = {.stds = {0.1F, 0.1F, 0.2F, 0.3F}};
 static const cd_roi_coder rotated = {.rotated = true, .stds = {0.1F, 0.1F, 0.2F, 0.2F, 0.3F}};
 
@@ -52,5 +58,6 @@ const cd_operation cd_roi_detect_op = {
     .infer = infer,
     .put_settings = put_settings,
     .takes_rois = true,
+    .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

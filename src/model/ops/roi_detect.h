@@ -6,7 +6,7 @@
 #ifndef CD_MODEL_OPS_ROI_DETECT_H
 #define CD_MODEL_OPS_ROI_DETECT_H
 
-#include "model/ops/nms.h"
+#include "model/ops/gpu_detect.h"
 #include "model/ops/rois/box_head.h"
 
 /* Gives a candidate its box and angle. False if that has no area. */
@@ -21,6 +21,25 @@ CP_ANYWHERE bool cd_decode_detection(const cd_roi_coder *coder, const cd_roi *ro
     }
     found->angle = box[4];
     return found->box[2] > found->box[0] && found->box[3] > found->box[1] && fabsf(found->angle) < INFINITY;
+}
+
+/* ---- Its memory on a GPU ---- */
+
+typedef struct {
+    cd_gpu_detect_work detect;
+    cd_tensor scores; /* float32 [1, RoIs, 1, classes] */
+} cd_gpu_roi_detect_work;
+
+/* Divides the scratch, which may be NULL, and returns the bytes that it takes. */
+static inline size_t cd_carve_gpu_roi_detect(cd_gpu_roi_detect_work *work, const cd_call *call, void *scratch)
+{
+    cd_tensor logits = call->in[CD_BOX_LOGITS];
+    cd_tensor scores = {NULL, 1, logits.channels - 1, logits.batch, 1, CD_FLOAT32};
+    cp_carver carver = {(char *)scratch, 0, true};
+    cd_carve_gpu_detection(&work->detect, &carver, 1, 1, (size_t)call->capacity->candidates);
+    CP_CARVE(&carver, scores.data, cd_tensor_elements(scores));
+    work->scores = scores;
+    return carver.used;
 }
 
 #endif

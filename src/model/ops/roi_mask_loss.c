@@ -1,5 +1,6 @@
 #include "model/ops/roi_mask_loss.h"
 
+#include "model/ops/gpu_sums.h"
 #include "model/ops/operations.h"
 
 static cp_status infer(const cd_value *in, int count, const void *settings, cd_signature *signature,
@@ -13,7 +14,7 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
 }
 
 static const float weight = 0.5F;
-static const cd_loss_options options = {0};
+static const cd_loss_options options = {.loss_scale = 64};
 
 #define CASE(title, count)                                                                             \
     {                                                                                                  \
@@ -38,5 +39,6 @@ const cd_operation cd_roi_mask_loss_op = {
     .infer = infer,
     .loss_names = loss_names,
     .takes_rois = true,
+    .gpu_bytes = cd_gpu_plain_loss_bytes,
     .cases = cases,
 };

@@ -11,6 +11,12 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
     return cd_check_anchor_outputs(in, count, &coder->anchors, cd_rpn_delta_count(coder), error);
 }
 
+static cd_gpu_bytes gpu_bytes(const cd_call *call)
+{
+    cd_gpu_rpn_loss_work work;
+    return (cd_gpu_bytes){.scratch = cd_carve_gpu_rpn_loss(&work, call, NULL)};
+}
+
 #define ASSIGNER .positive_iou = 0.7F, .negative_iou = 0.3F, .matches_low_quality = true, .least_iou = 0.3F
 
 static const cd_rpn_loss_settings upright = {
@@ -57,5 +63,6 @@ const cd_operation cd_rpn_loss_op = {
     .most_inputs = 2 * CD_MAX_LEVELS,
     .infer = infer,
     .loss_names = loss_names,
+    .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

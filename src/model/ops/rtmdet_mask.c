@@ -20,7 +20,7 @@ static size_t saved_bytes(const cd_call *call)
 
 static cd_gpu_bytes gpu_bytes(const cd_call *call)
 {
-    return (cd_gpu_bytes){.scratch = cd_carve_gpu_mask_work(&(cd_gpu_mask_work){0}, call, NULL)};
+    return (cd_gpu_bytes){.scratch = cd_carve_gpu_rtmdet_mask(&(cd_gpu_mask_work){0}, call, NULL)};
 }
 
 static const cd_test_case cases[] = {

@@ -14,6 +14,11 @@ static cp_status infer(const cd_value *in, int count, const void *settings, cd_s
     return cd_require_roi_list(in, 0, error);
 }
 
+static cd_gpu_bytes gpu_bytes(const cd_call *call)
+{
+    return (cd_gpu_bytes){.scratch = cd_carve_gpu_sample_rois(&(cd_gpu_sample_rois_work){0}, call, NULL)};
+}
+
 #define ASSIGNER .positive_iou = 0.4F, .negative_iou = 0.3F, .least_iou = 0.2F
 
 static const cd_sample_rois_settings upright = {.assigner = {ASSIGNER, .matches_low_quality = true},
@@ -49,5 +54,6 @@ const cd_operation cd_sample_rois_op = {
     .infer = infer,
     .takes_rois = true,
     .trains_only = true,
+    .gpu_bytes = gpu_bytes,
     .cases = cases,
 };

@@ -25,4 +25,86 @@ CP_ANYWHERE bool cd_roi_is_ignored(const cp_batch *batch, const cd_roi *roi, boo
     return cd_is_ignored_at(batch, roi->image, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2);
 }
 
+/* One image's part of the input and of the batch. */
+typedef struct {
+    const cd_sample_rois_settings *settings;
+    const cp_batch *batch;
+    int image;
+    int first_instance, instances;
+    const cd_roi *rois;
+    cd_claim *claims; /* for each of those */
+    int roi_count;
+} cd_roi_candidates;
+
+/* `claims` has one for each RoI of the list. */
+CP_ANYWHERE cd_roi_candidates cd_candidates_of_image(const cd_sample_rois_settings *settings,
+                                                     const cp_batch *batch, cd_tensor list, cd_claim *claims,
+                                                     int image)
+{
+    int first_roi = cd_first_roi_of_image(list, image);
+    cd_roi_candidates candidates;
+    candidates.settings = settings;
+    candidates.batch = batch;
+    candidates.image = image;
+    candidates.first_instance = batch->offsets[image];
+    candidates.instances = batch->offsets[image + 1] - batch->offsets[image];
+    candidates.rois = cd_rois_of(list) + first_roi;
+    candidates.claims = claims + first_roi;
+    candidates.roi_count = cd_first_roi_of_image(list, image + 1) - first_roi;
+    return candidates;
+}
+
+/* These three are for once the claims are made. The first may also give CD_NEGATIVE or CD_NEITHER. */
+CP_ANYWHERE int cd_instance_of_candidate(const cd_roi_candidates *all, int candidate)
+{
+    if (candidate < all->instances)
+        return all->first_instance + candidate;
+    return cd_instance_of_claim(all->claims[candidate - all->instances], &all->settings->assigner);
+}
+
+CP_ANYWHERE cd_sample_kind cd_kind_of_candidate(const cd_roi_candidates *all, int candidate)
+{
+    int instance = cd_instance_of_candidate(all, candidate);
+    if (instance >= 0)
+        return CD_POSITIVES;
+    const cd_roi *roi = &all->rois[candidate - all->instances];
+    if (instance != CD_NEGATIVE || roi->is_truth ||
+        cd_roi_is_ignored(all->batch, roi, all->settings->rotated))
+        return CD_SAMPLE_KINDS;
+    return CD_NEGATIVES;
+}
+
+CP_ANYWHERE cd_roi cd_roi_of_candidate(const cd_roi_candidates *all, int candidate, const int *class_of_label)
+{
+    cd_roi roi;
+    roi.image = all->image;
+    roi.instance = cd_instance_of_candidate(all, candidate);
+    roi.label = roi.instance >= 0 ? class_of_label[all->batch->labels[roi.instance]] : 0;
+    roi.is_truth = candidate < all->instances;
+    if (roi.is_truth)
+        cd_instance_box(all->batch, roi.instance, all->settings->rotated, roi.box);
+    else
+        memcpy(roi.box, all->rois[candidate - all->instances].box, sizeof roi.box);
+    return roi;
+}
+
+/* ---- Its memory on a GPU ---- */
+
+typedef struct {
+    cd_claim *claims; /* for each RoI of the input */
+    int *sampled;     /* the candidates' numbers; each image has an equal share of the output's capacity */
+    int *counts;      /* of each image's */
+} cd_gpu_sample_rois_work;
+
+/* Divides the scratch, which may be NULL, and returns the bytes that it takes. */
+static inline size_t cd_carve_gpu_sample_rois(cd_gpu_sample_rois_work *work, const cd_call *call,
+                                              void *scratch)
+{
+    cp_carver carver = {(char *)scratch, 0, true};
+    CP_CARVE(&carver, work->claims, (size_t)call->in[0].height);
+    CP_CARVE(&carver, work->sampled, (size_t)call->out.height);
+    CP_CARVE(&carver, work->counts, (size_t)call->capacity->training.batch);
+    return carver.used;
+}
+
 #endif

@@ -1,5 +1,6 @@
 #include "model/ops/semantic_loss.h"
 
+#include "model/ops/gpu_sums.h"
 #include "model/ops/operations.h"
 
 static cp_status infer(const cd_value *in, int count, const void *settings, cd_signature *signature,
@@ -35,5 +36,6 @@ const cd_operation cd_semantic_loss_op = {
     .most_inputs = 1,
     .infer = infer,
     .loss_names = loss_names,
+    .gpu_bytes = cd_gpu_plain_loss_bytes,
     .cases = cases,
 };

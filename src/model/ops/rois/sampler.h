@@ -12,6 +12,9 @@ typedef struct {
     int stream; /* samplers of one stream make the same draws */
 } cd_sampler_settings;
 
+/* A candidate of neither kind is CD_SAMPLE_KINDS. */
+typedef enum { CD_POSITIVES, CD_NEGATIVES, CD_SAMPLE_KINDS } cd_sample_kind;
+
 /* An image's draws follow its place in the dataset, so ranks and micro-batches do not change them. */
 CP_ANYWHERE cp_random cd_sampler_random(const cd_sampler_settings *sampler, cp_random of_step,
                                         const cp_batch *batch, int image)
