@@ -13,6 +13,7 @@ from pycocotools import mask as rle
 
 from binding.test_import_config import Converting
 from cocoprep.convert.files import read_safetensors, write_safetensors
+from frameworks.random_weights import livened
 from harness import ROOT, doc_blocks, needs_cocodet, read_json
 
 try:
@@ -22,12 +23,14 @@ except ModuleNotFoundError as error:
     raise unittest.SkipTest(f"{error.name} is not installed; `scripts/peer-python -V` installs it") from None
 
 from cocoprep.onnx_export.builder import Builder
+from cocoprep.onnx_export.context import Rois
 from cocoprep.onnx_export.converters import CONVERTERS
 from cocoprep.onnx_export.model import export_onnx
 from cocoprep.onnx_export.network import Node, describe
 from cocoprep.onnx_export.preprocess import TRANSFORMS
 from onnx_peer import read_rgb, results_of
 
+CASE_SIZE = (76, 44)  # of the image in the operations' test cases
 TEST = {"score_thr": 0.1, "max_per_img": 30, "crop_masks": True, "center_masks": True}
 PIPELINES = {
     "by a factor, stretched": [{"type": "Resize", "scale_factor": 1.3}, {"type": "ResizeToMultiple"}],
@@ -78,6 +81,19 @@ def pixels_in_box(result, box):
     return cropped
 
 
+def stride_of(feature_map):
+    """Of an operation's test case."""
+    return next((2**n for n in range(8) if -(-CASE_SIZE[0] // 2**n) == feature_map.shape[-1]), 0)
+
+
+def on_first_image(inputs, output):
+    """A model takes one image. The case's first input lists RoIs, each as its image, class and box."""
+    rois, *maps = inputs
+    own = rois[:, 0] == 0
+    maps = [each[: len(rois)][own] if len(each) >= len(rois) else each[:1] for each in maps]
+    return rois[own], maps, output[: len(rois)][own]
+
+
 @needs_cocodet
 class Layers(Converting):
     def test_each_declared_case_gives_our_output(self):
@@ -85,6 +101,8 @@ class Layers(Converting):
         for line in self.call(tool="tests/model/print_layers").stdout.splitlines():
             case = json.loads(line)
             name, printed, ours = case.pop("name"), case.pop("node"), array(case.pop("output"))
+            if printed["settings"].get("rotated"):  # export-onnx refuses those
+                continue
             inputs = [array(each) for each in case.pop("inputs")]
             if printed["operation"] == "batch_norm" and printed["batch_statistics"]:
                 case["running_mean"] = {"values": inputs[0].mean((0, 2, 3)), "shape": [-1]}
@@ -93,21 +111,32 @@ class Layers(Converting):
                 operation=printed["operation"],
                 inputs=[],
                 output=0,
-                input_strides=[printed["input_stride"]],
+                input_strides=[stride_of(each) for each in inputs],
                 settings=printed["settings"],
                 parameters={key: array(value) for key, value in case.items()},
             )
-            builder = Builder()
+            builder, lists = Builder(), []
+            feeds = {"size": np.array(CASE_SIZE)}
+            if inputs[0].ndim == 2:
+                rois, inputs, ours = on_first_image(inputs, ours)
+                self.assertGreater(len(rois), 4)
+                feeds |= {"boxes": rois[:, 2:6], "labels": rois[:, 1].astype(np.int64)}
+                lists = [
+                    Rois(
+                        builder.input(np.float32, ["N", 4], "boxes"), builder.input(np.int64, ["N"], "labels")
+                    )
+                ]
             values = [builder.input(np.float32, each.shape) for each in inputs]
             context = SimpleNamespace(input_size=builder.input(np.int64, [2], "size"), size_divisor=4)
-            builder.output(CONVERTERS[node.operation](context, node, *values), ours.shape)
-            feeds = {value.name: each for value, each in zip(values, inputs)}
-            feeds["size"] = np.array([76, 44])
+            builder.output(CONVERTERS[node.operation](context, node, *lists, *values), ours.shape)
+            feeds |= {value.name: each for value, each in zip(values, inputs)}
             with self.subTest(name):
                 (theirs,) = session_of(builder.model().SerializeToString()).run(None, feeds)
                 np.testing.assert_allclose(theirs, ours, atol=1e-5 * np.abs(ours).max(), strict=True)
             tested.add(node.operation)
-        self.assertLessEqual({"conv", "batch_norm", "relu", "weighted_sum"}, tested)
+        self.assertLessEqual(
+            {"conv", "batch_norm", "relu", "weighted_sum", "roi_align", "mask_logits"}, tested
+        )
 
 
 class Exporting(Converting):
@@ -121,6 +150,11 @@ class Exporting(Converting):
         with open(self.dir / "changed.safetensors", "wb") as file:
             write_safetensors(file, tensors, metadata)
         return self.dir / "changed.safetensors"
+
+    def random_weights(self, name, settings):
+        config = {"model": settings, "schedule": {"steps": 1, "batch_size": 2, "calibrate": False}}
+        tensors, metadata = read_safetensors(self.train(name, config, model=name))
+        return self.save(livened(tensors), metadata).rename(self.dir / "random.safetensors")
 
     def changed(self, source=None, **entries):
         """An entry that is not text is written as JSON."""
@@ -139,10 +173,10 @@ class Exporting(Converting):
         self.call(*words, tool="cocodet")
         return read_json(self.dir / "ours.json")
 
-    def assert_agrees(self, weights, resized=False):
+    def assert_agrees(self, weights, resized=False, mask_size=64):
         """cocodet resizes in fixed point, so some of its pixels differ by a level."""
         ours = self.predicted(weights, self.image)
-        theirs = results_of(self.export(weights), read_rgb(self.image))
+        theirs = results_of(self.export(weights, mask_size=mask_size), read_rgb(self.image))
         self.assertGreater(len(ours), 5)
         self.assertEqual(len(theirs), len(ours))
         scores = [each["score"] for each in theirs]

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from cocoprep.convert.files import read_safetensors
-from frameworks.random_weights import livened
 from frameworks.test_onnx import Exporting, onnx
 from harness import needs_cocodet
 from onnx_peer import read_rgb
@@ -24,9 +23,7 @@ class OnResNets(Exporting):
         self.set = self.synth(4, 6, "96x96")
 
     def retinanet(self, name, **settings):
-        config = {"model": NARROW | settings, "schedule": {"steps": 1, "batch_size": 2, "calibrate": False}}
-        tensors, metadata = read_safetensors(self.train(name, config, model=name))
-        return self.save(livened(tensors), metadata).rename(self.dir / "random.safetensors")
+        return self.random_weights(name, NARROW | settings)
 
     def assert_same_boxes(self, weights, **test):
         weights = self.changed(weights, test=TEST | test)

@@ -14,7 +14,7 @@ class Detections:
     boxes: Value  # float32 [N, 4]: x1, y1, x2, y2
     scores: Value  # float32 [N]
     labels: Value  # int64 [N]
-    priors: Value  # int64 [N]: what the family makes a mask from
+    priors: Value  # what the family makes a mask from: a prior's number, or the box in the network's pixels
 
     def take(self, indices: Value) -> Detections:
         return Detections(
@@ -26,9 +26,16 @@ class Detections:
 
 
 @dataclass(frozen=True)
-class Limits:
-    """Both are int64 [1], and follow the image's size."""
+class Rois:
+    boxes: Value  # float32 [N, 4], in the network's pixels
+    labels: Value | None = None  # int64 [N], if they are detections
 
+
+@dataclass(frozen=True)
+class Limits:
+    """Each is int64 [1], and follows the image's size."""
+
+    tiles: Value  # that cocodet would cut
     detections: Value
     candidates: Value  # of each level, before NMS
 
@@ -43,3 +50,4 @@ class Context:
     limits: Limits
     mask_size: int
     detections: Detections | None = None  # in the image's pixels, once the detection node has been converted
+    requested: Detections | None = None  # the one whose mask is being made, within a loop over those

@@ -34,7 +34,7 @@ def limits_for(frame: Frame, test: dict[str, Any], fixed_cap: int | None) -> Lim
         cap = tiles * usual
     cap = cap.at_most(MOST_DETECTIONS)
     candidates = tiles * test["nms_pre"] if "nms_pre" in test else (cap * 10).at_least(1000)
-    return Limits(detections=cap, candidates=candidates)
+    return Limits(tiles=tiles, detections=cap, candidates=candidates)
 
 
 def sides_of(boxes: Value) -> Value:
@@ -45,12 +45,20 @@ def area_of(sides: Value) -> Value:
     return sides.take(0, axis=1) * sides.take(1, axis=1)
 
 
+def clipped(boxes: Value, size: Value) -> Value:
+    return boxes.at_least(0).at_most(size.cast(np.float32).take(CORNERS))
+
+
+def with_area(boxes: Value) -> Value:
+    """The indices of those that have any."""
+    has_sides = sides_of(boxes) > 0
+    return (has_sides.take(0, axis=1) & has_sides.take(1, axis=1)).nonzero()
+
+
 def clip(found: Detections, size: Value) -> Detections:
     """Leaves out the boxes of which nothing is left."""
-    boxes = found.boxes.at_least(0).at_most(size.cast(np.float32).take(CORNERS))
-    has_sides = sides_of(boxes) > 0
-    remains = has_sides.take(0, axis=1) & has_sides.take(1, axis=1)
-    return dataclasses.replace(found, boxes=boxes).take(remains.nonzero())
+    boxes = clipped(found.boxes, size)
+    return dataclasses.replace(found, boxes=boxes).take(with_area(boxes))
 
 
 def nms(context: Context, found: Detections) -> Detections:

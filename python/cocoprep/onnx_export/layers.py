@@ -44,14 +44,20 @@ def concat(context: Context, node: Node, *parts: Value) -> Value:
     return builder.concat(parts, axis=1)
 
 
-def conv(context: Context, node: Node, x: Value, residual: Value | None = None) -> Value:
+def convolved(node: Node, x: Value) -> Value:
     own = node.parameters
     if "norm_weight" in own:  # the bias is then the norm's
         norm = own | {"weight": own["norm_weight"]}
         own = with_norm_folded({"weight": own["weight"]}, norm, node.settings["epsilon"])
     parameters = [own[name] for name in ("weight", "bias") if name in own]
+    if node.settings.get("linear"):
+        return x.op("Flatten").op("Gemm", *parameters, transB=1).unsqueeze(2, 3)
     groups = len(own["weight"]) if node.settings["depthwise"] else node.settings.get("groups", 1)
-    x = x.op("Conv", *parameters, group=groups, **window_of(node))
+    return x.op("Conv", *parameters, group=groups, **window_of(node))
+
+
+def conv(context: Context, node: Node, x: Value, residual: Value | None = None) -> Value:
+    x = convolved(node, x)
     if residual is not None:
         x = x + residual
     return x.op("Relu") if node.settings.get("relu") else x
@@ -66,15 +72,17 @@ def relu(context: Context, node: Node, x: Value) -> Value:
 
 
 def upsample(context: Context, node: Node, x: Value) -> Value:
-    coarse, fine = node.input_strides[0], node.settings["stride"]
-    if node.settings["bilinear"]:
+    old, new = node.input_strides[0], node.settings["stride"]
+    if node.settings.get("align_corners"):
+        manner = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    elif node.settings["bilinear"]:
         manner = {"mode": "linear"}
     else:
         manner = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     # Where no side is rounded the factor is a constant, which runtimes have faster kernels for.
-    if context.size_divisor % coarse == 0:
-        return x.op("Resize", None, np.array([1, 1, coarse / fine, coarse / fine], np.float32), **manner)
-    shape = builder.concat([x.sides(0, 2), context.input_size.divide_up(fine).take([1, 0])])
+    if context.size_divisor % max(old, new) == 0:
+        return x.op("Resize", None, np.array([1, 1, old / new, old / new], np.float32), **manner)
+    shape = builder.concat([x.sides(0, 2), context.input_size.divide_up(new).take([1, 0])])
     return x.op("Resize", None, None, shape, **manner)
 
 

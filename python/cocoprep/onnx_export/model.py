@@ -11,11 +11,19 @@ import onnx
 
 from cocoprep.convert.files import appearing, protect_inputs
 from cocoprep.errors import ArgumentError, DataError
-from cocoprep.onnx_export.builder import Builder
+from cocoprep.onnx_export.builder import Builder, Value
 from cocoprep.onnx_export.context import Context
 from cocoprep.onnx_export.converters import CONVERTERS
 from cocoprep.onnx_export.detections import MOST_DETECTIONS, limits_for
-from cocoprep.onnx_export.network import Node, describe, fold_norms, needed_nodes, read_nodes
+from cocoprep.onnx_export.masks import mask_of_each
+from cocoprep.onnx_export.network import (
+    Node,
+    describe,
+    fold_norms,
+    needed_nodes,
+    read_nodes,
+    split_at_requests,
+)
 from cocoprep.onnx_export.preprocess import TRANSFORMS, preprocess, size_of
 
 PRODUCER = "cocoprep"
@@ -29,10 +37,33 @@ def is_onnx_export(path: Path) -> bool:
 
 
 def require_converters(weights: Path, description: dict[str, Any], nodes: list[Node]) -> None:
+    if any(node.settings.get("rotated") for node in nodes):
+        raise DataError(
+            f"{weights}: {description['model']} has rotated boxes, for which ONNX has no RoIAlign or NMS; "
+            "run it with `cocodet predict`, or take it to MMRotate with export-weights"
+        )
     missing = [node.operation for node in nodes if node.operation not in CONVERTERS]
     missing += [step["type"] for step in description["pipeline"] if step["type"] not in TRANSFORMS]
     if missing:
         raise DataError(f"{weights}: its {missing[0]} has no form in ONNX; run it with `cocodet predict`")
+
+
+def convert(context: Context, node: Node, values: dict[int, Any]) -> None:
+    inputs = [values[number] for number in node.inputs]
+    values[node.output] = CONVERTERS[node.operation](context, node, *inputs)
+
+
+def masks_from_rois(context: Context, nodes: list[Node], values: dict[int, Any]) -> Value:
+    """The nodes are a mask head's, and the last gives the mask."""
+
+    def mask_of(number: Value) -> Value:
+        assert context.detections
+        context.requested = context.detections.take(number.unsqueeze(0))
+        for node in nodes:
+            convert(context, node, values)
+        return values[nodes[-1].output]
+
+    return mask_of_each(context, mask_of)
 
 
 def build_model(
@@ -50,10 +81,12 @@ def build_model(
         mask_size=mask_size,
     )
     values: dict[int, Any] = {0: pixels}
-    for node in nodes:
-        inputs = [values[number] for number in node.inputs]
-        values[node.output] = CONVERTERS[node.operation](context, node, *inputs)
+    once, for_each_mask = split_at_requests(nodes)
+    for node in once:
+        convert(context, node, values)
         context.detections = values.get(description["detections"])
+    if for_each_mask:
+        values[description["masks"]] = masks_from_rois(context, for_each_mask, values)
     found = values[description["detections"]]
     builder.output(found.boxes, ["detections", 4], "boxes")
     builder.output(found.scores, ["detections"], "scores")

@@ -77,6 +77,16 @@ def needed_nodes(nodes: list[Node], outputs: list[int]) -> list[Node]:
     return [node for node in nodes if node.output in needed]
 
 
+def split_at_requests(nodes: list[Node]) -> tuple[list[Node], list[Node]]:
+    """Those that run once, and those that depend on the detection whose mask is requested."""
+    dependent: set[int] = set()
+    for node in nodes:
+        if node.operation == "requested_rois" or dependent.intersection(node.inputs):
+            dependent.add(node.output)
+    once = [node for node in nodes if node.output not in dependent]
+    return once, [node for node in nodes if node.output in dependent]
+
+
 def with_norm_folded(
     conv: dict[str, np.ndarray], norm: dict[str, np.ndarray], epsilon: float
 ) -> dict[str, np.ndarray]:
@@ -96,9 +106,9 @@ def fold_norms(nodes: list[Node]) -> None:
     """Moves each norm's parameters into the convolution before it, if it is that one's only reader."""
     makers = {node.output: node for node in nodes}
     readers = collections.Counter(value for node in nodes for value in node.inputs)
-    for norm in nodes:
+    for norm in (node for node in nodes if node.operation == "batch_norm"):
         conv = makers.get(norm.inputs[0])
-        if norm.operation != "batch_norm" or not conv or not is_plain_conv(conv) or readers[conv.output] > 1:
+        if not conv or not is_plain_conv(conv) or readers[conv.output] > 1:
             continue
         conv.parameters = with_norm_folded(conv.parameters, norm.parameters, norm.settings["epsilon"])
         norm.parameters = {}
