@@ -7,10 +7,18 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from binding.test_import_config import Converting
+from cocoprep.convert import mmconfig
 from harness import SHARED, doc_blocks, doc_pages, read_json
+from peer_extras import EXTRAS
+from peers import RCNN_CONFIGS
 
 CONFIGS = Path(mmdet.__file__).parent / ".mim" / "configs"
 TINY = CONFIGS / "rtmdet" / "rtmdet-ins_tiny_8xb32-300e_coco.py"
+ROTATED_CONFIGS = Path(EXTRAS, "mmrotate", ".mim", "configs")
+TWO_STAGE_CONFIGS = {
+    family: (ROTATED_CONFIGS if family == "oriented-rcnn" else CONFIGS) / name
+    for family, name in RCNN_CONFIGS.items()
+}
 NUCLEI = SHARED / "data" / "nuclei" / "train.json"
 NO_VALIDATION = {"val_cfg": None, "val_dataloader": None, "val_evaluator": None}
 
@@ -56,6 +64,26 @@ def adapt(section, classes):
             section[key] = classes
         elif isinstance(value, (dict, list)):
             adapt(value, classes)
+
+
+def narrow_changes(family, classes):
+    """For the `model` of a config that has a stock two-stage one as its base."""
+    widths = {"in_channels": 16, "out_channels": 16, "conv_out_channels": 16, "fc_out_channels": 32}
+
+    def narrowed(part):
+        if isinstance(part, list):
+            return [narrowed(each) for each in part]
+        return part | {key: value for key, value in widths.items() if key in part}
+
+    stock = mmconfig.read(TWO_STAGE_CONFIGS[family])["model"]["roi_head"]
+    heads = {name: narrowed(part) for name, part in stock.items() if name.endswith(("_head", "_extractor"))}
+    adapt([heads["bbox_head"], heads.get("mask_head")], classes)
+    return {
+        "backbone": {"depth": 18, "base_channels": 8, "init_cfg": None},
+        "neck": {"in_channels": [8, 16, 32, 64], "out_channels": 16},
+        "rpn_head": {"in_channels": 16, "feat_channels": 24},
+        "roi_head": heads,
+    }
 
 
 class RunnerTest(Converting):

@@ -10,8 +10,9 @@ from mmengine import Config
 from pycocotools import mask as rle
 
 import cocoprep
-from cocoprep.convert.architectures import RESNET_BLOCKS, RETINANET_BIFPN, Architecture, mmdet_section
+from cocoprep.convert.architectures import RESNET_BLOCKS, RETINANET_BIFPN, Architecture
 from cocoprep.convert.files import read_safetensors, write_safetensors
+from cocoprep.convert.mmdet_sections import mmdet_section
 from cocoprep.convert.recognition import recognize_detector
 from frameworks.common import CONFIGS, NO_VALIDATION, RunnerTest
 from frameworks.random_weights import livened

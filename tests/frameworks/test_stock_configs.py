@@ -43,7 +43,9 @@ class StockConfigs(ToolTest):
         self.assertIn("mask-rcnn_r50_fpn_albu-1x_coco.py", imported)
         for text, names in sources_of.items():
             with self.subTest(names[0]):
-                output.write_text(text)
-                path = self.set_with(synthetic, json.loads(text).get("classes", ["object"]))
-                flags = () if "model" in json.loads(text) else ("--model", "nano")
+                ours = json.loads(text)
+                ours.pop("seg_prefix", None)  # COCO's maps are not here
+                output.write_text(json.dumps(ours))
+                path = self.set_with(synthetic, ours.get("classes", ["object"]))
+                flags = () if "model" in ours else ("--model", "nano")
                 self.call("plan", path, *flags, "--config", output, tool="cocodet")

@@ -1,11 +1,15 @@
-"""cocodet's models, as the `model` section of an MMDetection config. docs/models.md specifies them."""
+"""cocodet's models, with the keys of a config's `model` section. docs/models.md specifies them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Any
 
+from cocoprep.convert.mmconfig import dig
+
 RTMDET_INS, RETINANET, RETINANET_BIFPN = "rtmdet-ins", "retinanet", "retinanet-bifpn"
+MASK_RCNN, CASCADE_MASK_RCNN, HTC, ORIENTED_RCNN = "mask-rcnn", "cascade-mask-rcnn", "htc", "oriented-rcnn"
+DETECTOR_NAMES = "RTMDet-Ins, RetinaNet, Mask R-CNN, Cascade Mask R-CNN, HTC and Oriented R-CNN"
 OUR_BIFPN = "CocoprepBiFPN"  # users' own necks are registered as BiFPN
 # The depth and width of each size, and the CSP blocks of its neck.
 CSPNEXT_SIZES = {
@@ -25,10 +29,9 @@ RESNET_BLOCKS = {
     "x101": [3, 4, 23, 3],
 }
 STAGE_STRIDES = [4, 8, 16, 32]
-DEFAULT_SETTINGS: dict[str, Any] = {
-    "frozen_stages": -1,
-    "norm_eval": False,
-    "base_channels": 64,
+CASCADE_STAGES = 3
+BACKBONE_DEFAULTS: dict[str, Any] = {"frozen_stages": -1, "norm_eval": False, "base_channels": 64}
+RETINANET_DEFAULTS = BACKBONE_DEFAULTS | {
     "neck_channels": 256,
     "start_level": 1,
     "num_outs": 5,
@@ -51,11 +54,73 @@ DEFAULT_SETTINGS: dict[str, Any] = {
     "loss_cls_weight": 1,
     "loss_bbox_weight": 1,
 }
-ASSIGNER_KEYS = ("pos_iou_thr", "neg_iou_thr", "min_pos_iou", "match_low_quality")
+TWO_STAGE_DEFAULTS = BACKBONE_DEFAULTS | {
+    "neck_channels": 256,
+    "scales": [8],
+    "ratios": [0.5, 1, 2],
+    "rpn_channels": 256,
+    "rpn_pos_iou_thr": 0.7,
+    "rpn_neg_iou_thr": 0.3,
+    "rpn_min_pos_iou": 0.3,
+    "rpn_samples": 256,
+    "rpn_pos_fraction": 0.5,
+    "allowed_border": 0,
+    "rpn_smooth_l1_beta": 1 / 9,
+    "loss_rpn_cls_weight": 1,
+    "loss_rpn_bbox_weight": 1,
+    "rpn_nms_iou": 0.7,
+    "train_nms_pre": 2000,
+    "train_proposals": 2000,
+    "test_nms_pre": 1000,
+    "test_proposals": 1000,
+    "roi_samples": 512,
+    "pos_fraction": 0.25,
+    "pos_iou_thr": [0.5],
+    "neg_iou_thr": [],  # this and the next are then pos_iou_thr
+    "min_pos_iou": [],
+    "match_low_quality": True,
+    "finest_scale": 56,
+    "fc_channels": 1024,
+    "reg_class_agnostic": True,
+    "target_stds": [0.1, 0.1, 0.2, 0.2],
+    "smooth_l1_beta": 1,
+    "loss_cls_weight": 1,
+    "loss_bbox_weight": 1,
+}
+MASK_DEFAULTS = TWO_STAGE_DEFAULTS | {"mask_convs": 4, "mask_channels": 256, "loss_mask_weight": 1}
+CASCADE_DEFAULTS = MASK_DEFAULTS | {
+    "pos_iou_thr": [0.5, 0.6, 0.7],
+    "target_stds": [0.1, 0.1, 0.2, 0.2, 0.05, 0.05, 0.1, 0.1, 0.033, 0.033, 0.067, 0.067],
+    "stage_loss_weights": [1, 0.5, 0.25],
+}
+# Each family's keys. They must agree with those in src/model/families.
+DEFAULT_SETTINGS: dict[str, dict[str, Any]] = {
+    RTMDET_INS: BACKBONE_DEFAULTS,
+    RETINANET: RETINANET_DEFAULTS,
+    RETINANET_BIFPN: RETINANET_DEFAULTS,
+    MASK_RCNN: {
+        **MASK_DEFAULTS,
+        "allowed_border": -1,
+        "rpn_smooth_l1_beta": 0,
+        "train_proposals": 1000,
+        "reg_class_agnostic": False,
+        "smooth_l1_beta": 0,
+    },
+    CASCADE_MASK_RCNN: {**CASCADE_DEFAULTS, "match_low_quality": False},
+    HTC: {**CASCADE_DEFAULTS, "semantic_head": True, "semantic_classes": None, "loss_semantic_weight": 0.2},
+    ORIENTED_RCNN: {
+        **TWO_STAGE_DEFAULTS,
+        "rpn_nms_iou": 0.8,
+        "test_nms_pre": 2000,
+        "test_proposals": 2000,
+        "match_low_quality": False,
+        "target_stds": [0.1, 0.1, 0.2, 0.2, 0.1],
+    },
+}
+IOU_KEYS = ("pos_iou_thr", "neg_iou_thr", "min_pos_iou")
+ASSIGNER_KEYS = (*IOU_KEYS, "match_low_quality")
 IMAGENET_BGR = {"mean": [103.53, 116.28, 123.675], "std": [57.375, 57.12, 58.395], "to_rgb": False}
 IMAGENET_RGB = {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375], "to_rgb": True}
-NORM_AND_SILU = {"norm_cfg": {"type": "SyncBN"}, "act_cfg": {"type": "SiLU", "inplace": True}}
-EVERY_PRIOR = {"allowed_border": -1, "pos_weight": -1, "debug": False}
 
 
 @dataclass
@@ -65,7 +130,22 @@ class Architecture:
     settings: dict[str, Any] = field(default_factory=dict)  # the keys of our config's `model`
 
     def __getitem__(self, key: str) -> Any:
-        return self.settings.get(key, DEFAULT_SETTINGS[key])
+        default = self.defaults[key]
+        value = self.settings.get(key, default)
+        stands_for_list = isinstance(default, list) and isinstance(value, (int, float))
+        return [value] if stands_for_list else value
+
+    def take(self, section: Any, **keys: str) -> None:
+        """Each keyword is a setting, with its name in the section. A value of another form is left."""
+        for setting, key in keys.items():
+            value = dig(section, key)
+            is_list = isinstance(self.defaults[setting], list)
+            if isinstance(value, (list, tuple) if is_list else (int, float)):
+                self.settings[setting] = value
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return DEFAULT_SETTINGS[self.family]
 
     @property
     def name(self) -> str:
@@ -73,7 +153,28 @@ class Architecture:
 
     @property
     def has_masks(self) -> bool:
-        return self.family == RTMDET_INS
+        return self.family in (RTMDET_INS, MASK_RCNN, CASCADE_MASK_RCNN, HTC)
+
+    @property
+    def is_two_stage(self) -> bool:
+        return self.family in (MASK_RCNN, CASCADE_MASK_RCNN, HTC, ORIENTED_RCNN)
+
+    @property
+    def is_rotated(self) -> bool:
+        return self.family == ORIENTED_RCNN
+
+    @property
+    def has_semantic_head(self) -> bool:
+        return self.family == HTC and bool(self["semantic_head"])
+
+    @property
+    def stages(self) -> int:
+        """Of the heads on RoIs."""
+        return CASCADE_STAGES if self.family in (CASCADE_MASK_RCNN, HTC) else 1
+
+    @property
+    def deltas_per_box(self) -> int:
+        return 5 if self.is_rotated else 4
 
     @property
     def on_resnet(self) -> bool:
@@ -104,153 +205,23 @@ class Architecture:
     @property
     def stock_test_pipeline(self) -> list[dict[str, Any]]:
         if self.family != RTMDET_INS:
-            return [{"type": "Resize", "scale": [1333, 800], "keep_ratio": True}]
+            scale = [1024, 1024] if self.is_rotated else [1333, 800]
+            return [{"type": "Resize", "scale": scale, "keep_ratio": True}]
         return [
             {"type": "Resize", "scale": [640, 640], "keep_ratio": True},
             {"type": "Pad", "size": [640, 640], "pad_val": {"img": [114, 114, 114]}},
         ]
 
+    @property
+    def stock_test_settings(self) -> dict[str, Any]:
+        iou_threshold = {RTMDET_INS: 0.6, ORIENTED_RCNN: 0.1}.get(self.family, 0.5)
+        return {
+            "score_thr": 0.001 if self.family == HTC else 0.05,
+            "nms": {"type": "nms", "iou_threshold": iou_threshold},
+            "max_per_img": 2000 if self.is_rotated else 100,
+            **({"mask_thr_binary": 0.5} if self.has_masks else {}),
+        }
+
 
 def level_strides(first_stage: int, count: int) -> list[int]:
     return [STAGE_STRIDES[first_stage] << level for level in range(count)]
-
-
-# ---- Backbones ----
-
-
-def backbone_section(model: Architecture) -> dict[str, Any]:
-    fine_tuning = {"frozen_stages": model["frozen_stages"], "norm_eval": model["norm_eval"]}
-    if not model.on_resnet:
-        depth, width, _ = CSPNEXT_SIZES[model.size]
-        return {
-            "type": "CSPNeXt",
-            "arch": "P5",
-            "expand_ratio": 0.5,
-            "deepen_factor": depth,
-            "widen_factor": width,
-            "channel_attention": True,
-            **fine_tuning,
-            **NORM_AND_SILU,
-        }
-    section = {
-        "type": "ResNet",
-        "depth": int(model.size[1:]),
-        "base_channels": model["base_channels"],
-        "out_indices": (1, 2, 3) if model.family == RTMDET_INS else (0, 1, 2, 3),
-        "style": "pytorch",
-        **fine_tuning,
-        "norm_cfg": {"type": "BN", "requires_grad": True},
-    }
-    if model.size == "x101":
-        section.update(type="ResNeXt", groups=32, base_width=4)
-    return section
-
-
-# ---- RTMDet-Ins ----
-
-
-def rtmdet_ins_section(model: Architecture) -> dict[str, Any]:
-    like = model.size
-    if model.on_resnet:
-        like = "m" if model.has_bottlenecks else "tiny"
-    _, width, blocks = CSPNEXT_SIZES[like]
-    channels = int(256 * width)
-    neck: Any = {
-        "type": "CSPNeXtPAFPN",
-        "in_channels": model.stage_channels[1:],
-        "out_channels": channels,
-        "num_csp_blocks": blocks,
-        "expand_ratio": 0.5,
-        **NORM_AND_SILU,
-    }
-    if model.on_resnet:
-        mapped = 256 if model.has_bottlenecks else 128
-        mapper = {
-            "type": "ChannelMapper",
-            "in_channels": model.stage_channels[1:],
-            "out_channels": mapped,
-            "kernel_size": 1,
-            **NORM_AND_SILU,
-        }
-        neck = [mapper, neck | {"in_channels": [mapped] * 3}]
-    head = {
-        "type": "RTMDetInsSepBNHead",
-        "in_channels": channels,
-        "feat_channels": channels,
-        "stacked_convs": 2,
-        "share_conv": True,
-        "pred_kernel_size": 1,
-        **NORM_AND_SILU,
-        "anchor_generator": {"type": "MlvlPointGenerator", "offset": 0, "strides": [8, 16, 32]},
-        "bbox_coder": {"type": "DistancePointBBoxCoder"},
-        "loss_cls": {"type": "QualityFocalLoss", "use_sigmoid": True, "beta": 2.0, "loss_weight": 1.0},
-        "loss_bbox": {"type": "GIoULoss", "loss_weight": 2.0},
-        "loss_mask": {"type": "DiceLoss", "loss_weight": 2.0, "eps": 5e-6, "reduction": "mean"},
-    }
-    return {
-        "type": "RTMDet",
-        "backbone": backbone_section(model),
-        "neck": neck,
-        "bbox_head": head,
-        "train_cfg": {"assigner": {"type": "DynamicSoftLabelAssigner", "topk": 13}, **EVERY_PRIOR},
-    }
-
-
-# ---- RetinaNet ----
-
-
-def pyramid_section(model: Architecture) -> dict[str, Any]:
-    widths = {"in_channels": model.stage_channels, "out_channels": model["neck_channels"]}
-    if model.family == RETINANET_BIFPN:
-        return {"type": OUR_BIFPN, **widths, "num_layers": model["bifpn_layers"]}
-    levels = {key: model[key] for key in ("start_level", "num_outs", "add_extra_convs")}
-    return {"type": "FPN", **widths, **levels}
-
-
-def retina_head_section(model: Architecture) -> dict[str, Any]:
-    scale_keys = ["scales"] if model["scales"] else ["octave_base_scale", "scales_per_octave"]
-    box_loss = {"type": "L1Loss", "loss_weight": model["loss_bbox_weight"]}
-    if model["smooth_l1_beta"]:
-        box_loss.update(type="SmoothL1Loss", beta=model["smooth_l1_beta"])
-    return {
-        "type": "RetinaHead",
-        "in_channels": model["neck_channels"],
-        "stacked_convs": model["stacked_convs"],
-        "feat_channels": model["feat_channels"],
-        "anchor_generator": {
-            "type": "AnchorGenerator",
-            **{key: model[key] for key in scale_keys},
-            "ratios": model["ratios"],
-            "strides": level_strides(model["start_level"], model["num_outs"]),
-        },
-        "bbox_coder": {
-            "type": "DeltaXYWHBBoxCoder",
-            "target_means": [0.0, 0.0, 0.0, 0.0],
-            "target_stds": model["target_stds"],
-        },
-        "loss_cls": {
-            "type": "FocalLoss",
-            "use_sigmoid": True,
-            "gamma": float(model["focal_gamma"]),
-            "alpha": float(model["focal_alpha"]),
-            "loss_weight": model["loss_cls_weight"],
-        },
-        "loss_bbox": box_loss,
-    }
-
-
-def retinanet_section(model: Architecture) -> dict[str, Any]:
-    assigner = {"type": "MaxIoUAssigner", **{key: model[key] for key in ASSIGNER_KEYS}}
-    assigner["neg_iou_thr"] = float(assigner["neg_iou_thr"])  # MMDetection skips one that is an int
-    return {
-        "type": "RetinaNet",
-        "backbone": backbone_section(model),
-        "neck": pyramid_section(model),
-        "bbox_head": retina_head_section(model),
-        "train_cfg": {"assigner": assigner, "sampler": {"type": "PseudoSampler"}, **EVERY_PRIOR},
-    }
-
-
-def mmdet_section(model: Architecture) -> dict[str, Any]:
-    """Without the number of classes, data_preprocessor and test_cfg."""
-    return rtmdet_ins_section(model) if model.family == RTMDET_INS else retinanet_section(model)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from cocoprep.convert.architectures import RETINANET, Architecture
+from cocoprep.convert.architectures import RETINANET, RTMDET_INS, Architecture
 from cocoprep.convert.config import test_pipeline, version_of
 from cocoprep.convert.differences import Difference
 from cocoprep.convert.mmconfig import dig
@@ -41,7 +41,7 @@ def check_resnet(source: Path, config: dict[str, Any], size: str) -> None:
 def with_config(model: Architecture, config: dict[str, Any], notes: list[str]) -> Architecture | None:
     """Adds the settings that tensors do not show. None if the config's network is not one of ours."""
     if not config.get("model"):
-        if not model.has_masks:
+        if model.family != RTMDET_INS:
             notes.append(
                 "it holds no config, so its anchors and its normalisation are taken for the stock ones"
             )
@@ -72,9 +72,7 @@ def identify(
     except (ArgumentError, TypeError, KeyError, AttributeError) as error:  # a config can hold anything
         raise DataError(f"{source}: its config cannot be used: {error}; save it with a correct one") from None
     if not model:
-        notes.append(
-            "it is not a whole RTMDet-Ins or RetinaNet as cocodet has them, so it serves --load-from alone"
-        )
+        notes.append("it is not a whole detector as cocodet has them, so it serves --load-from alone")
         return backbone, False
     if model.priors_per_cell != priors_in(tensors):
         raise DataError(
@@ -94,8 +92,15 @@ def prediction_metadata(model: Architecture, config: dict[str, Any], notes: list
     reason = refusal_of(steps, 3) if any(step["type"] == "Resize" for step in steps) else "it has no Resize"
     if reason and given:
         notes.append(f"its test pipeline is left out ({reason}), and the stock model's takes its place")
+    if reason:
+        steps = model.stock_test_pipeline
+    if model.is_rotated and any("scale" in step for step in steps):
+        notes.append(
+            "its test pipeline resizes each image as a whole, which suits cut tiles; predict on whole scenes "
+            "with --scale 1, and with the side of those tiles as --tile"
+        )
     return {
         "normalization": normalization_of(normalizing[0]) if normalizing else model.normalization,
-        "test_pipeline": model.stock_test_pipeline if reason else steps,
-        "test": {"max_per_img": 100, **test_settings(config)},
+        "test_pipeline": steps,
+        "test": {"max_per_img": model.stock_test_settings["max_per_img"], **test_settings(config)},
     }

@@ -11,10 +11,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from cocoprep.convert.architectures import DEFAULT_SETTINGS, IMAGENET_RGB, WIDTHS, Architecture
+from cocoprep.convert.architectures import DETECTOR_NAMES, IMAGENET_RGB, RTMDET_INS, WIDTHS, Architecture
 from cocoprep.convert.categories import read_listing
 from cocoprep.convert.datasets import Described, class_names, describe, remote_backend, type_of
 from cocoprep.convert.differences import kind_of
+from cocoprep.convert.dota import implied_classes, is_dota, makes_rotated_boxes, notes_on_dota, source_of
 from cocoprep.convert.mmconfig import dig
 from cocoprep.convert.model_section import (
     family_of,
@@ -26,6 +27,7 @@ from cocoprep.convert.model_section import (
     stated_settings,
     test_settings,
 )
+from cocoprep.convert.old_spellings import respelled
 from cocoprep.convert.rates import Run, carry_rates
 from cocoprep.convert.steps import as_list, for_each_sample, for_prediction, runnable
 from cocoprep.errors import ArgumentError, Error
@@ -101,6 +103,7 @@ class Importer:
         self.dataset, self.folder = training_dataset(config), folder
 
     def steps(self, place: str, steps: list[Any]) -> list[Any]:
+        steps = [step for step in steps if not makes_rotated_boxes(step)]
         return runnable(steps, place, self.version, self.left)
 
     def model_steps(self) -> list[Any]:
@@ -116,7 +119,7 @@ class Importer:
         return path if os.path.isabs(path) else os.path.relpath(path, self.folder.resolve())
 
     def carry_classes(self) -> None:
-        given = self.dataset.classes
+        given = self.dataset.classes or implied_classes(self.dataset)
         if isinstance(given, str) and given.endswith(".txt") and not os.path.isfile(given):
             self.made["classes"] = self.rebased(given)
         elif given:  # a name is repeated for Roboflow's placeholder, to which we give no label
@@ -124,8 +127,13 @@ class Importer:
 
     def note_unread_data(self) -> None:
         dataset, sampler = self.dataset, type_of(dig(self.given, "train_dataloader", "sampler"))
-        if dataset.kind != "CocoDataset":
+        if is_dota(dataset):
+            self.left += notes_on_dota(dataset)
+        elif dataset.kind != "CocoDataset":
             self.left.append(f"dataset: {dataset.kind} is read as a plain COCO file")
+        suffix = dataset.given.get("seg_map_suffix") or dataset.given.get("seg_suffix") or ".png"
+        if "seg_prefix" in dataset.options and suffix != ".png":
+            self.left.append(f"dataset: a semantic map has its image's name with .png, not with {suffix}")
         if dataset.given.get("indices") is not None:
             self.left.append(
                 "dataset.indices: every image of the file is trained on; `cocoprep split` makes a part"
@@ -148,7 +156,7 @@ class Importer:
         if dataset.parts:
             self.made["datasets"] = [
                 {
-                    "ann_file": self.rebased(part.annotations),
+                    "ann_file": self.rebased(source_of(part)),
                     "data_prefix": {"img": self.rebased(part.images or ".")},
                 }
                 for part in dataset.parts
@@ -249,9 +257,7 @@ class Importer:
 
     def carry_first_weights(self, ours: Architecture | None) -> None:
         whole, backbone = self.given.get("load_from"), first_backbone_weights(model_of(self.given))
-        has_stock_resnet = (
-            ours and ours.on_resnet and ours["base_channels"] == DEFAULT_SETTINGS["base_channels"]
-        )
+        has_stock_resnet = ours and ours.on_resnet and ours["base_channels"] == ours.defaults["base_channels"]
         if has_stock_resnet and backbone and backbone.startswith(MODEL_ZOOS):
             self.made["model"]["pretrained"] = True
             self.left.append(
@@ -268,7 +274,11 @@ class Importer:
     def carry_known_model(self, ours: Architecture) -> str:
         self.made["model"] = {"type": ours.name, **stated_settings(ours)}
         assigner = dig(model_of(self.given), "train_cfg", "assigner")
-        if ours.has_masks and kind_of(assigner) == "DynamicSoftLabelAssigner" and assigner.get("topk"):
+        if (
+            ours.family == RTMDET_INS
+            and kind_of(assigner) == "DynamicSoftLabelAssigner"
+            and assigner.get("topk")
+        ):
             self.made["assigner"] = {"topk": assigner["topk"]}
         if not self.normalize_steps():
             self.left.append("pixels that are not normalised: ours are, with ImageNet's mean and deviation")
@@ -279,9 +289,7 @@ class Importer:
         name, backbone = type_of(model) or "one", model.get("backbone")
         if family_of(model):
             name += f" on this {type_of(backbone) or 'backbone'}"
-        self.left.append(
-            f"model: cocodet trains RTMDet-Ins and RetinaNet, not this {name}; the loader serves any"
-        )
+        self.left.append(f"model: cocodet trains {DETECTOR_NAMES}, not this {name}; the loader serves any")
         if dig(backbone, "frozen_stages") not in (None, -1):
             self.left.append("model.backbone.frozen_stages: all weights are trained")
         return f"rtmdet-ins-{WIDTHS.get(dig(backbone, 'widen_factor'), 'tiny')}"
@@ -299,12 +307,13 @@ class Importer:
 
 def import_config(config: dict[str, Any], output: str) -> tuple[dict[str, Any], list[str], str]:
     """Ours, what is left, and the command that trains with it."""
-    importer = Importer(without_scopes(json.loads(to_json(config, lenient=True))), Path(output).parent)
+    plain = without_scopes(json.loads(to_json(config, lenient=True)))
+    importer = Importer(respelled(plain), Path(output).parent)
     importer.carry_data()
     importer.carry_optimizer()
     importer.carry_schedule()
     model, dataset = importer.carry_model(), importer.dataset
     # A config that lists datasets is itself the file that stands for them.
-    source = [output] if dataset.parts else [dataset.annotations, "--images", dataset.images or "."]
+    source = [output] if dataset.parts else [source_of(dataset), "--images", dataset.images or "."]
     words = ["cocodet", "train", *source, "--model", model, "--config", output, "--work-dir", "run"]
     return importer.made, importer.left, shlex.join(words)

@@ -60,16 +60,17 @@ def describe_plain(dataset: dict[str, Any]) -> Described:
         given = dataset.get("filter_cfg") or {}
         filters = {key: given[key] for key in ("filter_empty_gt", "min_size") if key in given}
         options = {"filter_cfg": filters} if filters else {}
+    prefixes = dataset.get("data_prefix") or {}
     described = Described(
         type_of(dataset),
         located(dataset["ann_file"]),
-        located(dig(dataset, "data_prefix", "img") or dataset.get("img_prefix")),
+        located(prefixes.get("img") or prefixes.get("img_path") or dataset.get("img_prefix")),
         list(dataset.get("pipeline") or []),
         metainfo.get("classes") or dataset.get("classes"),
         options,
         dataset,
     )
-    if maps := dig(dataset, "data_prefix", "seg") or dataset.get("seg_prefix"):
+    if maps := prefixes.get("seg") or dataset.get("seg_prefix"):
         described.options["seg_prefix"] = located(maps)
     return described
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from cocoprep.convert.architectures import OUR_BIFPN
 from cocoprep.convert.datasets import type_of
+from cocoprep.convert.mmdet_defaults import DEFAULTS
 
 # Other names for the same computation.
 SYNONYMS = {
@@ -14,6 +15,7 @@ SYNONYMS = {
     "MMSyncBN": "BN",
     "BN2d": "BN",
     "Swish": "SiLU",
+    "nms_rotated": "nms",
     "BiFPN": OUR_BIFPN,
     "BIFPN": OUR_BIFPN,
     "BoundedRTMDetInsHead": "RTMDetInsSepBNHead",
@@ -32,73 +34,20 @@ IDLE_KEYS = (
     "use_syncbn",
     "chunk_pixels",
     "encode_masks",
+    "use_box_type",
+    "use_torchvision",
 )
-RESNET_DEFAULTS = {
-    "in_channels": 3,
-    "num_stages": 4,
-    "strides": [1, 2, 2, 2],
-    "dilations": [1, 1, 1, 1],
-    "zero_init_residual": True,
-}
-YOLO_NORM = {"type": "BN", "momentum": 0.03, "eps": 0.001}
-NEAREST = {"mode": "nearest"}
-MEAN_LOSS = {"reduction": "mean", "loss_weight": 1}
-OVERLAPS = {"iou_calculator": {"type": "BboxOverlaps2D"}}
-# What MMDetection takes for an argument that a config leaves out. Those that are None or False are not here.
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "BN": {"requires_grad": True, "eps": 1e-5, "momentum": 0.1},
-    "ResNet": RESNET_DEFAULTS,
-    "ResNeXt": RESNET_DEFAULTS | {"groups": 1},
-    "CSPNeXt": {
-        "deepen_factor": 1,
-        "out_indices": [2, 3, 4],
-        "spp_kernel_sizes": [5, 9, 13],
-        "norm_cfg": YOLO_NORM,
-    },
-    "CSPNeXtPAFPN": {
-        "num_csp_blocks": 3,
-        "upsample_cfg": NEAREST | {"scale_factor": 2},
-        "norm_cfg": YOLO_NORM,
-    },
-    "ChannelMapper": {"kernel_size": 3, "bias": "auto", "act_cfg": {"type": "ReLU"}},
-    "FPN": {"end_level": -1, "add_extra_convs": False, "upsample_cfg": NEAREST},
-    OUR_BIFPN: {
-        "end_level": -1,
-        "norm_cfg": {"type": "BN"},
-        "act_cfg": {"type": "SiLU"},
-        "upsample_cfg": NEAREST,
-        "weight_method": "fast_attn",
-        "separable_conv": True,
-        "epsilon": 1e-4,
-    },
-    "RTMDetInsSepBNHead": {
-        "num_prototypes": 8,
-        "dyconv_channels": 8,
-        "num_dyconvs": 3,
-        "mask_loss_stride": 4,
-    },
-    "AnchorGenerator": {"scale_major": True, "center_offset": 0},
-    "MlvlPointGenerator": {"offset": 0.5},
-    "DeltaXYWHBBoxCoder": {"clip_border": True},
-    "DistancePointBBoxCoder": {"clip_border": True},
-    "FocalLoss": MEAN_LOSS,
-    "QualityFocalLoss": MEAN_LOSS,
-    "L1Loss": MEAN_LOSS,
-    "SmoothL1Loss": MEAN_LOSS,
-    "GIoULoss": MEAN_LOSS | {"eps": 1e-6},
-    "DiceLoss": MEAN_LOSS | {"use_sigmoid": True, "activate": True, "eps": 1e-3},
-    "MaxIoUAssigner": OVERLAPS
-    | {"gt_max_assign_all": True, "ignore_iof_thr": -1, "ignore_wrt_candidates": True},
-    "DynamicSoftLabelAssigner": OVERLAPS | {"soft_center_radius": 3, "iou_weight": 3},
-    "soft_nms": {"method": "linear", "min_score": 1e-3, "sigma": 0.5},
-}
 # A difference in one of these leaves a trained network's outputs as they are.
 TRAINING_KEYS = {
     "train_cfg",
     "loss_cls",
     "loss_bbox",
     "loss_mask",
+    "loss_seg",
     "mask_loss_stride",
+    "stage_loss_weights",
+    "interleaved",
+    "seg_scale_factor",
     "reg_decoded_bbox",
     "init_cfg",
     "zero_init_residual",
@@ -134,13 +83,17 @@ def kind_of(section: Any) -> str:
     return SYNONYMS.get(type_of(section), type_of(section))
 
 
+def with_defaults(section: Any) -> dict[str, Any]:
+    """Empty if it is no section."""
+    return DEFAULTS.get(kind_of(section), {}) | section if isinstance(section, dict) else {}
+
+
 def section_differences(path: str, theirs: dict[str, Any], ours: dict[str, Any]) -> list[Difference]:
     if kind_of(theirs) != kind_of(ours):
         return [Difference(path, theirs, ours)]
-    defaults = DEFAULTS.get(kind_of(ours), {})
-    ours = defaults | ours
+    ours = with_defaults(ours)
     found = []
-    for key, value in (defaults | theirs).items():
+    for key, value in with_defaults(theirs).items():
         if key not in IDLE_KEYS:
             found += differences(f"{path}.{key}", value, ours.get(key))
     return found

@@ -8,17 +8,20 @@ import pprint
 from typing import Any
 
 from cocoprep.convert import exported_text
-from cocoprep.convert.architectures import RETINANET_BIFPN, Architecture, mmdet_section
-from cocoprep.convert.steps import for_prediction
+from cocoprep.convert.architectures import RETINANET_BIFPN, RTMDET_INS, Architecture
+from cocoprep.convert.mmdet_sections import mmdet_section
+from cocoprep.convert.steps import as_list, for_prediction
 
-STOCK_TEST_SETTINGS = {
-    "min_bbox_size": 0,
-    "score_thr": 0.05,
-    "nms": {"type": "nms", "iou_threshold": 0.6},
-    "max_per_img": 100,
-    "mask_thr_binary": 0.5,
-}
-MASK_KEYS = ("mask_thr_binary", "crop_masks", "center_masks")
+DYNAMIC_MASK_KEYS = ("crop_masks", "center_masks")
+# A config of MMRotate's names these without a scope: its own, and those of MMCV.
+UNSCOPED_TYPES = (
+    *("OrientedRPNHead", "MidpointOffsetCoder", "RotatedSingleRoIExtractor", "DeltaXYWHTRBBoxCoder"),
+    *("RBbox2HBboxOverlaps2D", "RBboxOverlaps2D", "ConvertBoxType", "RoIAlignRotated", "BN", "nms"),
+)
+ROTATED_LOADING = [
+    {"type": "LoadAnnotations", "with_bbox": True, "box_type": "qbox"},
+    {"type": "ConvertBoxType", "box_type_mapping": {"gt_bboxes": "rbox"}},
+]
 LINE_WIDTH = 110
 
 
@@ -46,16 +49,36 @@ def source_of(value: Any, depth: int = 0) -> str:
     return opening + "\n" + "".join(f"{indent}    {member},\n" for member in members) + indent + closing
 
 
+def in_mmrotate(value: Any) -> Any:
+    """There, MMDetection's types need their scope."""
+    if isinstance(value, list):
+        return [in_mmrotate(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    section = {key: in_mmrotate(item) for key, item in value.items()}
+    if "type" in section and section["type"] not in UNSCOPED_TYPES:
+        section["type"] = f"mmdet.{section['type']}"
+    return section
+
+
 def model_text(model: Architecture) -> str:
     section = mmdet_section(model)
-    section["bbox_head"]["num_classes"] = Code("len(classes)")
+    heads = section.get("roi_head", section)
+    for head in as_list(heads["bbox_head"]) + as_list(heads.get("mask_head")):
+        head["num_classes"] = Code("len(classes)")
     section["data_preprocessor"] = {
         "type": "DetDataPreprocessor",
         **{key: Code(key) for key in ("mean", "std", "bgr_to_rgb")},
         "pad_size_divisor": 32,
+        **({"pad_mask": True} if model.is_two_stage and model.has_masks else {}),
+        **({"pad_seg": True} if model.has_semantic_head else {}),
+        **({"boxtype2tensor": False} if model.is_rotated else {}),
     }
-    section["test_cfg"] = Code("test_settings")
-    return f"model = {source_of(section)}\n"
+    if model.is_two_stage:
+        section["test_cfg"]["rcnn"] = Code("test_settings")
+    else:
+        section["test_cfg"] = Code("test_settings")
+    return f"model = {source_of(in_mmrotate(section) if model.is_rotated else section)}\n"
 
 
 def as_python(value: Any) -> Any:
@@ -74,7 +97,7 @@ def make_palette(count: int) -> list[tuple[int, ...]]:
     return [tuple(round(255 * channel) for channel in color) for color in colors]
 
 
-def export_test_pipeline(saved: list[Any], notes: list[str]) -> list[Any]:
+def export_test_pipeline(model: Architecture, saved: list[Any], notes: list[str]) -> list[Any]:
     steps = []
     for step in for_prediction(saved, "the test pipeline", notes):
         if step["type"] == "LimitSize":
@@ -96,15 +119,17 @@ def export_test_pipeline(saved: list[Any], notes: list[str]) -> list[Any]:
         "type": "PackDetInputs",
         "meta_keys": ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor"),
     }
+    if model.is_rotated:
+        return in_mmrotate([{"type": "LoadImageFromFile"}, *steps, *ROTATED_LOADING, pack])
     return [{"type": "LoadImageFromFile"}, *steps, {"type": "LoadAnnotations", "with_bbox": True}, pack]
 
 
 def export_test_settings(model: Architecture, saved: dict[str, Any], notes: list[str]) -> dict[str, Any]:
-    settings = {**STOCK_TEST_SETTINGS, "nms_pre": max(1000, 10 * saved.get("max_per_img", 100))}
-    if not model.has_masks:
-        saved = {key: value for key, value in saved.items() if key not in MASK_KEYS}
-        settings["nms"] = {"type": "nms", "iou_threshold": 0.5}
-        del settings["mask_thr_binary"]
+    settings = model.stock_test_settings
+    if not model.is_two_stage:
+        settings |= {"min_bbox_size": 0, "nms_pre": max(1000, 10 * saved.get("max_per_img", 100))}
+    if model.family != RTMDET_INS:
+        saved = {key: value for key, value in saved.items() if key not in DYNAMIC_MASK_KEYS}
     if saved.get("crop_masks"):
         settings["crop_masks"] = True
         notes.append(
@@ -121,16 +146,29 @@ def export_test_settings(model: Architecture, saved: dict[str, Any], notes: list
             f"MMDetection runs an image whole, where cocodet takes tiles of {saved['tile_size']} pixels, so "
             "results differ on larger images"
         )
-    if saved.get("max_per_img", 0) > 100:
+    if saved.get("max_per_img", 0) > 100 and not model.is_rotated:
         notes.append(
             "CocoMetric's mAP counts 100 detections of a class in an image, so on crowded images it is below "
             "cocodet's AP"
         )
     # cap_pixels only raises max_per_img for images larger than any in training.
-    known = (*settings, "center_masks", "tile_size", "tile_overlap", "cap_pixels")
+    known = (*settings, "mask_thr_binary", "center_masks", "tile_size", "tile_overlap", "cap_pixels")
     if others := [key for key, value in saved.items() if value and key not in known]:
         notes.append(f"MMDetection has no {', '.join(others)}, so its predictions will differ from cocodet's")
-    return {key: saved.get(key, value) for key, value in settings.items()}
+    settings = {key: saved.get(key, value) for key, value in settings.items()}
+    if model.is_rotated:
+        if settings["nms"].get("type") == "soft_nms":
+            notes.append("MMRotate has no soft-NMS of rotated boxes, so it will use plain NMS")
+        settings["nms"] = settings["nms"] | {"type": "nms_rotated"}
+    return settings
+
+
+def training_text(model: Architecture) -> str:
+    if model.family == RTMDET_INS:
+        return exported_text.RTMDET_TRAINING
+    if model.is_rotated:
+        return exported_text.DOTA_TRAINING
+    return exported_text.coco_training(model.has_masks, model.has_semantic_head)
 
 
 def config_text(
@@ -146,25 +184,27 @@ def config_text(
         "std": normalization["std"],
         "bgr_to_rgb": normalization["to_rgb"],
         "test_pipeline": as_python(
-            export_test_pipeline(model.stock_test_pipeline if steps is None else steps, notes)
+            export_test_pipeline(model, model.stock_test_pipeline if steps is None else steps, notes)
         ),
         "test_settings": export_test_settings(model, json.loads(metadata.get("test", "{}")), notes),
-        "metrics": ["bbox", "segm"] if model.has_masks else ["bbox"],
     }
+    if not model.is_rotated:
+        values["metrics"] = ["bbox", "segm"] if model.has_masks else ["bbox"]
     lines = [
         f"{name} = {pprint.pformat(value, width=100, compact=True, sort_dicts=False)}\n"
         for name, value in values.items()
     ]
+    toolbox = exported_text.MMROTATE if model.is_rotated else exported_text.MMDETECTION
     passages = [
-        exported_text.HEAD,
+        toolbox.head,
         *lines,
         exported_text.BIFPN_IMPORT if model.family == RETINANET_BIFPN else "",
-        exported_text.BEFORE_MODEL,
+        toolbox.before_model,
         model_text(model),
-        exported_text.TESTING,
+        toolbox.testing,
         exported_text.SORTED_TEST if sorts else "test_evaluator = val_evaluator\n",
-        exported_text.RTMDET_TRAINING if model.has_masks else exported_text.RETINANET_TRAINING,
-        exported_text.RUNTIME,
+        training_text(model),
+        toolbox.runtime,
         exported_text.CROPPING_HEAD if "crop_masks" in values["test_settings"] else "",
     ]
     return "".join(passages)

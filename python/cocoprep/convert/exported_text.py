@@ -1,17 +1,8 @@
-"""The fixed passages of an exported MMDetection config."""
+"""The fixed passages of an exported MMDetection or MMRotate config."""
+
+from typing import NamedTuple
 
 MARK = "# Exported from cocodet"
-
-HEAD = f"""{MARK}. To test or train with it, set these paths.
-data_root = "data/coco/"
-train_ann_file = "annotations/instances_train2017.json"
-train_images = "train2017/"
-val_ann_file = "annotations/instances_val2017.json"
-val_images = "val2017/"
-
-# These belong to the weights. MMDetection numbers classes in the annotation file's order, so that file
-# must list its categories in the order of `classes`.
-"""
 
 SORTED_TEST = """
 # The classes above are by ascending id, and this lets tools/test.py take a file in any order. Remove it
@@ -49,11 +40,6 @@ BIFPN_IMPORT = """
 custom_imports = dict(imports=["cocoprep.mmdet"])
 """
 
-BEFORE_MODEL = """
-default_scope = "mmdet"
-metainfo = dict(classes=classes, palette=palette)
-"""
-
 TESTING = """
 # Validation and testing.
 val_dataloader = dict(
@@ -62,16 +48,16 @@ val_dataloader = dict(
     persistent_workers=True,
     sampler=dict(type="DefaultSampler", shuffle=False),
     dataset=dict(
-        type="CocoDataset",
+        type="{dataset}",
         metainfo=metainfo,
         data_root=data_root,
         ann_file=val_ann_file,
-        data_prefix=dict(img=val_images),
+        data_prefix=dict({images}=val_images),
         test_mode=True,
         pipeline=test_pipeline,
     ),
 )
-val_evaluator = dict(type="CocoMetric", ann_file=data_root + val_ann_file, metric=metrics)
+val_evaluator = {evaluator}
 val_cfg = dict(type="ValLoop")
 test_dataloader = val_dataloader
 test_cfg = dict(type="TestLoop")
@@ -83,11 +69,11 @@ TRAIN_DATALOADER = """train_dataloader = dict(
     persistent_workers=True,
     sampler=dict(type="DefaultSampler", shuffle=True),
     dataset=dict(
-        type="CocoDataset",
+        type="{dataset}",
         metainfo=metainfo,
         data_root=data_root,
         ann_file=train_ann_file,
-        data_prefix=dict(img=train_images),
+        data_prefix=dict({prefixes}),
         filter_cfg=dict(filter_empty_gt=True, min_size=32),
         pipeline=train_pipeline,
     ),
@@ -130,7 +116,7 @@ train_pipeline_stage2 = [
     *finishing,
     dict(type="PackDetInputs"),
 ]
-{TRAIN_DATALOADER.format(batch_size=32, workers=10)}
+{TRAIN_DATALOADER.format(batch_size=32, workers=10, dataset="CocoDataset", prefixes="img=train_images")}
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=300, val_interval=10, dynamic_intervals=[(280, 1)])
 optim_wrapper = dict(
     type="OptimWrapper",
@@ -156,25 +142,50 @@ custom_hooks = [
 ]
 """
 
-RETINANET_TRAINING = f"""
-# Training, by RetinaNet's 1x recipe for COCO, which is not the one that made the weights.
-train_pipeline = [
+SCHEDULE_1X = """train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12, val_interval=1)
+optim_wrapper = dict(
+    type="OptimWrapper", optimizer=dict(type="SGD", lr={rate}, momentum=0.9, weight_decay=0.0001){clipping}
+)
+auto_scale_lr = dict(enable=False, base_batch_size={total_batch})
+param_scheduler = [
+    dict(type="LinearLR", start_factor={first_share}, by_epoch=False, begin=0, end=500),
+    dict(type="MultiStepLR", by_epoch=True, begin=0, end=12, milestones=[8, 11], gamma=0.1),
+]"""
+
+SEMANTIC_MAPS = """train_maps = "stuffthingmaps/train2017/"  # PNGs of the semantic head's classes
+"""
+
+
+def coco_training(has_masks: bool, has_maps: bool) -> str:
+    labels = "with_bbox=True" + ", with_mask=True" * has_masks + ", with_seg=True" * has_maps
+    prefixes = "img=train_images" + ", seg=train_maps" * has_maps
+    rate = 0.02 if has_masks else 0.01
+    return f"""
+# Training, by the stock 1x recipe for COCO, which is not the one that made the weights.
+{SEMANTIC_MAPS * has_maps}train_pipeline = [
     dict(type="LoadImageFromFile"),
-    dict(type="LoadAnnotations", with_bbox=True),
+    dict(type="LoadAnnotations", {labels}),
     dict(type="Resize", scale=(1333, 800), keep_ratio=True),
     dict(type="RandomFlip", prob=0.5),
     dict(type="PackDetInputs"),
 ]
-{TRAIN_DATALOADER.format(batch_size=2, workers=2)}
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12, val_interval=1)
-optim_wrapper = dict(
-    type="OptimWrapper", optimizer=dict(type="SGD", lr=0.01, momentum=0.9, weight_decay=0.0001)
-)
-auto_scale_lr = dict(enable=False, base_batch_size=16)
-param_scheduler = [
-    dict(type="LinearLR", start_factor=0.001, by_epoch=False, begin=0, end=500),
-    dict(type="MultiStepLR", by_epoch=True, begin=0, end=12, milestones=[8, 11], gamma=0.1),
+{TRAIN_DATALOADER.format(batch_size=2, workers=2, dataset="CocoDataset", prefixes=prefixes)}
+{SCHEDULE_1X.format(rate=rate, clipping="", total_batch=16, first_share=0.001)}
+"""
+
+
+DOTA_TRAINING = f"""
+# Training, by Oriented R-CNN's 1x recipe for DOTA, which is not the one that made the weights.
+train_pipeline = [
+    dict(type="mmdet.LoadImageFromFile"),
+    dict(type="mmdet.LoadAnnotations", with_bbox=True, box_type="qbox"),
+    dict(type="ConvertBoxType", box_type_mapping=dict(gt_bboxes="rbox")),
+    dict(type="mmdet.Resize", scale=(1024, 1024), keep_ratio=True),
+    dict(type="mmdet.RandomFlip", prob=0.75, direction=["horizontal", "vertical", "diagonal"]),
+    dict(type="mmdet.PackDetInputs"),
 ]
+{TRAIN_DATALOADER.format(batch_size=2, workers=2, dataset="DOTADataset", prefixes="img_path=train_images")}
+{SCHEDULE_1X.format(rate=0.005, clipping=", clip_grad=dict(max_norm=35)", total_batch=2, first_share="1 / 3")}
 """
 
 RUNTIME = """
@@ -182,11 +193,66 @@ RUNTIME = """
 default_hooks = dict(
     checkpoint=dict(type="CheckpointHook", interval=10, max_keep_ckpts=3),
     logger=dict(type="LoggerHook", interval=50),
-    visualization=dict(type="DetVisualizationHook"),
+    visualization=dict(type="{scope}DetVisualizationHook"),
 )
-visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
+visualizer = dict(type="{visualizer}", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
 env_cfg = dict(mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0), dist_cfg=dict(backend="nccl"))
 log_level = "INFO"
 load_from = None
 resume = False
 """
+
+
+class Toolbox(NamedTuple):
+    """The passages in which MMDetection and MMRotate differ, whatever the model."""
+
+    head: str
+    before_model: str
+    testing: str
+    runtime: str
+
+
+MMDETECTION = Toolbox(
+    head=f"""{MARK}. To test or train with it, set these paths.
+data_root = "data/coco/"
+train_ann_file = "annotations/instances_train2017.json"
+train_images = "train2017/"
+val_ann_file = "annotations/instances_val2017.json"
+val_images = "val2017/"
+
+# These belong to the weights. MMDetection numbers classes in the annotation file's order, so that file
+# must list its categories in the order of `classes`.
+""",
+    before_model="""
+default_scope = "mmdet"
+metainfo = dict(classes=classes, palette=palette)
+""",
+    testing=TESTING.format(
+        dataset="CocoDataset",
+        images="img",
+        evaluator='dict(type="CocoMetric", ann_file=data_root + val_ann_file, metric=metrics)',
+    ),
+    runtime=RUNTIME.format(scope="", visualizer="DetLocalVisualizer"),
+)
+
+MMROTATE = Toolbox(
+    head=f"""{MARK}, for MMRotate 1.x. To test or train with it, set these paths.
+# DOTADataset takes PNG images, and label files without header lines.
+data_root = "data/split_ss_dota/"
+train_ann_file = "train/annfiles/"
+train_images = "train/images/"
+val_ann_file = "val/annfiles/"
+val_images = "val/images/"
+
+# These belong to the weights.
+""",
+    before_model="""
+default_scope = "mmrotate"
+# A class has no spaces in DOTA's files.
+metainfo = dict(classes=[name.replace(" ", "-") for name in classes], palette=palette)
+""",
+    testing=TESTING.format(
+        dataset="DOTADataset", images="img_path", evaluator='dict(type="DOTAMetric", metric="mAP")'
+    ),
+    runtime=RUNTIME.format(scope="mmdet.", visualizer="RotLocalVisualizer"),
+)

@@ -7,7 +7,6 @@ from typing import Any
 
 from cocoprep.convert.architectures import (
     ASSIGNER_KEYS,
-    DEFAULT_SETTINGS,
     OUR_BIFPN,
     RESNET_BLOCKS,
     RETINANET,
@@ -15,15 +14,16 @@ from cocoprep.convert.architectures import (
     RTMDET_INS,
     WIDTHS,
     Architecture,
-    backbone_section,
     level_strides,
-    mmdet_section,
 )
+from cocoprep.convert.common_sections import read_box_loss
 from cocoprep.convert.datasets import type_of
 from cocoprep.convert.differences import Difference, differences, kind_of
 from cocoprep.convert.mmconfig import dig
+from cocoprep.convert.mmdet_sections import backbone_section, mmdet_section
 from cocoprep.convert.pyramid import read_neck, stated_strides
 from cocoprep.convert.steps import as_list
+from cocoprep.convert.two_stage_settings import read_two_stage, two_stage_family, with_stages_like
 from cocoprep.errors import ArgumentError
 
 TEST_KEYS = ("score_thr", "mask_thr_binary", "max_per_img", "nms_pre", "crop_masks")
@@ -40,6 +40,8 @@ PREPROCESSOR_KEYS = (
     "boxtype2tensor",
     "non_blocking",
 )
+# Building a detector overwrites these in its head's section, and 2.x saves the config after that.
+COPIED_TO_HEADS = ("train_cfg", "test_cfg", "pretrained")
 SIZE_DIVISOR = 32
 # RetinaHead's, for a config that leaves them out.
 HEAD_DEFAULTS = {
@@ -52,8 +54,11 @@ def model_of(config: dict[str, Any]) -> dict[str, Any]:
     """A copy, with the train_cfg and test_cfg that early 2.x keeps beside the model."""
     model = copy.deepcopy(config.get("model") or {})
     for key, sign in (("train_cfg", "assigner"), ("test_cfg", "nms")):
-        if not model.get(key) and dig(config, key, sign):
+        if not model.get(key) and (dig(config, key, sign) or dig(config, key, "rcnn")):
             model[key] = copy.deepcopy(config[key])
+    for name in ("bbox_head", "roi_head"):
+        if isinstance(model.get(name), dict):
+            model[name] = {key: value for key, value in model[name].items() if key not in COPIED_TO_HEADS}
     return model
 
 
@@ -71,7 +76,7 @@ def family_of(model: dict[str, Any]) -> str | None:
         return RTMDET_INS
     if type_of(model) == "RetinaNet" or (type_of(model), head) == ("SingleStageDetector", "RetinaHead"):
         return RETINANET_BIFPN if kind_of(model.get("neck")) == OUR_BIFPN else RETINANET
-    return None
+    return two_stage_family(model)
 
 
 def first_backbone_weights(model: dict[str, Any]) -> str | None:
@@ -84,15 +89,6 @@ def first_backbone_weights(model: dict[str, Any]) -> str | None:
 # ---- The network ----
 
 
-def take(ours: Architecture, section: Any, **keys: str) -> None:
-    """Each keyword is a setting of ours, with its name in the section. A value of another form is left."""
-    for setting, key in keys.items():
-        value = dig(section, key)
-        is_list = isinstance(DEFAULT_SETTINGS[setting], list)
-        if isinstance(value, (list, tuple) if is_list else (int, float)):
-            ours.settings[setting] = value
-
-
 def read_backbone(backbone: dict[str, Any], ours: Architecture) -> list[Difference]:
     given = dict(backbone)
     ours.settings["frozen_stages"] = max(given.pop("frozen_stages", -1), -1)
@@ -101,31 +97,27 @@ def read_backbone(backbone: dict[str, Any], ours: Architecture) -> list[Differen
         del given["init_cfg"]
     if ours.on_resnet:
         ours.settings["norm_eval"] = bool(given.pop("norm_eval", True))
-        take(ours, given, base_channels="base_channels")
+        ours.take(given, base_channels="base_channels")
         if given.get("stem_channels") == ours["base_channels"]:
             del given["stem_channels"]
-    if ours.family != RTMDET_INS:
+    if ours.family in (RETINANET, RETINANET_BIFPN):
         given.pop("out_indices", None)  # these are read with the neck
     return differences("model.backbone", given, backbone_section(ours))
 
 
 def read_retina_head(head: dict[str, Any], ours: Architecture) -> None:
-    take(ours, head, stacked_convs="stacked_convs", feat_channels="feat_channels")
+    ours.take(head, stacked_convs="stacked_convs", feat_channels="feat_channels")
     anchors = head.get("anchor_generator")
     if type_of(anchors) == "AnchorGenerator":
-        take(
-            ours,
+        ours.take(
             anchors,
             **{key: key for key in ("octave_base_scale", "scales_per_octave", "scales", "ratios")},
         )
     if type_of(head.get("bbox_coder")) == "DeltaXYWHBBoxCoder":
-        take(ours, head["bbox_coder"], target_stds="target_stds")
+        ours.take(head["bbox_coder"], target_stds="target_stds")
     if type_of(head["loss_cls"]) == "FocalLoss":
-        take(ours, head["loss_cls"], focal_gamma="gamma", focal_alpha="alpha", loss_cls_weight="loss_weight")
-    if type_of(head["loss_bbox"]) == "SmoothL1Loss":
-        ours.settings["smooth_l1_beta"] = head["loss_bbox"].get("beta", 1.0)
-    if type_of(head["loss_bbox"]) in ("L1Loss", "SmoothL1Loss"):
-        take(ours, head["loss_bbox"], loss_bbox_weight="loss_weight")
+        ours.take(head["loss_cls"], focal_gamma="gamma", focal_alpha="alpha", loss_cls_weight="loss_weight")
+    read_box_loss(head["loss_bbox"], ours, "smooth_l1_beta", "loss_bbox_weight")
 
 
 def read_retinanet(model: dict[str, Any], ours: Architecture) -> list[Difference]:
@@ -140,7 +132,7 @@ def read_retinanet(model: dict[str, Any], ours: Architecture) -> list[Difference
             found.append(Difference("model.bbox_head's activation", "softmax", "sigmoid"))
     assigner = dig(model, "train_cfg", "assigner")
     if type_of(assigner) == "MaxIoUAssigner":
-        take(ours, assigner, **{key: key for key in ASSIGNER_KEYS})
+        ours.take(assigner, **{key: key for key in ASSIGNER_KEYS})
     return found
 
 
@@ -169,11 +161,13 @@ def read_model(config: dict[str, Any]) -> tuple[Architecture | None, list[Differ
     found = read_backbone(model["backbone"], ours)
     if family == RTMDET_INS:
         read_rtmdet_ins(model, ours)
+    elif ours.is_two_stage:
+        found += read_two_stage(model, ours)
     else:
         found += read_retinanet(model, ours)
     found += preprocessor_differences(model.pop("data_preprocessor", None) or {})
-    found += test_differences(model.pop("test_cfg", None) or {}, test_settings(config))
-    built = mmdet_section(ours)
+    found += test_differences(model, test_settings(config))
+    built = with_stages_like(model, mmdet_section(ours))
     rest = {key: value for key, value in model.items() if key not in ("backbone", "pretrained")}
     found += differences("model", rest | {"type": built["type"]}, built)
     return ours, found
@@ -183,7 +177,9 @@ def stated_settings(model: Architecture) -> dict[str, Any]:
     """Those that are not the default. For a ResNet, the defaults of two depend on what a run starts from."""
     always = ("frozen_stages", "norm_eval") if model.on_resnet else ()
     return {
-        key: value for key, value in model.settings.items() if key in always or value != DEFAULT_SETTINGS[key]
+        key: value
+        for key, value in model.settings.items()
+        if key in always or model[key] != model.defaults[key]
     }
 
 
@@ -212,23 +208,28 @@ def preprocessor_differences(given: dict[str, Any]) -> list[Difference]:
     return differences("model.data_preprocessor", {"type": ours["type"]} | rest, ours)
 
 
+def heeded_by_roi_head(given: dict[str, Any]) -> dict[str, Any]:
+    """MMRotate's configs have these two in test_cfg.rcnn, where nothing reads them."""
+    return {key: value for key, value in given.items() if key not in ("nms_pre", "min_bbox_size")}
+
+
 def test_settings(config: dict[str, Any]) -> dict[str, Any]:
     given = model_of(config).get("test_cfg") or {}
-    given = given.get("rcnn") or given
+    given = heeded_by_roi_head(given["rcnn"]) if given.get("rcnn") else given
     settings = {key: given[key] for key in TEST_KEYS if (given.get(key) or 0) > 0}
     if given.get("score_thr") == 0:
         settings["score_thr"] = 0
     nms = given.get("nms") or {}
-    if type_of(nms) in ("nms", "soft_nms"):
-        settings["nms"] = {
-            "type": type_of(nms),
-            "iou_threshold": nms.get("iou_threshold", nms.get("iou_thr", 0.5)),
-        }
+    if kind_of(nms) in ("nms", "soft_nms"):
+        settings["nms"] = {"type": kind_of(nms), "iou_threshold": nms.get("iou_threshold", 0.5)}
     return settings
 
 
-def test_differences(given: dict[str, Any], carried: dict[str, Any]) -> list[Difference]:
-    if isinstance(given.get("nms"), dict):
-        given["nms"].pop("iou_thr", None)  # the old name of iou_threshold
+def test_differences(model: dict[str, Any], carried: dict[str, Any]) -> list[Difference]:
+    """Takes out of `model` what it has compared."""
+    if dig(model, "test_cfg", "rcnn"):
+        path, given = "model.test_cfg.rcnn", heeded_by_roi_head(model["test_cfg"].pop("rcnn"))
+    else:
+        path, given = "model.test_cfg", model.pop("test_cfg", None) or {}
     own_choices = {"nms": {"type": "nms"}, "nms_pre": "a limit", "max_per_img": "a limit"}
-    return differences("model.test_cfg", given, {"min_bbox_size": 0} | own_choices | carried)
+    return differences(path, given, {"min_bbox_size": 0} | own_choices | carried)

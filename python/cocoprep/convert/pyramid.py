@@ -1,4 +1,4 @@
-"""Reads RetinaNet's neck from an MMDetection config, and checks the strides that the config states."""
+"""Reads RetinaNet's neck from an MMDetection config, and checks the strides that a config states."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from cocoprep.convert.architectures import (
     STAGE_STRIDES,
     Architecture,
     level_strides,
-    pyramid_section,
 )
 from cocoprep.convert.differences import Difference, differences, kind_of
 from cocoprep.convert.mmconfig import dig
+from cocoprep.convert.mmdet_sections import pyramid_section
 from cocoprep.errors import ArgumentError
 
 # BiFPNs come from many repositories, each with its own words.
@@ -38,7 +38,15 @@ def start_of(neck: dict[str, Any], stages: list[int]) -> int:
     return start
 
 
-def check_strides(model: dict[str, Any], stages: list[int], start: int, count: int) -> None:
+def stages_of(backbone: dict[str, Any]) -> list[int]:
+    """Those whose maps the neck is given."""
+    stages = list(backbone.get("out_indices", range(len(STAGE_STRIDES))))
+    if not set(stages) <= set(range(len(STAGE_STRIDES))):
+        raise ArgumentError(f"model.backbone.out_indices is {stages}, but a ResNet has the stages 0 to 3")
+    return stages
+
+
+def check_strides(model: dict[str, Any], head: str, stages: list[int], start: int, count: int) -> None:
     """A neck that believes wrong strides resizes its maps by them, and anchors would miss their cells."""
     inputs = [STAGE_STRIDES[stage] for stage in stages]
     levels = inputs[start:][:count]
@@ -54,16 +62,14 @@ def check_strides(model: dict[str, Any], stages: list[int], start: int, count: i
             f"model.neck.strides is {of_neck}, but {cause}. A neck that resizes its maps by the wrong "
             f"strides can enlarge them in every layer, until memory runs out; write strides={inputs}"
         )
-    of_anchors = stated_strides(dig(model, "bbox_head", "anchor_generator"))
+    of_anchors = stated_strides(dig(model, head, "anchor_generator"))
     if of_anchors and of_anchors != levels:
         remedy = f"write strides={levels}"
         if of_anchors[0] in inputs and of_anchors == [of_anchors[0] << i for i in range(len(of_anchors))]:
             remedy += (
                 f", or give the neck start_level={inputs.index(of_anchors[0])} and num_outs={len(of_anchors)}"
             )
-        raise ArgumentError(
-            f"model.bbox_head.anchor_generator.strides is {of_anchors}, but {cause}; {remedy}"
-        )
+        raise ArgumentError(f"model.{head}.anchor_generator.strides is {of_anchors}, but {cause}; {remedy}")
 
 
 def read_fpn(neck: dict[str, Any], ours: Architecture) -> None:
@@ -98,11 +104,9 @@ def read_neck(model: dict[str, Any], ours: Architecture) -> list[Difference]:
     if kind not in ("FPN", OUR_BIFPN):
         return [Difference("model.neck", model.get("neck"), pyramid_section(ours))]
     neck = dict(model["neck"])
-    stages = list(model["backbone"].get("out_indices", range(len(STAGE_STRIDES))))
-    if not set(stages) <= set(range(len(STAGE_STRIDES))):
-        raise ArgumentError(f"model.backbone.out_indices is {stages}, but a ResNet has the stages 0 to 3")
+    stages = stages_of(model["backbone"])
     start, count = start_of(neck, stages), neck.get("num_outs", 5)
-    check_strides(model, stages, start, count)
+    check_strides(model, "bbox_head", stages, start, count)
 
     found = []
     first = stages[start]

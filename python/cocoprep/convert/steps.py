@@ -14,7 +14,7 @@ from cocoprep.pipeline import Pipeline
 PREDICTION_STEPS = ("Resize", "Pad", "LimitSize", "ResizeToMultiple", "Normalize")
 IDLE_STEPS = (
     *("LoadImageFromFile", "LoadAnnotations", "PackDetInputs", "SegRescale", "LimitInstances", "LimitBBoxes"),
-    *("DefaultFormatBundle", "ImageToTensor", "Collect"),
+    *("DefaultFormatBundle", "ImageToTensor", "Collect", "ConvertBoxType", "ConvertMask2BoxType"),
 )
 
 # Why the loader would refuse a step in some place of a pipeline, or None.

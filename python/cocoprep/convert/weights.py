@@ -23,18 +23,20 @@ from cocoprep.convert.categories import (
     rows_for_mmdet,
 )
 from cocoprep.convert.checkpoint_model import identify, prediction_metadata
+from cocoprep.convert.class_rows import with_rows
 from cocoprep.convert.config import training_dataset
 from cocoprep.convert.exported_config import config_text
 from cocoprep.convert.exported_text import MARK
 from cocoprep.convert.files import appearing, protect_inputs, read_safetensors, write_safetensors
 from cocoprep.convert.mmconfig import dig
 from cocoprep.convert.model_section import stated_settings
-from cocoprep.convert.recognition import CLASSIFIERS, classes_in, priors_in, recognize_detector
+from cocoprep.convert.old_spellings import respelled
+from cocoprep.convert.recognition import DETECTOR_PARTS, classes_in, priors_in, recognize_detector
 from cocoprep.convert.steps import as_list
 from cocoprep.errors import ArgumentError, DataError, Error
 
-SILENT_BIAS = -30  # of a class that is never predicted
 OWN_ORDER_DATASETS = ("LVIS", "Objects365")  # whose labels do not follow the file's order
+CONFIG_ORDER_DATASETS = ("DOTA", "HRSC", "DIOR")  # MMRotate's, whose labels follow the config
 
 
 def read_categories(annotations: Path, names: list[str]) -> list[Category]:
@@ -60,27 +62,36 @@ def training_file(config: dict[str, Any]) -> Path | None:
     return path if path.is_file() and not dataset.kind.startswith(OWN_ORDER_DATASETS) else None
 
 
+def has_labels_in_config_order(config: dict[str, Any]) -> bool:
+    with contextlib.suppress(Error):
+        return training_dataset(config).kind.startswith(CONFIG_ORDER_DATASETS)
+    return False
+
+
 def classes_by_file(annotations: Path, names: list[str], count: int, notes: list[str]) -> list[Category]:
     classes = labels_of_checkpoint(names, read_categories(annotations, names))
     if len(classes) > count:  # then a placeholder that shares a class's name had no label
         used = {each.name.strip() for each in classes if not each.unused}
         classes = [each for each in classes if not (each.unused and each.name.strip() in used)]
     notes.append(f"took the order and ids of its classes from {annotations}")
-    if respelled := [each.name for each in classes if each.name not in names]:
+    if spaced := [each.name for each in classes if each.name not in names]:
         notes.append(
-            f'the checkpoint spells "{respelled[0]}" with other spaces; if it did in training too, '
+            f'the checkpoint spells "{spaced[0]}" with other spaces; if it did in training too, '
             "MMDetection skipped that category and numbered the later ones lower"
         )
     return classes
 
 
 def classes_without_file(
-    names: list[str], meta: Any, found: Path | None, count: int, notes: list[str]
+    names: list[str], meta: Any, config: dict[str, Any], count: int, notes: list[str]
 ) -> list[Category]:
-    """`found` is the file that the checkpoint's config names, which may since have become another."""
+    """The file that the checkpoint's config names may since have become another."""
     if isinstance(ids := dig(meta, "category_ids"), list):  # an export of ours
         return [Category(*each) for each in zip(ids, names)]
-    if found:
+    in_config_order = [Category(number + 1, name) for number, name in enumerate(names)]
+    if has_labels_in_config_order(config):
+        return in_config_order
+    if found := training_file(config):
         with contextlib.suppress(Error):
             return classes_by_file(found, names, count, notes)
     if classes := coco_categories(names):
@@ -89,7 +100,7 @@ def classes_without_file(
         "its classes are taken in the config's order, with ids from 1; MMDetection numbers them in the "
         "annotation file's order, so pass --annotations with the file that it was trained on"
     )
-    return [Category(number + 1, name) for number, name in enumerate(names)]
+    return in_config_order
 
 
 def names_in(meta: Any) -> list[str]:
@@ -120,7 +131,7 @@ def metadata_of(
 
 def saved_config(meta: Any) -> dict[str, Any]:
     text = dig(meta, "cfg") or dig(meta, "config")  # 3.x and 2.x
-    return mmconfig.read_saved(text) if isinstance(text, str) else {}
+    return respelled(mmconfig.read_saved(text)) if isinstance(text, str) else {}
 
 
 def chosen_tensors(
@@ -152,15 +163,14 @@ def import_weights(
     tensors = chosen_tensors(source, checkpoint, raw, notes)
     meta, metadata = checkpoint.get("meta"), {"format": "pt"}
     config = saved_config(meta)
-    found = training_file(config)
-    protect_inputs([output], [source, annotations, found])
+    protect_inputs([output], [source, annotations, training_file(config)])
     model, is_whole = identify(source, tensors, config, notes)
     if is_whole:
         names, count, classes = names_in(meta), classes_in(tensors), []
         if names and annotations:
             classes = classes_by_file(annotations, names, count, notes)
         elif names:
-            classes = classes_without_file(names, meta, found, count, notes)
+            classes = classes_without_file(names, meta, config, count, notes)
         if len(classes) == count:
             metadata |= metadata_of(model, classes, config, notes)
         elif model.on_resnet:  # its anchors and normalisation must not be lost with the names
@@ -216,18 +226,6 @@ def saved_categories(metadata: dict[str, str]) -> list[Category] | None:
     return [Category(record["id"], record["name"]) for record in records] or None
 
 
-def with_rows(state: dict[str, np.ndarray], rows: list[int | None]) -> dict[str, np.ndarray]:
-    """The classifiers' rows in another order, where None is a class that is never predicted."""
-    arranged = dict(state)
-    for name, array in state.items():
-        if name.startswith(CLASSIFIERS):
-            by_prior = array.reshape(priors_in(state), -1, *array.shape[1:])
-            silent = np.full_like(by_prior[:, 0], SILENT_BIAS if name.endswith("bias") else 0)
-            ordered = np.stack([silent if row is None else by_prior[:, row] for row in rows], axis=1)
-            arranged[name] = ordered.reshape(-1, *array.shape[1:])
-    return arranged
-
-
 def exported_labels(
     classes: list[Category], listed: list[Category] | None, notes: list[str]
 ) -> list[tuple[Category, int | None]]:
@@ -263,11 +261,7 @@ def export_weights(source: Path, output: Path, annotations: Path | None = None) 
     if config.exists() and not is_export(config):
         raise ArgumentError(f"{config} is there already, and is not an export; choose another name with -o")
     tensors, metadata = read_safetensors(source)
-    weights = {
-        name: array
-        for name, array in tensors.items()
-        if name.startswith(("backbone.", "neck.", "bbox_head."))
-    }
+    weights = {name: array for name, array in tensors.items() if name.startswith(DETECTOR_PARTS)}
     model = recognize_detector(weights)
     if not model:
         raise DataError(
@@ -291,6 +285,8 @@ def export_weights(source: Path, output: Path, annotations: Path | None = None) 
         )
     if annotations:
         listed = read_categories(annotations, [each.name for each in classes])
+    elif model.is_rotated:  # DOTADataset takes the order from the config
+        listed = listed or classes
 
     notes: list[str] = []
     if flags := " ".join(f"--{key} {metadata[key]}" for key in ("channels", "intensity") if key in metadata):
@@ -305,11 +301,12 @@ def export_weights(source: Path, output: Path, annotations: Path | None = None) 
         "category_ids": [category.id for category, _ in labels],
         "cfg": text,
     }
-    checkpoint: dict[str, Any] = {"meta": meta, "state_dict": with_rows(weights, rows)}
+    checkpoint: dict[str, Any] = {"meta": meta, "state_dict": with_rows(model, weights, rows)}
     if any(name.startswith("average.") for name in tensors):  # a resume file: laid out as EMAHook saves
         trained = {f"module.{name}": array for name, array in checkpoint["state_dict"].items()}
         checkpoint["ema_state_dict"] = {"steps": np.array(int(metadata["step"])), **trained}
-        checkpoint["state_dict"] = with_rows({name: tensors[f"average.{name}"] for name in weights}, rows)
+        average = {name: tensors[f"average.{name}"] for name in weights}
+        checkpoint["state_dict"] = with_rows(model, average, rows)
     with appearing(output) as file, appearing(config) as config_file:
         pth.write(file, checkpoint)
         config_file.write(text.encode())
