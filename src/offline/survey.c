@@ -98,15 +98,34 @@ static void survey_instances(const cp_dataset *dataset, cp_survey *survey, doubl
     survey->object_sizes = spread_of(sizes, count);
 }
 
+/* `sizes` has room for all instances, and `ends` a zero for each class. */
+static void survey_classes(const cp_dataset *dataset, cp_survey *survey, double *sizes, size_t *ends)
+{
+    for (size_t label = 1; label < dataset->category_count; label++)
+        ends[label] = ends[label - 1] + survey->per_class[label - 1];
+    for (size_t i = 0; i < dataset->instance_count + dataset->crowd_count; i++) {
+        const cp_annotation *annotation = &dataset->annotations[dataset->grouped[i]];
+        if (!annotation->crowd)
+            sizes[ends[annotation->label]++] = sqrt(cp_box_area(cp_annotation_box(annotation)));
+    }
+    for (size_t label = 0; label < dataset->category_count; label++) {
+        size_t count = survey->per_class[label];
+        survey->class_sizes[label] = spread_of(sizes + ends[label] - count, count);
+    }
+}
+
 cp_status cp_survey_take(const cp_dataset *dataset, cp_survey *survey, cp_error *error)
 {
     size_t images = dataset->usable_count;
     *survey = (cp_survey){.per_image = cp_alloc(images, sizeof(double)),
-                          .per_class = cp_alloc(dataset->category_count, sizeof(size_t))};
+                          .per_class = cp_alloc(dataset->category_count, sizeof(size_t)),
+                          .class_sizes = cp_alloc(dataset->category_count, sizeof(cp_spread))};
     double *values = cp_alloc(CP_MAX(images, dataset->instance_count), sizeof *values);
-    bool allocated = values && survey->per_image && survey->per_class;
+    size_t *ends = cp_alloc(dataset->category_count, sizeof *ends);
+    bool allocated = values && ends && survey->per_image && survey->per_class && survey->class_sizes;
     if (allocated) {
         survey_instances(dataset, survey, values);
+        survey_classes(dataset, survey, values, ends);
         for (size_t i = 0; i < images; i++)
             values[i] = dataset->images[dataset->usable[i]].info.width;
         survey->widths = spread_of(values, images);
@@ -115,6 +134,7 @@ cp_status cp_survey_take(const cp_dataset *dataset, cp_survey *survey, cp_error 
         survey->heights = spread_of(values, images);
     }
     free(values);
+    free(ends);
     return allocated ? CP_OK : cp_fail_memory(error, "the survey");
 }
 
@@ -122,4 +142,5 @@ void cp_survey_free(cp_survey *survey)
 {
     free(survey->per_image);
     free(survey->per_class);
+    free(survey->class_sizes);
 }

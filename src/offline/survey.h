@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     double *per_image; /* instances, ascending */
     size_t *per_class;
+    cp_spread *class_sizes; /* as object_sizes */
     cp_spread instances, widths, heights;
     cp_spread object_sizes;      /* the square root of a box's area */
     size_t small, medium, large; /* COCO's classes of size, by box */

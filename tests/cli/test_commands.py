@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import statistics
 import subprocess
 
 from harness import ROOT, ToolTest, read_json, without_sanitizers
@@ -103,6 +104,15 @@ class Check(ToolTest):
         self.assertEqual(found["limits"], [{"max_instances": 25, "images_over": 4, "dropped": 60}])
         self.assertEqual(sum(each["instances"] for each in found["classes"]), 160)
         self.assertEqual(found["histogram"], [{"from": 40, "to": 40, "images": 4}])
+
+    def test_stats_give_the_sizes_of_each_class(self):
+        path = self.synth()
+        labels = read_json(path)["annotations"]
+        for each in self.report("stats", path)["classes"]:
+            boxes = [label["bbox"] for label in labels if label["category_id"] == each["id"]]
+            sizes = [(width * height) ** 0.5 for _, _, width, height in boxes]
+            self.assertAlmostEqual(each["object_size"]["median"], statistics.median(sizes), delta=0.02)
+            self.assertAlmostEqual(each["object_size"]["max"], max(sizes), delta=0.02)
 
 
 class Eval(ToolTest):

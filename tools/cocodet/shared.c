@@ -28,7 +28,7 @@ void write_model_help(void)
         add_to_model_help(cd_model_name(i + 1) ? ", " : " or ", shortened(cd_model_name(i), previous));
         previous = cd_model_name(i);
     }
-    add_to_model_help(" (default: that of the weights loaded, or ",
+    add_to_model_help(" (default: that of the weights loaded, one that suits --minutes, or ",
                       shortened(cd_default_model_name(), previous));
     add_to_model_help("", ")");
 }

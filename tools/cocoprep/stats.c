@@ -2,18 +2,21 @@
 #include "common/inputs.h"
 #include "offline/survey.h"
 
-static void report_spread(cli_call *call, const char *key, const char *title, cp_spread spread)
+static void put_spread(cli_call *call, const char *key, cp_spread spread)
 {
     const char *names[] = {"min", "p10", "median", "p90", "max", "mean"};
     double values[] = {spread.min, spread.p10, spread.median, spread.p90, spread.max, spread.mean};
-    cli_print(call, "%-22s", title);
     cp_put_open(&call->json, key, '{');
-    for (size_t i = 0; i < CP_COUNT(names); i++) {
-        cli_print(call, "%8.0f", values[i]);
+    for (size_t i = 0; i < CP_COUNT(names); i++)
         cp_put_fixed(&call->json, names[i], values[i]);
-    }
     cp_put_close(&call->json, '}');
-    cli_print(call, "\n");
+}
+
+static void report_spread(cli_call *call, const char *key, const char *title, cp_spread spread)
+{
+    cli_print(call, "%-22s%8.0f%8.0f%8.0f%8.0f%8.0f%8.0f\n", title, spread.min, spread.p10, spread.median,
+              spread.p90, spread.max, spread.mean);
+    put_spread(call, key, spread);
 }
 
 /* 1, 2, 5, 10, 20, ... */
@@ -79,19 +82,22 @@ static void report_limits(cli_call *call, const cp_dataset *dataset, const cp_su
 
 static void report_classes(cli_call *call, const cp_dataset *dataset, const cp_survey *survey)
 {
-    cli_print(call, "\n  label      id  instances  class\n");
+    cli_print(call, "\n  label      id  instances  size: 10%%  median     90%%  class\n");
     cp_put_open(&call->json, "classes", '[');
     for (size_t label = 0; label < dataset->category_count; label++) {
         const cp_category *category = &dataset->categories[label];
-        char line[200];
-        snprintf(line, sizeof line, "%7zu %7s %10zu  %s", label, cp_dataset_class_id(dataset, label),
-                 survey->per_class[label], cp_dataset_class_name(dataset, label));
+        cp_spread sizes = survey->class_sizes[label];
+        char line[240];
+        snprintf(line, sizeof line, "%7zu %7s %10zu %10.0f %7.0f %7.0f  %s", label,
+                 cp_dataset_class_id(dataset, label), survey->per_class[label], sizes.p10, sizes.median,
+                 sizes.p90, cp_dataset_class_name(dataset, label));
         cp_make_printable(line);
         cli_print(call, "%s\n", line);
         cp_put_open(&call->json, NULL, '{');
         cp_put_id(&call->json, "id", dataset, category->id, category->id_quoted);
         cp_put_string(&call->json, "name", cp_dataset_class_name(dataset, label));
         cp_put_int(&call->json, "instances", (int64_t)survey->per_class[label]);
+        put_spread(call, "object_size", sizes);
         cp_put_close(&call->json, '}');
     }
     cp_put_close(&call->json, ']');

@@ -170,7 +170,9 @@ cp_status cd_measure_dataset(const cp_dataset *dataset, cd_dataset_statistics *s
     }
     free(list.items);
     free(log_aspects);
-    return allocated ? CP_OK : cp_fail_memory(error, "the recipe");
+    if (!allocated)
+        return cp_fail_memory(error, "the recipe");
+    return cd_measure_classes(dataset, statistics->fitted_side, &statistics->classes, error);
 }
 
 int64_t cd_most_image_pixels(const cp_dataset *dataset)

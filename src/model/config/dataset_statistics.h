@@ -2,7 +2,7 @@
 #ifndef CD_MODEL_CONFIG_DATASET_STATISTICS_H
 #define CD_MODEL_CONFIG_DATASET_STATISTICS_H
 
-#include "coco/dataset.h"
+#include "model/config/class_statistics.h"
 
 typedef struct {
     /* If objects follow the size of their image, as in photos from several cameras, this is a typical longer
@@ -14,6 +14,7 @@ typedef struct {
     double pixels_per_object;     /* image area over instance count: the median of the images that have any */
     double least_pixels_per_object; /* the same, of the most crowded */
     bool any_way_up;                /* every class is as often wide as tall */
+    cd_class_statistics classes;
 } cd_dataset_statistics;
 
 /* The dataset has instances. */

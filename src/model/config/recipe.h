@@ -4,9 +4,14 @@
 #define CD_MODEL_CONFIG_RECIPE_H
 
 #include "model/config/config.h"
-#include "model/config/dataset_statistics.h"
+#include "model/config/recipe_sizes.h"
 #include "model/families/families.h"
 #include "model/runtime/events.h"
+
+/* A step takes about `least` seconds, and the others for each pixel and each positive RoI of its batch. */
+typedef struct {
+    double least, per_pixel, per_positive;
+} cd_step_time;
 
 /* What the options and the config have decided already. */
 typedef struct {
@@ -16,12 +21,13 @@ typedef struct {
     int usual_batch_size; /* with --batch-size auto, the size that the run would otherwise have; else 0 */
     int max_detections;
     const cd_family *family;
-    bool keeps_anchors; /* those of the weights that the run starts from */
+    bool keeps_anchors;       /* those of the weights that the run starts from */
+    cd_step_time step_time;   /* in a timed run */
+    const char *chosen_model; /* its name, if the time chose it; else NULL */
 } cd_recipe_request;
 
-/* Each sample is resized by the recipe's scale times one of these. */
-enum { CD_RECIPE_JITTERS = 5 };
-extern const double cd_recipe_jitters[CD_RECIPE_JITTERS];
+/* The default schedule has at least so many steps, and a timed run's samples shrink to allow them. */
+enum { CD_AMPLE_STEPS = 2500 };
 
 /* Of one image. */
 typedef struct {
@@ -37,9 +43,13 @@ typedef struct {
     double anchor_scale; /* the smallest anchor's side, in strides; 0 to leave the anchors alone */
     int repeat;          /* how often an epoch takes each image */
     bool samples_by_area;
-    cd_roi_budget rois; /* zeros unless the family has proposals */
+    double oversample_thr; /* 0 unless a class is rare */
+    cd_roi_budget rois;    /* zeros unless the family has proposals */
 
     cd_run_length length;
+    double expected_steps;    /* in a timed run; else 0 */
+    bool hurried;             /* the time has made the samples smaller */
+    const char *chosen_model; /* as in the request */
     int batch_size;
     double learning_rate; /* as in cd_train_options */
     double ema_momentum;  /* 0 if the number of steps is not known yet */
@@ -51,7 +61,7 @@ typedef struct {
 
 cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request, cd_recipe *recipe,
                            cp_error *error);
-void cd_note_recipe(const cd_recipe *recipe, cd_events *events);
+void cd_note_recipe(const cd_recipe *recipe, const cp_dataset *dataset, cd_events *events);
 
 /* These rules also apply to runs that have no recipe. */
 

@@ -106,13 +106,15 @@ static void add_two_stage_model(cd_tree_builder *builder, cJSON *model, const cd
     cd_add_number(builder, model, "train_proposals", rois.training_proposals);
     cd_add_number(builder, model, "test_nms_pre", 2 * rois.test_proposals);
     cd_add_number(builder, model, "test_proposals", rois.test_proposals);
-    cd_add_number(builder, model, "allowed_border",
-                  -1); /* or no anchor would learn the objects at a tile's edge */
+    /* Otherwise no anchor would learn the objects at a tile's edge. */
+    cd_add_number(builder, model, "allowed_border", -1);
 }
 
 static void add_model(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
 {
-    if (recipe->family->has_proposals)
+    if (recipe->chosen_model)
+        cd_add_string(builder, cd_add_object(builder, config, "model"), "type", recipe->chosen_model);
+    else if (recipe->family->has_proposals)
         add_two_stage_model(builder, cd_add_object(builder, config, "model"), recipe);
     else if (recipe->anchor_scale > 0)
         cd_add_number(builder, cd_add_object(builder, config, "model"), "octave_base_scale",
@@ -168,6 +170,8 @@ static cp_status build_config(const cd_recipe *recipe, cJSON **tree, cp_error *e
     add_val_pipeline(&builder, config, recipe);
     if (recipe->repeat > 1)
         cd_add_number(&builder, config, "repeat", recipe->repeat);
+    if (recipe->oversample_thr > 0)
+        cd_add_number(&builder, config, "oversample_thr", recipe->oversample_thr);
     if (recipe->samples_by_area)
         cd_add_string(&builder, config, "sample_by", "area");
     if (cd_has_dynamic_masks(recipe->family))

@@ -93,13 +93,9 @@ cp_status cd_take_recipe(cd_run_config *config, const cp_dataset *dataset, cd_re
                          cd_events *events, cp_error *error)
 {
     const cd_config *given = &config->given;
-    if (given->pipeline || given->stage2_pipeline)
-        return CP_OK;
-    if (!cd_length_is_given(request.length))
-        request.length = given->schedule.length;
     cd_recipe recipe;
     CP_TRY(cd_choose_recipe(dataset, &request, &recipe, error));
-    cd_note_recipe(&recipe, events);
+    cd_note_recipe(&recipe, dataset, events);
     if (given->tree)
         cd_note(events, "recipe: %s has no pipeline, so these choices fill in what it leaves out",
                 given->name);

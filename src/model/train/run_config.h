@@ -19,8 +19,7 @@ cp_status cd_run_config_read(cd_run_config *config, const cd_train_options *opti
                              const cd_saved_run *saved, cd_run_record *record, cp_error *error);
 void cd_run_config_free(cd_run_config *config);
 
-/* For a new run. If it was given no pipeline, makes a recipe its effective config. It may be called again,
- * with another batch size. The request's length is that of the options. */
+/* For a new run that was given no pipeline: makes a recipe its effective config. */
 cp_status cd_take_recipe(cd_run_config *config, const cp_dataset *dataset, cd_recipe_request request,
                          cd_events *events, cp_error *error);
 

@@ -9,30 +9,7 @@
 #include "model/train/semantic_maps.h"
 #include "model/train/trainer.h"
 
-/* ---- The recipe and the loaders ---- */
-
-static int detection_cap(const cd_trainer *trainer)
-{
-    size_t in_training = cd_most_image_instances(trainer->data.dataset);
-    return cd_detection_cap_for(CP_MAX(in_training, trainer->validation.truth.most_instances));
-}
-
-static cp_status take_recipe(cd_trainer *trainer, int usual_batch_size, cd_events *events, cp_error *error)
-{
-    if (trainer->saved.found)
-        return CP_OK;
-    cd_recipe_request request = {
-        .length = cd_length_of_options(&trainer->options),
-        .learning_rate = trainer->options.learning_rate,
-        .batch_size = trainer->state.batch_size,
-        .ranks = trainer->state.ranks,
-        .usual_batch_size = usual_batch_size,
-        .max_detections = detection_cap(trainer),
-        .family = trainer->metadata.model->family,
-        .keeps_anchors = trainer->start.metadata.model == trainer->metadata.model,
-    };
-    return cd_take_recipe(&trainer->config, trainer->data.dataset, request, events, error);
-}
+/* ---- The loaders ---- */
 
 static cp_status open_loaders(cd_trainer *trainer, cp_error *error)
 {
@@ -62,7 +39,7 @@ static cp_status read_test_settings(cd_trainer *trainer, cp_error *error)
     const cd_config *config = &trainer->config.effective;
     cd_test_settings *test = &trainer->metadata.test;
     bool windowed = config->mask_loss == CD_MASK_LOSS_WINDOW;
-    test->max_detections = detection_cap(trainer);
+    test->max_detections = cd_detection_cap_of_run(trainer);
     test->cap_pixels = (double)cd_most_image_pixels(trainer->data.dataset);
     test->crops_masks = windowed;
     CP_TRY(cd_test_settings_read(config->test, config->name, test, error));
@@ -213,7 +190,7 @@ static cp_status take_largest_batch(cd_trainer *trainer, cp_error *error)
     trainer->state.batch_size = batch_size;
     if (own)
         cd_note(&trainer->events, "the largest batch that fits is %d", batch_size);
-    CP_TRY(take_recipe(trainer, usual, &trainer->events, error));
+    CP_TRY(cd_take_recipe_of_run(trainer, usual, &trainer->events, error));
     CP_TRY(cd_loaders_restart(&trainer->loaders, batch_size, 0, error));
     return describe_batches(workload, &trainer->loaders, batch_size, error);
 }
@@ -258,7 +235,7 @@ cp_status cd_plan_run(cd_trainer *trainer, size_t program_bytes, cp_error *error
     int usual_batch_size = finds_batch_size ? trainer->state.batch_size : 0;
     cd_events silent = {0}; /* for a recipe that will be taken again */
 
-    CP_TRY(take_recipe(trainer, usual_batch_size, finds_batch_size ? &silent : events, error));
+    CP_TRY(cd_take_recipe_of_run(trainer, usual_batch_size, finds_batch_size ? &silent : events, error));
     CP_TRY(read_test_settings(trainer, error));
     CP_TRY(cd_open_pipelines(&trainer->data, &trainer->config.effective, events, error));
     cd_take_normalization(&trainer->data, &trainer->start.metadata, metadata);

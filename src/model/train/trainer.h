@@ -50,6 +50,11 @@ struct cd_trainer {
 cp_status cd_read_inputs(cd_trainer *trainer, cp_error *error);
 cp_status cd_plan_run(cd_trainer *trainer, size_t program_bytes, cp_error *error);
 
+/* Parts of the second half. The recipe may be taken again, with another batch size. */
+cp_status cd_take_recipe_of_run(cd_trainer *trainer, int usual_batch_size, cd_events *events,
+                                cp_error *error);
+int cd_detection_cap_of_run(const cd_trainer *trainer);
+
 cp_status cd_carry_out_run(cd_trainer *trainer, cp_error *error);
 
 static inline cd_run_length cd_length_of_options(const cd_train_options *options)

@@ -1,0 +1,96 @@
+"""The recipe's scale, crop and model, for each class and for the time that there is."""
+
+import math
+import re
+
+from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, unless_for_threads
+
+SIDE = 1200
+
+
+def square(side):
+    return [0, 0, side, 0, side, side, 0, side]
+
+
+def fibre(length, thickness):
+    along, across = length / math.sqrt(2), thickness / math.sqrt(2)
+    return [across, 0, across + along, along, along, along + across, 0, across]
+
+
+@needs_cocodet
+@unless_for_threads
+class RecipeSizes(ToolTest):
+    def setUp(self):
+        super().setUp()
+        self.images = read_json(self.synth(1, 1, f"{SIDE}x{SIDE}"))["images"]
+
+    def make_set(self, *classes, images=16):
+        """A class is a polygon, its count in an image, and the number of images that have it."""
+        labels = [
+            {"image_id": image, "category_id": label, "segmentation": [[x + 3 * i for x in polygon]]}
+            for label, (polygon, count, with_it) in enumerate(classes)
+            for image in range(with_it)
+            for i in range(count)
+        ]
+        content = {
+            "images": [self.images[0] | {"id": number} for number in range(images)],
+            "categories": [{"id": label, "name": f"class {label}"} for label in range(len(classes))],
+            "annotations": [label | {"id": number} for number, label in enumerate(labels)],
+        }
+        self.set = self.write_json("set/made.json", content)
+
+    def plan(self, *flags):
+        """The scale, the crop's side, and all that it says."""
+        said = self.call("plan", self.set, "--threads", 2, *flags, tool="cocodet").stderr
+        return float(re.search(r"scale is (.*)", said)[1]), int(re.search(r"crops of (\d+)x", said)[1]), said
+
+    def test_a_rare_large_class_fits_the_crop_and_is_repeated(self):
+        self.make_set((square(20), 40, 16))
+        self.assertEqual(self.plan()[0], 2)
+        self.assertNotIn("repeated", self.plan()[2])
+        self.make_set((square(20), 40, 16), (square(900), 1, 3))
+        scale, crop, said = self.plan()
+        self.assertGreaterEqual(20 * scale, 12)
+        self.assertGreater(crop, 900 * scale)
+        self.assertIn("repeated", said)
+        self.assertNotIn("never show those whole", said)
+
+    def test_one_stray_object_decides_nothing(self):
+        self.make_set((square(20), 40, 16), (square(900), 1, 1))
+        self.assertEqual(self.plan()[0], 2)
+
+    def test_a_rare_small_class_stays_in_view(self):
+        self.make_set((square(300), 20, 16))
+        self.assertEqual(self.plan()[0], 0.25)
+        self.make_set((square(300), 20, 16), (square(16), 1, 16))
+        self.assertEqual(self.plan()[0], 0.75)
+
+    def test_classes_that_no_crop_suits_get_a_warning(self):
+        self.make_set((square(6), 40, 16), (square(900), 1, 4))
+        self.assertRegex(self.plan()[2], 'warning: .*"class 1" are up to 1800 pixels long')
+
+    def test_fibres_are_not_shrunk_out_of_view(self):
+        for length, thickness, expected in ((600, 3, 1), (1600, 8, 0.5)):
+            self.make_set((fibre(length, thickness), 5, 16))
+            scale, crop, _ = self.plan()
+            self.assertEqual(scale, expected)
+            self.assertGreater(crop, scale * length / math.sqrt(2))
+
+    def test_less_time_gives_smaller_samples_and_then_a_smaller_model(self):
+        self.make_set((square(150), 3, 16))
+        untimed = self.plan("--model", "tiny")
+        ample, short = (self.plan("--model", "tiny", "--minutes", minutes) for minutes in (1000, 1))
+        self.assertEqual(ample[:2], untimed[:2])
+        self.assertEqual((untimed[1], short[1]), (608, 256))
+        self.assertIn("smaller than a longer run's", short[2])
+        self.assertEqual(self.plan("--model", "tiny", "--minutes", 1000, "--steps", 5)[:2], untimed[:2])
+        self.assertNotIn("suits this time", short[2])
+        self.assertIn("rtmdet-ins-nano suits this time", self.plan("--minutes", 0.5)[2])
+        self.assertIn("rtmdet-ins-m suits this time", self.plan("--minutes", 100000)[2])
+
+    def test_the_recipe_and_the_weights_keep_the_model_that_the_time_chose(self):
+        path = self.synth(4, 6, "64x64", "small")
+        self.call("train", path, "--minutes", 0.001, "--work-dir", "run", *TOOL_THREADS, tool="cocodet")
+        self.assertEqual(read_json(self.dir / "run" / "recipe.json")["model"], {"type": "rtmdet-ins-nano"})
+        words = ("train", "--work-dir", "run", "--resume", "--minutes", 600, "--steps", 4)
+        self.assertIn("rtmdet-ins-nano on", self.call(*words, tool="cocodet").stderr)
