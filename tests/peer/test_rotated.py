@@ -121,7 +121,7 @@ class Evaluation(PeerTest):
         return self.report("eval", "set", self.write_json("results.json", results), *flags)
 
     def random_scene(self, random, name, count):
-        """Its objects are not rectangles. They overlap, so two compete for a detection, and some leave the image."""
+        """Its objects are no rectangles. Some overlap and compete for a detection, or leave the image."""
         boxes, labels = random_boxes(random, count, 400, (8, 60)), random.integers(0, 3, count)
         boxes[1::4], labels[1::4] = moved(boxes[::4], 0.15, 0.1), labels[::4]
         quadrilaterals = np.array([quadrilateral_near(random, box) for box in boxes])

@@ -3,14 +3,13 @@ samples."""
 
 from functools import partial
 
-import numpy as np
 import torch
 from mmengine.dataset import pseudo_collate
 from pycocotools import mask as rle
 from safetensors.torch import load_file
 
 from checkpoints import read_tensors
-from harness import needs_cocodet, read_json, without_sanitizers
+from harness import needs_cocodet, without_sanitizers
 from peer.rcnn import (
     NARROW,
     NARROW_MASKS,
@@ -20,7 +19,7 @@ from peer.rcnn import (
     randomly_started,
     replayed_step,
 )
-from peer.training import TrainingTest, avoid_kinks, losses_of, save
+from peer.training import TrainingTest, avoid_kinks, save
 from peers import each_stage, mmdet_dataset, rcnn_model, rcnn_pipeline
 
 FROM_SCRATCH = {"frozen_stages": -1, "norm_eval": False}
@@ -170,20 +169,10 @@ class Htc(Family, TrainingTest):
 class OrientedRcnn(Family, TrainingTest):
     family, widths = "oriented-rcnn", NARROW
 
-    def compare_predictions(self, network, weights, scale, *flags, **config):
-        path = self.home / "val.json"
-        resize = {"type": "Resize", "scale_factor": scale, "interpolation": "nearest"}
-        config = self.write_json("config.json", {"val_pipeline": [resize], **config})
-        self.call("predict", weights, path, "-o", "results.json", "--config", config, *flags, tool="cocodet")
-        results = read_json(self.dir / "results.json")
-        self.assertGreater(len(results), 20)
-        data = mmdet_dataset(path, [{"type": "LoadImageFromFile"}, resize, {"type": "PackDetInputs"}])
-        for index in range(len(data)):
-            with torch.no_grad():
-                sample = network.eval().test_step(pseudo_collate([data[index]]))[0]
-            theirs = sample.pred_instances
-            ours = [each for each in results if each["image_id"] == sample.img_id]
-            self.assert_close([each["score"] for each in ours], theirs.scores, 1e-4)
+    def compare_predictions(self, *arguments, **config):
+        images = list(self.predict_with_both(*arguments, **config))
+        self.assertGreater(sum(len(ours) for ours, _ in images), 20)
+        for ours, theirs in images:
             gaps = gaps_between(torch.tensor([each["rbox"] for each in ours]), theirs.bboxes)
             gaps += torch.tensor([each["category_id"] for each in ours])[:, None] != theirs.labels + 1
             self.assertLess(gaps.amin(1).max(), SAME_BOX)

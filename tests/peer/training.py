@@ -150,8 +150,8 @@ class TrainingTest(PeerTest):
                 torch.testing.assert_close(state[name], buffer, rtol=1e-3, atol=1e-5)
         self.assertCountEqual(load_file(self.dir / "run" / "last.safetensors"), network.state_dict())
 
-    def pair_predictions(self, network, weights, scale, *flags, **config):
-        """Compares scores and boxes. Returns each of our results with MMDetection's instance."""
+    def predict_with_both(self, network, weights, scale, *flags, **config):
+        """Compares the scores. Yields our results and MMDetection's instances for each image."""
         path = self.home / "val.json"
         resize = {
             "type": "Resize",
@@ -162,13 +162,18 @@ class TrainingTest(PeerTest):
         self.call("predict", weights, path, "-o", "results.json", "--config", config, *flags, tool="cocodet")
         results = read_json(self.dir / "results.json")
         data = mmdet_dataset(path, [PLAIN[0], resize, PLAIN[2]])
-        pairs = []
         for index in range(len(data)):
             with torch.no_grad():
                 sample = network.eval().test_step(pseudo_collate([data[index]]))[0]
             theirs = sample.pred_instances
             ours = [each for each in results if each["image_id"] == sample.img_id]
             self.assert_close([each["score"] for each in ours], theirs.scores, 1e-4)
+            yield ours, theirs
+
+    def pair_predictions(self, *arguments, **config):
+        """Compares the boxes too. Returns each of our results with MMDetection's instance."""
+        pairs = []
+        for ours, theirs in self.predict_with_both(*arguments, **config):
             for each in ours:
                 box = torch.tensor(np.cumsum(np.reshape(each["bbox"], (2, 2)), 0).ravel())
                 gaps = (theirs.bboxes - box).abs().amax(1) + (theirs.labels + 1 != each["category_id"])
