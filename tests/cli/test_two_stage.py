@@ -4,7 +4,7 @@ import csv
 
 from cli.families import FamilyTest, needs_ranks
 from cli.test_data_options import write_png
-from harness import TOOL_THREADS, needs_cocodet, read_json, without_sanitizers
+from harness import TOOL_THREADS, needs_cocodet, read_json, read_log, without_sanitizers
 
 MASK_RCNN, CASCADE, HTC, ORIENTED = (
     f"{family}-r18" for family in ("mask-rcnn", "cascade-mask-rcnn", "htc", "oriented-rcnn")
@@ -94,9 +94,19 @@ class TwoStage(FamilyTest):
         first = content["images"][0]["id"]
         boxes = [each | {"segmentation": []} for each in content["annotations"] if each["image_id"] == first]
         self.set = self.write_json("set/boxes.json", content | {"annotations": boxes})
-        for model in (HTC, ORIENTED):
+        for model in (ORIENTED, HTC):
             self.train("run", "--steps", 4, "--batch-size", 1, model=model)
-        self.assertEqual(self.first_line("run").get("s0.loss_mask", 0), 0)
+            log = read_log(self.dir / "run" / "log.jsonl")
+            self.assertEqual(sum(line["positives"] > 0 for line in log), 1)
+        self.assertEqual({line["s0.loss_mask"] for line in log}, {0})
+
+    def test_a_run_that_diverges_stops_cleanly(self):
+        for model in (HTC, ORIENTED):
+            said = self.train("run", "--steps", 10, "--lr", 1e30, model=model, status=1).stderr
+            self.assertIn("not finite", said)
+
+    def test_a_limit_on_masks_is_said_to_be_for_another_family(self):
+        self.assertIn("--max-masks is passed over", self.train("run", "--steps", 1, "--max-masks", 2).stderr)
 
     def test_the_recipe_raises_the_limits_for_a_crowd(self):
         config = self.write_json("small.json", {"model": WIDTHS | MASK_WIDTHS})

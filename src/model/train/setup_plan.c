@@ -243,6 +243,9 @@ cp_status cd_plan_run(cd_trainer *trainer, size_t program_bytes, cp_error *error
                                     events, error));
     CP_TRY(cd_connect_semantic_maps(&trainer->data, &trainer->graph, trainer->config.effective.name,
                                     metadata->model->name, trainer->options.threads, events, error));
+    if (trainer->options.max_masks && metadata->model->family->has_proposals)
+        cd_note(events, "--max-masks is passed over, since in %s model.roi_samples limits the positives",
+                metadata->model->name);
     describe_process(trainer, program_bytes);
 
     CP_TRY(open_loaders(trainer, error));
