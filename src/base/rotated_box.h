@@ -30,11 +30,12 @@ CP_ANYWHERE void cp_to_le90(float box[5])
     box[4] = cp_fold_angle(box[4]);
 }
 
-/* The upright box around it, as x1, y1, x2, y2. */
+/* The upright box around it, as x1, y1, x2, y2. Anchors tie by its last bits, and a GPU's float sine rounds
+ * otherwise than the CPU's, so that is taken in double. */
 CP_ANYWHERE void cp_enclosing_box(const float box[5], float upright[4])
 {
-    float along = cosf(box[4]);
-    float across = sinf(box[4]);
+    float along = (float)cos((double)box[4]);
+    float across = (float)sin((double)box[4]);
     float reach_x = fabsf(box[2] / 2 * along) + fabsf(box[3] / 2 * across);
     float reach_y = fabsf(box[2] / 2 * across) + fabsf(box[3] / 2 * along);
     upright[0] = box[0] - reach_x;
