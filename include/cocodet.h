@@ -423,7 +423,7 @@ typedef struct cd_device_test_options {
     int threads;    /* for the CPU's side */
     bool quick;     /* take whole steps in float32 alone */
     bool no_graph;  /* as in cd_train_options */
-    bool full_size; /* also check the default model's convolutions at 640x640, in about 3 GiB */
+    bool full_size; /* also check convolutions at 640x640 and layers on RoIs, in about 3 GiB */
     char spare[1];
 } cd_device_test_options;
 #define CD_DEVICE_TEST_OPTIONS_INIT CP_OPTIONS_INIT(cd_device_test_options)

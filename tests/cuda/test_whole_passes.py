@@ -38,6 +38,11 @@ class WholePasses(StandInTest):
         report = json.loads(self.selftest(*only, "--full-size", "--json").stdout)
         self.assertEqual((report["checks"], report["failed"]), (10, 0))
 
+    def test_the_layers_on_rois_run_at_full_size_too(self):
+        only = ("--only", "full size, RoIs: conv to 1x1x81")
+        report = json.loads(self.selftest(*only, "--full-size", "--json").stdout)
+        self.assertEqual((report["checks"], report["failed"]), (10, 0))
+
     def test_tf32_is_checked_apart_from_strict_float32(self):
         lines = self.cocodet("selftest", "--device", "cuda:0", "--only", "convolution 3x3, stride 2").stdout
         shares = {precision: int(share) for precision, share in re.findall(r"ok +(\w+) .* (\d+)%", lines)}

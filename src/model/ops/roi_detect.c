@@ -32,6 +32,21 @@ static const cd_roi_coder rotated = {.rotated = true, .stds = {0.1F, 0.1F, 0.2F,
         .max_detections = 40, .width = 150, .height = 90, __VA_ARGS__   \
     }
 
+/* Of one class, so that NMS has much to do. */
+#define CROWD(title, size, threshold, deviation)                                    \
+    {                                                                               \
+        .name = (title), .settings = &rotated,                                      \
+        .inputs = {{.rois = 120},                                                   \
+                   {.channels = 5, .rois = 120, .side = 1, .spread = (deviation)},  \
+                   {.channels = 2, .rois = 120, .side = 1}},                        \
+        .rotated = true, .shape = {1, size, size},                                  \
+        .detect_options = (&(const cd_detect_options){.iou_threshold = (threshold), \
+                                                      .candidates = 100,            \
+                                                      .max_detections = 100,        \
+                                                      .width = (size),              \
+                                                      .height = (size)})            \
+    }
+
 static const cd_test_case cases[] = {
     {.name = "prediction from RoIs",
      .settings = &upright,
@@ -46,6 +61,8 @@ static const cd_test_case cases[] = {
      .inputs = {CD_TEST_BOX_HEAD(5)},
      .rotated = true,
      OPTIONS(.score_threshold = 0.02F, .iou_threshold = 0.05F, .candidates = 100)},
+    CROWD("prediction from a crowd of rotated RoIs", 128, 0.25F, 2),
+    CROWD("prediction from thin rotated RoIs that barely meet", 384, 0.001F, 4),
     {0},
 };
 

@@ -9,8 +9,10 @@ static double distance_between(const cd_scored_box *a, const cd_scored_box *b)
     if (a->prior != b->prior || a->label != b->label || a->level != b->level)
         return INFINITY;
     double distance = fabsf(a->score - b->score) + fabsf(a->angle - b->angle);
+    /* A rotated box is not clipped to the image, so its rounding grows with its length. */
+    double unit = a->angle == 0 ? 1 : fmaxf(a->box[2] - a->box[0], 1);
     for (int side = 0; side < 4; side++)
-        distance += fabsf(a->box[side] - b->box[side]);
+        distance += fabsf(a->box[side] - b->box[side]) / unit;
     return distance;
 }
 
