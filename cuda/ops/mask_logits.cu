@@ -236,8 +236,19 @@ static void backward(cd_device *device, const cd_call *call)
         take_back_chunk(device, call, c);
 }
 
+/* Kernels count a tensor's elements in an int. */
+static const char *refusal(const cd_call *call)
+{
+    cd_gpu_mask_logits_work work;
+    cd_carve_gpu_mask_logits(&work, call, NULL);
+    if (cd_tensor_elements(work.hidden) > INT32_MAX / 2)
+        return "so many positives of an image must be a multiple of 32";
+    return NULL;
+}
+
 const cd_kernel cd_cuda_mask_logits = {.operation = "mask_logits",
                                        .forward = forward,
                                        .backward = backward,
+                                       .refusal = refusal,
                                        .state_bytes = sizeof(cd_conv_state),
                                        .release = cd_cuda_release_conv_state};

@@ -43,7 +43,7 @@ static __device__ void visit_rois(const cd_roi_candidates &all, const float box[
     }
 }
 
-static __global__ void __launch_bounds__(THREADS) claim_rois(IN_PLACE sampling_problem p)
+static __global__ void WITH_SPARE_REGISTERS claim_rois(IN_PLACE sampling_problem p)
 {
     cd_roi_candidates all = candidates_of_block(p);
     FOR_EACH_BY_WARP (number, all.instances) {

@@ -21,6 +21,11 @@ class Kernels(StandInTest):
                 "weighted sum of three",
                 "losses of a crowd",
                 "anchors' losses of a crowd",
+                "RPN losses of a crowd",
+                "proposals, rotated",
+                "sampling RoIs for masks",
+                "RoIAlign of many",
+                "pasting masks",
                 "prediction",
                 "update",
             ):
