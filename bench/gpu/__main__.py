@@ -18,7 +18,7 @@ from pathlib import Path
 
 from . import checks, side_by_side, timing, training
 from .machine import Launcher
-from .models import carried_models, size_of
+from .models import TWO_STAGE_FAMILIES, carried_models, family_of, size_of
 from .report import FAILED, MISSED, SKIPPED, table
 from .runner import Runner, Step
 from .sizes import FULL, REHEARSAL, Sizes
@@ -32,17 +32,22 @@ def checking_steps(sizes: Sizes, quick: bool) -> list[Step]:
     full_size = ["--full-size", "--only", sizes.full_size_groups]
     steps = [
         Step("devices", 3, checks.devices),
-        Step("selftest", 30, partial(checks.selftest, flags=["--quick"] * quick)),
+        Step("selftest", 40, partial(checks.selftest, flags=["--quick"] * quick)),
     ]
     for precision in ("default", "float32", "bfloat16", "float16"):
         steps.append(Step(f"demo {precision}", 12, partial(training.demo, sizes=sizes, precision=precision)))
     for model in carried_models().smallest_of_other_families:
-        steps.append(Step(f"demo {model}", 15, partial(training.demo_of_family, sizes=sizes, model=model)))
+        if family_of(model) in TWO_STAGE_FAMILIES:
+            steps.append(Step(f"start {model}", 8, partial(training.start_of_run, sizes=sizes, model=model)))
+        else:
+            steps.append(
+                Step(f"demo {model}", 15, partial(training.demo_of_family, sizes=sizes, model=model))
+            )
     return [
         *steps,
         Step("recomputing", 6, training.recomputing),
         Step("two ranks", 10, training.two_ranks),
-        Step("full size", 40, partial(checks.selftest, flags=full_size)),
+        Step("full size", 55, partial(checks.selftest, flags=full_size)),
         Step("memcheck", 45, partial(checks.sanitizer, tool="memcheck")),
     ]
 

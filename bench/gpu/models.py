@@ -11,6 +11,8 @@ from pathlib import Path
 from .machine import BUNDLE
 
 FILE_NAME = "models.json"
+MASK_HEAD_FAMILIES = ("mask-rcnn", "cascade-mask-rcnn", "htc")
+TWO_STAGE_FAMILIES = (*MASK_HEAD_FAMILIES, "oriented-rcnn")
 
 
 def family_of(model: str) -> str:

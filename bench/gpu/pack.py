@@ -81,7 +81,8 @@ def add_scripts(bundle: Path) -> None:
     bench = ROOT / "bench"
     shutil.copytree(ROOT / "configs", bundle / "configs")
     (bundle / "python/gpu").mkdir(parents=True)
-    for path in [*bench.glob("gpu/*.py"), bench / "measure.py", bench / "peers.py"]:
+    helpers = [bench / name for name in ("measure.py", "peers.py", "peer_extras.py")]
+    for path in [*bench.glob("gpu/*.py"), *helpers]:
         shutil.copy(path, bundle / "python" / path.relative_to(bench))
     for path in (bench / "gpu/run", bench / "gpu/README.md", ROOT / "LICENSE"):
         shutil.copy(path, bundle)

@@ -13,6 +13,8 @@ class Sizes:
     demo_instances: int
     demo_steps: int | None  # None for the config's own; otherwise accuracy is not judged
     least_mask_ap: float
+    two_stage_settings: dict[str, int]
+    mask_head_settings: dict[str, int]  # for the two-stage families that have one
     timed_size: str
     timed_instances: tuple[int, ...]
     timed_batches: tuple[int, ...]
@@ -31,6 +33,8 @@ FULL = Sizes(
     demo_instances=250,
     demo_steps=None,
     least_mask_ap=0.65,  # the CPU reaches 0.74
+    two_stage_settings={},
+    mask_head_settings={},
     timed_size="640x640",
     timed_instances=(10, 250, 1000),
     timed_batches=(2, 32),
@@ -48,6 +52,14 @@ REHEARSAL = Sizes(
     demo_instances=20,
     demo_steps=4,
     least_mask_ap=0,
+    two_stage_settings={
+        "base_channels": 8,
+        "neck_channels": 8,
+        "rpn_channels": 8,
+        "roi_samples": 8,
+        "test_proposals": 20,
+    },
+    mask_head_settings={"mask_channels": 8},
     timed_size="128x128",
     timed_instances=(10, 40),
     timed_batches=(2, 4),

@@ -11,13 +11,15 @@ from typing import Any
 from measure import MIB
 
 from .machine import BUNDLE, REAL_SET
-from .models import carried_models
+from .models import MASK_HEAD_FAMILIES, carried_models, family_of
 from .report import Row
 from .runner import Runner, Skip
 from .sizes import Sizes
 
 DEMO_CONFIG = BUNDLE / "configs/demo.json"
 FAMILY_STEPS = 700  # as many as the demo takes
+START_STEPS = 60
+MOST_RPN_LOSS_SHARE = 0.95  # after those, of the first step's
 # Around the minutes of training on real data: starting, the self-check and scoring.
 REAL_SPARE_SECONDS = 20
 LEAST_REAL_SHARE = 0.25  # of those minutes, under which the AP would say little
@@ -36,6 +38,10 @@ def work_folder(runner: Runner) -> Path:
     return runner.scratch / "run"
 
 
+def latest_log(runner: Runner) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (work_folder(runner) / "log.jsonl").read_text().splitlines()]
+
+
 def precision_flags(precision: str) -> tuple[str, ...]:
     return {"default": (), "amp": ("--amp",)}.get(precision, ("--precision", precision))
 
@@ -47,7 +53,7 @@ def train(runner: Runner, row: Row, warm_up_steps: int, *words: object) -> Any:
     found = runner.ours(
         "cocodet", "train", *words, "--device", runner.device, "--work-dir", work, "--json"
     ).json()
-    log = [json.loads(line) for line in (work / "log.jsonl").read_text().splitlines()]
+    log = latest_log(runner)
     steady = log[min(warm_up_steps, len(log) - 1) :]
     row.steps, row.precision = len(log), found["precision"]
     row.step_seconds = statistics.median(line["seconds"] for line in steady)
@@ -103,6 +109,30 @@ def demo_of_family(runner: Runner, row: Row, sizes: Sizes, model: str) -> None:
     outcome = found["self_check"]["outcome"]
     if outcome != "passed" and not sizes.demo_steps:
         row.fail(f"its self-check: {outcome}")
+
+
+def start_of_run(runner: Runner, row: Row, sizes: Sizes, model: str) -> None:
+    """A two-stage detector would take minutes to find the demo's objects, so only its RPN is judged. The
+    heads' losses may rise at first, as the proposals bring them more positives."""
+    config = runner.scratch / "two-stage.json"
+    mask_head = sizes.mask_head_settings if family_of(model) in MASK_HEAD_FAMILIES else {}
+    config.write_text(json.dumps({"model": sizes.two_stage_settings | mask_head}))
+    folder = synthetic_set(runner, sizes.demo_images, sizes.demo_instances, sizes.demo_size)
+    flags = ("--model", model, "--config", config, "--amp", "--batch-size", 2)
+    train(
+        runner,
+        row,
+        sizes.warm_up_steps,
+        folder / "train.json",
+        *flags,
+        "--steps",
+        sizes.demo_steps or START_STEPS,
+    )
+    losses = [line["loss_rpn_cls"] for line in latest_log(runner)]
+    last = statistics.median(losses[len(losses) * 3 // 4 :])
+    row.notes.append(f"loss_rpn_cls went from {losses[0]:.2f} to {last:.2f}")
+    if not (last < MOST_RPN_LOSS_SHARE * losses[0] or sizes.demo_steps):
+        row.fail(f"that is over {MOST_RPN_LOSS_SHARE} of where it began")
 
 
 def real_split(runner: Runner, split: str, images: int | None) -> Path:
