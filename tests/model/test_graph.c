@@ -124,7 +124,8 @@ static void every_model_builds_and_is_found_by_its_name(void **state)
             assert_ok(cd_find_model(model->name, &found, &error));
             assert_ptr_equal(found, model);
             assert_ok(cd_build_model(&graph, model, &(cd_model_options){.classes = 3}, &error));
-            assert_true(graph.loss_count > 0 && graph.level_count > 0 && graph.detections != CD_NONE);
+            assert_true(graph.loss_count > 0 && graph.detections != CD_NONE);
+            assert_true((*family)->has_proposals ? graph.most_proposals > 0 : graph.level_count > 0);
             cd_graph_free(&graph);
         }
     }

@@ -71,7 +71,10 @@ static void recognize_semantic_head(const cp_safetensors *file, cp_buffer *setti
 /* The anchors' sizes leave no trace in the tensors, so they are taken for the stock ones. */
 static const cd_model *recognize(const cd_family *family, const cp_safetensors *file, cd_recognized *found)
 {
-    const cd_model *model = family_of(file) == family ? cd_recognize_on_resnet(family, file, found) : NULL;
+    const cd_family *held = family_of(file);
+    if (!held || held != family)
+        return NULL;
+    const cd_model *model = cd_recognize_on_resnet(family, file, found);
     if (!model)
         return NULL;
     cp_buffer *settings = &found->settings;
