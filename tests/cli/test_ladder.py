@@ -134,7 +134,7 @@ class Ladder(ToolTest):
     @unless_for_threads
     def test_the_least_that_a_refusal_names_is_enough(self):
         self.prepare(192, 2)
-        least = min(self.budgets().values())
+        least = min(self.budgets("--no-cache").values())  # a cache takes only spare memory
         said = self.train("run", "--memory-budget", "20M", status=1)[1]
         self.assertAlmostEqual(float(said.split("the plan needs ")[1].split()[0]), least / MIB, delta=0.5)
         self.assertFalse((self.dir / "run").exists())
