@@ -16,7 +16,7 @@ CELLS = SHARED_DATA.parent / "configs" / "cells-v2.json"
 
 
 def steps_of(family: str) -> None:
-    """The stock R50 from random weights. The peer runs on the crowd of 300 alone."""
+    """The stock R50 from random weights. The peer runs at 300 alone. COCOPREP_ROUNDS shortens it."""
     for instances in (10, 300, 1000):
         path = crowded_set(instances, 8, "512x512")
         programs = {"ours": partial(our_steps, path, AS_THE_PEER, model=f"{family}-r50")}

@@ -89,6 +89,9 @@ static cd_pace first_pace(const cd_active_run *run)
     const cd_validation *validation = &trainer->validation;
     cd_shape batch = trainer->planner.workload.training;
     double step = (double)batch.batch * batch.height * batch.width;
+    /* A mask head trains on several RoIs for each object and predicts on one, which makes a step dearer. */
+    if (trainer->graph.most_proposals && cd_yields_masks(&trainer->graph))
+        step *= 2.5;
     double validating = validation->predictor.all_pixels / cd_predictor_ranks(&validation->predictor).size;
     double calibrating = 3.0 * tiles->count * tiles->shape.height * tiles->shape.width;
     return (cd_pace){
