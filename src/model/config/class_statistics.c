@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/sort.h"
 #include "coco/raster.h"
+#include "model/config/object_size.h"
 
 /* Fewer instances may be slips of the pen. A mask is drawn at a size that fits the side. */
 enum { FEWEST_INSTANCES = 3, MOST_MEASURED = 128, DRAWN_SIDE = 1024 };
@@ -67,11 +68,10 @@ static void measure_class(const cp_dataset *dataset, int fitted_side, const clas
     cp_keyed sizes[MOST_MEASURED] = {0}, lengths[MOST_MEASURED] = {0}, thicknesses[MOST_MEASURED] = {0};
     for (size_t i = 0; i < own->count; i++) {
         const cp_annotation *annotation = own->measured[i];
-        const cp_image_info *image = &dataset->images[annotation->image].info;
-        double factor = fitted_side ? (double)fitted_side / CP_MAX(image->width, image->height) : 1;
-        double width = fmax(annotation->box[2] - annotation->box[0], 0.5);
-        double height = fmax(annotation->box[3] - annotation->box[1], 0.5);
-        sizes[i].key = factor * sqrt(width * height);
+        double factor = cd_fitting_factor(fitted_side, &dataset->images[annotation->image]);
+        double width = cd_object_side(annotation, 0);
+        double height = cd_object_side(annotation, 1);
+        sizes[i].key = factor * cd_object_size(annotation);
         lengths[i].key = factor * fmax(width, height);
         thicknesses[i].key = factor * area_of(dataset, annotation, words) / hypot(width, height);
     }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/sort.h"
 #include "coco/slide_index.h"
+#include "model/config/object_size.h"
 
 enum { MOST_MEASURED = 1 << 16, FEWEST_IMAGES_TO_FIT = 8, SLIDE_PART_SIDE = 4096 };
 
@@ -37,21 +38,6 @@ static double longer_side(const cp_image *image)
     return CP_MAX(image->info.width, image->info.height);
 }
 
-static double side_of(const cp_annotation *annotation, int axis)
-{
-    return fmax(annotation->box[axis + 2] - annotation->box[axis], 0.5);
-}
-
-static double size_of(const cp_annotation *annotation)
-{
-    return sqrt(side_of(annotation, 0) * side_of(annotation, 1));
-}
-
-static double factor_of(const cd_dataset_statistics *statistics, const cp_image *image)
-{
-    return statistics->fitted_side ? statistics->fitted_side / longer_side(image) : 1;
-}
-
 typedef struct {
     double count, sum, squares;
 } moments;
@@ -79,7 +65,7 @@ static bool objects_follow_images(const cp_dataset *dataset)
             continue;
         double mean = 0;
         for (uint32_t k = 0; k < image->count; k++)
-            mean += log(size_of(cp_image_annotation(dataset, image, k))) / image->count;
+            mean += log(cd_object_size(cp_image_annotation(dataset, image, k))) / image->count;
         add_to_moments(&plain, mean);
         add_to_moments(&fitted, mean - log(longer_side(image)));
     }
@@ -93,7 +79,8 @@ static double median_side(const cp_dataset *dataset, const cd_dataset_statistics
 {
     for (size_t i = 0; i < dataset->usable_count; i += stride) {
         const cp_image *image = image_at(dataset, i);
-        add(list, factor_of(statistics, image) * (axis ? image->info.height : image->info.width));
+        add(list, cd_fitting_factor(statistics->fitted_side, image) *
+                      (axis ? image->info.height : image->info.width));
     }
     return take_median(list);
 }
@@ -110,7 +97,7 @@ static void measure_images(const cp_dataset *dataset, values *list, cd_dataset_s
     size_t labelled = 0;
     for (size_t i = 0; i < dataset->usable_count; i++) {
         const cp_image *image = image_at(dataset, i);
-        double factor = factor_of(statistics, image);
+        double factor = cd_fitting_factor(statistics->fitted_side, image);
         double pixels = factor * factor * (double)cp_rect_area(cp_image_canvas(image));
         statistics->longest_side = fmax(statistics->longest_side, factor * longer_side(image));
         statistics->pixels += pixels;
@@ -143,9 +130,10 @@ static void measure_objects(const cp_dataset *dataset, values *list, moments *lo
         if (annotation->crowd)
             continue;
         if (seen % stride == 0) {
-            add(list, size_of(annotation) * factor_of(statistics, &dataset->images[annotation->image]));
+            add(list, cd_object_size(annotation) *
+                          cd_fitting_factor(statistics->fitted_side, &dataset->images[annotation->image]));
             add_to_moments(&log_aspects[annotation->label],
-                           log(side_of(annotation, 0) / side_of(annotation, 1)));
+                           log(cd_object_side(annotation, 0) / cd_object_side(annotation, 1)));
         }
         seen++;
     }

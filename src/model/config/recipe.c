@@ -56,10 +56,14 @@ double cd_default_ema_momentum(int64_t steps)
 }
 
 /* At the usual batch size, so that --batch-size auto keeps the amount of work. */
+static int usual_batch_of(const cd_recipe_request *request)
+{
+    return request->usual_batch_size ? request->usual_batch_size : request->batch_size;
+}
+
 static size_t images_per_step(const cd_recipe_request *request)
 {
-    int batch_size = request->usual_batch_size ? request->usual_batch_size : request->batch_size;
-    return (size_t)batch_size * (size_t)request->ranks;
+    return (size_t)usual_batch_of(request) * (size_t)request->ranks;
 }
 
 /* Ten passes over the dataset's pixels, rounded up to a multiple of 100 steps. */
@@ -104,9 +108,8 @@ static void take_sample_size(cd_recipe *recipe, cd_sample_size size, const cd_re
     cd_step_time time = request->step_time;
     double of_image = time.per_pixel * recipe->crop.width * recipe->crop.height;
     of_image += time.per_positive * recipe->rois.positives;
-    int batch_size = request->usual_batch_size ? request->usual_batch_size : request->batch_size;
     recipe->expected_steps =
-        TRAINING_SHARE * 60 * request->length.minutes / (time.least + batch_size * of_image);
+        TRAINING_SHARE * 60 * request->length.minutes / (time.least + usual_batch_of(request) * of_image);
 }
 
 static bool lacks_time(const cd_recipe *recipe)
@@ -129,10 +132,10 @@ static void choose_sample_size(cd_recipe *recipe, const cd_recipe_request *reque
     }
 }
 
-cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request, cd_recipe *recipe,
-                           cp_error *error)
+cd_recipe cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request)
 {
-    *recipe = (cd_recipe){
+    cd_recipe recipe = {
+        .statistics = request->statistics,
         .family = request->family,
         .repeat = choose_repeat(dataset->usable_count, request),
         .samples_by_area = mixes_a_slide(dataset),
@@ -143,18 +146,17 @@ cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *r
         .max_detections = request->max_detections,
         .cap_pixels = cd_most_image_pixels(dataset),
     };
-    CP_TRY(cd_measure_dataset(dataset, &recipe->statistics, error));
-    const cd_class_statistics *classes = &recipe->statistics.classes;
-    choose_sample_size(recipe, request);
+    const cd_class_statistics *classes = &recipe.statistics.classes;
+    choose_sample_size(&recipe, request);
     if (cd_has_anchors(request->family) && !request->keeps_anchors)
-        recipe->anchor_scale = choose_anchor_scale(recipe);
-    double overlap = 1.5 * recipe->scale * fmax(recipe->statistics.large, classes->largest);
-    recipe->tile_overlap = cp_ceil(CP_CLAMP(overlap, 64, recipe->tile_side / 4.0));
+        recipe.anchor_scale = choose_anchor_scale(&recipe);
+    double overlap = 1.5 * recipe.scale * fmax(recipe.statistics.large, classes->largest);
+    recipe.tile_overlap = cp_ceil(CP_CLAMP(overlap, 64, recipe.tile_side / 4.0));
     if (classes->rarest_share < RARE_SHARE)
-        recipe->oversample_thr = RARE_SHARE;
+        recipe.oversample_thr = RARE_SHARE;
     if (!cd_length_is_given(request->length))
-        recipe->length.steps = choose_steps(recipe, request);
-    if (recipe->length.steps && recipe->length.minutes == 0)
-        recipe->ema_momentum = cd_default_ema_momentum(recipe->length.steps);
-    return CP_OK;
+        recipe.length.steps = choose_steps(&recipe, request);
+    if (recipe.length.steps && recipe.length.minutes == 0)
+        recipe.ema_momentum = cd_default_ema_momentum(recipe.length.steps);
+    return recipe;
 }

@@ -13,8 +13,9 @@ typedef struct {
     double least, per_pixel, per_positive;
 } cd_step_time;
 
-/* What the options and the config have decided already. */
+/* What the dataset is like, and what the options and the config have decided already. */
 typedef struct {
+    cd_dataset_statistics statistics;
     cd_run_length length;
     double learning_rate; /* as in cd_train_options */
     int batch_size, ranks;
@@ -59,8 +60,7 @@ typedef struct {
     int tile_side, tile_overlap;
 } cd_recipe;
 
-cp_status cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request, cd_recipe *recipe,
-                           cp_error *error);
+cd_recipe cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request);
 void cd_note_recipe(const cd_recipe *recipe, const cp_dataset *dataset, cd_events *events);
 
 /* These rules also apply to runs that have no recipe. */

@@ -33,10 +33,8 @@ static cp_status estimate_time(cd_trainer *trainer, const cd_model *model, cd_re
 static cp_status expect_steps(cd_trainer *trainer, const cd_model *model, cd_recipe_request request,
                               double *steps, cp_error *error)
 {
-    cd_recipe recipe;
     CP_TRY(estimate_time(trainer, model, &request, error));
-    CP_TRY(cd_choose_recipe(trainer->data.dataset, &request, &recipe, error));
-    *steps = recipe.expected_steps;
+    *steps = cd_choose_recipe(trainer->data.dataset, &request).expected_steps;
     return CP_OK;
 }
 
@@ -84,6 +82,7 @@ cp_status cd_take_recipe_of_run(cd_trainer *trainer, int usual_batch_size, cd_ev
         .family = trainer->metadata.model->family,
         .keeps_anchors = trainer->start.metadata.model == trainer->metadata.model,
     };
+    CP_TRY(cd_measure_dataset(trainer->data.dataset, &request.statistics, error));
     if (request.length.minutes > 0) {
         if (leaves_model_to_time(trainer, request.length))
             CP_TRY(choose_model(trainer, &request, error));
