@@ -277,6 +277,26 @@ static void host_and_device_memory_are_apart(void **)
     });
 }
 
+static void padding_is_not_taken_for_a_pointer(void **)
+{
+    NEEDS_ASAN;
+    struct padded {
+        struct {
+            int *values, count;
+        } views[8];
+        int *first;
+        alignas(16) int *second;
+    };
+    static padded argument;
+    assert_passes([] {
+        int local = 0;
+        int *stale = &local;
+        memcpy((char *)&argument + offsetof(padded, second) - sizeof stale, &stale, sizeof stale);
+        launch(ignore<padded>, 1, 1, argument);
+    });
+    assert_caught("at byte 16", [] { launch(ignore<padded>, 1, 1, padded{{{}, {new int}}}); });
+}
+
 /* ---- Streams and graphs */
 
 /* Two steps share one input buffer, which a second stream fills. */
@@ -510,6 +530,7 @@ int main()
         cmocka_unit_test(divergence_is_caught),
         cmocka_unit_test(bad_launches_are_refused),
         cmocka_unit_test(host_and_device_memory_are_apart),
+        cmocka_unit_test(padding_is_not_taken_for_a_pointer),
         cmocka_unit_test(a_missing_stream_wait_spoils_the_result),
         cmocka_unit_test(a_graph_reads_pinned_memory_at_each_replay),
         cmocka_unit_test(a_wait_invalidates_a_capture),

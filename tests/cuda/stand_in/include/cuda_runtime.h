@@ -193,12 +193,17 @@ inline int __any_sync(unsigned mask, int vote, STAND_IN_CALLER)
     return stand_in_shuffle(mask, vote != 0, STAND_IN_ANY_LANE, {file, line}) != 0;
 }
 
-/* Padding is cleared, as a stale pointer in it would be taken for an argument. */
+/* Padding is cleared, as a stale pointer in it would be taken for an argument. Except in a union, GCC before
+ * 12.5 clears the wrong bytes after a long array of structs. */
 template <typename T> stand_in_argument stand_in_describe(T &value)
 {
     static_assert(std::is_trivially_copyable_v<T>, "kernel arguments are copied byte by byte");
 #if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&value);
+    union {
+        T value;
+    } cleared = {value};
+    __builtin_clear_padding(&cleared);
+    memcpy(static_cast<void *>(&value), &cleared, sizeof value);
 #endif
     return {&value, sizeof(T), alignof(T), std::is_pointer_v<T>};
 }
@@ -208,7 +213,6 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(
                                Arguments &&...arguments)
 {
     return [&](Parameters... values) {
-        /* The kernel's copies come first: after an array of structs, GCC 12 clears data for padding. */
         auto closure = [kernel, values...] { kernel(values...); };
         const stand_in_argument described[] = {stand_in_describe(values)..., {}};
         using Closure = decltype(closure);
