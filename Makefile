@@ -4,10 +4,12 @@
 # make test      all tests; SANITIZE=address,undefined or SANITIZE=thread runs them under a sanitizer
 # make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
 # make test-arm         the loader and its NEON kernels under qemu; it installs what it needs, on Debian
+# make test-packages    installs the wheel and the source archive with pip, also on the oldest and the newest Python
 # make test-released    builds each released commit, and checks that its files and programs still work
 # make fuzz      fuzzes each parser for FUZZ_SECONDS; `make test-fuzz` is a short seeded run
 # make lint      formatting, static analysis and the order of layers; `make format` applies the formatting
 # make bench     speed and memory beside MMDetection and other peers; ONLY='NAME...' picks some
+# make wheel     a wheel that holds the tools and all their libraries, in dist/; `make sdist` packs the source there
 # make install   honours PREFIX and DESTDIR
 
 VERSION := $(shell sed -n 's/^.define CP_VERSION "\(.*\)"/\1/p' include/cocoprep.h)
@@ -20,6 +22,7 @@ INCLUDEDIR ?= $(PREFIX)/include
 
 comma := ,
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+DIST ?= dist
 PYTHON ?= python3
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
@@ -77,22 +80,34 @@ DET_OBJECTS := $(call objects,src/model/* src/model/*/* src/model/*/*/*) $(TWIN_
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_OPENMP),tests/model/test_*.c)))
 C_FILES = $(shell find include src cuda mpi tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all list-python deps demo test test-unit lint format bench install clean FORCE
+.PHONY: all list-python wheel sdist deps demo test test-unit test-made-up lint format bench install clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-include cuda/cuda.mk mpi/mpi.mk tests/arm/arm.mk tests/cuda/host.mk tests/faults/faults.mk tests/fuzz/fuzz.mk tests/released/released.mk bench/gpu/bundle.mk
+include cuda/cuda.mk mpi/mpi.mk tests/arm/arm.mk tests/cuda/host.mk tests/faults/faults.mk tests/fuzz/fuzz.mk tests/packages/packages.mk tests/released/released.mk bench/gpu/bundle.mk
 
 all: $(foreach name,$(PRODUCTS),$(BUILD)/$(name) $(BUILD)/lib$(name).a $(BUILD)/lib$(name).so) $(CUDA_MODULE) $(MPI_MODULE)
 	@$(if $(HAVE_OPENMP),:,echo 'the compiler lacks OpenMP, so cocodet is left out; use GCC, or install libomp-dev for Clang')
 
 # What setup.py builds and packs.
 list-python:
-	@echo libcocoprep.so $(PRODUCTS) $(notdir $(CUDA_MODULE) $(MPI_MODULE))
+	@echo $(PRODUCTS) $(PRODUCTS:%=lib%.so) $(notdir $(CUDA_MODULE) $(MPI_MODULE))
+
+PACKAGING := build/packaging/bin
+$(PACKAGING)/auditwheel: | $(AFTER_DEPS)
+	$(PYTHON) -m venv build/packaging && $(PACKAGING)/pip install --quiet --disable-pip-version-check auditwheel build patchelf wheel
+
+wheel: all $(PACKAGING)/auditwheel
+	@PATH="$(abspath $(PACKAGING)):$$PATH" COCOPREP_BUILD=$(BUILD) python scripts/build_wheel.py $(DIST)
+
+sdist: $(PACKAGING)/auditwheel
+	@$(PACKAGING)/python -m build --sdist --outdir $(DIST) . >/dev/null
+	@echo wrote $(DIST)/cocoprep-$(VERSION).tar.gz
 
 deps:
-	@sh scripts/deps.sh $(if $(filter lint format,$(MAKECMDGOALS)),lint) $(if $(filter fuzz test-fuzz,$(MAKECMDGOALS)),fuzz)
+	@sh scripts/deps.sh $(if $(filter lint format,$(MAKECMDGOALS)),lint) $(if $(filter fuzz test-fuzz,$(MAKECMDGOALS)),fuzz) \
+		$(if $(filter wheel sdist test-packages,$(MAKECMDGOALS)),wheel)
 
 $(BUILD)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
 	@mkdir -p $(@D)
@@ -151,6 +166,11 @@ test-unit: $(C_TESTS)
 test: all test-unit $(BUILD)/tests/unit/print_rotated_iou $(if $(HAVE_OPENMP),$(BUILD)/tests/model/first_step $(BUILD)/tests/model/print_layers)
 	@BUILD=$(abspath $(BUILD)) SANITIZE=$(SANITIZE) $(PYTHON) tests/run.py
 
+# As a clone without the real datasets compares the transforms.
+test-made-up: all
+	@cd tests && BUILD=$(abspath $(BUILD)) COCOPREP_SHARED=/nonexistent ../scripts/peer-python -m unittest \
+		$(addprefix peer.test_,colors enhancing framing mixing remaps transforms warps)
+
 $(BUILD)/bench-decode: $(BUILD)/obj/bench/decode.o $(BUILD)/libcocoprep.a
 	$(call say,LD) $(LINK) $^ $(LIBS) -o $@
 
@@ -163,9 +183,10 @@ $(BUILD)/bench-lock-time.so: $(BUILD)/obj/bench/lock_time.o
 bench: all $(if $(HAVE_OPENMP),$(BUILD)/bench-network) $(BUILD)/bench-decode $(BUILD)/bench-lock-time.so
 	@BUILD=$(abspath $(BUILD)) $(PYTHON) bench/run.py $(ONLY)
 
+# That mypy is the last that can check code for Python 3.8.
 RUFF := build/lint/bin/ruff
 $(RUFF): | $(AFTER_DEPS)
-	$(PYTHON) -m venv build/lint && build/lint/bin/pip install --quiet --disable-pip-version-check ruff==0.14.0 mypy==1.18.2
+	$(PYTHON) -m venv build/lint && build/lint/bin/pip install --quiet --disable-pip-version-check ruff==0.14.0 mypy==1.14.1
 
 # A fifth of the analyser's usual search in each function, which is much quicker. ANALYZER= gives it all.
 ANALYZER ?= -Xclang -analyzer-config -Xclang max-nodes=45000
@@ -176,13 +197,14 @@ build/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(AFTER_DEPS)
 lint: $(RUFF) $(TIDY_STAMPS)
 	@clang-format --dry-run -Werror $(C_FILES)
 	$(RUFF) check . && $(RUFF) format --check .
-	build/lint/bin/mypy
+	build/lint/bin/mypy && build/lint/bin/mypy --python-version 3.8 python examples setup.py
 	$(PYTHON) scripts/check_layers.py
 
 format: $(RUFF)
 	@clang-format -i $(C_FILES)
 	@$(RUFF) check --quiet --select I --fix . && $(RUFF) format --quiet .
 
+FILL_IN = sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|; s|@PACKAGES@|$(PACKAGES)|; s|@PRODUCTS@|$(PRODUCTS)|'
 install: all
 	install -d "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(INCLUDEDIR)" "$(DESTDIR)$(LIBDIR)/pkgconfig"
 	set -e; for name in $(PRODUCTS); do \
@@ -190,8 +212,11 @@ install: all
 		install -m 644 include/$$name.h "$(DESTDIR)$(INCLUDEDIR)"; \
 		install -m 644 $(BUILD)/lib$$name.a $(BUILD)/lib$$name.so.$(VERSION) "$(DESTDIR)$(LIBDIR)"; \
 		cp -P $(BUILD)/lib$$name.so $(BUILD)/lib$$name.so.$(ABI) "$(DESTDIR)$(LIBDIR)"; \
-		sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|; s|@PACKAGES@|$(PACKAGES)|' \
-			scripts/$$name.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/$$name.pc"; \
+		$(FILL_IN) scripts/$$name.pc.in > "$(DESTDIR)$(LIBDIR)/pkgconfig/$$name.pc"; \
+	done
+	install -d "$(DESTDIR)$(LIBDIR)/cmake/cocoprep"
+	set -e; for file in cocoprep-config.cmake cocoprep-config-version.cmake; do \
+		$(FILL_IN) scripts/$$file.in > "$(DESTDIR)$(LIBDIR)/cmake/cocoprep/$$file"; \
 	done
 	$(if $(CUDA_MODULE)$(MPI_MODULE),install -m 644 $(CUDA_MODULE) $(MPI_MODULE) "$(DESTDIR)$(LIBDIR)")
 

@@ -1,4 +1,6 @@
-"""Builds the C library and the tools with make, into the package. The rest is in pyproject.toml."""
+"""Builds the C libraries and the tools with make, into the package. The rest is in pyproject.toml."""
+
+from __future__ import annotations
 
 import os
 import re
@@ -16,7 +18,25 @@ MAKE = ["make", "--silent", "-C", str(ROOT), f"BUILD={BUILD}"]
 
 if not shutil.which("make"):
     raise SystemExit("cocoprep needs make and a C compiler; install the package build-essential")
-PRODUCTS = subprocess.run([*MAKE, "list-python"], capture_output=True, text=True, check=True).stdout.split()
+
+
+def ask_make(target: str) -> list[str]:
+    return subprocess.run([*MAKE, target], capture_output=True, text=True, check=True).stdout.split()
+
+
+PRODUCTS = ask_make("list-python")
+
+
+def optional_packages() -> dict[str, list[str]]:
+    extras = {
+        "onnx": ["onnx>=1.14"],
+        "pretrained": ["huggingface_hub>=0.34"],
+    }  # the first with the client `hf`
+    versions = ask_make("list-cuda-versions")
+    if versions:
+        cuda, cudnn = versions
+        extras["cuda"] = [f"nvidia-cudnn-cu{cuda}=={cudnn}.*", f"nvidia-nccl-cu{cuda}"]
+    return extras
 
 
 class BuildWithMake(build_py):
@@ -48,6 +68,8 @@ class AnyPython(bdist_wheel):
 
 setup(
     version=re.findall(r'define CP_VERSION "(.*)"', (ROOT / "include" / "cocoprep.h").read_text())[0],
+    license="MIT",  # in pyproject.toml, no one spelling suits both Python 3.8's setuptools and the newest
+    extras_require=optional_packages(),
     distclass=Compiled,
     cmdclass={"build_py": BuildWithMake, "bdist_wheel": AnyPython},
     options={"build": {"build_base": "build/setuptools"}},

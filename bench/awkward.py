@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Callable
 
 SIDE = 2000
 
@@ -22,16 +23,16 @@ def piled(rng: random.Random) -> Points:
     return circle(SIDE / 2 + rng.uniform(-60, 60), SIDE / 2 + rng.uniform(-60, 60), rng.uniform(30, 100))
 
 
-def fibre(rng: random.Random) -> Points:
+def fibre(rng: random.Random, side: int = SIDE) -> Points:
     """600 by 3 pixels, at any angle."""
     angle = rng.uniform(0, math.pi)
     cos, sin = math.cos(angle), math.sin(angle)
-    x, y = (rng.uniform(reach + 2, SIDE - reach - 2) for reach in (300 * abs(cos), 300 * sin))
+    x, y = (rng.uniform(reach + 2, side - reach - 2) for reach in (300 * abs(cos), 300 * sin))
     corners = [(-300, -1.5), (300, -1.5), (300, 1.5), (-300, 1.5)]
     return [(x + along * cos - across * sin, y + along * sin + across * cos) for along, across in corners]
 
 
-SHAPES = {"discs": disc, "pile": piled, "fibres": fibre}
+SHAPES: dict[str, Callable[[random.Random], Points]] = {"discs": disc, "pile": piled, "fibres": fibre}
 
 
 def record(image: int, points: Points) -> dict[str, object]:

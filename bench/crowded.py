@@ -33,24 +33,26 @@ def noise(
     return total
 
 
-def polygon(rng: np.random.Generator, w: int, h: int, lobes: int, depth: float, aspect: float) -> np.ndarray:
-    """Not convex, with 20 to 60 vertices, and 15 to 70 pixels across."""
+def polygon(
+    rng: np.random.Generator, w: int, h: int, sides: tuple[int, int], lobes: int, depth: float, aspect: float
+) -> np.ndarray:
+    """Not convex, with 20 to 60 vertices, and a longer side between the two `sides`."""
     t = np.linspace(0, 2 * np.pi, rng.integers(20, 61), endpoint=False)
     r = 1 + depth * np.cos(lobes * t) + rng.uniform(-0.04, 0.04, t.size)
     z = r * (np.cos(t) + 1j * aspect * np.sin(t)) * np.exp(2j * np.pi * rng.random())
     points = np.stack([z.real, z.imag], 1)
     points -= points.min(0)
-    points *= rng.uniform(15, 70) / points.max()
+    points *= rng.uniform(*sides) / points.max()
     return (points + rng.random(2) * ((w, h) - points.max(0))).round(2)
 
 
 def scene(
-    rng: np.random.Generator, w: int, h: int, count: int
+    rng: np.random.Generator, w: int, h: int, count: int, object_sides: tuple[int, int]
 ) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
     image = np.clip(115 + noise(rng, w, h, 3, [(160, 10), (24, 4)]), 0, 255).astype(np.uint8)
     objects = []
     for label in rng.integers(len(CLASSES), size=count).tolist():
-        points = polygon(rng, w, h, *CLASSES[label][2:])
+        points = polygon(rng, w, h, object_sides, *CLASSES[label][2:])
         colour = np.clip(CLASSES[label][1] + rng.normal(0, 14, 3), 0, 255)
         fixed = np.rint((points - 0.5) * 16).astype(np.int32)  # COCO's pixel centres are at +0.5
         cv2.fillPoly(image, [fixed], colour.tolist(), cv2.LINE_8, shift=4)
@@ -59,13 +61,15 @@ def scene(
     return np.clip(cv2.GaussianBlur(image, (3, 3), 0.7) + grain, 0, 255).astype(np.uint8), objects
 
 
-def write_set(out: Path, count: int, instances: int, size: str = "1280x720") -> None:
+def write_set(
+    out: Path, count: int, instances: int, size: str = "1280x720", *, object_sides: tuple[int, int] = (15, 70)
+) -> None:
     w, h = map(int, size.split("x"))
     (out / "images").mkdir(parents=True, exist_ok=True)
     images = []
     annotations: list[dict[str, Any]] = []
     for number in range(1, count + 1):
-        image, objects = scene(np.random.default_rng([0, number]), w, h, instances)
+        image, objects = scene(np.random.default_rng([0, number]), w, h, instances, object_sides)
         name = f"{number:06d}.jpg"
         cv2.imwrite(str(out / "images" / name), image, JPEG)
         images.append({"id": number, "file_name": name, "width": w, "height": h})

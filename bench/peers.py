@@ -344,7 +344,7 @@ def runner(annotations: str, setup: str, steps: str) -> dict[str, float]:
     config.train_cfg = {"type": "IterBasedTrainLoop", "max_iters": int(steps)}
     if setup != "stock":
         importlib.import_module("cocoprep.mmdet")
-        config.train_cfg.type = "CocoprepIterLoop"
+        config.train_cfg["type"] = "CocoprepIterLoop"
     if setup == "head":
         config.model.bbox_head.type = "BoundedRTMDetInsHead"
     with tempfile.TemporaryDirectory() as config.work_dir:

@@ -42,3 +42,8 @@ $(BUILD)/libcocodet-cuda.so: $(CUDA_SOURCES:%=$(BUILD)/obj/%.o) $(MODULE_NEEDS)
 	$(call say,LD) $(NVCC) -shared $(GENCODE) -cudart static -Xlinker --exclude-libs,ALL,--no-undefined $^ \
 		$(if $(CUDNN_PREFIX),-L$(CUDNN_PREFIX)/lib -Xlinker -rpath$(comma)$(CUDNN_PREFIX)/lib) \
 		-l:libcudnn.so.$(CUDNN_MAJOR) -o $@
+
+# The major versions of CUDA and cuDNN, for the Python package's extra.
+.PHONY: list-cuda-versions
+list-cuda-versions:
+	@$(if $(CUDA_MODULE),$(NVCC) --version | sed -n 's/.*release \([0-9]*\).*/\1 $(CUDNN_MAJOR)/p')

@@ -16,7 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CP_VERSION "0.1.0"
+#define CP_VERSION "0.2.0"
 
 #if defined(__GNUC__)
 #define CP_API __attribute__((visibility("default")))

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the system packages that are missing. The arguments `lint`, `fuzz`, `arm` and `released` add the linters,
-# libFuzzer, a cross compiler with qemu, and oneDNN, which the first release was built on.
+# Installs the system packages that are missing. The arguments `lint`, `wheel`, `fuzz`, `arm` and `released` add the
+# linters and CMake, Python's venv, libFuzzer, a cross compiler with qemu, and oneDNN, which the first release was built on.
 # With `python`, it only names those that libcocoprep lacks.
 set -eu
 missing=""
@@ -10,10 +10,10 @@ need() { # PACKAGE CHECK...
     "$@" >/dev/null 2>&1 || missing="$missing $package"
 }
 compiles() { # LANGUAGE HEADER
-    printf '#include <%s>\n' "$2" | "${CC:-cc}" -x "$1" -fsyntax-only -
+    printf '#include <%s>\n' "$2" | ${CC:-cc} -x "$1" -fsyntax-only -
 }
 
-need gcc command -v "${CC:-cc}"
+need gcc ${CC:-cc} --version
 need libc6-dev compiles c stdio.h
 need pkg-config command -v pkg-config
 need libjpeg-dev pkg-config --exists libjpeg
@@ -38,6 +38,10 @@ case " $* " in *" lint "*)
     need clang-format command -v clang-format
     need clang-tidy command -v clang-tidy
     need libomp-dev test -e "$(clang -print-resource-dir 2>/dev/null)/include/omp.h"
+    need cmake command -v cmake
+    ;;
+esac
+case " $* " in *" lint "* | *" wheel "*)
     need python3-venv python3 -c 'import ensurepip'
     ;;
 esac

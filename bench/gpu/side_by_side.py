@@ -60,8 +60,8 @@ def compare_with_mmdetection(row: Row, theirs: dict[str, Any]) -> None:
         row.notes.append(f"peer: {theirs['note']}")
     row.peer_step_seconds, row.peer_device_bytes = theirs.get("seconds"), theirs.get("device_bytes")
     if row.step_seconds and row.peer_step_seconds:
-        row.ratio = row.peer_step_seconds / row.step_seconds
-        if row.target_ratio and row.ratio < row.target_ratio:
+        row.ratio = ratio = row.peer_step_seconds / row.step_seconds
+        if row.target_ratio and ratio < row.target_ratio:
             row.miss("the ratio is under its target")
 
 

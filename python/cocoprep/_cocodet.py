@@ -82,7 +82,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def library() -> Any:
     return load("libcocodet", SIGNATURES)
 

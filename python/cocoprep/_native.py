@@ -163,7 +163,7 @@ def load(library_name: str, signatures: dict[str, tuple[Any, ...]]) -> Any:
     return loaded
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def library() -> Any:
     return load("libcocoprep", SIGNATURES)
 

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import itertools
 import os
+import re
 import tempfile
 import warnings
 import weakref
@@ -98,7 +99,7 @@ class Dataset:
 
     def id(self, what: str, index: int) -> int | str:
         text = self.text(f"{what}_id", index)
-        return int(text) if text.removeprefix("-").isdecimal() and str(int(text)) == text else text
+        return int(text) if re.fullmatch("0|-?[1-9][0-9]*", text) else text
 
     def image_size(self, index: int) -> tuple[int, int]:
         """Height and width."""

@@ -109,7 +109,8 @@ class Loader:
             "repeat": repeat,
             "sample_by": sample_by,
         }
-        options = steps.data_options() | {name: value for name, value in given.items() if value is not None}
+        stated = {name: value for name, value in given.items() if value is not None}
+        options = {**steps.data_options(), **stated}
         of_dataset = {
             name: options.pop(name) for name in ("classes", "seg_maps", "seg_classes") if name in options
         }

@@ -50,7 +50,7 @@ def _relay(process: subprocess.Popen[str], on_line: Callable[[str], object] | No
     for line in process.stderr or ():
         lines.append(line.rstrip("\n"))
         if line.startswith("warning: "):
-            warnings.warn(lines[-1].removeprefix("warning: "), DataWarning, stacklevel=4)
+            warnings.warn(lines[-1].partition(" ")[2], DataWarning, stacklevel=4)
         elif on_line:
             on_line(lines[-1])
     return lines

@@ -213,7 +213,8 @@ class Loading(ToolTest):
     def test_after_a_fork_it_works_or_raises(self):
         fresh, running = self.loader(), self.loader()
         held = next(iter(running))
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             child = os.fork()
         if not child:
             signal.alarm(20)

@@ -22,7 +22,7 @@ from harness import (
 RUN_ELSEWHERE = {
     r"^make ": "CI's own stages, and test_install",
     r"--pretrained": "tests/peer",
-    r"^pip install": "tests/binding",
+    r"^pip install": "tests/packages",
     r"import-weights|export-onnx": "tests/frameworks",
     r"PKG_CONFIG_PATH|pkg-config": "test_install",
     r"^srun|--device cuda": "nowhere: they need a cluster or a GPU",

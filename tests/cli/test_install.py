@@ -3,8 +3,9 @@ import os
 import re
 import shutil
 import subprocess
+import unittest
 
-from harness import ROOT, SHARED, ToolTest, needs_cocodet, without_sanitizers
+from harness import ROOT, SHARED, ToolTest, doc_blocks, needs_cocodet, without_sanitizers
 
 
 @without_sanitizers
@@ -36,6 +37,18 @@ class Install(ToolTest):
         )
         if (SHARED / "data").is_dir():
             self.assertIn("804 instances in all", self.shell(f"./stream {SHARED}/data/coco/val.json"))
+
+    @needs_cocodet
+    @unittest.skipUnless(shutil.which("cmake"), "CMake is not installed")
+    def test_a_cmake_project_finds_the_libraries(self):
+        del self.env["PKG_CONFIG_PATH"], self.env["LD_LIBRARY_PATH"]
+        lists = doc_blocks(ROOT / "docs" / "c-api.md", "cmake")[0]
+        (self.dir / "CMakeLists.txt").write_text(lists)
+        self.shell('cmake -B out -DCMAKE_PREFIX_PATH="$PWD/prefix" && cmake --build out')
+        self.assertIn("160 instances in all", self.shell(f"out/stream {self.synth()}"))
+        self.assertIn("step 1: mask loss", self.shell(f"out/train {self.synth(2, 5, '64x64', 'small')} 1"))
+        (self.dir / "CMakeLists.txt").write_text(lists.replace("cocoprep 0.2", "cocoprep 99"))
+        self.assertIn('requested version "99"', " ".join(self.shell("! cmake -B out 2>&1").split()))
 
     def test_cpp_links_against_the_static_library(self):
         for shared in self.lib.glob("*.so*"):

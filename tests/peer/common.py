@@ -8,8 +8,13 @@ from safetensors.numpy import load_file
 
 from harness import SHARED, ToolTest
 
-COCO_VAL = SHARED / "data" / "coco" / "val.json"
-NUCLEI = SHARED / "data" / "nuclei" / "train.json"
+if (SHARED / "data").is_dir():
+    COCO_VAL = SHARED / "data" / "coco" / "val.json"
+    NUCLEI = SHARED / "data" / "nuclei" / "train.json"
+else:
+    from peer import made_up
+
+    COCO_VAL, NUCLEI = made_up.photos(), made_up.nuclei()
 TISSUE = SHARED / "data" / "tissue" / "train.json"
 
 

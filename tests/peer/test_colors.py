@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from scipy.optimize import minimize
 
-from harness import needs_shared
 from peer.comparing import CELLS, PHOTOS, Comparison, albu_transform, from_mmdet, mmdet_transform
 
 PAINT = [1, 254, 3]
@@ -60,7 +59,6 @@ def polish_amounts(transform, source, target, choice, amounts):
     ).x
 
 
-@needs_shared
 class Colors(Comparison):
     def samples(self, images, step, count=1):
         path = self.subset(images[0], images[1][:1] * count)

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from mmdet.datasets.transforms import augment_wrappers
 
-from harness import needs_shared
 from peer.comparing import CELLS, PHOTOS, Comparison, albu_transform, mmdet_transform
 from peer_extras import albumentations_2
 from peers import as_tuples
@@ -34,7 +33,6 @@ class ImageComparison(Comparison):
         return plain.image, [each.image for each in self.ours(path, [step, *after], count, with_mask=False)]
 
 
-@needs_shared
 class AutoAugmentMembers(ImageComparison):
     def test_each_at_two_levels(self):
         levels = {"Color": 1, "Brightness": 0, "Contrast": 1, "Sharpness": 1}  # OpenCV fuses multiply and add
@@ -67,7 +65,6 @@ class AutoAugmentMembers(ImageComparison):
         self.assertEqual({ours.tobytes() for ours in results}, expected)
 
 
-@needs_shared
 class Albumentations(ImageComparison):
     def test_under_fixed_parameters(self):
         hsv = fixed("HueSaturationValue", hue_shift_limit=-13, sat_shift_limit=22, val_shift_limit=-9)

@@ -8,7 +8,6 @@ from unittest import mock
 
 import numpy as np
 
-from harness import needs_shared
 from peer.comparing import CELLS, PHOTOS, Comparison, Sample, albu_transform, from_mmdet, mmdet_transform
 from peer.test_enhancing import albu_2_transform, fixed
 from peer.test_warps import LEVELS, away_from_the_edge, only, run_albu
@@ -52,7 +51,6 @@ class Framing(Comparison):
         return [(ours, load(0)) for ours in self.ours(path, [step], count, with_mask)]
 
 
-@needs_shared
 class MMDetection(Framing):
     def test_expand(self):
         step = {"type": "Expand", "mean": [123.675, 116.28, 10], "ratio_range": [1.7, 1.7], "prob": 1}
@@ -161,7 +159,6 @@ class MMDetection(Framing):
                 self.assertGreater(len(ours.boxes), 0.9 * len(theirs.boxes))
 
 
-@needs_shared
 class Albumentations(Framing):
     def test_affine(self):
         plain = fixed("Affine", scale=1.2, rotate=20, translate_px=13)

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from harness import needs_shared, read_json
+from harness import read_json
 from peer.comparing import CELLS, PHOTOS, Comparison, from_mmdet, mmdet_transform
 
 COUNT = 3
@@ -25,7 +25,6 @@ def distance(a, b):
     return np.abs(a[::3, ::3].astype(int) - b[::3, ::3]).sum()
 
 
-@needs_shared
 class Mixing(Comparison):
     def mosaics(self, images, step, with_mask):
         path = self.subset(*images)

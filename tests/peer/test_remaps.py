@@ -8,7 +8,7 @@ import numpy as np
 from pycocotools import mask as rle
 from safetensors.numpy import load_file
 
-from harness import needs_shared, read_json
+from harness import read_json
 from peer.common import load_coco, mask_of
 from peer.comparing import CELLS, albu_transform, differing_share, from_mmdet, loading
 from peer.test_enhancing import albu_2_transform, fixed
@@ -65,7 +65,6 @@ class Remaps(Framing):
         return self.write_json("ramp.json", data), ramp, masks
 
 
-@needs_shared
 class AgainstAlbumentations(Remaps):
     def test_grid_distortion(self):
         squeezed = fixed("GridDistortion", distort_limit=0.2)
@@ -158,7 +157,6 @@ class AgainstAlbumentations(Remaps):
         self.assertAlmostEqual(own / other, 1, delta=0.2)
 
 
-@needs_shared
 class OtherLabels(Remaps):
     def test_keypoints_go_where_their_pixels_do(self):
         points = list(itertools.product(np.arange(8.5, SIDE, 30), repeat=2))

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 from mmdet.datasets.transforms import RandomCrop, YOLOXHSVRandomAug
 
-from harness import needs_shared
 from peer.common import COCO_VAL, NUCLEI, PeerTest
 from peers import mmdet_dataset
 
@@ -22,7 +21,6 @@ def unpack(sample):
     return image.transpose(2, 0, 1), sample["gt_bboxes"].numpy()[kept], sample["gt_masks"].to_ndarray()[kept]
 
 
-@needs_shared
 class Transforms(PeerTest):
     def pairs(self, path, pipeline, *flags, images=(0, 5, 11)):
         data = mmdet_dataset(path, pipeline)

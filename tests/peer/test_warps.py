@@ -15,7 +15,6 @@ import numpy as np
 from mmcv.transforms import MultiScaleFlipAug
 from scipy.optimize import least_squares
 
-from harness import needs_shared
 from peer.comparing import (
     CELLS,
     PHOTOS,
@@ -87,7 +86,11 @@ class DeeplyCopied(dict):
 ALBU_ROTATE = {"type": "Rotate", "p": 1, "limit": [-70, -70]}
 
 
-@needs_shared
+def without_slivers(sample, side):
+    """A box at the edge that is thinner than the boxes may differ can be in one sample and out of the other."""
+    return sample._replace(boxes=sample.boxes[(sample.boxes[:, 2:] - sample.boxes[:, :2] > side).all(1)])
+
+
 class Warps(Comparison):
     def first_image(self, images, with_mask=True, copies=1):
         path = self.subset(images[0], images[1][:1] * copies)
@@ -132,6 +135,7 @@ class Warps(Comparison):
                 self.assertLess(np.abs(fit.fun).max(), 1e-3)
                 with drawing(fit.x):
                     theirs = from_mmdet(transform(load(0)))
+                ours, theirs = (without_slivers(sample, 0.32) for sample in (ours, theirs))
                 self.assert_agree(
                     ours, theirs, LEVELS, boxes=0.32, where=away_from_the_edge(ours, load(0)["img"])
                 )

@@ -31,7 +31,8 @@ RESNET_BLOCKS = {
 STAGE_STRIDES = [4, 8, 16, 32]
 CASCADE_STAGES = 3
 BACKBONE_DEFAULTS: dict[str, Any] = {"frozen_stages": -1, "norm_eval": False, "base_channels": 64}
-RETINANET_DEFAULTS = BACKBONE_DEFAULTS | {
+RETINANET_DEFAULTS = {
+    **BACKBONE_DEFAULTS,
     "neck_channels": 256,
     "start_level": 1,
     "num_outs": 5,
@@ -54,7 +55,8 @@ RETINANET_DEFAULTS = BACKBONE_DEFAULTS | {
     "loss_cls_weight": 1,
     "loss_bbox_weight": 1,
 }
-TWO_STAGE_DEFAULTS = BACKBONE_DEFAULTS | {
+TWO_STAGE_DEFAULTS = {
+    **BACKBONE_DEFAULTS,
     "neck_channels": 256,
     "scales": [8],
     "ratios": [0.5, 1, 2],
@@ -87,8 +89,9 @@ TWO_STAGE_DEFAULTS = BACKBONE_DEFAULTS | {
     "loss_cls_weight": 1,
     "loss_bbox_weight": 1,
 }
-MASK_DEFAULTS = TWO_STAGE_DEFAULTS | {"mask_convs": 4, "mask_channels": 256, "loss_mask_weight": 1}
-CASCADE_DEFAULTS = MASK_DEFAULTS | {
+MASK_DEFAULTS = {**TWO_STAGE_DEFAULTS, "mask_convs": 4, "mask_channels": 256, "loss_mask_weight": 1}
+CASCADE_DEFAULTS = {
+    **MASK_DEFAULTS,
     "pos_iou_thr": [0.5, 0.6, 0.7],
     "target_stds": [0.1, 0.1, 0.2, 0.2, 0.05, 0.05, 0.1, 0.1, 0.033, 0.033, 0.067, 0.067],
     "stage_loss_weights": [1, 0.5, 0.25],

@@ -52,7 +52,7 @@ def with_config(model: Architecture, config: dict[str, Any], notes: list[str]) -
     is_ours = stated and stated.name == model.name and not any(each.changes_network for each in differences)
     if not stated or not is_ours:
         return None if model.on_resnet else model
-    return Architecture(model.family, model.size, stated.settings | model.settings)
+    return Architecture(model.family, model.size, {**stated.settings, **model.settings})
 
 
 def identify(

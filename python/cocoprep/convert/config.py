@@ -221,7 +221,8 @@ class Importer:
             schedule["batch_size"] = size
         if epochs and (interval := loop.get("val_interval") or dig(self.given, "evaluation", "interval")):
             schedule["val_interval"] = interval * repeats
-        run = Run(epochs, None if epochs else steps, functools.cache(lambda: self.steps_per_epoch(size or 1)))
+        steps_per_epoch = functools.lru_cache(maxsize=None)(lambda: self.steps_per_epoch(size or 1))
+        run = Run(epochs, None if epochs else steps, steps_per_epoch)
         schedule.update(carry_rates(self.given, run, dig(self.made, "optimizer", "lr"), self.left))
         schedule["ema"] = False
         for hook in self.given.get("custom_hooks") or []:

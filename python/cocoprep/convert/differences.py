@@ -85,7 +85,7 @@ def kind_of(section: Any) -> str:
 
 def with_defaults(section: Any) -> dict[str, Any]:
     """Empty if it is no section."""
-    return DEFAULTS.get(kind_of(section), {}) | section if isinstance(section, dict) else {}
+    return {**DEFAULTS.get(kind_of(section), {}), **section} if isinstance(section, dict) else {}
 
 
 def section_differences(path: str, theirs: dict[str, Any], ours: dict[str, Any]) -> list[Difference]:

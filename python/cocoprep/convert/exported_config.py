@@ -127,7 +127,7 @@ def export_test_pipeline(model: Architecture, saved: list[Any], notes: list[str]
 def export_test_settings(model: Architecture, saved: dict[str, Any], notes: list[str]) -> dict[str, Any]:
     settings = model.stock_test_settings
     if not model.is_two_stage:
-        settings |= {"min_bbox_size": 0, "nms_pre": max(1000, 10 * saved.get("max_per_img", 100))}
+        settings.update(min_bbox_size=0, nms_pre=max(1000, 10 * saved.get("max_per_img", 100)))
     if model.family != RTMDET_INS:
         saved = {key: value for key, value in saved.items() if key not in DYNAMIC_MASK_KEYS}
     if saved.get("crop_masks"):
@@ -159,7 +159,7 @@ def export_test_settings(model: Architecture, saved: dict[str, Any], notes: list
     if model.is_rotated:
         if settings["nms"].get("type") == "soft_nms":
             notes.append("MMRotate has no soft-NMS of rotated boxes, so it will use plain NMS")
-        settings["nms"] = settings["nms"] | {"type": "nms_rotated"}
+        settings["nms"] = {**settings["nms"], "type": "nms_rotated"}
     return settings
 
 

@@ -10,7 +10,7 @@ import os
 import re
 import types
 from pathlib import Path
-from typing import Any
+from typing import Any, Dict
 
 from cocoprep.errors import ArgumentError
 
@@ -23,7 +23,7 @@ class Reading:
     notes: list[str] = dataclasses.field(default_factory=list)
 
 
-class Section(dict[str, Any]):
+class Section(Dict[str, Any]):
     """A dict whose members are attributes too, as in `_base_.model.backbone`."""
 
     def __getattr__(self, name: str) -> Any:

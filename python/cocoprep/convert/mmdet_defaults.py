@@ -28,7 +28,8 @@ RPN_HEAD = {
 }
 ROI_ALIGN = {"sampling_ratio": 0, "aligned": True}
 CONVS = {"num_convs": 4, "in_channels": 256, "conv_out_channels": 256}
-MASK_HEAD = CONVS | {
+MASK_HEAD = {
+    **CONVS,
     "roi_feat_size": 14,
     "conv_kernel_size": 3,
     "upsample_cfg": {"type": "deconv", "scale_factor": 2},
@@ -40,7 +41,7 @@ ROI_HEAD = {"mask_roi_extractor": None}
 DEFAULTS: dict[str, dict[str, Any]] = {
     "BN": {"requires_grad": True, "eps": 1e-5, "momentum": 0.1},
     "ResNet": RESNET_DEFAULTS,
-    "ResNeXt": RESNET_DEFAULTS | {"groups": 1},
+    "ResNeXt": {**RESNET_DEFAULTS, "groups": 1},
     "CSPNeXt": {
         "deepen_factor": 1,
         "out_indices": [2, 3, 4],
@@ -49,7 +50,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "CSPNeXtPAFPN": {
         "num_csp_blocks": 3,
-        "upsample_cfg": NEAREST | {"scale_factor": 2},
+        "upsample_cfg": {**NEAREST, "scale_factor": 2},
         "norm_cfg": YOLO_NORM,
     },
     "ChannelMapper": {"kernel_size": 3, "bias": "auto", "act_cfg": {"type": "ReLU"}},
@@ -81,8 +82,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "SingleRoIExtractor": {"finest_scale": 56},
     "RotatedSingleRoIExtractor": {"finest_scale": 56},
-    "RoIAlign": ROI_ALIGN | {"pool_mode": "avg"},
-    "RoIAlignRotated": ROI_ALIGN | {"clockwise": False},
+    "RoIAlign": {**ROI_ALIGN, "pool_mode": "avg"},
+    "RoIAlignRotated": {**ROI_ALIGN, "clockwise": False},
     "Shared2FCBBoxHead": {
         "with_cls": True,
         "with_reg": True,
@@ -98,7 +99,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "loss_bbox": box_loss_section(1, 1),
     },
     "FCNMaskHead": MASK_HEAD,
-    "HTCMaskHead": MASK_HEAD | {"with_conv_res": True},
+    "HTCMaskHead": {**MASK_HEAD, "with_conv_res": True},
     "FusedSemanticHead": {
         **CONVS,
         "num_classes": 183,
@@ -119,10 +120,10 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "FocalLoss": MEAN_LOSS,
     "QualityFocalLoss": MEAN_LOSS,
     "L1Loss": MEAN_LOSS,
-    "SmoothL1Loss": MEAN_LOSS | {"beta": 1},
-    "CrossEntropyLoss": MEAN_LOSS | {"use_sigmoid": False, "use_mask": False},
-    "GIoULoss": MEAN_LOSS | {"eps": 1e-6},
-    "DiceLoss": MEAN_LOSS | {"use_sigmoid": True, "activate": True, "eps": 1e-3},
+    "SmoothL1Loss": {**MEAN_LOSS, "beta": 1},
+    "CrossEntropyLoss": {**MEAN_LOSS, "use_sigmoid": False, "use_mask": False},
+    "GIoULoss": {**MEAN_LOSS, "eps": 1e-6},
+    "DiceLoss": {**MEAN_LOSS, "use_sigmoid": True, "activate": True, "eps": 1e-3},
     "MaxIoUAssigner": {
         **OVERLAPS,
         "min_pos_iou": 0,
@@ -132,6 +133,6 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "ignore_wrt_candidates": True,
     },
     "RandomSampler": {"neg_pos_ub": -1, "add_gt_as_proposals": True},
-    "DynamicSoftLabelAssigner": OVERLAPS | {"soft_center_radius": 3, "iou_weight": 3},
+    "DynamicSoftLabelAssigner": {**OVERLAPS, "soft_center_radius": 3, "iou_weight": 3},
     "soft_nms": {"method": "linear", "min_score": 1e-3, "sigma": 0.5},
 }

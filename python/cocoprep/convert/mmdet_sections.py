@@ -77,7 +77,7 @@ def rtmdet_ins_section(model: Architecture) -> dict[str, Any]:
             "kernel_size": 1,
             **NORM_AND_SILU,
         }
-        neck = [mapper, neck | {"in_channels": [mapped] * 3}]
+        neck = [mapper, {**neck, "in_channels": [mapped] * 3}]
     head = {
         "type": "RTMDetInsSepBNHead",
         "in_channels": channels,

@@ -125,7 +125,7 @@ def read_retinanet(model: dict[str, Any], ours: Architecture) -> list[Difference
     found = read_neck(model, ours)
     model.pop("neck", None)
     if type_of(model.get("bbox_head")) == "RetinaHead":
-        head = model["bbox_head"] = HEAD_DEFAULTS | model["bbox_head"]
+        head = model["bbox_head"] = {**HEAD_DEFAULTS, **model["bbox_head"]}
         read_retina_head(head, ours)
         (head.get("anchor_generator") or {}).pop("strides", None)  # they are checked with the neck
         if not dig(head, "loss_cls", "use_sigmoid"):
@@ -169,7 +169,7 @@ def read_model(config: dict[str, Any]) -> tuple[Architecture | None, list[Differ
     found += test_differences(model, test_settings(config))
     built = with_stages_like(model, mmdet_section(ours))
     rest = {key: value for key, value in model.items() if key not in ("backbone", "pretrained")}
-    found += differences("model", rest | {"type": built["type"]}, built)
+    found += differences("model", {**rest, "type": built["type"]}, built)
     return ours, found
 
 
@@ -205,7 +205,7 @@ def preprocessor_differences(given: dict[str, Any]) -> list[Difference]:
     if SIZE_DIVISOR % (rest.get("pad_size_divisor") or 1) == 0:
         rest.pop("pad_size_divisor", None)
     ours = {"type": "DetDataPreprocessor", "pad_size_divisor": SIZE_DIVISOR, "pad_value": 0}
-    return differences("model.data_preprocessor", {"type": ours["type"]} | rest, ours)
+    return differences("model.data_preprocessor", {"type": ours["type"], **rest}, ours)
 
 
 def heeded_by_roi_head(given: dict[str, Any]) -> dict[str, Any]:
@@ -232,4 +232,4 @@ def test_differences(model: dict[str, Any], carried: dict[str, Any]) -> list[Dif
     else:
         path, given = "model.test_cfg", model.pop("test_cfg", None) or {}
     own_choices = {"nms": {"type": "nms"}, "nms_pre": "a limit", "max_per_img": "a limit"}
-    return differences(path, given, {"min_bbox_size": 0} | own_choices | carried)
+    return differences(path, given, {"min_bbox_size": 0, **own_choices, **carried})

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Dict
 
 from cocoprep.convert.datasets import type_of
 from cocoprep.convert.mmconfig import dig
 
-Section = dict[str, Any]
+Section = Dict[str, Any]
 
 NEW_TYPES = {
     "OrientedStandardRoIHead": "StandardRoIHead",
@@ -57,14 +57,14 @@ def update_suppression(section: Section) -> None:
     if "nms_pre" in section:
         update_proposals(section)
     if isinstance(section.get("nms"), dict):
-        section["nms"] = {"type": "nms"} | with_keys(section["nms"], {"iou_thr": "iou_threshold"})
+        section["nms"] = {"type": "nms", **with_keys(section["nms"], {"iou_thr": "iou_threshold"})}
 
 
 def update_semantic_head(head: Section) -> None:
     old = {"ignore_index": head.pop("ignore_label", None), "loss_weight": head.pop("loss_weight", None)}
     if given := {key: value for key, value in old.items() if value}:
         stock = {"type": "CrossEntropyLoss", "ignore_index": 255, "loss_weight": 0.2}
-        head["loss_seg"] = head.get("loss_seg", stock) | given
+        head["loss_seg"] = {**head.get("loss_seg", stock), **given}
 
 
 def update_rotated_head(head: Section) -> None:

@@ -127,4 +127,4 @@ def read_neck(model: dict[str, Any], ours: Architecture) -> list[Difference]:
     widths = [ours.stage_channels[stage] for stage in stages]
     if len(neck.get("in_channels") or widths) < len(widths):  # it lists only those that it takes
         widths = widths[start:]
-    return found + differences("model.neck", neck, pyramid_section(ours) | {"in_channels": widths})
+    return found + differences("model.neck", neck, {**pyramid_section(ours), "in_channels": widths})

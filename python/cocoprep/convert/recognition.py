@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from typing import Any
+from typing import Any, Dict
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from cocoprep.convert.architectures import (
     Architecture,
 )
 
-Tensors = dict[str, np.ndarray]
+Tensors = Dict[str, np.ndarray]
 
 DETECTOR_PARTS = ("backbone.", "neck.", "bbox_head.", "rpn_head.", "roi_head.")
 DENSE_CLASSIFIERS = re.compile(r"bbox_head\.(rtm|retina)_cls\.")
@@ -48,7 +48,7 @@ def count_of(tensors: Tensors, pattern: str) -> int:
 
 def recognize_backbone(tensors: Tensors) -> Architecture | None:
     """As that of an RTMDet-Ins. A backbone on its own may lack the prefix."""
-    own = {name.removeprefix("backbone."): tensor for name, tensor in tensors.items()}
+    own = {re.sub(r"^backbone\.", "", name): tensor for name, tensor in tensors.items()}
     if "stem.2.conv.weight" in own:
         size = WIDTHS.get(len(own["stem.2.conv.weight"]) / 64)
         return Architecture(RTMDET_INS, size) if size else None
@@ -80,14 +80,14 @@ def fpn_settings(tensors: Tensors) -> dict[str, Any]:
 
 
 def recognize_retinanet(tensors: Tensors, backbone: Architecture) -> Architecture | None:
-    settings = backbone.settings | {"stacked_convs": count_of(tensors, "bbox_head.cls_convs.{}.conv.weight")}
+    settings = {**backbone.settings, "stacked_convs": count_of(tensors, "bbox_head.cls_convs.{}.conv.weight")}
     if settings["stacked_convs"]:
         settings["feat_channels"] = len(tensors["bbox_head.cls_convs.0.conv.weight"])
     if layers := count_of(tensors, BIFPN_FILTERS):
         settings.update(bifpn_layers=layers, neck_channels=len(tensors[BIFPN_FILTERS.format(0)]))
         return Architecture(RETINANET_BIFPN, backbone.size, settings)
     if all(f"neck.{part}_convs.0.conv.weight" in tensors for part in ("lateral", "fpn")):
-        return Architecture(RETINANET, backbone.size, settings | fpn_settings(tensors))
+        return Architecture(RETINANET, backbone.size, {**settings, **fpn_settings(tensors)})
     return None
 
 
@@ -124,14 +124,14 @@ def recognize_two_stage(tensors: Tensors, backbone: Architecture) -> Architectur
     if model.has_masks:
         sizes["mask_convs"] = count_of(tensors, mask_head + ".convs.{}.conv.weight")
         sizes["mask_channels"] = outputs_of(tensors, f"{mask_head}.upsample")
-    model.settings |= sizes
+    model.settings.update(sizes)
     if classes_in(tensors) > 1:  # with one class, both ways are the same
         model.settings["reg_class_agnostic"] = (
             outputs_of(tensors, f"{box_head}.fc_reg") == model.deltas_per_box
         )
     if family == HTC:
         semantic_classes = outputs_of(tensors, "roi_head.semantic_head.conv_logits")
-        model.settings |= (
+        model.settings.update(
             {"semantic_classes": semantic_classes} if semantic_classes else {"semantic_head": False}
         )
     refines_one_box = model.stages == 1 or model["reg_class_agnostic"]

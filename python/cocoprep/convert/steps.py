@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Callable
 
 from cocoprep.convert.datasets import type_of
 from cocoprep.convert.mmconfig import dig

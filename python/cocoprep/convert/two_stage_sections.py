@@ -58,7 +58,7 @@ def rpn_head_section(model: Architecture) -> dict[str, Any]:
         "type": "RPNHead",
         "in_channels": model["neck_channels"],
         "feat_channels": model["rpn_channels"],
-        "anchor_generator": anchors | {"strides": RPN_STRIDES},
+        "anchor_generator": {**anchors, "strides": RPN_STRIDES},
         "bbox_coder": coder_section([1.0] * 4),
         "loss_cls": cross_entropy(model["loss_rpn_cls_weight"], use_sigmoid=True),
         "loss_bbox": box_loss_section(model["rpn_smooth_l1_beta"], model["loss_rpn_bbox_weight"]),
@@ -66,7 +66,7 @@ def rpn_head_section(model: Architecture) -> dict[str, Any]:
     if model.is_rotated:
         head["type"] = "OrientedRPNHead"
         head["anchor_generator"]["use_box_type"] = True
-        head["bbox_coder"] = coder_section([1.0] * 4 + [0.5] * 2, "MidpointOffsetCoder") | LE90
+        head["bbox_coder"] = {**coder_section([1.0] * 4 + [0.5] * 2, "MidpointOffsetCoder"), **LE90}
     return head
 
 

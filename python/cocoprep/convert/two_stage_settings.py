@@ -181,4 +181,4 @@ def with_stages_like(model: dict[str, Any], built: dict[str, Any]) -> dict[str, 
             head[part] = [own] * CASCADE_STAGES
         elif isinstance(given, dict) and isinstance(own, list) and own == own[:1] * CASCADE_STAGES:
             head[part] = own[0]
-    return built | {"roi_head": head}
+    return {**built, "roi_head": head}

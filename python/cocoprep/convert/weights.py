@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -148,7 +149,7 @@ def chosen_tensors(
         )
     state = checkpoint["ema_state_dict"] if raw else checkpoint.get("state_dict", checkpoint)
     return {
-        name.removeprefix("module."): array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        re.sub(r"^module\.", "", name): array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         for name, array in state.items()
         if isinstance(name, str) and isinstance(array, np.ndarray) and name != "steps"
     }
@@ -172,11 +173,11 @@ def import_weights(
         elif names:
             classes = classes_without_file(names, meta, config, count, notes)
         if len(classes) == count:
-            metadata |= metadata_of(model, classes, config, notes)
+            metadata.update(metadata_of(model, classes, config, notes))
         elif model.on_resnet:  # its anchors and normalisation must not be lost with the names
             notes.append(f"it has {count} classes and names {len(classes)}, so they are numbered")
             numbered = [Category(number, str(number)) for number in range(1, count + 1)]
-            metadata |= metadata_of(model, numbered, config, notes)
+            metadata.update(metadata_of(model, numbered, config, notes))
         else:
             notes.append(
                 f"it has {count} classes and names {len(classes)}, so they are numbered, and images are "

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, List
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from cocoprep.mmdet.predicted_masks import EncodedMasks
 CROP_MARGIN = 2  # in pixels of the network's input
 
 
-class Targets(list[Patch]):
+class Targets(List[Patch]):
     """Masks at the loss's stride, each within its own box."""
 
     def to_tensor(self, dtype: torch.dtype, device: torch.device) -> Targets:

@@ -42,7 +42,7 @@ class DecodesOnDemand(metaclass=PassesAsBuiltin):
         return getattr(torch.from_numpy(self.numpy()), name)
 
 
-class EncodedMask(dict[str, Any], DecodesOnDemand):
+class EncodedMask(dict, DecodesOnDemand):  # type: ignore[misc]  # the stubs give dict a metaclass
     """`size` and `counts`. Any index but a text is one of pixels."""
 
     builtin = dict

@@ -47,7 +47,7 @@ def concat(context: Context, node: Node, *parts: Value) -> Value:
 def convolved(node: Node, x: Value) -> Value:
     own = node.parameters
     if "norm_weight" in own:  # the bias is then the norm's
-        norm = own | {"weight": own["norm_weight"]}
+        norm = {**own, "weight": own["norm_weight"]}
         own = with_norm_folded({"weight": own["weight"]}, norm, node.settings["epsilon"])
     parameters = [own[name] for name in ("weight", "bias") if name in own]
     if node.settings.get("linear"):

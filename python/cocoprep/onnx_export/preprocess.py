@@ -5,13 +5,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Dict
 
 import numpy as np
 
 from cocoprep.onnx_export.builder import Value, concat
 
-Step = dict[str, Any]
+Step = Dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def multi_scale_flip_aug(sample: Sample, step: Step) -> None:
     """A test pipeline's has one view, so it is a Resize."""
     target = {"scale": step["scales"]} if "scales" in step else {"scale_factor": step["scale_factor"]}
     manner = {key: step[f"resize_cfg.{key}"] for key in ("keep_ratio", "interpolation")}
-    resize(sample, target | manner)
+    resize(sample, {**target, **manner})
 
 
 def limit_size(sample: Sample, step: Step) -> None:

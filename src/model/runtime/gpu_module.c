@@ -22,8 +22,11 @@ static cp_status load_module(const cd_gpu_module **module, cp_error *error)
             error, CP_ERROR_ARGUMENT,
             "this cocodet was built without CUDA; install the CUDA Toolkit and cuDNN, and run make");
     if (!library)
-        return cp_fail(error, CP_ERROR_ARGUMENT,
-                       "the CUDA back end does not load (%s); put cuDNN's folder in LD_LIBRARY_PATH", why);
+        return cp_fail(
+            error, CP_ERROR_ARGUMENT,
+            "the CUDA back end does not load (%s); install the Python package with its extra [cuda], or "
+            "put cuDNN's folder in LD_LIBRARY_PATH",
+            why);
     *module = dlsym(library, "cd_cuda_module");
     if (!*module || strcmp((*module)->version, CP_VERSION) != 0 || (*module)->layout != CD_MODULE_LAYOUT)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s is of another build of cocodet; install both again",
