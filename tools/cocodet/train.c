@@ -30,7 +30,7 @@ static cp_status run(cli_call *call, cp_error *error)
         cd_trainer_close(trainer);
     cp_put_int(&call->json, "peak_rss_bytes", (int64_t)cp_peak_resident_bytes());
     if (shown.has_scores)
-        report_scores(call, &shown.scores, false);
+        report_scores(call, &shown.scores, shown.scores.has_several_classes);
     free_score_report(&shown.scores);
     if (shown.self_check.outcome)
         put_self_check(call, &shown.self_check);

@@ -141,6 +141,7 @@ void format_scores(score_report *report, const double boxes[CP_FIGURES], const d
     if (details->rotated)
         add_rotated_figures(&report->summary, details->rotated);
     add_counting(&report->summary, &details->counting);
+    report->has_several_classes = cp_occurring_classes(details) > 1;
     add_class_table(&report->classes, details);
     if (cp_occurring_classes(details) <= MOST_CLASSES_IN_A_MATRIX)
         add_confusion_matrix(&report->classes, details);

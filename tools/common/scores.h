@@ -9,6 +9,7 @@ typedef struct {
     cp_buffer summary; /* COCOeval's figures, and those of counting */
     cp_buffer classes; /* their table and their confusions */
     cp_buffer json;
+    bool has_several_classes;
 } score_report;
 
 /* Replaces what the report holds. */

@@ -170,7 +170,7 @@ static cp_status read_stage2(cd_config *config, cp_error *error)
 
 static cp_status read_top_level(const cJSON *top, cd_config *config, cp_error *error)
 {
-    enum { CLASS_COUNT, MASK_STRIDE, MASK_LOSS };
+    enum { CLASS_COUNT, MASK_STRIDE, MASK_LOSS, FIRST_BOX };
     const cp_arg keys[] = {
         [CLASS_COUNT] = {.name = "num_classes", CD_COUNT_UP_TO(1e5)},
         [MASK_STRIDE] = {.name = "mask_stride", CD_COUNT_UP_TO(8)},
@@ -178,6 +178,7 @@ static cp_status read_top_level(const cJSON *top, cd_config *config, cp_error *e
                        .kind = CP_ARG_CHOICE,
                        .fallback = "\"whole\"",
                        .choices = CP_CHOICES("whole", "window")},
+        [FIRST_BOX] = {.name = "initial_box_size", CD_COUNT_UP_TO(CP_MAX_SIDE)},
         {.name = "model", CD_ANY_VALUE},
         {.name = "classes", CD_ANY_VALUE},
         {.name = "pipeline", CD_ANY_VALUE},
@@ -204,6 +205,7 @@ static cp_status read_top_level(const cJSON *top, cd_config *config, cp_error *e
     CP_TRY(cd_read_section(top, "the config", keys, v, error));
     config->class_count = (int)v[CLASS_COUNT].numbers[0];
     config->mask_stride = (int)v[MASK_STRIDE].numbers[0];
+    config->initial_box_size = (int)v[FIRST_BOX].numbers[0];
     config->mask_loss = (cd_mask_loss)v[MASK_LOSS].numbers[0];
     if (v[MASK_STRIDE].count && config->mask_stride != 4 && config->mask_stride != 8)
         return cp_fail(error, CP_ERROR_ARGUMENT, "mask_stride must be 8, as in the stock model, or 4");

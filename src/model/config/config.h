@@ -52,7 +52,7 @@ typedef struct {
     const cJSON *anchor_assigner; /* its members are settings of the model */
     const char *assigner_type;
 
-    int stage2_epochs, class_count, mask_stride; /* 0 if absent */
+    int stage2_epochs, class_count, mask_stride, initial_box_size; /* 0 if absent */
     int top_k;
     cd_mask_loss mask_loss;
     cp_data_config data;

@@ -4,7 +4,9 @@
 #include "model/runtime/engine.h"
 
 enum { PASSES = 10, MOST_STEPS = 200000, AMPLE_EPOCH = 16 };
-enum { FEWEST_LARGE_STEPS = 100 };
+enum { FEWEST_LARGE_STEPS = 100, FEWEST_BATCH_PIXELS = 2 * 256 * 256 };
+enum { LARGE_CLASS = 256, BASE_BATCH_SIZE = 4 };
+enum { THINNEST_STOCK_MASK = 5 }; /* in pixels, of which a cell has 8 */
 enum { FEWEST_POSITIVES = 32, MOST_POSITIVES = 1024, FEWEST_PROPOSALS = 300, MOST_PROPOSALS = 20000 };
 
 #define RARE_SHARE 0.25    /* of the images */
@@ -119,35 +121,74 @@ static bool lacks_time(const cd_recipe *recipe)
 }
 
 /* Where small images are taken whole, a smaller size may save nothing, and is then not taken. */
-static void choose_sample_size(cd_recipe *recipe, const cd_recipe_request *request)
+static cd_sample_size choose_sample_size(cd_recipe *recipe, const cd_recipe_request *request)
 {
     cd_sample_size size = cd_best_sample_size(&recipe->statistics);
+    cd_sample_size taken = size;
     take_sample_size(recipe, size, request);
     while (lacks_time(recipe) && cd_shrink_sample_size(&recipe->statistics, &size)) {
         cd_recipe cheaper = *recipe;
         take_sample_size(&cheaper, size, request);
         cheaper.hurried = true;
-        if (cheaper.expected_steps > recipe->expected_steps)
+        if (cheaper.expected_steps > recipe->expected_steps) {
             *recipe = cheaper;
+            taken = size;
+        }
+    }
+    return taken;
+}
+
+/* In a short run, more steps teach more than larger ones. That needs norms that are frozen early. */
+static void shrink_batch(cd_recipe *recipe, cd_recipe_request *request, cd_sample_size size)
+{
+    double crop_pixels = (double)recipe->crop.width * recipe->crop.height;
+    while (lacks_time(recipe) && request->batch_size * crop_pixels >= 2 * FEWEST_BATCH_PIXELS &&
+           request->batch_size > 1) {
+        request->batch_size /= 2;
+        take_sample_size(recipe, size, request);
+        recipe->base_batch_size = request->batch_size;
+        recipe->hurried = true;
     }
 }
 
-cd_recipe cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request)
+/* Dynamic masks are interpolated between cells, and so lose what is much thinner than one. */
+static bool needs_fine_masks(const cd_recipe *recipe)
 {
+    const cd_class_statistics *classes = &recipe->statistics.classes;
+    return cd_has_dynamic_masks(recipe->family) && recipe->scale * classes->thinnest < THINNEST_STOCK_MASK;
+}
+
+static int choose_initial_box_size(const cd_recipe *recipe)
+{
+    double largest = recipe->scale * recipe->statistics.classes.largest;
+    if (cd_has_anchors(recipe->family) || largest <= LARGE_CLASS)
+        return 0;
+    return cp_ceil(0.75 * fmin(largest, CP_MAX(recipe->crop.width, recipe->crop.height)));
+}
+
+cd_recipe cd_choose_recipe(const cp_dataset *dataset, cd_recipe_request asked)
+{
+    cd_recipe_request *request = &asked;
     cd_recipe recipe = {
         .statistics = request->statistics,
         .family = request->family,
-        .repeat = choose_repeat(dataset->usable_count, request),
+        .base_batch_size = BASE_BATCH_SIZE,
+        .varies_hue = dataset->category_count == 1,
         .samples_by_area = mixes_a_slide(dataset),
         .length = request->length,
         .chosen_model = request->chosen_model,
-        .batch_size = request->batch_size,
         .learning_rate = request->learning_rate,
         .max_detections = request->max_detections,
         .cap_pixels = cd_most_image_pixels(dataset),
     };
     const cd_class_statistics *classes = &recipe.statistics.classes;
-    choose_sample_size(&recipe, request);
+    cd_sample_size size = choose_sample_size(&recipe, request);
+    if (request->batch_size_is_free && cd_has_dynamic_masks(request->family))
+        shrink_batch(&recipe, request, size);
+    recipe.batch_size = request->batch_size;
+    recipe.repeat = choose_repeat(dataset->usable_count, request);
+    recipe.initial_box_size = choose_initial_box_size(&recipe);
+    recipe.fine_masks = !request->keeps_mask_stride && needs_fine_masks(&recipe);
     if (cd_has_anchors(request->family) && !request->keeps_anchors)
         recipe.anchor_scale = choose_anchor_scale(&recipe);
     double overlap = 1.5 * recipe.scale * fmax(recipe.statistics.large, classes->largest);

@@ -19,10 +19,12 @@ typedef struct {
     cd_run_length length;
     double learning_rate; /* as in cd_train_options */
     int batch_size, ranks;
-    int usual_batch_size; /* with --batch-size auto, the size that the run would otherwise have; else 0 */
+    bool batch_size_is_free; /* nothing has asked for that size */
+    int usual_batch_size;    /* with --batch-size auto, the size that the run would otherwise have; else 0 */
     int max_detections;
     const cd_family *family;
     bool keeps_anchors;       /* those of the weights that the run starts from */
+    bool keeps_mask_stride;   /* those weights or the config have one, or the set has no masks */
     cd_step_time step_time;   /* in a timed run */
     const char *chosen_model; /* its name, if the time chose it; else NULL */
 } cd_recipe_request;
@@ -41,17 +43,21 @@ typedef struct {
     cd_dataset_statistics statistics;
     double scale;
     cd_shape crop;
-    double anchor_scale; /* the smallest anchor's side, in strides; 0 to leave the anchors alone */
-    int repeat;          /* how often an epoch takes each image */
+    double anchor_scale;  /* the smallest anchor's side, in strides; 0 to leave the anchors alone */
+    bool fine_masks;      /* a mask_stride of 4, for a thin class */
+    int initial_box_size; /* 0 unless a class is large */
+    bool varies_hue;
+    int repeat; /* how often an epoch takes each image */
     bool samples_by_area;
     double oversample_thr; /* 0 unless a class is rare */
     cd_roi_budget rois;    /* zeros unless the family has proposals */
 
     cd_run_length length;
     double expected_steps;    /* in a timed run; else 0 */
-    bool hurried;             /* the time has made the samples smaller */
+    bool hurried;             /* the time has made the samples or the batch smaller */
     const char *chosen_model; /* as in the request */
     int batch_size;
+    int base_batch_size;  /* that of the usual learning rate */
     double learning_rate; /* as in cd_train_options */
     double ema_momentum;  /* 0 if the number of steps is not known yet */
 
@@ -60,7 +66,14 @@ typedef struct {
     int tile_side, tile_overlap;
 } cd_recipe;
 
-cd_recipe cd_choose_recipe(const cp_dataset *dataset, const cd_recipe_request *request);
+/* A quarter turn would not leave any other crop its shape. */
+static inline bool cd_recipe_turns_by_quarters(const cd_recipe *recipe)
+{
+    return recipe->statistics.any_way_up && recipe->crop.width == recipe->crop.height &&
+           !cd_family_is_rotated(recipe->family);
+}
+
+cd_recipe cd_choose_recipe(const cp_dataset *dataset, cd_recipe_request asked);
 void cd_note_recipe(const cd_recipe *recipe, const cp_dataset *dataset, cd_events *events);
 
 /* These rules also apply to runs that have no recipe. */

@@ -69,6 +69,17 @@ static void add_flip(cd_tree_builder *builder, cJSON *list, bool every_way)
     cd_add_string(builder, directions, NULL, "diagonal");
 }
 
+/* Lighting and exposure vary in any set. Hue and saturation may be all that tells two classes apart. */
+static void add_color_jitter(cd_tree_builder *builder, cJSON *list, bool varies_hue)
+{
+    cJSON *jitter = cd_add_transform(builder, list, "ColorJitter");
+    cd_add_number(builder, jitter, "p", 0.8);
+    cd_add_number(builder, jitter, "brightness", 0.3);
+    cd_add_number(builder, jitter, "contrast", 0.2);
+    cd_add_number(builder, jitter, "saturation", varies_hue ? 0.2 : 0);
+    cd_add_number(builder, jitter, "hue", varies_hue ? 0.02 : 0);
+}
+
 static void add_pipeline(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
 {
     cJSON *list = cd_add_list(builder, config, "pipeline");
@@ -79,7 +90,11 @@ static void add_pipeline(cd_tree_builder *builder, cJSON *config, const cd_recip
     cJSON *filter = cd_add_transform(builder, list, "FilterAnnotations");
     cd_add_pair(builder, filter, "min_gt_bbox_wh", 2, 2);
     cd_add_bool(builder, filter, "keep_empty", false);
-    add_flip(builder, list, recipe->statistics.any_way_up);
+    if (cd_recipe_turns_by_quarters(recipe))
+        cd_add_transform(builder, list, "D4");
+    else
+        add_flip(builder, list, recipe->statistics.any_way_up);
+    add_color_jitter(builder, list, recipe->varies_hue);
     cJSON *pad = cd_add_transform(builder, list, "Pad");
     cd_add_pair(builder, pad, "size", recipe->crop.width, recipe->crop.height);
     cd_add_number(builder, pad, "pad_val", CD_PAD_GRAY);
@@ -127,10 +142,15 @@ static void add_optimizer(cd_tree_builder *builder, cJSON *config, const cd_reci
     cd_add_string(builder, optimizer, "type", "AdamW");
     if (recipe->learning_rate == 0) {
         cd_add_number(builder, optimizer, "lr", 0.001 * recipe->family->rate_factor);
-        cd_add_number(builder, optimizer, "base_batch_size", 4);
+        cd_add_number(builder, optimizer, "base_batch_size", recipe->base_batch_size);
     } else {
         cd_add_number(builder, optimizer, "lr", fmax(recipe->learning_rate, 0));
     }
+    if (!cd_has_dynamic_masks(recipe->family))
+        return;
+    /* Under frozen norms the gradients vary much from step to step, and these even them out. */
+    cd_add_pair(builder, optimizer, "betas", 0.9, 0.95);
+    cd_add_number(builder, optimizer, "max_norm", 1);
 }
 
 static void add_schedule(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
@@ -146,7 +166,8 @@ static void add_schedule(cd_tree_builder *builder, cJSON *config, const cd_recip
     cd_add_bool(builder, schedule, "ema", true);
     if (recipe->ema_momentum > 0)
         cd_add_number(builder, schedule, "ema_momentum", recipe->ema_momentum);
-    cd_add_number(builder, schedule, "freeze_norms_from", 0.6);
+    /* The statistics of a few crops are far from those that prediction will use. */
+    cd_add_number(builder, schedule, "freeze_norms_from", cd_has_dynamic_masks(recipe->family) ? 0.25 : 0.6);
 }
 
 static void add_test(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)
@@ -176,6 +197,10 @@ static cp_status build_config(const cd_recipe *recipe, cJSON **tree, cp_error *e
         cd_add_string(&builder, config, "sample_by", "area");
     if (cd_has_dynamic_masks(recipe->family))
         cd_add_string(&builder, config, "mask_loss", "window");
+    if (recipe->fine_masks)
+        cd_add_number(&builder, config, "mask_stride", 4);
+    if (recipe->initial_box_size)
+        cd_add_number(&builder, config, "initial_box_size", recipe->initial_box_size);
     add_model(&builder, config, recipe);
     add_optimizer(&builder, config, recipe);
     add_schedule(&builder, config, recipe);

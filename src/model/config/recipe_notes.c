@@ -5,6 +5,8 @@ static const char *describe_turns(const cd_recipe *recipe)
 {
     if (cd_family_is_rotated(recipe->family))
         return "flipped and turned by any angle";
+    if (cd_recipe_turns_by_quarters(recipe))
+        return "flipped and turned every way";
     return recipe->statistics.any_way_up ? "flipped every way" : "flipped sideways";
 }
 
@@ -15,9 +17,12 @@ static void note_classes(const cd_recipe *recipe, const cp_dataset *dataset, cd_
     if (classes->smallest < statistics->small || classes->largest > 1.5 * statistics->large)
         cd_note(events, "recipe: that suits each class too, from one of %.0f pixels to one of %.0f",
                 classes->smallest, classes->largest);
-    if (classes->thinnest < statistics->small / 4)
+    if (classes->thinnest < statistics->small / 4 || recipe->fine_masks)
         cd_note(events, "recipe: it keeps the thinnest class in view, which is %.1f pixels thick",
                 classes->thinnest);
+    if (recipe->fine_masks)
+        cd_note(events,
+                "recipe: so thin a class gets a mask_stride of 4, whose weights MMDetection cannot load");
     int side = CP_MAX(recipe->crop.width, recipe->crop.height);
     if (recipe->scale * classes->longest > side &&
         recipe->scale * fmax(statistics->width, statistics->height) > side)
@@ -38,8 +43,10 @@ static void note_time(const cd_recipe *recipe, cd_events *events)
         cd_note(events, "recipe: %s suits this time on this device; --model names another",
                 recipe->chosen_model);
     if (recipe->hurried)
-        cd_note(events, "recipe: the samples are smaller than a longer run's, so that roughly %.0f steps fit",
-                recipe->expected_steps);
+        cd_note(events,
+                "recipe: a step takes fewer pixels than a longer run's, in batches of %d, so that roughly "
+                "%.0f steps fit",
+                recipe->batch_size, recipe->expected_steps);
 }
 
 void cd_note_recipe(const cd_recipe *recipe, const cp_dataset *dataset, cd_events *events)
@@ -53,6 +60,9 @@ void cd_note_recipe(const cd_recipe *recipe, const cp_dataset *dataset, cd_event
     double objects = fmax(recipe->crop.width * recipe->crop.height / pixels_per_object, 1);
     cd_note(events, "recipe: crops of %dx%d, which hold about %.0f objects, %s", recipe->crop.width,
             recipe->crop.height, objects, describe_turns(recipe));
+    cd_note(events, recipe->varies_hue ? "recipe: brightness, contrast and colour are varied a little"
+                                       : "recipe: brightness and contrast are varied a little, but not "
+                                         "colour, which may tell classes apart");
     note_time(recipe, events);
     if (recipe->anchor_scale > 0)
         cd_note(events, "recipe: anchors from %g strides across, to suit the smallest objects",

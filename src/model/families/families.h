@@ -22,7 +22,8 @@ typedef struct {
 /* With the model, these fix its graph. */
 typedef struct {
     int classes;
-    bool fine_masks;       /* a config's mask_stride of 4 */
+    bool fine_masks;      /* a config's mask_stride of 4 */
+    int initial_box_size; /* of the coarsest level's boxes before training, in pixels; 0 for the stock size */
     const cJSON *settings; /* with the keys of a config's model section; may be NULL */
 } cd_model_options;
 

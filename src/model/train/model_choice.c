@@ -126,6 +126,7 @@ cp_status cd_build_trained_network(const cd_config *config, const cd_start_file 
     metadata->fine_masks =
         config->mask_stride ? config->mask_stride == 4 : same_model && start->metadata.fine_masks;
     metadata->fine_masks &= cd_has_dynamic_masks(metadata->model->family);
+    metadata->initial_box_size = config->initial_box_size;
     CP_TRY(inherit_settings(start, metadata, error));
     CP_TRY(cd_take_model_settings(&metadata->settings, config, metadata->model, error));
     CP_TRY(cd_build_network(metadata, config->name, graph, error));

@@ -93,7 +93,7 @@ cp_status cd_take_recipe(cd_run_config *config, const cp_dataset *dataset, cd_re
                          cd_events *events, cp_error *error)
 {
     const cd_config *given = &config->given;
-    cd_recipe recipe = cd_choose_recipe(dataset, &request);
+    cd_recipe recipe = cd_choose_recipe(dataset, request);
     cd_note_recipe(&recipe, dataset, events);
     if (given->tree)
         cd_note(events, "recipe: %s has no pipeline, so these choices fill in what it leaves out",

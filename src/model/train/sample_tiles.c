@@ -17,7 +17,11 @@ static cp_box scaled_box(const cd_sample_tiles *sample, const cp_annotation *ann
     return cp_map_box(cp_map_inverse(sample->reader.to_image), cp_annotation_box(annotation));
 }
 
-static cp_status find_large_shares(cd_sample_tiles *sample, cp_error *error)
+typedef struct {
+    size_t all, large[CD_MAX_LEVELS];
+} object_counts;
+
+static cp_status count_large_objects(cd_sample_tiles *sample, object_counts *classes, cp_error *error)
 {
     const cp_dataset *dataset = sample->dataset;
     for (size_t i = 0; i < dataset->usable_count; i++) {
@@ -29,13 +33,31 @@ static cp_status find_large_shares(cd_sample_tiles *sample, cp_error *error)
                 continue;
             cp_box box = scaled_box(sample, annotation);
             double side = fmax(box.x2 - box.x1, box.y2 - box.y1);
+            object_counts *own = &classes[annotation->label];
+            own->all++;
             for (int level = 0; level < sample->graph->level_count; level++)
-                sample->large_share[level] += side > LARGE_IN_STRIDES * sample->graph->levels[level].stride;
+                own->large[level] += side > LARGE_IN_STRIDES * sample->graph->levels[level].stride;
         }
     }
-    for (int level = 0; level < sample->graph->level_count; level++)
-        sample->large_share[level] /= (double)dataset->instance_count;
     return CP_OK;
+}
+
+/* By class, since a rare one may need a level that all the others leave idle. */
+static cp_status find_large_shares(cd_sample_tiles *sample, cp_error *error)
+{
+    size_t count = sample->dataset->category_count;
+    object_counts *classes = cp_alloc(count, sizeof *classes);
+    if (!classes)
+        return cp_fail_memory(error, "the self-check");
+    cp_status status = count_large_objects(sample, classes, error);
+    for (const object_counts *own = classes; own < classes + count; own++) {
+        for (int level = 0; own->all && level < sample->graph->level_count; level++) {
+            double share = (double)own->large[level] / (double)own->all;
+            sample->large_share[level] = fmax(sample->large_share[level], share);
+        }
+    }
+    free(classes);
+    return status;
 }
 
 static bool has_tile(const cd_sample_tiles *sample, cd_sample_tile tile)

@@ -31,7 +31,7 @@ typedef struct {
     cd_shape shape; /* of the largest tile */
     size_t bytes;   /* all that it takes besides the engine */
 
-    /* For each level: the share of all the dataset's objects that are over four of its strides across. */
+    /* For each level: the highest share of any class's objects that are over four of its strides across. */
     double large_share[CD_MAX_LEVELS];
 } cd_sample_tiles;
 

@@ -5,7 +5,7 @@
 enum { DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
 enum { USUAL_VALIDATIONS = 10, FEWEST_STEPS_BETWEEN_VALIDATIONS = 100 };
 enum { STAGE2_DIVISOR = 15 }; /* stage 2 takes a fifteenth of the run, as MMDetection's 20 epochs of 300 */
-enum { STEPS_BEFORE_FREEZING = 100 };
+enum { STEPS_BEFORE_FREEZING = 100, FROZEN_WARM_UP_STEPS = 100 };
 
 static int64_t divide_up(int64_t a, int64_t b)
 {
@@ -124,6 +124,13 @@ cd_schedule cd_plan_schedule(const cd_schedule_request *request, cd_events *even
 
 /* ---- One step ---- */
 
+/* Unless they are frozen from the start, the running statistics first need some batches to be of any use. */
+static double steps_before_freezing(const cd_schedule *schedule)
+{
+    double from = schedule->config->schedule.freeze_from;
+    return from > 0 ? fmax(ceil(from * (double)schedule->steps), STEPS_BEFORE_FREEZING) : 0;
+}
+
 /* Linear. One that is given in steps is MMEngine's LinearLR. */
 static double warm_up_factor(const cd_schedule_config *config, double steps, int64_t step)
 {
@@ -152,12 +159,22 @@ static double drop_factor(const cd_schedule_config *config, double steps, int64_
     return factor;
 }
 
+/* Frozen norms no longer cancel shifts of their inputs, so the gradients grow severalfold at once. Until
+ * AdamW's second moments have followed, its steps are too long by as much, and can wreck the model. */
+static double frozen_warm_up_factor(const cd_schedule *schedule, int64_t step)
+{
+    if (schedule->config->schedule.freeze_from == 0 || !cd_norms_frozen_after(schedule, step - 1))
+        return 1;
+    return fmin(((double)step - steps_before_freezing(schedule)) / FROZEN_WARM_UP_STEPS, 1);
+}
+
 double cd_learning_rate(const cd_schedule *schedule, int64_t step)
 {
     const cd_schedule_config *config = &schedule->config->schedule;
     double steps = (double)schedule->steps;
     double decayed = (config->drop_count ? drop_factor : cosine_factor)(config, steps, step);
-    return schedule->rate * (warm_up_factor(config, steps, step) * decayed);
+    double warming = warm_up_factor(config, steps, step) * frozen_warm_up_factor(schedule, step);
+    return schedule->rate * (warming * decayed);
 }
 
 /* MMDetection's ExpMomentumEMA: 1 at the first step, decaying exponentially to the final momentum. */
@@ -174,11 +191,7 @@ int cd_stage_after(const cd_schedule *schedule, int64_t steps_taken)
     return schedule->config->stage2_pipeline && steps_taken >= schedule->stage1_steps;
 }
 
-/* Unless they are frozen from the start, the running statistics first need some batches to be of any use. */
 bool cd_norms_frozen_after(const cd_schedule *schedule, int64_t steps_taken)
 {
-    double from = schedule->config->schedule.freeze_from;
-    if (from == 0)
-        return true;
-    return (double)steps_taken >= from * (double)schedule->steps && steps_taken >= STEPS_BEFORE_FREEZING;
+    return (double)steps_taken >= steps_before_freezing(schedule);
 }

@@ -34,7 +34,7 @@ static cp_status expect_steps(cd_trainer *trainer, const cd_model *model, cd_rec
                               double *steps, cp_error *error)
 {
     CP_TRY(estimate_time(trainer, model, &request, error));
-    *steps = cd_choose_recipe(trainer->data.dataset, &request).expected_steps;
+    *steps = cd_choose_recipe(trainer->data.dataset, request).expected_steps;
     return CP_OK;
 }
 
@@ -72,15 +72,19 @@ cp_status cd_take_recipe_of_run(cd_trainer *trainer, int usual_batch_size, cd_ev
     if (trainer->saved.found || given->pipeline || given->stage2_pipeline)
         return CP_OK;
     cd_run_length length = cd_length_of_options(&trainer->options);
+    bool starts_from_same_model = trainer->start.metadata.model == trainer->metadata.model;
     cd_recipe_request request = {
         .length = cd_length_is_given(length) ? length : given->schedule.length,
         .learning_rate = trainer->options.learning_rate,
         .batch_size = trainer->state.batch_size,
+        .batch_size_is_free =
+            !trainer->options.batch_size && !given->schedule.batch_size && !usual_batch_size,
         .ranks = trainer->state.ranks,
         .usual_batch_size = usual_batch_size,
         .max_detections = cd_detection_cap_of_run(trainer),
         .family = trainer->metadata.model->family,
-        .keeps_anchors = trainer->start.metadata.model == trainer->metadata.model,
+        .keeps_anchors = starts_from_same_model,
+        .keeps_mask_stride = starts_from_same_model || given->mask_stride || trainer->metadata.boxes_only,
     };
     CP_TRY(cd_measure_dataset(trainer->data.dataset, &request.statistics, error));
     if (request.length.minutes > 0) {
@@ -88,5 +92,7 @@ cp_status cd_take_recipe_of_run(cd_trainer *trainer, int usual_batch_size, cd_ev
             CP_TRY(choose_model(trainer, &request, error));
         CP_TRY(estimate_time(trainer, trainer->metadata.model, &request, error));
     }
-    return cd_take_recipe(&trainer->config, trainer->data.dataset, request, events, error);
+    CP_TRY(cd_take_recipe(&trainer->config, trainer->data.dataset, request, events, error));
+    trainer->state.batch_size = trainer->config.effective.schedule.batch_size;
+    return CP_OK;
 }

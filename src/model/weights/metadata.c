@@ -31,8 +31,10 @@ void cd_metadata_set_model(cd_metadata *metadata, const cd_model *model)
 
 cp_status cd_build_network(const cd_metadata *metadata, const char *source, cd_graph *graph, cp_error *error)
 {
-    cd_model_options options = {
-        .classes = metadata->class_count, .fine_masks = metadata->fine_masks, .settings = metadata->settings};
+    cd_model_options options = {.classes = metadata->class_count,
+                                .fine_masks = metadata->fine_masks,
+                                .initial_box_size = metadata->initial_box_size,
+                                .settings = metadata->settings};
     cp_status status = cd_build_model(graph, metadata->model, &options, error);
     if (status == CP_ERROR_ARGUMENT)
         cp_error_prefix(error, "%s", source);

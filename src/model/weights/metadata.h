@@ -22,6 +22,7 @@ typedef struct {
     size_t class_capacity;
     int class_count;
     bool fine_masks;
+    int initial_box_size;       /* as in cd_model_options; it is not saved */
     cJSON *settings;            /* of the model, as in a config; NULL if all are the defaults */
     bool chosen_classes;        /* from a list, so that other categories were left out on purpose */
     bool named;                 /* false for weights from elsewhere, whose classes are only numbered */

@@ -55,8 +55,17 @@ static int classifier(const cd_builder *b, int level, int input, int classes)
     return scores;
 }
 
-void cd_rtmdet_head(const cd_builder *b, const int levels[CD_LEVELS], int classes, int details,
-                    int outputs[CD_HEAD_TENSORS])
+/* In strides, from a prior to each side of its first box. The losses weigh a positive by its box's IoU, so
+ * an object that is far larger than any first box teaches almost nothing. The levels' sizes rise in equal
+ * ratios. */
+static float initial_distance(int level, int coarsest_size)
+{
+    double stock_size = 2 * (CD_FINEST_STRIDE << (CD_LEVELS - 1));
+    return coarsest_size ? (float)pow(coarsest_size / stock_size, (double)level / (CD_LEVELS - 1)) : 1;
+}
+
+void cd_rtmdet_head(const cd_builder *b, const int levels[CD_LEVELS], const cd_model_options *options,
+                    int details, int outputs[CD_HEAD_TENSORS])
 {
     int *scores = outputs;
     int *boxes = scores + CD_LEVELS;
@@ -82,8 +91,9 @@ void cd_rtmdet_head(const cd_builder *b, const int levels[CD_LEVELS], int classe
             x = shared_tower_layer(b, level, i, x, filters[i]);
             k = cd_silu_conv(b, cd_name_of("bbox_head.kernel_convs.%d.%d", level, i), k, channels, 3, 1);
         }
-        scores[level] = classifier(b, level, x, classes);
-        boxes[level] = cd_projection(b, cd_name_of("bbox_head.rtm_reg.%d", level), x, 4, 1);
+        scores[level] = classifier(b, level, x, options->classes);
+        boxes[level] = cd_projection(b, cd_name_of("bbox_head.rtm_reg.%d", level), x, 4,
+                                     initial_distance(level, options->initial_box_size));
         kernels[level] =
             cd_projection(b, cd_name_of("bbox_head.rtm_kernel.%d", level), k, CD_KERNEL_FLOATS, 0);
     }

@@ -2,6 +2,7 @@
 #ifndef CD_MODEL_FAMILIES_RTMDET_HEAD_H
 #define CD_MODEL_FAMILIES_RTMDET_HEAD_H
 
+#include "model/families/families.h"
 #include "model/graph/builder.h"
 #include "model/ops/rtmdet/head.h"
 
@@ -10,7 +11,7 @@
 
 /* `outputs` are in the order of cd_head. `details` is the backbone's map at stride 4 for fine masks, or else
  * CD_NONE. It also lists the graph's levels. */
-void cd_rtmdet_head(const cd_builder *b, const int levels[CD_LEVELS], int classes, int details,
-                    int outputs[CD_HEAD_TENSORS]);
+void cd_rtmdet_head(const cd_builder *b, const int levels[CD_LEVELS], const cd_model_options *options,
+                    int details, int outputs[CD_HEAD_TENSORS]);
 
 #endif

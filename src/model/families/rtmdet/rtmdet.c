@@ -77,7 +77,7 @@ static cp_status build(cd_builder *b, const cd_model *model, const cd_model_opti
         cd_cspnext_pafpn(b, model->size, "neck", levels, CD_LEVELS);
     b->role = CD_HEAD;
     b->filter_std = 0.01F;
-    cd_rtmdet_head(b, levels, options->classes, options->fine_masks ? stages[0] : CD_NONE, outputs);
+    cd_rtmdet_head(b, levels, options, options->fine_masks ? stages[0] : CD_NONE, outputs);
 
     cd_add_in_phase(b, CD_TRAINING, &cd_rtmdet_loss_op, NULL, outputs, CD_HEAD_TENSORS);
     cd_add_in_phase(b, CD_DETECTING, &cd_rtmdet_detect_op, NULL, outputs, 2 * CD_LEVELS);
