@@ -110,12 +110,14 @@ def demo_seeds() -> None:
         print(f"seed {seed}: {mask_ap(best, data / 'val.json'):.3f}", flush=True)
 
 
-def recipes() -> None:
+def plain_crops() -> None:
+    """As MMDetection was trained for comparison."""
     plain = {
         "pipeline": CROP + FLIP_AND_PAD,
         "schedule": {"steps": 1000, "ema": False},
         "optimizer": {"max_norm": 0},
     }
-    for name, flags in (("plain", ("--config", config_file("plain", plain))), ("timed", ("--minutes", 20))):
-        weights = train(name, NUCLEI / "train.json", "--model", "tiny", *flags)
-        print(f"{name:14} {mask_ap(weights, NUCLEI / 'val.json'):.3f}", flush=True)
+    weights = train(
+        "plain", NUCLEI / "train.json", "--model", "tiny", "--config", config_file("plain", plain)
+    )
+    print(f"{mask_ap(weights, NUCLEI / 'val.json'):.3f}", flush=True)

@@ -9,6 +9,7 @@ import cpu_twins
 import deployment
 import eval_growth
 import loader
+import recipe
 import resnets
 import scale
 import slide
@@ -55,6 +56,7 @@ BENCHMARKS = {
     "crowds": trainer.crowds,
     "busy": trainer.busy_machine,
     "demo-seeds": accuracy.demo_seeds,
+    "hard-sets": recipe.hard_sets,
     "ladder": trainer.ladder,
     "tiles": trainer.tiles,
     "untiled-growth": trainer.untiled_growth,
@@ -72,7 +74,11 @@ ON_REAL_DATA = {
     "limits": accuracy.limits,
     "mask-options": accuracy.mask_options,
     "mask-losses": accuracy.mask_losses,
-    "recipes": accuracy.recipes,
+    "plain-crops": accuracy.plain_crops,
+    "recipe-changes": recipe.changes,
+    "augmentation": recipe.augmentation,
+    "timed-runs": recipe.timed_runs,
+    "cell-race": recipe.cell_race,
     "pretrained": resnets.pretrained,
     "largest-htc": two_stage.largest_htc,
     "two-stage-accuracy": two_stage.accuracy,

@@ -42,6 +42,13 @@ class Docs(ToolTest):
         shutil.copy(home / "train.json", home / "export.json")
         for name, target in {"photos": home / "images", "configs": ROOT / "configs"}.items():
             (home / name).symlink_to(target)
+        for folder, kind in (
+            ("cells/train", "labels"),
+            ("cells/val", "labels"),
+            ("stained", "cellpose"),
+            ("fruit", "yolo"),
+        ):
+            self.call("convert", "set/train.json", "-o", home / folder, "--to", kind)
         (home / "build").mkdir()
         (home / "build" / "cocoprep").symlink_to(BUILD / "cocoprep")
         launcher = " ".join([shutil.which("mpirun") or "mpirun", *mpirun(2)[1:]])

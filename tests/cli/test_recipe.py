@@ -123,7 +123,7 @@ class Recipe(ToolTest):
         self.train("--config", self.write_json("c.json", own), folder="mixed")
         recipe = read_json(self.dir / "mixed" / "recipe.json")
         self.assertEqual(recipe["pipeline"], read_json(self.dir / "alone" / "recipe.json")["pipeline"])
-        self.assertEqual((recipe["schedule"]["freeze_norms_from"], recipe["test"]["tile_size"]), (0.6, 128))
+        self.assertEqual((recipe["schedule"]["freeze_norms_from"], recipe["test"]["tile_size"]), (0.25, 128))
         self.assertEqual((len(self.log("mixed")), self.log("mixed")[0]["lr"]), (2, 0.01))
         self.train("--config", "mixed/recipe.json", folder="again")
         self.assertEqual(self.log("again"), self.log("mixed"))

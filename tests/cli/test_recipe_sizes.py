@@ -1,8 +1,11 @@
 """The recipe's scale, crop and model, for each class and for the time that there is."""
 
+import array
 import math
 import re
 
+from checkpoints import read_weights
+from cli.test_cocodet import CROP
 from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, unless_for_threads
 
 SIDE = 1200
@@ -55,6 +58,50 @@ class RecipeSizes(ToolTest):
         self.assertIn("repeated", said)
         self.assertNotIn("never show those whole", said)
 
+    def test_a_large_class_gets_first_boxes_of_its_size(self):
+        self.make_set((square(20), 40, 16), (square(900), 1, 3))
+        flags = ("--steps", 1, "--lr", 0, "--batch-size", 1, "--model", "nano", "--config")
+        small_crops = self.write_json("c.json", {"pipeline": CROP, "initial_box_size": 576})
+        self.assertIn("boxes of 507 pixels", self.plan()[2])
+        self.call(
+            "train",
+            self.synth(1, 1, "64x64", "small"),
+            *flags,
+            small_crops,
+            "--work-dir",
+            "run",
+            tool="cocodet",
+        )
+        header, data = read_weights(self.dir / "run" / "last.safetensors")
+        for level, side in enumerate((16, 96, 576)):
+            start, end = header[f"bbox_head.rtm_reg.{level}.bias"]["data_offsets"]
+            self.assertEqual(
+                [2 * (8 << level) * bias for bias in array.array("f", data[start:end])], [side] * 4
+            )
+
+    def test_hue_varies_only_with_one_class(self):
+        self.make_set((square(20), 40, 16))
+        self.assertIn("contrast and colour are varied", self.plan()[2])
+        self.make_set((square(20), 40, 16), (square(30), 4, 16))
+        self.assertIn("but not colour", self.plan()[2])
+
+    def test_only_a_thin_class_gets_fine_masks_and_never_against_a_config(self):
+        self.make_set((square(20), 40, 16))
+        self.assertNotIn("mask_stride", self.plan()[2])
+        self.make_set((fibre(600, 3), 5, 16))
+        self.assertIn("mask_stride of 4", self.plan()[2])
+        self.assertNotIn(
+            "mask_stride", self.plan("--config", self.write_json("c.json", {"mask_stride": 8}))[2]
+        )
+        self.assertNotIn("mask_stride", self.plan("--model", "mask-rcnn-r18")[2])
+
+    def test_a_short_run_halves_its_batch_unless_one_is_given(self):
+        self.make_set((square(40), 40, 16))
+        self.assertIn("in batches of 2,", self.plan("--minutes", 1)[2])
+        self.assertNotIn("in batches of 2,", self.plan("--minutes", 1, "--batch-size", 4)[2])
+        self.make_set((fibre(600, 3), 5, 16))
+        self.assertIn("in batches of 1,", self.plan("--minutes", 1)[2])
+
     def test_one_stray_object_decides_nothing(self):
         self.make_set((square(20), 40, 16), (square(900), 1, 1))
         self.assertEqual(self.plan()[0], 2)
@@ -82,7 +129,7 @@ class RecipeSizes(ToolTest):
         ample, short = (self.plan("--model", "tiny", "--minutes", minutes) for minutes in (1000, 1))
         self.assertEqual(ample[:2], untimed[:2])
         self.assertEqual((untimed[1], short[1]), (608, 256))
-        self.assertIn("smaller than a longer run's", short[2])
+        self.assertIn("fewer pixels than a longer run's", short[2])
         self.assertEqual(self.plan("--model", "tiny", "--minutes", 1000, "--steps", 5)[:2], untimed[:2])
         self.assertNotIn("suits this time", short[2])
         self.assertIn("rtmdet-ins-nano suits this time", self.plan("--minutes", 0.5)[2])

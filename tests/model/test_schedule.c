@@ -147,6 +147,21 @@ static void norms_freeze_late_or_from_the_start(void **state)
     assert_true(cd_norms_frozen_after(&schedule, 0));
 }
 
+static void the_rate_warms_up_again_once_norms_freeze(void **state)
+{
+    (void)state;
+    cd_run_length length = {.steps = 1000};
+    cd_schedule schedule =
+        plan("{\"schedule\": {\"freeze_norms_from\": 0.25}, \"optimizer\": {\"lr\": 1}}", length);
+    assert_near(cd_learning_rate(&schedule, 250), 1);
+    assert_near(cd_learning_rate(&schedule, 251), 0.01);
+    assert_near(cd_learning_rate(&schedule, 300), 0.5);
+    assert_near(cd_learning_rate(&schedule, 350), 1);
+    schedule =
+        plan("{\"schedule\": {\"freeze_norms_from\": 0, \"warmup\": 0}, \"optimizer\": {\"lr\": 1}}", length);
+    assert_near(cd_learning_rate(&schedule, 1), 1);
+}
+
 static void stage_2_takes_its_epochs_or_a_fifteenth(void **state)
 {
     (void)state;
@@ -287,6 +302,7 @@ int main(void)
         cmocka_unit_test(the_rate_warms_up_holds_and_decays),
         cmocka_unit_test(the_ema_starts_as_a_copy_and_ends_at_its_momentum),
         cmocka_unit_test(norms_freeze_late_or_from_the_start),
+        cmocka_unit_test(the_rate_warms_up_again_once_norms_freeze),
         cmocka_unit_test(stage_2_takes_its_epochs_or_a_fifteenth),
         cmocka_unit_test(a_resumed_run_keeps_what_is_not_asked_anew),
         cmocka_unit_test(validations_are_about_ten_and_100_steps_apart),

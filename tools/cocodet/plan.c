@@ -50,7 +50,7 @@ static cp_status run(cli_call *call, cp_error *error)
 const cli_command plan_command = {
     .name = "plan",
     .operands = "ANN",
-    .summary = "Show the memory that training would take, part by part and rung by rung",
+    .summary = "Show the memory that training would take, and the ways to take less",
     .details = "It makes the same checks as train, and takes the same options. The device need not be there.",
     .example = "data/train.json --model tiny --batch-size 8",
     .flags = {train_flags, device_flags, loader_flags, dataset_flags},

@@ -19,6 +19,7 @@ int main(int argc, char **argv)
                                            &eval_command,
                                            &transforms_command,
                                            NULL};
-    return cli_main("cocoprep", "Checks, previews and builds memory-bounded COCO training sets.", commands,
-                    argc, argv);
+    return cli_main("cocoprep",
+                    "Checks, converts and previews datasets, and builds memory-bounded training sets.",
+                    commands, argc, argv);
 }

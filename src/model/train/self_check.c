@@ -54,7 +54,7 @@ cd_self_check cd_judge_run(const cd_family *family, const cd_recent_losses *rece
             "self-check: the weights reach a box AP of only %.2f on training images, where the losses "
             "imply about %.2f, so prediction shows them images unlike those of training. See that "
             "val_pipeline gives objects their size in training, set test.tile_size to the crop's side, "
-            "or train on larger crops with a schedule.freeze_norms_from of 0.6",
+            "or train on larger crops with a schedule.freeze_norms_from of 0.25",
             box_ap, check.implied_box_ap);
     } else if (box_ap < USELESS_BOX_AP) {
         check.outcome = "undertrained";
