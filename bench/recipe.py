@@ -1,4 +1,4 @@
-"""The recipe: what each of its choices adds, what it reaches in a given time, and its race with other tools."""
+"""The recipe: what each choice adds, what it reaches in a given time, and its race with other tools."""
 
 import json
 import os

@@ -87,7 +87,7 @@ ALBU_ROTATE = {"type": "Rotate", "p": 1, "limit": [-70, -70]}
 
 
 def without_slivers(sample, side):
-    """A box at the edge that is thinner than the boxes may differ can be in one sample and out of the other."""
+    """A box at the edge that is thinner than the tolerance can be in one sample and out of the other."""
     return sample._replace(boxes=sample.boxes[(sample.boxes[:, 2:] - sample.boxes[:, :2] > side).all(1)])
 
 
