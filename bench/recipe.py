@@ -2,14 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from accuracy import RUNS, Config, config_file, train
-from measure import BUILD, PEER_PYTHON, ROOT, SHARED_DATA, ours, run
+from measure import BUILD, PEER_PYTHON, ROOT, SHARED_DATA, WORK, ours, run
 
 MINUTES = os.environ.get("COCOPREP_MINUTES", "20")
 NUCLEI, DSB2018, APPLES = (SHARED_DATA / name for name in ("nuclei", "dsb2018", "apples"))
@@ -127,23 +127,35 @@ def hard_sets() -> None:
         print(f"{name:7} {describe(weights, folder / 'val.json')}", flush=True)
 
 
-def cell_race() -> None:
-    """The script that trains and scores each tool comes with the datasets. StarDist needs TensorFlow."""
+def race(tool: str, minutes: int, threads: int, *flags: str, **variables: str) -> None:
+    """The script that trains and scores each tool comes with the datasets."""
     script = SHARED_DATA.parent / "tools" / "cell_race.py"
+    words = [
+        PEER_PYTHON,
+        script,
+        tool,
+        DSB2018,
+        RUNS / "race",
+        f"--minutes={minutes}",
+        f"--threads={threads}",
+    ]
+    shutil.rmtree(RUNS / "race", ignore_errors=True)
+    said = subprocess.check_output([*map(str, words), *flags], env=os.environ | variables, text=True)
+    print(f"{minutes} minutes, {threads} threads:", *flags[1:], said.splitlines()[-1], flush=True)
+
+
+def cell_race() -> None:
     tensorflow = Path.home() / ".cache" / "cocoprep-tensorflow"
     if not tensorflow.exists():
         packages = ("--target", tensorflow, "stardist", "tensorflow-cpu")
-        subprocess.run([PEER_PYTHON, "-m", "pip", "install", "-q", *packages], check=True, stdout=sys.stderr)
-    for tool, minutes, threads in (
-        ("cocodet", 20, 2),
-        ("cocodet", 15, 1),
-        ("ultralytics", 15, 1),
-        ("stardist", 15, 1),
-    ):
-        flags = (f"--minutes={minutes}", f"--threads={threads}", f"--cocodet={BUILD / 'cocodet'}")
-        environment = os.environ | ({"PYTHONPATH": str(tensorflow)} if tool == "stardist" else {})
-        words = [PEER_PYTHON, script, tool, DSB2018, RUNS / f"race-{tool}-{minutes}", *flags]
-        said = subprocess.run(
-            list(map(str, words)), env=environment, check=True, capture_output=True, text=True
-        )
-        print(f"{minutes} minutes, {threads} threads: {said.stdout.splitlines()[-1]}", flush=True)
+        subprocess.run([PEER_PYTHON, "-m", "pip", "install", "-q", *packages], check=True)
+    pretrained = WORK / "cocodet-pretrained"  # the script passes on no flags
+    pretrained.write_text(
+        f'#!/bin/sh\n[ $1 != train ] || set -- "$@" --pretrained\nexec "{BUILD}/cocodet" "$@"\n'
+    )
+    pretrained.chmod(0o755)
+    race("cocodet", 20, 2, f"--cocodet={BUILD}/cocodet")
+    race("cocodet", 15, 1, f"--cocodet={BUILD}/cocodet")
+    race("cocodet", 15, 1, f"--cocodet={pretrained}", "--model=rtmdet-ins-r18")
+    race("ultralytics", 15, 1)
+    race("stardist", 15, 1, PYTHONPATH=str(tensorflow))
