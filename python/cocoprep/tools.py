@@ -38,10 +38,12 @@ def _path_text(operand: object) -> str:
     return os.fsdecode(operand)
 
 
-def _environment() -> dict[str, str]:
-    """--pretrained runs `hf`, which pip puts in a folder that only an activated environment has on PATH."""
+def _environment(program: Path) -> dict[str, str]:
+    """--pretrained runs `hf`, which pip puts in a folder that only an activated environment has on PATH.
+
+    In a root without /proc, a wheel's programs find their libraries only through LD_ORIGIN_PATH."""
     folders = [*os.get_exec_path(), sysconfig.get_path("scripts")]
-    return {**os.environ, "PATH": os.pathsep.join(folders)}
+    return {**os.environ, "PATH": os.pathsep.join(folders), "LD_ORIGIN_PATH": str(program.parent)}
 
 
 def _relay(process: subprocess.Popen[str], on_line: Callable[[str], object] | None) -> list[str]:
@@ -66,11 +68,17 @@ def _run(
     paths = [_path_text(operand) for operand in operands]
     with tempfile.TemporaryDirectory(prefix="cocoprep-") as folder:
         options = {**options, "config": config_file(options.get("config"), folder)}
-        words = [str(find_built(tool)), command, "--json", *_flags(options), "--", *paths]
+        program = find_built(tool)
+        words = [str(program), command, "--json", *_flags(options), "--", *paths]
         output = Path(folder, "output.json")
         with output.open("w") as file:
             process = subprocess.Popen(
-                words, stdout=file, stderr=subprocess.PIPE, text=True, errors="replace", env=_environment()
+                words,
+                stdout=file,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+                env=_environment(program),
             )
         with process:
             try:
@@ -149,7 +157,8 @@ def train(
 
 def _become(tool: str) -> NoReturn:
     try:
-        os.execve(find_built(tool), [tool, *sys.argv[1:]], _environment())
+        program = find_built(tool)
+        os.execve(program, [tool, *sys.argv[1:]], _environment(program))
     except Error as error:
         sys.exit(f"{tool}: error: {error}")
 

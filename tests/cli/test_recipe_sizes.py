@@ -95,12 +95,12 @@ class RecipeSizes(ToolTest):
         )
         self.assertNotIn("mask_stride", self.plan("--model", "mask-rcnn-r18")[2])
 
-    def test_a_short_run_halves_its_batch_unless_one_is_given(self):
+    def test_a_short_run_halves_a_batch_of_large_crops_unless_one_is_given(self):
         self.make_set((square(40), 40, 16))
-        self.assertIn("in batches of 2,", self.plan("--minutes", 1)[2])
-        self.assertNotIn("in batches of 2,", self.plan("--minutes", 1, "--batch-size", 4)[2])
+        self.assertNotRegex(self.plan("--minutes", 1)[2], "in batches of [12],")
         self.make_set((fibre(600, 3), 5, 16))
         self.assertIn("in batches of 1,", self.plan("--minutes", 1)[2])
+        self.assertNotRegex(self.plan("--minutes", 1, "--batch-size", 4)[2], "in batches of [12],")
 
     def test_one_stray_object_decides_nothing(self):
         self.make_set((square(20), 40, 16), (square(900), 1, 1))

@@ -4,7 +4,7 @@
 #include "model/runtime/engine.h"
 
 enum { PASSES = 10, MOST_STEPS = 200000, AMPLE_EPOCH = 16 };
-enum { FEWEST_LARGE_STEPS = 100, FEWEST_BATCH_PIXELS = 2 * 256 * 256 };
+enum { FEWEST_LARGE_STEPS = 100, FEWEST_BATCH_PIXELS = 4 * 256 * 256 };
 enum { LARGE_CLASS = 256 }; /* in pixels: four times the stock model's first boxes */
 enum { BASE_BATCH_SIZE = 4 };
 enum { THINNEST_STOCK_MASK = 5 }; /* in pixels, of which a cell has 8 */
@@ -139,7 +139,7 @@ static cd_sample_size choose_sample_size(cd_recipe *recipe, const cd_recipe_requ
     return taken;
 }
 
-/* In a short run whose norms freeze early, more steps at the same rate teach more than larger ones. */
+/* Large crops would leave a short run too few steps. With small ones, a smaller batch gains nothing. */
 static void shrink_batch(cd_recipe *recipe, cd_recipe_request *request, cd_sample_size size)
 {
     double crop_pixels = (double)recipe->crop.width * recipe->crop.height;
