@@ -30,8 +30,8 @@ PRODUCTS = ask_make("list-python")
 def optional_packages() -> dict[str, list[str]]:
     extras = {
         "onnx": ["onnx>=1.14"],
-        "pretrained": ["huggingface_hub>=0.34"],
-    }  # the first with the client `hf`
+        "pretrained": ["huggingface_hub>=0.34"],  # the first with the client `hf`
+    }
     versions = ask_make("list-cuda-versions")
     if versions:
         cuda, cudnn = versions

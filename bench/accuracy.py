@@ -30,11 +30,15 @@ SHORT_RUN: Config = {
 }
 
 
-def split() -> Path:
-    folder = RUNS / "split"
+def held_out(source: Path, share: float) -> Path:
+    folder = RUNS / f"{source.parent.name}-{share}"
     if not folder.exists():
-        ours("cocoprep", "split", NUCLEI / "train.json", "-o", folder, "--val", 0.2)
+        ours("cocoprep", "split", source, "-o", folder, "--val", share)
     return folder
+
+
+def split() -> Path:
+    return held_out(NUCLEI / "train.json", 0.2)
 
 
 def config_file(name: str, config: Config) -> Path:

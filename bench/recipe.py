@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from accuracy import RUNS, Config, config_file, train
+from accuracy import NUCLEI, RUNS, Config, config_file, held_out, train
 from measure import BUILD, PEER_PYTHON, ROOT, SHARED_DATA, WORK, ours, run
 
 MINUTES = os.environ.get("COCOPREP_MINUTES", "20")
-NUCLEI, DSB2018, APPLES = (SHARED_DATA / name for name in ("nuclei", "dsb2018", "apples"))
+DSB2018, APPLES = SHARED_DATA / "dsb2018", SHARED_DATA / "apples"
 
 # The source, the share that is held out of it, the scale and the crop.
 SPLITS = {
@@ -58,13 +58,6 @@ def changed(config: Config, *changes: dict[str, Config]) -> Config:
     for change in changes:
         config = config | {section: config[section] | values for section, values in change.items()}
     return config
-
-
-def held_out(source: Path, share: float) -> Path:
-    folder = RUNS / f"{source.parent.name}-{share}"
-    if not folder.exists():
-        ours("cocoprep", "split", source, "-o", folder, "--val", share)
-    return folder
 
 
 def short_run(name: str, split: Path, config: Config) -> Path:

@@ -99,6 +99,16 @@ static bool mixes_a_slide(const cp_dataset *dataset)
     return false;
 }
 
+static double expected_steps(const cd_recipe *recipe, const cd_recipe_request *request)
+{
+    if (request->length.minutes == 0)
+        return 0;
+    cd_step_time time = request->step_time;
+    double of_image = time.per_pixel * recipe->crop.width * recipe->crop.height;
+    of_image += time.per_positive * recipe->rois.positives;
+    return TRAINING_SHARE * 60 * request->length.minutes / (time.least + usual_batch_of(request) * of_image);
+}
+
 static void take_sample_size(cd_recipe *recipe, cd_sample_size size, const cd_recipe_request *request)
 {
     recipe->scale = size.scale;
@@ -106,13 +116,7 @@ static void take_sample_size(cd_recipe *recipe, cd_sample_size size, const cd_re
     recipe->tile_side = cd_tile_side_for_crops(recipe->crop.width, recipe->crop.height);
     if (request->family->has_proposals)
         recipe->rois = choose_rois(recipe);
-    if (request->length.minutes == 0)
-        return;
-    cd_step_time time = request->step_time;
-    double of_image = time.per_pixel * recipe->crop.width * recipe->crop.height;
-    of_image += time.per_positive * recipe->rois.positives;
-    recipe->expected_steps =
-        TRAINING_SHARE * 60 * request->length.minutes / (time.least + usual_batch_of(request) * of_image);
+    recipe->expected_steps = expected_steps(recipe, request);
 }
 
 static bool lacks_time(const cd_recipe *recipe)
@@ -122,31 +126,27 @@ static bool lacks_time(const cd_recipe *recipe)
 }
 
 /* Where small images are taken whole, a smaller size may save nothing, and is then not taken. */
-static cd_sample_size choose_sample_size(cd_recipe *recipe, const cd_recipe_request *request)
+static void choose_sample_size(cd_recipe *recipe, const cd_recipe_request *request)
 {
     cd_sample_size size = cd_best_sample_size(&recipe->statistics);
-    cd_sample_size taken = size;
     take_sample_size(recipe, size, request);
     while (lacks_time(recipe) && cd_shrink_sample_size(&recipe->statistics, &size)) {
         cd_recipe cheaper = *recipe;
         take_sample_size(&cheaper, size, request);
         cheaper.hurried = true;
-        if (cheaper.expected_steps > recipe->expected_steps) {
+        if (cheaper.expected_steps > recipe->expected_steps)
             *recipe = cheaper;
-            taken = size;
-        }
     }
-    return taken;
 }
 
 /* Large crops would leave a short run too few steps. With small ones, a smaller batch gains nothing. */
-static void shrink_batch(cd_recipe *recipe, cd_recipe_request *request, cd_sample_size size)
+static void shrink_batch(cd_recipe *recipe, cd_recipe_request *request)
 {
     double crop_pixels = (double)recipe->crop.width * recipe->crop.height;
     while (lacks_time(recipe) && request->batch_size * crop_pixels >= 2 * FEWEST_BATCH_PIXELS &&
            request->batch_size > 1) {
         request->batch_size /= 2;
-        take_sample_size(recipe, size, request);
+        recipe->expected_steps = expected_steps(recipe, request);
         recipe->base_batch_size = request->batch_size;
         recipe->hurried = true;
     }
@@ -183,9 +183,9 @@ cd_recipe cd_choose_recipe(const cp_dataset *dataset, cd_recipe_request asked)
         .cap_pixels = cd_most_image_pixels(dataset),
     };
     const cd_class_statistics *classes = &recipe.statistics.classes;
-    cd_sample_size size = choose_sample_size(&recipe, request);
+    choose_sample_size(&recipe, request);
     if (request->batch_size_is_free && cd_has_dynamic_masks(request->family))
-        shrink_batch(&recipe, request, size);
+        shrink_batch(&recipe, request);
     recipe.batch_size = request->batch_size;
     recipe.repeat = choose_repeat(dataset->usable_count, request);
     recipe.initial_box_size = choose_initial_box_size(&recipe);
