@@ -1,9 +1,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/memory.h"
 #include "cocodet.h"
 #include "common/cli.h"
-#include "common/resources.h"
 
 static const char *verdict_on(const cd_device_info *gpu)
 {

@@ -1,4 +1,4 @@
-#include "cocodet/shared.h"
+#include "cocodet/options.h"
 
 static cp_status run(cli_call *call, cp_error *error)
 {
@@ -16,6 +16,6 @@ const cli_command eval_command = {
     .operands = "WEIGHTS ANN",
     .summary = "Predict on a labelled set, score as COCOeval does, and count the objects",
     .example = "run/best.safetensors data/val.json",
-    .flags = {predict_flags, device_flags, dataset_flags},
+    .flags = {NULL, predict_flags, device_flags, dataset_flags},
     .run = run,
 };

@@ -1,4 +1,4 @@
-#include "cocodet/shared.h"
+#include "cocodet/options.h"
 
 extern const cli_command plan_command, train_command, predict_command, eval_command, devices_command,
     selftest_command;

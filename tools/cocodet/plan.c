@@ -1,4 +1,5 @@
-#include "cocodet/shared.h"
+#include "base/memory.h"
+#include "cocodet/options.h"
 
 static void put_rung(cli_call *call, const cd_rung_plan *rung)
 {
@@ -20,7 +21,10 @@ static cp_status put_ladder(cli_call *call, cd_trainer *trainer, cp_error *error
 {
     const cd_rung_table *table;
     CP_TRY(cd_trainer_rungs(trainer, &table, error));
-    cli_print(call, "\nfor batches of %d, fastest first:\n", table->batch_size);
+    cli_print(call,
+              "\nThe ways to train on batches of %d, fastest first. To recompute is gradient checkpointing, "
+              "and\nmicro-batches are gradient accumulation.\n",
+              table->batch_size);
     cp_put_open(&call->json, "rungs", '[');
     for (int i = 0; i < table->rung_count; i++)
         put_rung(call, table->rungs[i]);
@@ -51,8 +55,9 @@ const cli_command plan_command = {
     .name = "plan",
     .operands = "ANN",
     .summary = "Show the memory that training would take, and the ways to take less",
-    .details = "It makes the same checks as train, and takes the same options. The device need not be there.",
+    .details = "It makes the same checks as train, and takes the same options. It can plan for a GPU that "
+               "this machine lacks.",
     .example = "data/train.json --model tiny --batch-size 8",
-    .flags = {train_flags, device_flags, loader_flags, dataset_flags},
+    .flags = {NULL, train_flags, device_flags, loader_flags, dataset_flags},
     .run = run,
 };

@@ -1,10 +1,10 @@
-#include "cocodet/shared.h"
+#include "base/memory.h"
+#include "cocodet/options.h"
 
 enum { MOST_SHOWN_CLASSES = 20 };
 
 typedef struct {
     display shown;
-    cd_event_fn show;
     cp_buffer summary; /* printed once the files are in place */
 } prediction;
 
@@ -56,7 +56,7 @@ static bool on_event(void *user, const cd_event *event)
     prediction *p = user;
     if (event->kind == CD_EVENT_TOTALS)
         add_totals(p, event->totals);
-    return p->show(&p->shown, event);
+    return show_event(&p->shown, event);
 }
 
 static void print_outputs(cli_call *call, const cd_predict_options *options, size_t detections)
@@ -80,7 +80,6 @@ static cp_status run(cli_call *call, cp_error *error)
 {
     prediction p = {.shown = {.call = call}};
     cd_predict_options options = predict_options_of(&p.shown);
-    p.show = options.on_event;
     options.on_event = on_event;
     options.user = &p;
     options.table = cli_text(call, "--table");
@@ -103,18 +102,19 @@ static cp_status run(cli_call *call, cp_error *error)
 }
 
 static const cli_flag output_flags[] = {
-    {"--output", FLAG_TEXT, "FILE", .help = "COCO results as JSON, down to a low score, for AP"},
-    {"--counts", FLAG_TEXT, "FILE", .help = "a CSV of the number of objects in each image, by class"},
-    {"--table", FLAG_TEXT, "FILE", .help = "a CSV with a row of measurements for each object"},
-    {"--labels", FLAG_TEXT, "DIR", .help = "label images, whose values are the table's object numbers"},
-    {"--geojson", FLAG_TEXT, "DIR", .help = "outlines for QuPath or a GIS"},
-    {"--rois", FLAG_TEXT, "DIR", .help = "outlines for ImageJ's ROI Manager"},
-    {"--yolo", FLAG_TEXT, "DIR", .help = "YOLO labels, to correct and train on"},
-    {"--dota", FLAG_TEXT, "DIR",
-     .help = "the same in DOTA's format, with Task 1 files if the boxes are rotated"},
+    {"--output", FLAG_TEXT, "FILE",
+     .help = "Write COCO results as JSON. They include the low scores that AP needs."},
+    {"--counts", FLAG_TEXT, "FILE", .help = "Write a CSV of the number of objects in each image, by class."},
+    {"--table", FLAG_TEXT, "FILE", .help = "Write a CSV with a row of measurements for each object."},
+    {"--labels", FLAG_TEXT, "DIR",
+     .help = "Write label images, whose values are the table's object numbers."},
+    {"--geojson", FLAG_TEXT, "DIR", .help = "Write outlines for QuPath or a GIS."},
+    {"--rois", FLAG_TEXT, "DIR", .help = "Write outlines for ImageJ's ROI Manager."},
+    {"--yolo", FLAG_TEXT, "DIR", .help = "Write a YOLO dataset, to correct and train on."},
+    {"--dota", FLAG_TEXT, "DIR", .help = "Write a DOTA dataset, with Task 1 files if the boxes are rotated."},
     {"--pixel-size", FLAG_NUMBER, "SIZE",
-     "the side of a pixel, for the measurements (default: what a TIFF states, or else 1)", .min = 1e-30,
-     .max = 1e30},
+     "Measure with pixels of this size, in any unit. The default is what a TIFF states, or else 1.",
+     .min = 1e-30, .max = 1e30},
     {0},
 };
 
@@ -122,8 +122,8 @@ const cli_command predict_command = {
     .name = "predict",
     .operands = "WEIGHTS INPUT",
     .summary = "Find objects, and write counts, measurements, label images, outlines or pictures",
-    .details = "INPUT is an image, a folder of images or a dataset. All outputs but -o hold the objects: the "
-               "detections that reach the weights' operating threshold, without their duplicates.",
+    .details = "INPUT is an image, a folder of images or a dataset. Every output but -o holds only the "
+               "detections that reach the score threshold stored in the weights, without their duplicates.",
     .example = "run/best.safetensors photos --counts counts.csv --table objects.csv --draw pictures",
     .flags = {output_flags, predict_flags, device_flags, dataset_flags},
     .run = run,

@@ -5,9 +5,9 @@
 #include "cocodet.h"
 #include "common/cli.h"
 
-#define PROFILE_FLAG                                                                                   \
-    {                                                                                                  \
-        "--profile", FLAG_SWITCH, .help = "show the time of each operation, and of the slowest layers" \
+#define PROFILE_FLAG                                                                                    \
+    {                                                                                                   \
+        "--profile", FLAG_SWITCH, .help = "Show the time of each operation, and of the slowest layers." \
     }
 
 /* Adds the tables to the command's text, and "training_profile" or "prediction_profile" to its JSON. */

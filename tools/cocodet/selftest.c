@@ -102,18 +102,19 @@ const cli_command selftest_command = {
     .name = "selftest",
     .operands = "",
     .summary = "Check a device against the CPU's plain kernels",
-    .details = "It compares every operation, the losses, the optimiser, prediction and a few whole steps, "
-               "also layer by layer, in each "
-               "precision that the device has, and in TF32. It needs no data.",
+    .details = "It compares every operation, the losses, the optimiser, prediction and a few whole training "
+               "steps, in each precision that the device has. It needs no data.",
     .example = "--device cuda:0",
     .flags = {(const cli_flag[]){
-        {"--device", FLAG_TEXT, "DEVICE", "auto, cpu or cuda:N", .fallback = "auto"},
-        {"--quick", FLAG_SWITCH, .help = "take whole steps in float32 alone"},
-        {"--full-size", FLAG_SWITCH, .help = "also check convolutions at 640x640, and layers on RoIs"},
-        {"--only", FLAG_TEXT, "GROUP", .help = "run the groups whose names start so"},
-        {"--no-graph", FLAG_SWITCH, .help = "take the steps without CUDA graphs"},
-        {"--threads", FLAG_INT, "N", "for the CPU's side (default: all cores)", .min = 1,
-         .max = CP_MAX_THREADS},
+        {"--device", FLAG_TEXT, "DEVICE", "Check cpu or cuda:N. With auto, a GPU is taken if there is one.",
+         .fallback = "auto"},
+        {"--quick", FLAG_SWITCH,
+         .help = "Compare whole training steps only in float32, and not layer by layer."},
+        {"--full-size", FLAG_SWITCH,
+         .help = "Also check convolutions at 640x640, and the layers of a RoI head."},
+        {"--only", FLAG_TEXT, "GROUP", .help = "Run only the groups of checks whose names start with this."},
+        {"--no-graph", FLAG_SWITCH, .help = "Take the steps without CUDA graphs."},
+        THREADS_FLAG,
         {0}}},
     .run = run,
 };

@@ -1,4 +1,6 @@
-#include "cocodet/shared.h"
+#include "base/memory.h"
+#include "cocodet/options.h"
+#include "cocodet/profile.h"
 
 static void put_self_check(cli_call *call, const cd_self_check *check)
 {
@@ -51,14 +53,15 @@ const cli_command train_command = {
         "Without a pipeline in --config, a recipe is chosen from the data and saved there as recipe.json. "
         "Ctrl-C saves and stops. Under mpirun or srun, the processes share each step.",
     .example = "data/train.json --val data/val.json --work-dir run",
-    .flags =
-        {(const cli_flag[]){
-             {"--work-dir", FLAG_TEXT, "DIR", "the folder to write", .required = true},
-             {"--resume", FLAG_SWITCH,
-              .help = "go on from its last checkpoint, if it has one, with the data and options saved there"},
-             {"--no-distributed", FLAG_SWITCH, .help = "run alone, even under mpirun or srun"},
-             PROFILE_FLAG,
-             {0}},
-         train_flags, device_flags, loader_flags, dataset_flags},
+    .flags = {(const cli_flag[]){
+                  {"--work-dir", FLAG_TEXT, "DIR", "Write the weights, logs and report into this folder.",
+                   .required = true},
+                  {"--resume", FLAG_SWITCH,
+                   .help = "Continue from the folder's last checkpoint, if it has one, with the data and "
+                           "options saved there."},
+                  {"--no-distributed", FLAG_SWITCH, .help = "Train alone, even under mpirun or srun."},
+                  PROFILE_FLAG,
+                  {0}},
+              train_flags, device_flags, loader_flags, dataset_flags},
     .run = run,
 };

@@ -115,11 +115,11 @@ const cli_command check_command = {
     .name = "check",
     .operands = "ANN",
     .summary = "Find what is usable in a dataset, and what is wrong with the rest",
-    .details = "Every image is decoded whole and every mask is drawn. ANN is a COCO file, a data.yaml, or a "
-               "folder of images with or without labels.",
+    .details = "Every image is decoded whole and every mask is drawn. A folder of images without labels can "
+               "be checked too.",
     .example = "data/train.json",
     .flags = {(const cli_flag[]){{"--fix", FLAG_TEXT, "OUT",
-                                  .help = "write what is usable, repaired, as a standard COCO file"},
+                                  .help = "Write all that is usable, repaired, as a standard COCO file."},
                                  NO_IMAGES_FLAG,
                                  CLASSES_FLAG,
                                  SEG_MAPS_FLAG,

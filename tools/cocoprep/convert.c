@@ -74,10 +74,12 @@ const cli_command convert_command = {
         "The folder gets copies of the images. Whatever the format cannot hold is counted in a warning.",
     .example = "bounded/train.json --val bounded/val.json -o for-yolo --to yolo",
     .flags = {(const cli_flag[]){
-                  {"--output", FLAG_TEXT, "DIR", "the folder to write", .required = true},
+                  {"--output", FLAG_TEXT, "DIR", "Write the dataset into this folder.", .required = true},
                   {"--to", FLAG_CHOICE, "coco|yolo|labels|dota|cellpose",
-                   "the format; cellpose is label images beside their images", .required = true},
-                  {"--val", FLAG_TEXT, "ANN", .help = "for yolo, the dataset of its val split"},
+                   "Write this format. Both labels and cellpose are label images, and the second puts them "
+                   "beside their images.",
+                   .required = true},
+                  {"--val", FLAG_TEXT, "ANN", .help = "With --to yolo, write this dataset as the val split."},
                   CLASSES_FLAG,
                   FORCE_FLAG,
                   {0}},

@@ -85,10 +85,11 @@ const cli_command dump_command = {
     .summary = "Write one batch as safetensors",
     .details = "Images are RGB and NCHW, and masks are dense.",
     .example = "data/train.json --config configs/crop-and-limit.json -o batch.safetensors",
-    .flags = {(const cli_flag[]){{"--output", FLAG_TEXT, "FILE", "the file to write", .required = true},
-                                 {"--skip", FLAG_INT, "K",
-                                  "write batch K of the run, counting on through epochs", .fallback = "0"},
-                                 {0}},
+    .flags = {(const cli_flag[]){
+                  {"--output", FLAG_TEXT, "FILE", "Write the batch to this file.", .required = true},
+                  {"--skip", FLAG_INT, "K", "Skip K batches first, going on into later epochs if need be.",
+                   .fallback = "0"},
+                  {0}},
               loader_flags, batch_flags, label_flags, dataset_flags},
     .run = run,
 };

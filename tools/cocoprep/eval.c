@@ -90,16 +90,18 @@ const cli_command eval_command = {
     .name = "eval",
     .operands = "ANN RESULTS",
     .summary = "Score COCO results as COCOeval does, for boxes and masks, and count their objects",
-    .details = "A detection with a file_name or a category_name goes by that, whatever its ids are. Results "
-               "that have an rbox also get DOTA's AP of rotated boxes.",
+    .details = "A detection that has a file_name or a category_name is matched by that name, whatever its "
+               "ids are. Results that have an rbox also get DOTA's AP of rotated boxes.",
     .example = "data/val.json results.json --max-dets 500",
     .flags = {(const cli_flag[]){
-        {"--max-dets", FLAG_INT, "N", "detections of each image and class that count for AP and AR", "100",
-         .min = 1},
-        {"--score-thr", FLAG_NUMBER, "T", "count the objects from this score (default: that of the best F1)",
+        {"--max-dets", FLAG_INT, "N", "Score the best N detections of each image and class for AP and AR.",
+         "100", .min = 1},
+        {"--score-thr", FLAG_NUMBER, "T",
+         "Count the detections with at least this score. By default the score with the best F1 is taken.",
          .max = 1},
         {"--rotated-boxes", FLAG_SWITCH,
-         .help = "give that AP without any rbox too, by the least rectangle around each mask"},
+         .help = "Score rotated boxes even if no result has an rbox, by the minimum-area rectangle around "
+                 "each mask."},
         FORMAT_FLAG,
         SPLIT_FLAG,
         CROWDS_FLAG,

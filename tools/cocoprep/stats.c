@@ -144,10 +144,13 @@ const cli_command stats_command = {
     .operands = "ANN",
     .summary = "Show instances per image, sizes, classes, and what a limit would drop",
     .example = "data/train.json --max-instances 100",
-    .flags = {(const cli_flag[]){
-                  {"--max-instances", FLAG_INT, "N", "the limit to try (default: several)", .min = 1},
-                  NO_IMAGES_FLAG,
-                  {0}},
-              dataset_flags},
+    .flags =
+        {(const cli_flag[]){
+             {"--max-instances", FLAG_INT, "N",
+              "Show what a limit of N instances an image would drop. By default several limits are shown.",
+              .min = 1},
+             NO_IMAGES_FLAG,
+             {0}},
+         dataset_flags},
     .run = run,
 };

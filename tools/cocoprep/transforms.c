@@ -93,6 +93,6 @@ const cli_command transforms_command = {
     .summary = "List the transforms and their arguments",
     .example = "LimitInstances",
     .flags = {(const cli_flag[]){
-        {"--markdown", FLAG_SWITCH, .help = "print the tables of docs/transforms.md"}, {0}}},
+        {"--markdown", FLAG_SWITCH, .help = "Print Markdown tables, as the manual has them."}, {0}}},
     .run = run,
 };

@@ -20,10 +20,11 @@ typedef struct {
     const char *name; /* "--output"; that one is also -o */
     cli_flag_kind kind;
     const char *value; /* its name in the help */
-    const char *help;
+    const char *help;  /* whole sentences */
     const char *fallback;
     double min, max;
     bool required;
+    const char *heading; /* in the help, over this flag and those after it */
 } cli_flag;
 
 typedef struct cli_call cli_call;
@@ -32,7 +33,7 @@ typedef struct {
     const char *name;
     const char *operands; /* "ANN RESULTS"; those in [brackets] are optional */
     const char *summary, *details, *example;
-    const cli_flag *flags[5]; /* lists, each ended by a NULL name */
+    const cli_flag *flags[5]; /* lists, each ended by a NULL name; the first is the command's own, or NULL */
     cp_status (*run)(cli_call *call, cp_error *error);
 
     /* It has nothing to save, so the process ends if it has not stopped a second after a signal. Its outputs,

@@ -11,18 +11,23 @@
 #include "image/probe.h"
 
 static const cli_flag common_flags[] = {
-    {"--json", FLAG_SWITCH, .help = "print one JSON object"},
-    {"--help", FLAG_SWITCH, .help = "show this help"},
+    {"--json", FLAG_SWITCH, .help = "Print the result as one JSON object."},
+    {"--help", FLAG_SWITCH, .help = "Show this help."},
     {0},
 };
 
+static void add_flags(cli_call *call, const cli_flag *list)
+{
+    for (const cli_flag *flag = list; flag && flag->name && call->flag_count < CLI_MAX_FLAGS; flag++)
+        call->flags[call->flag_count++] = flag;
+}
+
 void cli_list_flags(cli_call *call)
 {
-    for (size_t i = 0; i <= CP_COUNT(call->command->flags); i++) {
-        const cli_flag *flag = i < CP_COUNT(call->command->flags) ? call->command->flags[i] : common_flags;
-        for (; flag && flag->name && call->flag_count < CLI_MAX_FLAGS; flag++)
-            call->flags[call->flag_count++] = flag;
-    }
+    add_flags(call, call->command->flags[0]);
+    add_flags(call, common_flags); /* before the first heading of the help */
+    for (size_t i = 1; i < CP_COUNT(call->command->flags); i++)
+        add_flags(call, call->command->flags[i]);
 }
 
 static int find_flag(const cli_call *call, const char *name)

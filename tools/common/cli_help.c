@@ -45,13 +45,17 @@ void cli_print_help(const cli_call *call)
     char text[1024];
     snprintf(text, sizeof text, "%s. %s", command->summary, command->details ? command->details : "");
     cli_print_wrapped(0, 0, text);
+    if (strstr(command->operands, "ANN"))
+        printf("\nANN is a dataset: a COCO file, a data.yaml, or a folder of images with their labels.\n");
     printf("\nOptions:\n");
     for (int i = 0; i < call->flag_count; i++) {
         const cli_flag *flag = call->flags[i];
+        if (flag->heading)
+            printf("\n%s:\n", flag->heading);
         int column = printf("  ");
         column += print_flag(flag, true);
         if (flag->fallback)
-            snprintf(text, sizeof text, "%s (default: %s)", flag->help, flag->fallback);
+            snprintf(text, sizeof text, "%s The default is %s.", flag->help, flag->fallback);
         cli_print_wrapped(HELP_COLUMN, column, flag->fallback ? text : flag->help);
     }
     printf("\nExample:\n  %s %s %s\n", call->program, command->name, command->example);

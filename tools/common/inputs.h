@@ -8,59 +8,72 @@
 extern const cli_flag dataset_flags[]; /* where the images are, how to read them, --threads and --strict */
 extern const cli_flag loader_flags[];  /* what every loader takes, but for --batch-size */
 extern const cli_flag batch_flags[];   /* --batch-size, and the form of masks */
+extern const cli_flag label_flags[];   /* classes, semantic maps and rotated boxes */
 
-extern const cli_flag label_flags[]; /* classes, semantic maps and rotated boxes */
-
-#define CLASSES_FLAG                                                                       \
-    {                                                                                      \
-        "--classes", FLAG_TEXT, "FILE",                                                    \
-            .help = "the categories to use, one name a line, in the order of their labels" \
+#define CLASSES_FLAG                                                                                        \
+    {                                                                                                       \
+        "--classes", FLAG_TEXT, "FILE",                                                                     \
+            .help = "Use only the classes that this file lists, one a line, and number them in that order." \
     }
-#define SEG_MAPS_FLAG                                                                        \
-    {                                                                                        \
-        "--seg-maps", FLAG_TEXT, "DIR", .help = "semantic maps, as PNGs named as the images" \
+#define SEG_MAPS_FLAG                                                                           \
+    {                                                                                           \
+        "--seg-maps", FLAG_TEXT, "DIR",                                                         \
+            .help = "Read semantic maps from this folder. Each is a PNG with its image's name." \
     }
-#define SEG_CLASSES_FLAG                                                                                  \
+#define SEG_CLASSES_FLAG                                                                                    \
+    {                                                                                                       \
+        "--seg-classes", FLAG_INT, "N",                                                                     \
+            "The maps' values are below N, or 255 to ignore a pixel. The default is the number of classes " \
+            "plus 1.",                                                                                      \
+            .min = 1, .max = 255                                                                            \
+    }
+#define FORMAT_FLAG                                                                         \
+    {                                                                                       \
+        "--format", FLAG_CHOICE, "coco|labels|yolo|dota|voc|labelme|geojson|images",        \
+            .help = "Read the labels in this format. By default it is told from the files." \
+    }
+#define SPLIT_FLAG                                                                      \
+    {                                                                                   \
+        "--split", FLAG_CHOICE, "train|val|test",                                       \
+            .help = "Read this split, if the dataset has splits. The default is train." \
+    }
+#define CROWDS_FLAG                                                                                    \
+    {                                                                                                  \
+        "--crowds-as-instances", FLAG_SWITCH,                                                          \
+            .help = "Read annotations with iscrowd as ordinary instances. CVAT sets it on every mask." \
+    }
+#define SEED_FLAG                                                             \
+    {                                                                         \
+        "--seed", FLAG_SEED, "N", "Seed all random choices.", .fallback = "0" \
+    }
+#define THREADS_FLAG                                                                    \
+    {                                                                                   \
+        "--threads", FLAG_INT, "N", "Use N threads. The default is one for each core.", \
+            .min = 1, .max = CP_MAX_THREADS                                             \
+    }
+#define EXACT_FLAG                                                                                        \
     {                                                                                                     \
-        "--seg-classes", FLAG_INT, "N", "their values lie below this, or are 255 (default: classes + 1)", \
-            .min = 1, .max = 255                                                                          \
+        "--exact", FLAG_SWITCH,                                                                           \
+            .help =                                                                                       \
+                "Decode images at full size, even where a smaller scale of a JPEG or a pyramid would do." \
     }
-#define FORMAT_FLAG                                                                  \
-    {                                                                                \
-        "--format", FLAG_CHOICE, "coco|labels|yolo|dota|voc|labelme|geojson|images", \
-            .help = "of the labels (default: told from the files)"                   \
+#define STRICT_FLAG                                                      \
+    {                                                                    \
+        "--strict", FLAG_SWITCH, .help = "Fail if there is any warning." \
     }
-#define SPLIT_FLAG                                                                                        \
-    {                                                                                                     \
-        "--split", FLAG_CHOICE, "train|val|test", .help = "of a dataset that has splits (default: train)" \
+#define MEMORY_BUDGET_FLAG                                                                                 \
+    {                                                                                                      \
+        "--memory-budget", FLAG_BYTES, "SIZE",                                                             \
+            .help = "Keep the whole process within this much memory, such as 512M or 12G. The default is " \
+                    "what is free."                                                                        \
     }
-#define CROWDS_FLAG                                                                                      \
-    {                                                                                                    \
-        "--crowds-as-instances", FLAG_SWITCH, .help = "pass over iscrowd, which CVAT sets on every mask" \
+#define FORCE_FLAG                                                         \
+    {                                                                      \
+        "--force", FLAG_SWITCH, .help = "Replace the output if it exists." \
     }
-#define SEED_FLAG                                                               \
-    {                                                                           \
-        "--seed", FLAG_SEED, "N", "seed of all random choices", .fallback = "0" \
-    }
-#define THREADS_FLAG                                                                                \
-    {                                                                                               \
-        "--threads", FLAG_INT, "N", "threads (default: all cores)", .min = 1, .max = CP_MAX_THREADS \
-    }
-#define EXACT_FLAG                                                                            \
-    {                                                                                         \
-        "--exact", FLAG_SWITCH, .help = "never decode a JPEG or a pyramid at a smaller scale" \
-    }
-#define STRICT_FLAG                                                  \
-    {                                                                \
-        "--strict", FLAG_SWITCH, .help = "treat warnings as failure" \
-    }
-#define FORCE_FLAG                                               \
-    {                                                            \
-        "--force", FLAG_SWITCH, .help = "replace earlier output" \
-    }
-#define NO_IMAGES_FLAG                                                       \
-    {                                                                        \
-        "--no-images", FLAG_SWITCH, .help = "do not look at the image files" \
+#define NO_IMAGES_FLAG                                                                      \
+    {                                                                                       \
+        "--no-images", FLAG_SWITCH, .help = "Read only the labels, and open no image file." \
     }
 
 /* What the flags ask of a dataset. */
