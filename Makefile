@@ -2,12 +2,13 @@
 # make deps      installs the system packages that are missing
 # make demo      a tour on a synthetic crowded set, in build/demo/; it fails if its model is poor, and takes SEED=N
 # make test      all tests; SANITIZE=address,undefined or SANITIZE=thread runs them under a sanitizer
-# make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real card
+# make test-cuda-host   the CUDA back end on a host stand-in; `make gpu-bundle` packs a check for a real GPU
 # make test-arm         the loader and its NEON kernels under qemu; it installs what it needs, on Debian
 # make test-packages    installs the wheel and the source archive with pip, also on the oldest and the newest Python
 # make test-released    builds each released commit, and checks that its files and programs still work
 # make fuzz      fuzzes each parser for FUZZ_SECONDS; `make test-fuzz` is a short seeded run
 # make lint      formatting, static analysis and the order of layers; `make format` applies the formatting
+# make reference   writes docs/config-keys.md from the declarations of the keys
 # make bench     speed and memory beside MMDetection and other peers; ONLY='NAME...' picks some
 # make wheel     a wheel that holds the tools and all their libraries, in dist/; `make sdist` packs the source there
 # make install   honours PREFIX and DESTDIR
@@ -80,7 +81,7 @@ DET_OBJECTS := $(call objects,src/model/* src/model/*/* src/model/*/*/*) $(TWIN_
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c $(if $(HAVE_OPENMP),tests/model/test_*.c)))
 C_FILES = $(shell find include src cuda mpi tools tests examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all list-python wheel sdist deps demo test test-unit test-made-up lint format bench install clean FORCE
+.PHONY: all list-python wheel sdist deps demo test test-unit test-made-up reference lint format bench install clean FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
@@ -163,8 +164,11 @@ demo: all
 test-unit: $(C_TESTS)
 	@for test in $^; do $$test || exit 1; done
 
-test: all test-unit $(BUILD)/tests/unit/print_rotated_iou $(if $(HAVE_OPENMP),$(BUILD)/tests/model/first_step $(BUILD)/tests/model/print_layers)
+test: all test-unit $(BUILD)/tests/unit/print_rotated_iou $(if $(HAVE_OPENMP),$(addprefix $(BUILD)/tests/model/,first_step print_layers print_config_keys))
 	@BUILD=$(abspath $(BUILD)) SANITIZE=$(SANITIZE) $(PYTHON) tests/run.py
+
+reference: $(BUILD)/tests/model/print_config_keys
+	$< > docs/config-keys.md
 
 # As a clone without the real datasets compares the transforms.
 test-made-up: all

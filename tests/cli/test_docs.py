@@ -93,6 +93,12 @@ class Docs(ToolTest):
             with self.subTest(config.name):
                 self.call("dump", path, "--config", config, "--mask-stride", 4, "-o", "batch.safetensors")
 
+    @needs_cocodet
+    def test_the_page_of_config_keys_is_up_to_date(self):
+        declared = self.call(tool="tests/model/print_config_keys").stdout
+        self.assertNotIn("(null)", declared, "a key has no help")
+        self.assertEqual((ROOT / "docs" / "config-keys.md").read_text(), declared, "run `make reference`")
+
     def test_the_links_lead_somewhere(self):
         for page in doc_pages():
             for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -7,7 +7,7 @@
 #include "coco/raster.h"
 #include "model/config/object_size.h"
 
-/* Fewer instances may be slips of the pen. A mask is drawn at a size that fits the side. */
+/* A class with fewer instances may be a labelling mistake. A larger mask is shrunk to measure it. */
 enum { FEWEST_INSTANCES = 3, MOST_MEASURED = 128, DRAWN_SIDE = 1024 };
 
 typedef struct {

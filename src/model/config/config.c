@@ -6,124 +6,118 @@
 #include "model/config/section.h"
 #include "model/families/families.h"
 
-static cp_status read_optimizer(const cJSON *section, cd_optimizer_config *optimizer, cp_error *error)
-{
-    enum { TYPE, RATE, BASE_BATCH, DECAY, MOMENTUM, BETAS, MAX_NORM };
-    const cp_arg keys[] = {
-        [TYPE] = {.name = "type",
-                  .kind = CP_ARG_CHOICE,
-                  .fallback = "\"AdamW\"",
-                  .choices = CP_CHOICES("AdamW", "SGD")},
-        [RATE] = {.name = "lr", .kind = CP_ARG_NUMBER, .max = 1e30},
-        [BASE_BATCH] = {.name = "base_batch_size", CD_COUNT_UP_TO(1e6)},
-        [DECAY] = {.name = "weight_decay", .kind = CP_ARG_NUMBER, .max = 10},
-        [MOMENTUM] = {.name = "momentum", .kind = CP_ARG_NUMBER, .fallback = "0.9", .max = 0.9999},
-        [BETAS] = {.name = "betas", .kind = CP_ARG_PAIR, .fallback = "[0.9, 0.999]", .max = 0.99999},
-        [MAX_NORM] = {.name = "max_norm", .kind = CP_ARG_NUMBER, .fallback = "35", .max = 1e9},
-        {0},
-    };
-    cp_value v[CP_MAX_ARGS];
-    CP_TRY(cd_read_section(section, "optimizer", keys, v, error));
-    bool sgd = v[TYPE].numbers[0] == 1;
-    *optimizer = (cd_optimizer_config){
-        .sgd = sgd,
-        .rate = cd_number_or(&v[RATE], sgd ? 0.01 : 0.002),
-        .decay = cd_number_or(&v[DECAY], sgd ? 1e-4 : 0.05),
-        .beta1 = v[sgd ? MOMENTUM : BETAS].numbers[0],
-        .beta2 = v[BETAS].numbers[1],
-        .max_norm = v[MAX_NORM].numbers[0],
-        .base_batch_size = (int)cd_number_or(&v[BASE_BATCH], v[RATE].count ? 0 : 4),
-        .rate_is_default = !v[RATE].count,
-    };
-    return CP_OK;
-}
+enum {
+    MODEL,
+    CLASSES,
+    PIPELINE,
+    VAL_PIPELINE,
+    STAGE2,
+    OPTIMIZER,
+    SCHEDULE,
+    TEST,
+    CLASS_COUNT,
+    MASK_STRIDE,
+    MASK_LOSS,
+    FIRST_BOX
+};
 
-/* MMDetection's 1x and 2x: 12 or 24 epochs, with drops after 8 and 11 or twice those. */
-static void apply_preset(int times, cd_schedule_config *schedule)
-{
-    if (!cd_length_is_given(schedule->length))
-        schedule->length.epochs = 12 * times;
-    if (schedule->drop_count)
-        return;
-    schedule->drops[0] = 8.0 / 12;
-    schedule->drops[1] = 11.0 / 12;
-    schedule->drop_count = 2;
-}
-
-static cp_status read_schedule(const cJSON *section, cd_schedule_config *schedule, cp_error *error)
-{
-    enum {
-        EPOCHS,
-        STEPS,
-        BATCH,
-        WARM_UP,
-        COSINE,
-        FINAL,
-        EMA,
-        MOMENTUM,
-        VAL,
-        KEPT,
-        FREEZE,
-        MINUTES,
-        CALIBRATE,
-        PRESET,
-        WARM_UP_STEPS,
-        WARM_UP_RATIO,
-        DROPS,
-        DROP_FACTOR
-    };
-    const cp_arg keys[] = {
-        [EPOCHS] = {.name = "epochs", CD_COUNT_UP_TO(1e9)},
-        [STEPS] = {.name = "steps", CD_COUNT_UP_TO(1e15)},
-        [BATCH] = {.name = "batch_size", CD_COUNT_UP_TO(65536)},
-        [WARM_UP] = {.name = "warmup", CD_FRACTION, .fallback = "0.1"},
-        [COSINE] = {.name = "cosine_from", CD_FRACTION, .fallback = "0.5"},
-        [FINAL] = {.name = "final_lr_ratio", CD_FRACTION, .fallback = "0.05"},
-        [EMA] = {.name = "ema", .kind = CP_ARG_BOOL, .fallback = "true"},
-        [MOMENTUM] = {.name = "ema_momentum", CD_FRACTION, .min = 1e-9},
-        [VAL] = {.name = "val_interval", CD_COUNT_UP_TO(1e9)},
-        [KEPT] =
-            {.name = "keep_checkpoints", .kind = CP_ARG_NUMBER, .fallback = "2", .max = 1e6, .whole = true},
-        [FREEZE] = {.name = "freeze_norms_from", CD_FRACTION, .fallback = "1"},
-        [MINUTES] = {.name = "minutes", .kind = CP_ARG_NUMBER, .min = 0.001, .max = 1e7},
-        [CALIBRATE] = {.name = "calibrate", .kind = CP_ARG_BOOL, .fallback = "true"},
-        [PRESET] = {.name = "preset", .kind = CP_ARG_CHOICE, .choices = CP_CHOICES("1x", "2x")},
-        [WARM_UP_STEPS] = {.name = "warmup_steps", CD_COUNT_UP_TO(1e15)},
-        [WARM_UP_RATIO] = {.name = "warmup_ratio", CD_FRACTION, .fallback = "0.001"},
-        [DROPS] = {.name = "milestones", .kind = CP_ARG_NUMBERS, .max = 1},
-        [DROP_FACTOR] = {.name = "gamma", CD_FRACTION, .fallback = "0.1"},
-        {0},
-    };
-    cp_value v[CP_MAX_ARGS];
-    CP_TRY(cd_read_section(section, "schedule", keys, v, error));
-    if (v[DROPS].count > CD_MOST_RATE_DROPS)
-        return cp_fail(error, CP_ERROR_ARGUMENT, "schedule: it may have %d milestones at most",
-                       CD_MOST_RATE_DROPS);
-    bool warms_up_as_preset = v[PRESET].count && v[WARM_UP].is_fallback;
-    *schedule = (cd_schedule_config){
-        .length = {.steps = (int64_t)v[STEPS].numbers[0],
-                   .epochs = (int)v[EPOCHS].numbers[0],
-                   .minutes = v[MINUTES].numbers[0]},
-        .batch_size = (int)v[BATCH].numbers[0],
-        .val_interval = (int)v[VAL].numbers[0],
-        .kept_checkpoints = (int)v[KEPT].numbers[0],
-        .warm_up = v[WARM_UP].numbers[0],
-        .cosine_from = v[COSINE].numbers[0],
-        .freeze_from = v[FREEZE].numbers[0],
-        .final_ratio = v[FINAL].numbers[0],
-        .ema = v[EMA].numbers[0] > 0,
-        .calibrates = v[CALIBRATE].numbers[0] > 0,
-        .ema_momentum = v[MOMENTUM].numbers[0],
-        .warm_up_steps = (int64_t)cd_number_or(&v[WARM_UP_STEPS], warms_up_as_preset ? 500 : 0),
-        .warm_up_ratio = v[WARM_UP_RATIO].numbers[0],
-        .drop_count = v[DROPS].count,
-        .drop_factor = v[DROP_FACTOR].numbers[0],
-    };
-    memcpy(schedule->drops, v[DROPS].numbers, sizeof schedule->drops);
-    if (v[PRESET].count)
-        apply_preset(1 + (int)v[PRESET].numbers[0], schedule);
-    return CP_OK;
-}
+const cp_arg cd_config_keys[] = {
+    [MODEL] = {.name = "model",
+               CD_ANY_VALUE,
+               .help = "This section names the model, and has its [settings](#the-backbone)."},
+    [CLASSES] =
+        {.name = "classes",
+         CD_ANY_VALUE,
+         .help =
+             "These names, or the file that lists them, are the [classes](configs.md#classes) in the model's "
+             "order. The default is every category, by ascending id."},
+    [PIPELINE] =
+        {.name = "pipeline",
+         CD_ANY_VALUE,
+         .help =
+             "This is the list of [transforms](transforms.md) for training. Without one, [the "
+             "recipe](trainer.md#the-recipe) chooses it, and its choices replace the defaults on this page."},
+    [VAL_PIPELINE] =
+        {.name = "val_pipeline",
+         CD_ANY_VALUE,
+         .help =
+             "This list may only resize, pad and normalise. By default, [prediction](trainer.md#prediction) "
+             "has the scale of training."},
+    [STAGE2] =
+        {.name = "stage2",
+         CD_ANY_VALUE,
+         .help =
+             "This section has a second `pipeline`, for the last `epochs`. Their default is a fifteenth of "
+             "the run, and a run that is no longer than them gives it a fifteenth of its steps. If the "
+             "config has no other pipeline, the first stage shrinks images to 1,344 pixels and takes crops "
+             "of up to 512, with HSV jitter and flips."},
+    [OPTIMIZER] = {.name = "optimizer",
+                   CD_ANY_VALUE,
+                   .help = "This is [the section of the optimiser](#optimizer)."},
+    [SCHEDULE] = {.name = "schedule",
+                  CD_ANY_VALUE,
+                  .help = "This is [the section of the schedule](#schedule)."},
+    [TEST] = {.name = "test", CD_ANY_VALUE, .help = "This is [the section of prediction](#test)."},
+    [CLASS_COUNT] = {.name = "num_classes",
+                     CD_COUNT_UP_TO(1e5),
+                     .help = "The run is refused unless the dataset has this many classes."},
+    [MASK_STRIDE] = {.name = "mask_stride",
+                     CD_COUNT_UP_TO(8),
+                     .help =
+                         "This is 8 or 4. With 4, RTMDet-Ins makes masks twice as fine, with two more layers "
+                         "that MMDetection cannot load. The default is 8, or that of the weights loaded."},
+    [MASK_LOSS] =
+        {.name = "mask_loss",
+         .kind = CP_ARG_CHOICE,
+         .fallback = "\"whole\"",
+         .choices = CP_CHOICES("whole", "window"),
+         .help = "With `whole`, which is the default, RTMDet-Ins's [mask loss](trainer.md#the-mask-loss) "
+                 "covers the whole image. With `window` it covers the surroundings of each object."},
+    [FIRST_BOX] = {.name = "initial_box_size",
+                   CD_COUNT_UP_TO(CP_MAX_SIDE),
+                   .help = "Before training, RTMDet-Ins's coarsest level predicts boxes of this side. The "
+                           "losses weigh a positive by its IoU, so objects that are many times larger are "
+                           "hardly learnt. The default is 64."},
+    {.name = "assigner",
+     CD_ANY_VALUE,
+     .help = "Its `topk` is the number of IoUs from which RTMDet-Ins finds an instance's number of "
+             "positives, by default 13. For RetinaNet it may hold the thresholds of a `MaxIoUAssigner`."},
+    {.name = "train_cfg",
+     CD_ANY_VALUE,
+     .help = "The `assigner` may lie in this section, as it does in MMDetection."},
+    {.name = "mmdet_version",
+     CD_ANY_VALUE,
+     .help = "With 2 or 3, pipelines are read in [that version's spelling](configs.md#which-version)."},
+    {.name = "filter_empty_gt",
+     CD_ANY_VALUE,
+     .help = "If this is true, images without annotations are left out."},
+    {.name = "filter_cfg",
+     CD_ANY_VALUE,
+     .help = "This section may have `filter_empty_gt`, and a `min_size` for the sides of an image."},
+    {.name = "group_by_aspect_ratio",
+     CD_ANY_VALUE,
+     .help = "If this is true, each batch is [all landscape or all portrait](configs.md#grouping)."},
+    {.name = "oversample_thr",
+     CD_ANY_VALUE,
+     .help = "The images of a [rare class](configs.md#rare-classes) are repeated, if it occurs in less than "
+             "this share of them."},
+    {.name = "repeat", CD_ANY_VALUE, .help = "An epoch takes each image this many times."},
+    {.name = "sample_by",
+     CD_ANY_VALUE,
+     .help = "With `area` or `objects`, images are [drawn in proportion](configs.md#large-and-small-images) "
+             "to those."},
+    {.name = "datasets",
+     CD_ANY_VALUE,
+     .help = "With this list, the config also names [several datasets as "
+             "one](datasets.md#several-datasets-as-one)."},
+    {.name = "seg_prefix",
+     CD_ANY_VALUE,
+     .help = "HTC reads its [semantic maps](configs.md#semantic-maps) from this folder."},
+    {.name = "seg_classes",
+     CD_ANY_VALUE,
+     .help = "The values of those maps lie below this number, or are 255."},
+    {0},
+};
 
 /* The assigner is a name or an object, at the top of the config or in MMDetection's train_cfg. */
 static cp_status read_assigner(cd_config *config, cp_error *error)
@@ -170,39 +164,8 @@ static cp_status read_stage2(cd_config *config, cp_error *error)
 
 static cp_status read_top_level(const cJSON *top, cd_config *config, cp_error *error)
 {
-    enum { CLASS_COUNT, MASK_STRIDE, MASK_LOSS, FIRST_BOX };
-    const cp_arg keys[] = {
-        [CLASS_COUNT] = {.name = "num_classes", CD_COUNT_UP_TO(1e5)},
-        [MASK_STRIDE] = {.name = "mask_stride", CD_COUNT_UP_TO(8)},
-        [MASK_LOSS] = {.name = "mask_loss",
-                       .kind = CP_ARG_CHOICE,
-                       .fallback = "\"whole\"",
-                       .choices = CP_CHOICES("whole", "window")},
-        [FIRST_BOX] = {.name = "initial_box_size", CD_COUNT_UP_TO(CP_MAX_SIDE)},
-        {.name = "model", CD_ANY_VALUE},
-        {.name = "classes", CD_ANY_VALUE},
-        {.name = "pipeline", CD_ANY_VALUE},
-        {.name = "val_pipeline", CD_ANY_VALUE},
-        {.name = "stage2", CD_ANY_VALUE},
-        {.name = "optimizer", CD_ANY_VALUE},
-        {.name = "schedule", CD_ANY_VALUE},
-        {.name = "test", CD_ANY_VALUE},
-        {.name = "assigner", CD_ANY_VALUE},
-        {.name = "train_cfg", CD_ANY_VALUE},
-        {.name = "mmdet_version", CD_ANY_VALUE},
-        {.name = "filter_empty_gt", CD_ANY_VALUE},
-        {.name = "filter_cfg", CD_ANY_VALUE},
-        {.name = "group_by_aspect_ratio", CD_ANY_VALUE},
-        {.name = "oversample_thr", CD_ANY_VALUE},
-        {.name = "repeat", CD_ANY_VALUE},
-        {.name = "sample_by", CD_ANY_VALUE},
-        {.name = "datasets", CD_ANY_VALUE},
-        {.name = "seg_prefix", CD_ANY_VALUE},
-        {.name = "seg_classes", CD_ANY_VALUE},
-        {0},
-    };
-    cp_value v[CP_MAX(CP_COUNT(keys), CP_MAX_ARGS)];
-    CP_TRY(cd_read_section(top, "the config", keys, v, error));
+    cp_value v[CP_MAX(CP_COUNT(cd_config_keys), CP_MAX_ARGS)];
+    CP_TRY(cd_read_section(top, "the config", cd_config_keys, v, error));
     config->class_count = (int)v[CLASS_COUNT].numbers[0];
     config->mask_stride = (int)v[MASK_STRIDE].numbers[0];
     config->initial_box_size = (int)v[FIRST_BOX].numbers[0];
@@ -241,8 +204,8 @@ static cp_status read_sections(cd_config *config, cp_error *error)
     for (size_t i = 0; i < CP_COUNT(lists); i++)
         if (lists[i] && !cJSON_IsArray(lists[i]))
             return cp_fail(error, CP_ERROR_ARGUMENT, "%s must be a list, in brackets", lists[i]->string);
-    CP_TRY(read_optimizer(cp_json_get(tree, "optimizer"), &config->optimizer, error));
-    CP_TRY(read_schedule(cp_json_get(tree, "schedule"), &config->schedule, error));
+    CP_TRY(cd_read_optimizer_config(cp_json_get(tree, "optimizer"), &config->optimizer, error));
+    CP_TRY(cd_read_schedule_config(cp_json_get(tree, "schedule"), &config->schedule, error));
     return read_assigner(config, error);
 }
 

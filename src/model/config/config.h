@@ -1,47 +1,12 @@
-/* The trainer's sections of a config. docs/trainer.md describes them. */
+/* The trainer's sections of a config. */
 #ifndef CD_MODEL_CONFIG_CONFIG_H
 #define CD_MODEL_CONFIG_CONFIG_H
 
 #include "loader/data_config.h"
+#include "model/config/optimizer_config.h"
+#include "model/config/schedule_config.h"
 #include "model/config/test_settings.h"
 #include "model/runtime/engine.h"
-
-/* A zero stands for what is not given. */
-typedef struct {
-    int64_t steps; /* takes the place of epochs */
-    int epochs;
-    double minutes;
-} cd_run_length;
-
-static inline bool cd_length_is_given(cd_run_length length)
-{
-    return length.steps || length.epochs || length.minutes > 0;
-}
-
-typedef struct {
-    bool sgd; /* or else AdamW */
-    double rate, decay, beta1, beta2, max_norm;
-    int base_batch_size; /* that the rate is meant for; 0 for any */
-    bool rate_is_default;
-} cd_optimizer_config;
-
-enum { CD_MOST_RATE_DROPS = 16 };
-
-typedef struct {
-    cd_run_length length;
-    int batch_size;   /* 0 if absent */
-    int val_interval; /* in epochs; 0 if absent */
-    int kept_checkpoints;
-    double warm_up, cosine_from, freeze_from; /* as fractions of the run */
-    double final_ratio;                       /* the last learning rate over the full one */
-    int64_t warm_up_steps;                    /* in place of that fraction; 0 if absent */
-    double warm_up_ratio;                     /* the first learning rate of those, over the full one */
-    double drops[CD_MOST_RATE_DROPS];         /* MMEngine's milestones, as fractions of the run */
-    int drop_count;
-    double drop_factor;
-    bool ema, calibrates;
-    double ema_momentum; /* 0 if absent */
-} cd_schedule_config;
 
 typedef struct {
     const char *name;
@@ -59,6 +24,9 @@ typedef struct {
     cd_optimizer_config optimizer;
     cd_schedule_config schedule;
 } cd_config;
+
+/* Those at its top level. */
+extern const cp_arg cd_config_keys[];
 
 /* A NULL path or tree gives the defaults. Delete the config's tree whatever happens. */
 cp_status cd_config_read(const char *path, cd_config *config, cp_error *error);

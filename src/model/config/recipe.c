@@ -139,7 +139,8 @@ static void choose_sample_size(cd_recipe *recipe, const cd_recipe_request *reque
     }
 }
 
-/* Large crops would leave a short run too few steps. With small ones, a smaller batch gains nothing. */
+/* Large crops would leave a short run too few steps. With small ones, a smaller batch gains nothing. Only a
+ * run that freezes its norms early can bear a small batch. */
 static void shrink_batch(cd_recipe *recipe, cd_recipe_request *request)
 {
     double crop_pixels = (double)recipe->crop.width * recipe->crop.height;
@@ -184,7 +185,7 @@ cd_recipe cd_choose_recipe(const cp_dataset *dataset, cd_recipe_request asked)
     };
     const cd_class_statistics *classes = &recipe.statistics.classes;
     choose_sample_size(&recipe, request);
-    if (request->batch_size_is_free && cd_has_dynamic_masks(request->family))
+    if (request->batch_size_is_free && request->family->has_norms_in_head)
         shrink_batch(&recipe, request);
     recipe.batch_size = request->batch_size;
     recipe.repeat = choose_repeat(dataset->usable_count, request);

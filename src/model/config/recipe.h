@@ -1,5 +1,4 @@
-/* The settings of a run that was given no pipeline, chosen from its dataset. docs/trainer.md has the rules.
- */
+/* The settings of a run that has no pipeline, chosen from its dataset by the rules in docs/trainer.md. */
 #ifndef CD_MODEL_CONFIG_RECIPE_H
 #define CD_MODEL_CONFIG_RECIPE_H
 

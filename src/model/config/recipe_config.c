@@ -108,8 +108,7 @@ static void add_val_pipeline(cd_tree_builder *builder, cJSON *config, const cd_r
     cd_add_number(builder, stretch, "size_divisor", 32);
 }
 
-/* A quarter of the samples are positives, as in the stock models, and NMS takes about half of the candidates.
- */
+/* As in the stock models, a quarter of the samples are positives, and NMS gets twice the proposals. */
 static void add_two_stage_model(cd_tree_builder *builder, cJSON *model, const cd_recipe *recipe)
 {
     cd_roi_budget rois = recipe->rois;
@@ -146,7 +145,7 @@ static void add_optimizer(cd_tree_builder *builder, cJSON *config, const cd_reci
     } else {
         cd_add_number(builder, optimizer, "lr", fmax(recipe->learning_rate, 0));
     }
-    if (!cd_has_dynamic_masks(recipe->family))
+    if (!recipe->family->has_norms_in_head)
         return;
     /* Under frozen norms the gradients vary much from step to step, and these even them out. */
     cd_add_pair(builder, optimizer, "betas", 0.9, 0.95);
@@ -167,7 +166,7 @@ static void add_schedule(cd_tree_builder *builder, cJSON *config, const cd_recip
     if (recipe->ema_momentum > 0)
         cd_add_number(builder, schedule, "ema_momentum", recipe->ema_momentum);
     /* The statistics of a few crops are far from those that prediction will use. */
-    cd_add_number(builder, schedule, "freeze_norms_from", cd_has_dynamic_masks(recipe->family) ? 0.25 : 0.6);
+    cd_add_number(builder, schedule, "freeze_norms_from", recipe->family->has_norms_in_head ? 0.25 : 0.6);
 }
 
 static void add_test(cd_tree_builder *builder, cJSON *config, const cd_recipe *recipe)

@@ -20,13 +20,13 @@ static void note_classes(const cd_recipe *recipe, const cp_dataset *dataset, cd_
     if (classes->thinnest < statistics->small / 4 || recipe->fine_masks)
         cd_note(events, "recipe: it keeps the thinnest class in view, which is %.1f pixels thick",
                 classes->thinnest);
+    if (recipe->fine_masks)
+        cd_note(events,
+                "recipe: so thin a class gets a mask_stride of 4, whose weights MMDetection cannot load");
     if (recipe->initial_box_size)
         cd_note(events,
                 "recipe: the coarsest level starts with boxes of %d pixels, to learn the largest class",
                 recipe->initial_box_size);
-    if (recipe->fine_masks)
-        cd_note(events,
-                "recipe: so thin a class gets a mask_stride of 4, whose weights MMDetection cannot load");
     int side = CP_MAX(recipe->crop.width, recipe->crop.height);
     if (recipe->scale * classes->longest > side &&
         recipe->scale * fmax(statistics->width, statistics->height) > side)

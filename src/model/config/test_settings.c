@@ -4,6 +4,61 @@
 
 enum { SMALLEST_USUAL_TILE = 512 };
 
+enum { SCORE, MASK, DETECTIONS, CANDIDATES, CROPS, CENTERS, TILE, OVERLAP, CAP_PIXELS };
+
+const cp_arg cd_test_keys[] = {
+    [SCORE] = {.name = "score_thr",
+               CD_FRACTION,
+               .help = "Detections with a lower score are dropped. The default is [the "
+                       "model's](#defaults-of-each-family)."},
+    [MASK] = {.name = "mask_thr_binary",
+              .kind = CP_ARG_NUMBER,
+              .min = 0.001,
+              .max = 0.999,
+              .help = "A mask has the pixels whose probability is above this. The default is 0.5."},
+    [DETECTIONS] = {.name = "max_per_img",
+                    CD_COUNT_UP_TO(1e6),
+                    .help = "This is the cap on the detections of an image. The default is 1.25 times the "
+                            "largest instance count, rounded up to a multiple of 100."},
+    [CANDIDATES] = {.name = "nms_pre",
+                    CD_COUNT_UP_TO(1e7),
+                    .help = "Each level gives NMS at most this many candidates. The default is ten times the "
+                            "cap, and at least 1,000."},
+    [CROPS] = {.name = "crop_masks",
+               .kind = CP_ARG_BOOL,
+               .help = "Each mask is cut to its box and 2 pixels more. The default is true with the windowed "
+                       "mask loss, and otherwise false."},
+    [CENTERS] = {.name = "center_masks",
+                 .kind = CP_ARG_BOOL,
+                 .help = "This undoes the half pixel by which MMDetection's sampling of targets shifts every "
+                         "mask up and left. The default is false."},
+    [TILE] = {.name = "tile_size",
+              .kind = CP_ARG_NUMBER,
+              .max = CP_MAX_SIDE,
+              .whole = true,
+              .help = "Larger images are predicted in [tiles](trainer.md#tiles) of this side, unless it is "
+                      "0. The default is twice the size of a training sample, from 512 to 1,344 pixels, or "
+                      "that size itself if it is larger."},
+    [OVERLAP] = {.name = "tile_overlap",
+                 CD_COUNT_UP_TO(CP_MAX_SIDE),
+                 .help = "Neighbouring tiles share this many pixels. The default is an eighth of a tile, and "
+                         "at least 96."},
+    [CAP_PIXELS] =
+        {.name = "cap_pixels",
+         CD_COUNT_UP_TO(1e10),
+         .help = "The cap grows in proportion for images with more pixels than this. The default is the area "
+                 "of the largest training image. If only `max_per_img` is given, each tile has that cap."},
+    {.name = "min_bbox_size",
+     .kind = CP_ARG_NUMBER,
+     .max = 0,
+     .help = "This key of MMDetection's is accepted if it is 0."},
+    {.name = "nms",
+     CD_ANY_VALUE,
+     .help = "This section has a `type`, which is `nms` or the linear `soft_nms`, and an `iou_threshold`. "
+             "The defaults are `nms` and [the model's threshold](#defaults-of-each-family)."},
+    {0},
+};
+
 static cp_status read_nms(const cJSON *section, cd_test_settings *settings, cp_error *error)
 {
     enum { TYPE, IOU };
@@ -21,23 +76,8 @@ static cp_status read_nms(const cJSON *section, cd_test_settings *settings, cp_e
 
 static cp_status read_test(const cJSON *section, cd_test_settings *settings, cp_error *error)
 {
-    enum { SCORE, MASK, DETECTIONS, CANDIDATES, CROPS, CENTERS, TILE, OVERLAP, CAP_PIXELS };
-    const cp_arg keys[] = {
-        [SCORE] = {.name = "score_thr", CD_FRACTION},
-        [MASK] = {.name = "mask_thr_binary", .kind = CP_ARG_NUMBER, .min = 0.001, .max = 0.999},
-        [DETECTIONS] = {.name = "max_per_img", CD_COUNT_UP_TO(1e6)},
-        [CANDIDATES] = {.name = "nms_pre", CD_COUNT_UP_TO(1e7)},
-        [CROPS] = {.name = "crop_masks", .kind = CP_ARG_BOOL},
-        [CENTERS] = {.name = "center_masks", .kind = CP_ARG_BOOL},
-        [TILE] = {.name = "tile_size", .kind = CP_ARG_NUMBER, .max = CP_MAX_SIDE, .whole = true},
-        [OVERLAP] = {.name = "tile_overlap", CD_COUNT_UP_TO(CP_MAX_SIDE)},
-        [CAP_PIXELS] = {.name = "cap_pixels", CD_COUNT_UP_TO(1e10)},
-        {.name = "min_bbox_size", .kind = CP_ARG_NUMBER, .max = 0},
-        {.name = "nms", CD_ANY_VALUE},
-        {0},
-    };
     cp_value v[CP_MAX_ARGS];
-    CP_TRY(cd_read_section(section, "test", keys, v, error));
+    CP_TRY(cd_read_section(section, "test", cd_test_keys, v, error));
     settings->score_threshold = cd_number_or(&v[SCORE], settings->score_threshold);
     settings->mask_threshold = cd_number_or(&v[MASK], settings->mask_threshold);
     settings->max_detections = (int)cd_number_or(&v[DETECTIONS], settings->max_detections);

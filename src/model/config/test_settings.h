@@ -2,9 +2,9 @@
 #ifndef CD_MODEL_CONFIG_TEST_SETTINGS_H
 #define CD_MODEL_CONFIG_TEST_SETTINGS_H
 
-#include "base/json_tree.h"
 #include "base/json_write.h"
 #include "model/ops/nms.h"
+#include "transforms/args.h"
 
 /* The side of a tile, unless training had larger samples. */
 enum { CD_USUAL_LONGEST_SIDE = 1344 };
@@ -19,6 +19,8 @@ typedef struct {
     int tile_size; /* negative for no tiles */
     int tile_overlap;
 } cd_test_settings;
+
+extern const cp_arg cd_test_keys[];
 
 /* Changes only the settings that `section` names. It may be NULL. Faults are reported under `name`. */
 cp_status cd_test_settings_read(const cJSON *section, const char *name, cd_test_settings *settings,

@@ -96,6 +96,35 @@ cp_status cd_choose_model(const char *name, const cd_model *held, const cd_model
     return CP_OK;
 }
 
+static const cp_arg backbone_keys[] = {
+    [CD_FROZEN_STAGES] =
+        {.name = "frozen_stages",
+         .kind = CP_ARG_NUMBER,
+         .min = -1,
+         .max = 4,
+         .whole = true,
+         .help = "With 0 the stem is frozen, and with 1 to 4 so are that many stages after it. The default "
+                 "is 1 for a ResNet that starts from trained weights, and otherwise -1."},
+    [CD_NORM_EVAL] = {.name = "norm_eval",
+                      .kind = CP_ARG_BOOL,
+                      .help = "A ResNet's norms keep their running statistics, but still learn their "
+                              "scales and shifts. The default is true if it starts from trained weights."},
+    [CD_BASE_CHANNELS] =
+        {.name = "base_channels",
+         .kind = CP_ARG_NUMBER,
+         .min = 8,
+         .max = 256,
+         .whole = true,
+         .help = "This is the width of a ResNet's stem, which the other widths follow. The default is 64."},
+    {0},
+};
+
+void cd_list_backbone_keys(const cd_family *family, cp_arg keys[CD_MOST_MODEL_KEYS])
+{
+    (void)family;
+    memcpy(keys, backbone_keys, sizeof backbone_keys);
+}
+
 cd_backbone_settings cd_backbone_settings_of(const cp_value *values)
 {
     const cp_value *frozen = &values[CD_FROZEN_STAGES];

@@ -37,6 +37,8 @@ typedef struct {
 #define CD_MAX_IOU_ASSIGNER "MaxIoUAssigner"
 #define CD_SOFT_LABEL_ASSIGNER "DynamicSoftLabelAssigner"
 
+enum { CD_MOST_MODEL_KEYS = 48 };
+
 struct cd_family {
     const char *name;
     const cd_model *models; /* ended by one with no name */
@@ -44,11 +46,15 @@ struct cd_family {
     const char *assigner;
     bool has_proposals;         /* it is a two-stage detector */
     bool has_semantic_head;     /* unless its settings leave that out */
+    bool has_norms_in_head;     /* batch norms, which the recipe freezes early */
     double rate_factor;         /* on the default learning rates */
     const char *small_settings; /* JSON that makes its first model small enough for the self-test */
 
     /* MMDetection's defaults for it. */
     double score_threshold, iou_threshold;
+
+    /* Declares the keys of its model section, and ends them with one that has no name. */
+    void (*list_keys)(const cd_family *family, cp_arg keys[CD_MOST_MODEL_KEYS]);
 
     /* Adds the network on the image, then its losses, then its detections, and then their masks if it has
      * any. It refuses wrong settings, with the reason alone. */
@@ -111,16 +117,7 @@ const char *cd_without_backbone(const char *tensor);
 
 /* The first keys of every family's settings. */
 enum { CD_FROZEN_STAGES, CD_NORM_EVAL, CD_BASE_CHANNELS, CD_BACKBONE_KEY_COUNT };
-#define CD_BACKBONE_KEYS                                         \
-    [CD_FROZEN_STAGES] = {.name = "frozen_stages",               \
-                          .kind = CP_ARG_NUMBER,                 \
-                          .min = -1,                             \
-                          .max = 4,                              \
-                          .whole = true},                        \
-    [CD_NORM_EVAL] = {.name = "norm_eval", .kind = CP_ARG_BOOL}, \
-    [CD_BASE_CHANNELS] = {                                       \
-        .name = "base_channels", .kind = CP_ARG_NUMBER, .min = 8, .max = 256, .whole = true}
-
+void cd_list_backbone_keys(const cd_family *family, cp_arg keys[CD_MOST_MODEL_KEYS]);
 cd_backbone_settings cd_backbone_settings_of(const cp_value *values);
 
 /* The family's model on the file's ResNet, or NULL. */

@@ -13,7 +13,7 @@
 
 enum {
     BYTES_PER_STEP = 400,
-    BYTES_PER_CLASS = 10000 /* in ten validations */,
+    BYTES_PER_CLASS = 10000, /* in ten validations */
     STEPS_BETWEEN_MEMORY_LINES = 100
 };
 

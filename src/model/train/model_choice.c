@@ -102,8 +102,8 @@ static cp_status inherit_settings(const cd_start_file *start, cd_metadata *metad
     if (metadata->model->resnet && start->kind != CD_FROM_SCRATCH && !was_trained_here)
         CP_TRY(add_fine_tuning(&metadata->settings, error));
     CP_TRY(cd_overlay_settings(&metadata->settings, same_model ? start->metadata.settings : NULL, error));
-    if (!cd_same_classes(metadata,
-                         &start->metadata)) /* the semantic head's classifier then starts afresh too */
+    /* With other classes, the semantic head's classifier starts afresh too. */
+    if (!cd_same_classes(metadata, &start->metadata))
         cJSON_DeleteItemFromObjectCaseSensitive(metadata->settings, "semantic_classes");
     return CP_OK;
 }

@@ -2,7 +2,7 @@
 
 #include "model/config/recipe.h"
 
-enum { DEFAULT_STEPS = 2500, FEWEST_EPOCHS = 12 };
+enum { FEWEST_EPOCHS = 12 };
 enum { USUAL_VALIDATIONS = 10, FEWEST_STEPS_BETWEEN_VALIDATIONS = 100 };
 enum { STAGE2_DIVISOR = 15 }; /* stage 2 takes a fifteenth of the run, as MMDetection's 20 epochs of 300 */
 enum { STEPS_BEFORE_FREEZING = 100, FROZEN_WARM_UP_STEPS = 100 };
@@ -41,7 +41,8 @@ static void choose_length(cd_schedule *schedule, const cd_schedule_request *requ
     if (schedule->most_steps && !follows_saved_pace)
         schedule->steps = schedule->most_steps;
     if (!schedule->steps) {
-        int64_t usual = cd_steps_of_equal_work(DEFAULT_STEPS, request->usual_batch_size, request->batch_size);
+        int64_t usual =
+            cd_steps_of_equal_work(CD_AMPLE_STEPS, request->usual_batch_size, request->batch_size);
         schedule->steps = CP_MAX(divide_up(usual, per_epoch), FEWEST_EPOCHS) * per_epoch;
     }
 }

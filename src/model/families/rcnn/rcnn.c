@@ -4,19 +4,11 @@
 #include "model/families/keys.h"
 #include "model/families/rcnn/network.h"
 
-static const cd_family *const families[CD_RCNN_KINDS] = {[CD_MASK_RCNN] = &cd_mask_rcnn,
-                                                         [CD_CASCADE_MASK_RCNN] = &cd_cascade_mask_rcnn,
-                                                         [CD_HTC] = &cd_htc,
-                                                         [CD_ORIENTED_RCNN] = &cd_oriented_rcnn};
-
 static cp_status build(cd_builder *b, const cd_model *model, const cd_model_options *options, int image,
                        cp_error *error)
 {
-    cd_rcnn_kind kind = 0;
-    while (kind + 1 < CD_RCNN_KINDS && families[kind] != model->family)
-        kind++;
     cd_rcnn_settings settings;
-    CP_TRY(cd_read_rcnn_settings(kind, options, &settings, error));
+    CP_TRY(cd_read_rcnn_settings(model->family, options, &settings, error));
     cd_add_rcnn(b, model->resnet, &settings, image);
     return CP_OK;
 }
@@ -116,9 +108,9 @@ static const cd_model oriented_models[] = {CD_EACH_RESNET(ORIENTED){0}};
 enum { BOX_FIELDS = CD_BOX_FIELDS | 1 << CD_FIELD_IMAGE_INDEX };
 
 /* The heads have no norms, and diverge at the usual learning rates. */
-#define TWO_STAGE_FACTS                                                                         \
-    .assigner = CD_MAX_IOU_ASSIGNER, .has_proposals = true, .rate_factor = 0.2, .build = build, \
-    .recognize = recognize, .implied_box_ap = implied_box_ap
+#define TWO_STAGE_FACTS                                                         \
+    .assigner = CD_MAX_IOU_ASSIGNER, .has_proposals = true, .rate_factor = 0.2, \
+    .list_keys = cd_list_rcnn_keys, .build = build, .recognize = recognize, .implied_box_ap = implied_box_ap
 
 #define SMALL                                                                                              \
     "\"base_channels\": 8, \"neck_channels\": 16, \"rpn_channels\": 16, \"fc_channels\": 32, "             \

@@ -1,6 +1,7 @@
 #include "model/families/rcnn/settings.h"
 
 #include "model/families/keys.h"
+#include "model/families/rcnn/rcnn.h"
 
 /* Each kind takes the keys up to some point in this order. */
 enum {
@@ -56,52 +57,162 @@ static const int key_counts[CD_RCNN_KINDS] = {[CD_ORIENTED_RCNN] = MASK_CONVS,
 
 /* With Mask R-CNN's defaults. */
 static const cp_arg all_keys[KEYS] = {
-    CD_BACKBONE_KEYS,
-    [NECK_CHANNELS] = {.name = "neck_channels", CD_WHOLE(1, 2048), .fallback = "256"},
-    [SCALES] = {.name = "scales", .kind = CP_ARG_NUMBERS, .min = 0.25, .max = 128, .fallback = "8"},
-    [RATIOS] = {.name = "ratios", .kind = CP_ARG_NUMBERS, .min = 0.01, .max = 100, .fallback = "[0.5, 1, 2]"},
-    [RPN_CHANNELS] = {.name = "rpn_channels", CD_WHOLE(1, 2048), .fallback = "256"},
-    [RPN_POSITIVE_IOU] = {.name = "rpn_pos_iou_thr", CD_UP_TO(1), .min = 0.01, .fallback = "0.7"},
-    [RPN_NEGATIVE_IOU] = {.name = "rpn_neg_iou_thr", CD_UP_TO(1), .min = 0.01, .fallback = "0.3"},
-    [RPN_LEAST_IOU] = {.name = "rpn_min_pos_iou", CD_UP_TO(1), .fallback = "0.3"},
-    [RPN_SAMPLES] = {.name = "rpn_samples", ROI_COUNT, .fallback = "256"},
-    [RPN_POSITIVE_SHARE] = {.name = "rpn_pos_fraction", CD_UP_TO(1), .fallback = "0.5"},
-    [BORDER] = {.name = "allowed_border", CD_WHOLE(-1, 100000), .fallback = "-1"},
-    [RPN_BETA] = {.name = "rpn_smooth_l1_beta", CD_UP_TO(10), .fallback = "0"},
-    [RPN_CLASS_WEIGHT] = {.name = "loss_rpn_cls_weight", WEIGHT},
-    [RPN_BOX_WEIGHT] = {.name = "loss_rpn_bbox_weight", WEIGHT},
-    [RPN_NMS_IOU] = {.name = "rpn_nms_iou", CD_UP_TO(1), .fallback = "0.7"},
-    [TRAIN_CANDIDATES] = {.name = "train_nms_pre", CD_WHOLE(1, 1e6), .fallback = "2000"},
-    [TRAIN_PROPOSALS] = {.name = "train_proposals", ROI_COUNT, .fallback = "1000"},
-    [TEST_CANDIDATES] = {.name = "test_nms_pre", CD_WHOLE(1, 1e6), .fallback = "1000"},
-    [TEST_PROPOSALS] = {.name = "test_proposals", ROI_COUNT, .fallback = "1000"},
-    [SAMPLES] = {.name = "roi_samples", ROI_COUNT, .fallback = "512"},
-    [POSITIVE_SHARE] = {.name = "pos_fraction", CD_UP_TO(1), .fallback = "0.25"},
-    [POSITIVE_IOU] = {.name = "pos_iou_thr", IOUS(0.01), .fallback = "0.5"},
-    [NEGATIVE_IOU] = {.name = "neg_iou_thr", IOUS(0.01)},
-    [LEAST_IOU] = {.name = "min_pos_iou", IOUS(0)},
-    [LOW_QUALITY] = {.name = "match_low_quality", .kind = CP_ARG_BOOL, .fallback = "true"},
-    [FINEST_SCALE] = {.name = "finest_scale", CD_UP_TO(10000), .min = 1, .fallback = "56"},
-    [FC_CHANNELS] = {.name = "fc_channels", CD_WHOLE(1, 8192), .fallback = "1024"},
-    [CLASS_AGNOSTIC] = {.name = "reg_class_agnostic", .kind = CP_ARG_BOOL, .fallback = "false"},
+    [NECK_CHANNELS] = {.name = "neck_channels",
+                       CD_WHOLE(1, 2048),
+                       .fallback = "256",
+                       .help = "This is the width of the neck's feature maps."},
+    [SCALES] = {.name = "scales",
+                .kind = CP_ARG_NUMBERS,
+                .min = 0.25,
+                .max = 128,
+                .fallback = "8",
+                .help = "These are the anchors' sides in strides, which run from 4 to 64 pixels."},
+    [RATIOS] = {.name = "ratios",
+                .kind = CP_ARG_NUMBERS,
+                .min = 0.01,
+                .max = 100,
+                .fallback = "[0.5, 1, 2]",
+                .help = "These are the anchors' heights over their widths. A cell has at most 32 anchors."},
+    [RPN_CHANNELS] = {.name = "rpn_channels",
+                      CD_WHOLE(1, 2048),
+                      .fallback = "256",
+                      .help = "This is the width of the RPN's convolution."},
+    [RPN_POSITIVE_IOU] = {.name = "rpn_pos_iou_thr",
+                          CD_UP_TO(1),
+                          .min = 0.01,
+                          .fallback = "0.7",
+                          .help = "An anchor is a positive if it has this IoU with an instance."},
+    [RPN_NEGATIVE_IOU] = {.name = "rpn_neg_iou_thr",
+                          CD_UP_TO(1),
+                          .min = 0.01,
+                          .fallback = "0.3",
+                          .help = "An anchor is a negative if it has a lower IoU with every instance."},
+    [RPN_LEAST_IOU] = {.name = "rpn_min_pos_iou",
+                       CD_UP_TO(1),
+                       .fallback = "0.3",
+                       .help = "An instance's best anchor is a positive too, if it has this IoU."},
+    [RPN_SAMPLES] = {.name = "rpn_samples",
+                     ROI_COUNT,
+                     .fallback = "256",
+                     .help = "This many anchors of an image get a loss."},
+    [RPN_POSITIVE_SHARE] = {.name = "rpn_pos_fraction",
+                            CD_UP_TO(1),
+                            .fallback = "0.5",
+                            .help = "At most this share of those anchors are positives."},
+    [BORDER] = {.name = "allowed_border",
+                CD_WHOLE(-1, 100000),
+                .fallback = "-1",
+                .help = "An anchor is trained only if it crosses the image's edge by at most this many "
+                        "pixels, or always with -1."},
+    [RPN_BETA] = {.name = "rpn_smooth_l1_beta",
+                  CD_UP_TO(10),
+                  .fallback = "0",
+                  .help = "This is the beta of the RPN's smooth L1 loss, and 0 gives the L1 loss."},
+    [RPN_CLASS_WEIGHT] = {.name = "loss_rpn_cls_weight",
+                          WEIGHT,
+                          .help = "The RPN's class loss is multiplied by this."},
+    [RPN_BOX_WEIGHT] = {.name = "loss_rpn_bbox_weight",
+                        WEIGHT,
+                        .help = "The RPN's box loss is multiplied by this."},
+    [RPN_NMS_IOU] = {.name = "rpn_nms_iou",
+                     CD_UP_TO(1),
+                     .fallback = "0.7",
+                     .help = "This is the IoU threshold of NMS among the proposals."},
+    [TRAIN_CANDIDATES] = {.name = "train_nms_pre",
+                          CD_WHOLE(1, 1e6),
+                          .fallback = "2000",
+                          .help = "In training, each level gives that NMS this many candidates."},
+    [TRAIN_PROPOSALS] = {.name = "train_proposals",
+                         ROI_COUNT,
+                         .fallback = "1000",
+                         .help = "In training, an image keeps this many proposals."},
+    [TEST_CANDIDATES] = {.name = "test_nms_pre",
+                         CD_WHOLE(1, 1e6),
+                         .fallback = "1000",
+                         .help = "In prediction, each level gives that NMS this many candidates."},
+    [TEST_PROPOSALS] = {.name = "test_proposals",
+                        ROI_COUNT,
+                        .fallback = "1000",
+                        .help = "In prediction, a tile keeps this many proposals."},
+    [SAMPLES] = {.name = "roi_samples",
+                 ROI_COUNT,
+                 .fallback = "512",
+                 .help = "In each stage, this many RoIs of an image get a loss."},
+    [POSITIVE_SHARE] = {.name = "pos_fraction",
+                        CD_UP_TO(1),
+                        .fallback = "0.25",
+                        .help = "At most this share of those RoIs are positives."},
+    [POSITIVE_IOU] =
+        {.name = "pos_iou_thr",
+         IOUS(0.01),
+         .fallback = "0.5",
+         .help =
+             "A RoI is a positive if it has this IoU with an instance. A cascade has one for each stage."},
+    [NEGATIVE_IOU] =
+        {.name = "neg_iou_thr",
+         IOUS(0.01),
+         .help =
+             "A RoI is a negative if it has a lower IoU with every instance. The default is `pos_iou_thr`."},
+    [LEAST_IOU] = {.name = "min_pos_iou",
+                   IOUS(0),
+                   .help = "An instance's best RoI needs this IoU under `match_low_quality`. The default is "
+                           "`pos_iou_thr`."},
+    [LOW_QUALITY] = {.name = "match_low_quality",
+                     .kind = CP_ARG_BOOL,
+                     .fallback = "true",
+                     .help = "Each instance also takes its best RoI as a positive."},
+    [FINEST_SCALE] = {.name = "finest_scale",
+                      CD_UP_TO(10000),
+                      .min = 1,
+                      .fallback = "56",
+                      .help = "A RoI under twice this size is read from the finest level."},
+    [FC_CHANNELS] = {.name = "fc_channels",
+                     CD_WHOLE(1, 8192),
+                     .fallback = "1024",
+                     .help = "This is the width of the box head's linear layers."},
+    [CLASS_AGNOSTIC] = {.name = "reg_class_agnostic",
+                        .kind = CP_ARG_BOOL,
+                        .fallback = "false",
+                        .help = "The box head refines one box for all classes, as a cascade must."},
     [TARGET_STDS] = {.name = "target_stds",
                      .kind = CP_ARG_NUMBERS,
                      .min = 0.001,
                      .max = 100,
-                     .fallback = "[0.1, 0.1, 0.2, 0.2]"},
-    [BETA] = {.name = "smooth_l1_beta", CD_UP_TO(10), .fallback = "0"},
-    [CLASS_WEIGHT] = {.name = "loss_cls_weight", WEIGHT},
-    [BOX_WEIGHT] = {.name = "loss_bbox_weight", WEIGHT},
-    [MASK_CONVS] = {.name = "mask_convs", CD_WHOLE(1, 16), .fallback = "4"},
-    [MASK_CHANNELS] = {.name = "mask_channels", CD_WHOLE(1, 2048), .fallback = "256"},
-    [MASK_WEIGHT] = {.name = "loss_mask_weight", WEIGHT},
+                     .fallback = "[0.1, 0.1, 0.2, 0.2]",
+                     .help = "A box's deltas are divided by these. A cascade has four for each stage, and a "
+                             "rotated box has a fifth for its angle."},
+    [BETA] = {.name = "smooth_l1_beta",
+              CD_UP_TO(10),
+              .fallback = "0",
+              .help = "This is the beta of the smooth L1 loss of boxes, and 0 gives the L1 loss."},
+    [CLASS_WEIGHT] = {.name = "loss_cls_weight", WEIGHT, .help = "The class loss is multiplied by this."},
+    [BOX_WEIGHT] = {.name = "loss_bbox_weight", WEIGHT, .help = "The box loss is multiplied by this."},
+    [MASK_CONVS] = {.name = "mask_convs",
+                    CD_WHOLE(1, 16),
+                    .fallback = "4",
+                    .help = "The mask head has this many convolutions."},
+    [MASK_CHANNELS] = {.name = "mask_channels",
+                       CD_WHOLE(1, 2048),
+                       .fallback = "256",
+                       .help = "This is the width of the mask head. HTC's must equal `neck_channels`."},
+    [MASK_WEIGHT] = {.name = "loss_mask_weight", WEIGHT, .help = "The mask loss is multiplied by this."},
     [STAGE_WEIGHTS] = {.name = "stage_loss_weights",
                        .kind = CP_ARG_NUMBERS,
                        .max = 1000,
-                       .fallback = "[1, 0.5, 0.25]"},
-    [SEMANTIC_HEAD] = {.name = "semantic_head", .kind = CP_ARG_BOOL, .fallback = "true"},
-    [SEMANTIC_CLASSES] = {.name = "semantic_classes", CD_WHOLE(1, UINT8_MAX)},
-    [SEMANTIC_WEIGHT] = {.name = "loss_semantic_weight", CD_UP_TO(1000), .fallback = "0.2"},
+                       .fallback = "[1, 0.5, 0.25]",
+                       .help = "Each stage's losses are multiplied by one of these."},
+    [SEMANTIC_HEAD] = {.name = "semantic_head",
+                       .kind = CP_ARG_BOOL,
+                       .fallback = "true",
+                       .help = "The model has a [semantic head](two-stage.md#htcs-semantic-head)."},
+    [SEMANTIC_CLASSES] =
+        {.name = "semantic_classes",
+         CD_WHOLE(1, UINT8_MAX),
+         .help = "The semantic maps have this many classes. The default is the number of classes plus 1."},
+    [SEMANTIC_WEIGHT] = {.name = "loss_semantic_weight",
+                         CD_UP_TO(1000),
+                         .fallback = "0.2",
+                         .help = "The semantic loss is multiplied by this."},
 };
 
 #define BEYOND_MASK_RCNN                                                           \
@@ -119,15 +230,27 @@ static const char *const other_defaults[CD_RCNN_KINDS][KEYS] = {
          [LOW_QUALITY] = "false", [TARGET_STDS] = "[0.1, 0.1, 0.2, 0.2, 0.1]"},
 };
 
-static cp_status read_keys(cd_rcnn_kind kind, const cJSON *section, cp_value values[KEYS], cp_error *error)
+static cd_rcnn_kind kind_of(const cd_family *family)
 {
-    cp_arg keys[KEYS + 1] = {0};
-    for (int key = 0; key < key_counts[kind]; key++) {
+    if (family == &cd_cascade_mask_rcnn)
+        return CD_CASCADE_MASK_RCNN;
+    if (family == &cd_htc)
+        return CD_HTC;
+    return family == &cd_oriented_rcnn ? CD_ORIENTED_RCNN : CD_MASK_RCNN;
+}
+
+_Static_assert((int)KEYS < CD_MOST_MODEL_KEYS, "the list of keys needs room for its end");
+
+void cd_list_rcnn_keys(const cd_family *family, cp_arg keys[CD_MOST_MODEL_KEYS])
+{
+    cd_rcnn_kind kind = kind_of(family);
+    cd_list_backbone_keys(family, keys);
+    for (int key = CD_BACKBONE_KEY_COUNT; key < key_counts[kind]; key++) {
         keys[key] = all_keys[key];
         if (other_defaults[kind][key])
             keys[key].fallback = other_defaults[kind][key];
     }
-    return cp_args_read(keys, section, values, error);
+    keys[key_counts[kind]] = (cp_arg){0};
 }
 
 static cp_status read_sampler(const cp_value *v, int samples, int share, cd_sampler_settings *sampler,
@@ -236,11 +359,14 @@ static cp_status check_heads(const cd_rcnn_settings *settings, cp_error *error)
     return CP_OK;
 }
 
-cp_status cd_read_rcnn_settings(cd_rcnn_kind kind, const cd_model_options *options,
+cp_status cd_read_rcnn_settings(const cd_family *family, const cd_model_options *options,
                                 cd_rcnn_settings *settings, cp_error *error)
 {
+    cp_arg keys[CD_MOST_MODEL_KEYS];
+    cd_list_rcnn_keys(family, keys);
     cp_value v[KEYS] = {0};
-    CP_TRY(read_keys(kind, options->settings, v, error));
+    CP_TRY(cp_args_read(keys, options->settings, v, error));
+    cd_rcnn_kind kind = kind_of(family);
     bool rotated = kind == CD_ORIENTED_RCNN;
     *settings = (cd_rcnn_settings){.kind = kind,
                                    .classes = options->classes,

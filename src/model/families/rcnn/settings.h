@@ -1,4 +1,4 @@
-/* The keys of a config's model section for the two-stage detectors. docs/two-stage.md describes them. */
+/* The keys of a config's model section for the two-stage detectors. */
 #ifndef CD_MODEL_FAMILIES_RCNN_SETTINGS_H
 #define CD_MODEL_FAMILIES_RCNN_SETTINGS_H
 
@@ -37,8 +37,10 @@ typedef struct {
     float semantic_weight;
 } cd_rcnn_settings;
 
+void cd_list_rcnn_keys(const cd_family *family, cp_arg keys[CD_MOST_MODEL_KEYS]);
+
 /* Its errors give the reason alone. */
-cp_status cd_read_rcnn_settings(cd_rcnn_kind kind, const cd_model_options *options,
+cp_status cd_read_rcnn_settings(const cd_family *family, const cd_model_options *options,
                                 cd_rcnn_settings *settings, cp_error *error);
 
 #endif

@@ -60,8 +60,7 @@ static cp_status build(cd_builder *b, const cd_model *model, const cd_model_opti
                        cp_error *error)
 {
     cd_retinanet_settings settings;
-    CP_TRY(cd_read_retinanet_settings(options->settings, model->family == &cd_retinanet_bifpn, &settings,
-                                      error));
+    CP_TRY(cd_read_retinanet_settings(model->family, options->settings, &settings, error));
     int stages[CD_STAGES_OF_BACKBONE];
     int levels[CD_MAX_LEVELS];
     int outputs[2 * CD_MAX_LEVELS];
@@ -155,10 +154,10 @@ static double implied_box_ap(double loss_cls, double loss_bbox)
 }
 
 /* The head has no norms, and diverges at the usual learning rates. */
-#define RETINANET_FACTS                                                                    \
-    .batch_fields = CD_BOX_FIELDS, .assigner = CD_MAX_IOU_ASSIGNER, .rate_factor = 0.2,    \
-    .score_threshold = 0.05, .iou_threshold = 0.5, .build = build, .recognize = recognize, \
-    .implied_box_ap = implied_box_ap
+#define RETINANET_FACTS                                                                                 \
+    .batch_fields = CD_BOX_FIELDS, .assigner = CD_MAX_IOU_ASSIGNER, .rate_factor = 0.2,                 \
+    .score_threshold = 0.05, .iou_threshold = 0.5, .list_keys = cd_list_retinanet_keys, .build = build, \
+    .recognize = recognize, .implied_box_ap = implied_box_ap
 
 #define SMALL "\"base_channels\": 8, \"neck_channels\": 16, \"feat_channels\": 16, \"stacked_convs\": 1"
 

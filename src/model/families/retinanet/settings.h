@@ -1,4 +1,4 @@
-/* The keys of a config's model section for RetinaNet. docs/models.md describes them. */
+/* The keys of a config's model section for RetinaNet. */
 #ifndef CD_MODEL_FAMILIES_RETINANET_SETTINGS_H
 #define CD_MODEL_FAMILIES_RETINANET_SETTINGS_H
 
@@ -15,8 +15,10 @@ typedef struct {
     cd_retina_loss_settings loss;
 } cd_retinanet_settings;
 
+void cd_list_retinanet_keys(const cd_family *family, cp_arg keys[CD_MOST_MODEL_KEYS]);
+
 /* Its errors give the reason alone. */
-cp_status cd_read_retinanet_settings(const cJSON *section, bool has_bifpn, cd_retinanet_settings *settings,
-                                     cp_error *error);
+cp_status cd_read_retinanet_settings(const cd_family *family, const cJSON *section,
+                                     cd_retinanet_settings *settings, cp_error *error);
 
 #endif

@@ -35,7 +35,8 @@ static const cd_model models[] = {
 static cp_status read_settings(const cd_model *model, const cJSON *section, cd_backbone_settings *backbone,
                                cp_error *error)
 {
-    static const cp_arg keys[] = {CD_BACKBONE_KEYS, {0}};
+    cp_arg keys[CD_MOST_MODEL_KEYS];
+    cd_list_backbone_keys(model->family, keys);
     cp_value values[CD_BACKBONE_KEY_COUNT] = {0};
     CP_TRY(cp_args_read(keys, section, values, error));
     *backbone = cd_backbone_settings_of(values);
@@ -118,10 +119,12 @@ const cd_family cd_rtmdet_ins = {
     .models = models,
     .batch_fields = CD_BOX_FIELDS | CD_MASK_FIELDS,
     .assigner = CD_SOFT_LABEL_ASSIGNER,
+    .has_norms_in_head = true,
     .rate_factor = 1,
     .small_settings = "{}",
     .score_threshold = 0.05,
     .iou_threshold = 0.6,
+    .list_keys = cd_list_backbone_keys,
     .build = build,
     .recognize = recognize,
     .implied_box_ap = implied_box_ap,
