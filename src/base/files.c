@@ -154,5 +154,6 @@ cp_status cp_read_file(const char *path, size_t limit, cp_buffer *content, cp_er
             cp_buffer_cut(content, content->length + (size_t)got);
     }
     close(descriptor);
+    cp_buffer_cut(content, content->length); /* a chunk that was refused has overwritten the NUL */
     return status;
 }

@@ -162,6 +162,17 @@ static void an_output_goes_through_a_link(void **state)
     cp_buffer_free(&text);
 }
 
+static void a_file_over_its_limit_leaves_a_terminated_buffer(void **state)
+{
+    cp_buffer content = {0}, text = {0};
+    cp_buffer_printf(&content, "%100000s", "");
+    cp_path path = write_text(*state, "long.txt", content.data);
+    assert_fails(cp_read_file(path.text, 70000, &text, &error), CP_ERROR_DATA, "larger than the limit");
+    assert_int_equal(text.data[text.length], 0);
+    cp_buffer_free(&content);
+    cp_buffer_free(&text);
+}
+
 static void the_metadata_of_weights_is_no_tensor(void **state)
 {
     const char header[] = "{\"__metadata__\":{\"dtype\":\"F32\",\"shape\":[9]}}";
@@ -188,6 +199,7 @@ int main(void)
         cmocka_unit_test(sizes_saturate),
         cmocka_unit_test(a_failed_output_leaves_the_old_file),
         cmocka_unit_test(an_output_goes_through_a_link),
+        cmocka_unit_test(a_file_over_its_limit_leaves_a_terminated_buffer),
         cmocka_unit_test(the_metadata_of_weights_is_no_tensor),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
