@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +38,17 @@ void cp_buffer_text(cp_buffer *buffer, const char *text)
     cp_buffer_add(buffer, text, strlen(text));
 }
 
+/* A host program may have set a locale with a decimal comma, which must not reach our files. */
+static int format_in_c_locale(char *text, size_t size, const char *format, va_list arguments)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* a constant, which cannot fail */
+    locale_t before = uselocale(plain);
+    int length = vsnprintf(text, size, format, arguments);
+    uselocale(before);
+    freelocale(plain);
+    return length;
+}
+
 void cp_buffer_printf(cp_buffer *buffer, const char *format, ...)
 {
     for (size_t room = 64;;) {
@@ -45,7 +57,7 @@ void cp_buffer_printf(cp_buffer *buffer, const char *format, ...)
             return;
         va_list arguments;
         va_start(arguments, format);
-        size_t length = (size_t)vsnprintf(end, room + 1, format, arguments);
+        size_t length = (size_t)format_in_c_locale(end, room + 1, format, arguments);
         va_end(arguments);
         if (length <= room) {
             buffer->length += length;

@@ -16,6 +16,8 @@ void cp_buffer_cut(cp_buffer *buffer, size_t length);
 
 void cp_buffer_add(cp_buffer *buffer, const void *bytes, size_t length);
 void cp_buffer_text(cp_buffer *buffer, const char *text);
+
+/* Numbers have a decimal point in any locale. */
 void cp_buffer_printf(cp_buffer *buffer, const char *format, ...) CP_PRINTF(2);
 
 /* Never NULL. */
