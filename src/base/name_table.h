@@ -18,6 +18,8 @@ typedef struct {
 uint32_t cp_name_add(cp_name_table *table, const char *name);
 uint32_t cp_name_find(const cp_name_table *table, const char *name);
 const char *cp_name_text(const cp_name_table *table, uint32_t number);
+
+/* Leaves it empty, and ready for use again. */
 void cp_name_table_free(cp_name_table *table);
 
 /* FNV-1a; pass the last result as `hash` to chain strings. */

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
-
 double cp_random_normal(cp_random *random)
 {
     double radius = sqrt(-2 * log(1 - cp_random_unit(random)));

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
-               "tensors and bitmaps are used as they lie in memory");
+               "tensors, bitmaps and TIFF samples are used as they lie in memory");
 
 static const struct {
     const char *name;

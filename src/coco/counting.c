@@ -17,7 +17,7 @@ double cp_recall(cp_tally tally)
     return share((double)tally.hits, (double)tally.instances);
 }
 
-double cp_f1(cp_tally tally)
+static double f1_score(cp_tally tally)
 {
     return share(2 * (double)tally.hits, (double)(tally.found + tally.instances));
 }
@@ -70,14 +70,14 @@ double cp_best_threshold(const cp_pr_curve *curve)
 {
     int best = 1; /* weights store a threshold of 0 as unknown */
     for (int i = 2; i <= CP_CURVE_STEPS; i++)
-        if (cp_f1(curve->points[i]) > cp_f1(curve->points[best]))
+        if (f1_score(curve->points[i]) > f1_score(curve->points[best]))
             best = i;
-    double enough = PLATEAU * cp_f1(curve->points[best]);
+    double enough = PLATEAU * f1_score(curve->points[best]);
     int low = best;
     int high = best;
-    while (low > 1 && cp_f1(curve->points[low - 1]) >= enough)
+    while (low > 1 && f1_score(curve->points[low - 1]) >= enough)
         low--;
-    while (high < CP_CURVE_STEPS && cp_f1(curve->points[high + 1]) >= enough)
+    while (high < CP_CURVE_STEPS && f1_score(curve->points[high + 1]) >= enough)
         high++;
     int middle = (low + high) / 2;
     return (double)middle / CP_CURVE_STEPS;
@@ -121,7 +121,7 @@ cp_counting cp_count_objects(const cp_truth *truth, const cp_matching *matchings
         .threshold = threshold,
         .precision = cp_precision(all),
         .recall = cp_recall(all),
-        .f1 = cp_f1(all),
+        .f1 = f1_score(all),
         .count_error = labelled_images > 0 ? count_errors / labelled_images : -1,
         .pq = share(2 * ious, (double)(all.found + all.instances)),
         .sa50 = share(accuracies_at_half, images),

@@ -14,7 +14,6 @@ typedef struct {
 /* Each is 0 without a hit, as in StarDist. */
 double cp_precision(cp_tally tally);
 double cp_recall(cp_tally tally);
-double cp_f1(cp_tally tally);
 
 static inline cp_tally cp_tally_of_class(const cp_class_scores *scores)
 {

@@ -1,7 +1,6 @@
 #include "coco/polygons.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/hull.h"
 #include "base/memory.h"

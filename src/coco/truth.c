@@ -7,7 +7,6 @@
 #include "coco/mask_faults.h"
 #include "coco/references.h"
 #include "coco/refit.h"
-#include "coco/scan.h"
 #include "coco/truth_review.h"
 
 void cp_objects_add(cp_objects *objects, cp_object object)

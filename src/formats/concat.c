@@ -1,6 +1,5 @@
 /* Several datasets as one, from a JSON file in the spelling of MMDetection's ConcatDataset. Each is opened by
  * itself, and what is usable of it comes in as repaired records. */
-#include <stdlib.h>
 
 #include "base/json_tree.h"
 #include "base/memory.h"

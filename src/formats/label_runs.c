@@ -1,7 +1,6 @@
 #include "formats/label_runs.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "image/decoder.h"

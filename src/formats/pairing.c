@@ -149,7 +149,6 @@ static cp_status pair(search *s, cp_error *error)
 
     /* The other images are not this file's concern. */
     cp_name_table_free(&s->import->images);
-    s->import->images = (cp_name_table){0};
     return stored ? CP_OK : cp_fail_memory(error, "the list of files");
 }
 

@@ -109,7 +109,6 @@ static cp_status list_folder(source *s, cp_path folder, cp_error *error)
 {
     s->path = s->folder.path = folder;
     cp_name_table_free(&s->folder.files);
-    s->folder.files = (cp_name_table){0};
     return cp_list_files(s->path.text, add_file, &s->folder.files, error);
 }
 

@@ -1,5 +1,4 @@
 /* Pascal VOC: an XML file for each image, as labelImg, CVAT and Roboflow write them. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/hull.h"

@@ -33,6 +33,16 @@ static bool is_bmp(const uint8_t *start)
     return memcmp(start, "BM", 2) == 0 && memcmp(start + 15, "\0\0\0", 3) == 0;
 }
 
+#if defined(CP_HAVE_WEBP) || defined(CP_HAVE_STB)
+/* For a codec whose `state` is the whole image in 8-bit RGB. */
+static const uint8_t *row_of_whole_image(cp_codec_job *job, int y, uint8_t *buffer)
+{
+    size_t first = (size_t)y * (size_t)job->width + (size_t)job->window.x1;
+    /* A copy, since a library's block has no slack after its last row. */
+    return memcpy(buffer, (const uint8_t *)job->state + 3 * first, 3 * (size_t)cp_rect_width(job->window));
+}
+#endif
+
 const cp_codec cp_codecs[CP_FORMAT_COUNT] = {
     [CP_FORMAT_JPEG] = {.name = "JPEG",
                         .endings = {".jpg", ".jpeg"},
@@ -66,7 +76,7 @@ const cp_codec cp_codecs[CP_FORMAT_COUNT] = {
 #ifdef CP_HAVE_WEBP
                         .probe = cp_webp_probe,
                         .start = cp_webp_start,
-                        .row = cp_codec_whole_row,
+                        .row = row_of_whole_image,
 #endif
                         .recognizes = is_webp},
     [CP_FORMAT_BMP] = {.name = "BMP",
@@ -75,7 +85,7 @@ const cp_codec cp_codecs[CP_FORMAT_COUNT] = {
 #ifdef CP_HAVE_STB
                        .probe = cp_bmp_probe,
                        .start = cp_bmp_start,
-                       .row = cp_codec_whole_row,
+                       .row = row_of_whole_image,
                        .finish = cp_bmp_finish,
 #endif
                        .recognizes = is_bmp},
@@ -114,11 +124,4 @@ void cp_codec_check_size(cp_codec_job *job, uint32_t width, uint32_t height)
 {
     if (width != (uint32_t)job->width || height != (uint32_t)job->height)
         cp_codec_fail(job, "its size has changed since it was first read");
-}
-
-const uint8_t *cp_codec_whole_row(cp_codec_job *job, int y, uint8_t *buffer)
-{
-    size_t first = (size_t)y * (size_t)job->width + (size_t)job->window.x1;
-    /* A copy, since a library's block has no slack after its last row. */
-    return memcpy(buffer, (const uint8_t *)job->state + 3 * first, 3 * (size_t)cp_rect_width(job->window));
 }

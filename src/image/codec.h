@@ -75,9 +75,6 @@ size_t cp_codec_read(cp_codec_job *job);
 
 void cp_codec_check_size(cp_codec_job *job, uint32_t width, uint32_t height);
 
-/* The `row` of a codec whose `state` is the whole image in 8-bit RGB. */
-const uint8_t *cp_codec_whole_row(cp_codec_job *job, int y, uint8_t *buffer);
-
 cp_jpeg_codec *cp_jpeg_create(void);
 void cp_jpeg_free(cp_jpeg_codec *codec);
 cp_status cp_jpeg_probe(cp_image_file *file, cp_image_info *info);

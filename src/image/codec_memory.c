@@ -10,7 +10,7 @@ static void start(cp_codec_job *job)
 
 static void copy_as_big_endian(uint8_t *to, const uint8_t *from, size_t bytes, size_t sample_bytes)
 {
-    if (sample_bytes == 1 || __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) {
+    if (sample_bytes == 1) {
         memcpy(to, from, bytes);
         return;
     }

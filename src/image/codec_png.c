@@ -71,7 +71,6 @@ static void choose_output(png_structp png, png_infop info, const cp_codec_job *j
 
 void cp_png_start(cp_codec_job *job)
 {
-    bool has_byte_limit = job->bytes_left != UINT64_MAX;
     png_codec *codec = cp_codec_alloc(job, sizeof *codec);
     png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, job, on_error, on_warning, job,
                                                arena_alloc, arena_keep);
@@ -104,7 +103,7 @@ void cp_png_start(cp_codec_job *job)
         for (int pass = 0; pass < passes; pass++)
             for (size_t y = 0; y < (size_t)job->height; y++)
                 png_read_row(png, codec->whole + y * codec->row_bytes, NULL);
-    } else if (has_plain_samples && !has_byte_limit) {
+    } else if (has_plain_samples) {
         codec->inflated = cp_png_inflate(job, channels, channel_bytes);
     }
     job->state = codec;

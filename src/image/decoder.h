@@ -22,7 +22,7 @@ typedef struct {
      * damaged file fails whichever part of it is wanted. */
     atomic_bool *verified;
 
-    uint64_t byte_limit; /* take the file to end here; 0 for all of it */
+    uint64_t byte_limit; /* of a JPEG: take the file to end here; 0 for all of it */
 } cp_decode_request;
 
 /* The largest reduction that the file offers without going below `scale`. */

@@ -1,7 +1,5 @@
 #include "image/depth.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "image/decoder.h"
 #include "image/tone.h"

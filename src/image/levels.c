@@ -1,7 +1,6 @@
 #include "image/levels.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/random.h"
 #include "image/colors.h"

@@ -3,8 +3,6 @@
 
 #ifdef CP_HAVE_TIFF
 
-#include <stdio.h>
-
 #include "image/tiff_description.h"
 #include "image/tiff_file.h"
 

@@ -3,7 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-/* libtiff gives whole bytes in the machine's order, and packs other widths from the highest bit down. */
+/* libtiff gives whole bytes in the machine's order, which is little-endian, and packs other widths from the
+ * highest bit down. */
 static uint64_t stored_bits(const uint8_t *row, size_t index, int bits)
 {
     size_t first_bit = index * (size_t)bits;
@@ -11,7 +12,7 @@ static uint64_t stored_bits(const uint8_t *row, size_t index, int bits)
     uint64_t value = 0;
     if (bits % 8 == 0 && (bits <= 32 || bits == 64)) {
         for (int i = 0; i < bits / 8; i++)
-            value = value << 8 | from[__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? i : bits / 8 - 1 - i];
+            value = value << 8 | from[bits / 8 - 1 - i];
         return value;
     }
     int held = -(int)(first_bit % 8);
@@ -83,7 +84,7 @@ static inline void swap_samples(const uint8_t *from, size_t step, int bytes, int
 {
     for (int x = 0; x < count; x++, from += step * (size_t)bytes, to += to_step)
         for (int i = 0; i < bytes; i++)
-            to[i] = from[__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? i : bytes - 1 - i];
+            to[i] = from[bytes - 1 - i];
 }
 
 const char *cp_tiff_convert_samples(const cp_tiff_samples *samples, const uint8_t *row, size_t first,
