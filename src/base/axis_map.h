@@ -60,6 +60,12 @@ static inline cp_box cp_box_of_rect(cp_rect r)
     return (cp_box){(double)r.x1, (double)r.y1, (double)r.x2, (double)r.y2};
 }
 
+/* From COCO's x, y, width and height. */
+static inline cp_box cp_box_of_xywh(const double box[4])
+{
+    return (cp_box){box[0], box[1], box[0] + box[2], box[1] + box[3]};
+}
+
 static inline bool cp_box_empty(cp_box box)
 {
     return !(box.x2 > box.x1 && box.y2 > box.y1);

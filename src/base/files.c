@@ -46,6 +46,13 @@ cp_path cp_path_stem(const char *path)
     return stem;
 }
 
+const char *cp_path_after(const char *path, const char *folder)
+{
+    cp_path prefix = cp_path_join(folder, "");
+    size_t length = strlen(prefix.text);
+    return strncmp(path, prefix.text, length) == 0 ? path + length : NULL;
+}
+
 bool cp_path_exists(const char *path)
 {
     struct stat status;

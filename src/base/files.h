@@ -20,6 +20,9 @@ const char *cp_path_name(const char *path);
 /* The name without its folder and extension. */
 cp_path cp_path_stem(const char *path);
 
+/* The part of `path` after `folder` and its slash, as they are written; NULL if it does not start so. */
+const char *cp_path_after(const char *path, const char *folder);
+
 bool cp_path_exists(const char *path);
 bool cp_is_folder(const char *path);
 bool cp_is_file(const char *path);

@@ -29,9 +29,8 @@ static cp_record_name name_record(const cp_dataset *dataset, const char *kind, s
 const char *cp_shown_label_path(const cp_dataset *dataset, const char *path)
 {
     const char *source = dataset->path.text;
-    cp_path folder = cp_path_join(cp_is_folder(source) ? source : cp_path_folder(source).text, "");
-    size_t length = strlen(folder.text);
-    return strncmp(path, folder.text, length) == 0 ? path + length : path;
+    const char *relative = cp_path_after(path, cp_is_folder(source) ? source : cp_path_folder(source).text);
+    return relative ? relative : path;
 }
 
 cp_record_name cp_name_annotation(const cp_dataset *dataset, const cp_annotation *annotation)
@@ -132,10 +131,8 @@ static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offs
 /* Settles the box and the mask's extent, each from the other where it must. */
 static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotation *annotation)
 {
-    cp_box bounds = cp_shape_bounds(cp_record_shape(record)), box = {0};
-    if (record->has_bbox)
-        box = (cp_box){record->bbox[0], record->bbox[1], record->bbox[0] + record->bbox[2],
-                       record->bbox[1] + record->bbox[3]};
+    cp_box bounds = cp_shape_bounds(cp_record_shape(record));
+    cp_box box = record->has_bbox ? cp_box_of_xywh(record->bbox) : (cp_box){0};
     const char *mask_fault = record->shape_fault;
     if (record->shape_kind != CP_SHAPE_NONE && cp_box_empty(bounds))
         mask_fault = "encloses nothing";

@@ -42,7 +42,7 @@ static int kind_to_compare(const cp_matcher *m)
 
 static cp_box corners_within(const double box[4], cp_rect canvas)
 {
-    return cp_box_clip((cp_box){box[0], box[1], box[0] + box[2], box[1] + box[3]}, cp_box_of_rect(canvas));
+    return cp_box_clip(cp_box_of_xywh(box), cp_box_of_rect(canvas));
 }
 
 static cp_status find_envelope(object_matcher *o, size_t number, cp_envelope *envelope, cp_error *error)

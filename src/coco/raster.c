@@ -90,8 +90,7 @@ static void take_nearest(const cp_bitmap *to, const cp_bitmap *from, cp_affine b
     for (int y = to->rect.y1; y < to->rect.y2; y++) {
         for (int x = to->rect.x1; x < to->rect.x2; x++) {
             cp_point at = cp_affine_apply(back, (cp_point){x + 0.5, y + 0.5});
-            if (at.x >= within.x1 && at.x < within.x2 && at.y >= within.y1 && at.y < within.y2 &&
-                cp_bitmap_get(from, (int)at.x, (int)at.y))
+            if (cp_box_holds(within, at.x, at.y) && cp_bitmap_get(from, (int)at.x, (int)at.y))
                 cp_bitmap_toggle(to, x, y);
         }
     }

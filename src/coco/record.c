@@ -319,8 +319,7 @@ static void turn_box(cp_record *record)
 {
     double *b = record->bbox;
     cp_point corners[4];
-    cp_turned_box_corners(
-        cp_turn_box((cp_box){b[0], b[1], b[0] + b[2], b[1] + b[3]}, record->rotation * CP_PI / 180), corners);
+    cp_turned_box_corners(cp_turn_box(cp_box_of_xywh(b), record->rotation * CP_PI / 180), corners);
     for (size_t i = 0; i < 8; i++)
         add_coordinate(record, i, round(1000 * (i % 2 ? corners[i / 2].y : corners[i / 2].x)) / 1000);
     if (record->shape_fault || record->out_of_memory)

@@ -114,9 +114,8 @@ static cp_path file_name_of(const cp_dataset *dataset, const cp_image *image)
     if (!image->path)
         return cp_portable_name(cp_dataset_text(dataset, image->name));
     const char *path = cp_dataset_text(dataset, image->path);
-    cp_path folder = cp_path_join(dataset->image_folder.text, "");
-    size_t length = strlen(folder.text);
-    return cp_path_join("", strncmp(path, folder.text, length) == 0 ? path + length : path);
+    const char *relative = cp_path_after(path, dataset->image_folder.text);
+    return cp_path_join("", relative ? relative : path);
 }
 
 cp_status cp_put_repaired_image(cp_record_source *source, const cp_image *image, cp_buffer *out,

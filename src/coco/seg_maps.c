@@ -9,10 +9,9 @@
 static const char *relative_name(const cp_dataset *dataset, const cp_image *image)
 {
     const char *name = cp_dataset_text(dataset, image->name), *path = cp_dataset_text(dataset, image->path);
-    cp_path folder = cp_path_join(dataset->image_folder.text, "");
-    size_t length = strlen(folder.text);
-    if (length && strncmp(path, folder.text, length) == 0)
-        return path + length;
+    const char *relative = cp_path_after(path, dataset->image_folder.text);
+    if (relative && *dataset->image_folder.text)
+        return relative;
     return name[0] == '/' ? cp_path_name(name) : name;
 }
 

@@ -31,9 +31,7 @@ bool cp_object_rbox(const cp_objects *objects, const cp_object *object, cp_recta
         memcpy(rbox, object->rbox, sizeof object->rbox);
         return true;
     }
-    const double *box = object->box;
-    cp_box upright =
-        object->has_box ? (cp_box){box[0], box[1], box[0] + box[2], box[1] + box[3]} : (cp_box){0};
+    cp_box upright = object->has_box ? cp_box_of_xywh(object->box) : (cp_box){0};
     return cp_fit_rectangle(fitter, cp_object_shape(objects, object), upright, rbox);
 }
 
@@ -78,10 +76,8 @@ static const char *as_utf8(reader *r, const cp_buffer *text)
 static void add_shape(reader *r, const cp_record *record, size_t position)
 {
     cp_shape shape = cp_record_shape(record);
-    const double *box = record->bbox;
     if (r->filling && record->has_bbox && shape.kind == CP_SHAPE_RUNS &&
-        cp_runs_follow_rows(shape, (cp_box){box[0], box[1], box[0] + box[2], box[1] + box[3]},
-                            cp_shape_bounds(shape))) {
+        cp_runs_follow_rows(shape, cp_box_of_xywh(record->bbox), cp_shape_bounds(shape))) {
         complain(r, position, "is read along the rows", "its RLE fits its box only in row-major order", "");
         cp_runs_turn_to_columns(&r->objects->shapes, shape);
     } else {
@@ -256,7 +252,7 @@ static void refit_object(const cp_dataset *dataset, const cp_image *image, cp_ob
     object->area *= map.x.scale * map.y.scale;
     if (object->shape_kind == CP_SHAPE_NONE)
         return;
-    cp_shape shape = {object->shape_kind, (const uint8_t *)shapes->data + object->shape};
+    cp_shape shape = {.kind = object->shape_kind, .code = (const uint8_t *)shapes->data + object->shape};
     if (!cp_image_takes_shape(image, shape))
         return;
     cp_buffer code = {0};

@@ -199,10 +199,10 @@ cp_status cp_label_file_extract(cp_label_file *file, const cp_buffer *bytes, con
 /* Relative to the folder of images where it can be, as a COCO file_name is. */
 static char *name_image(const cp_dataset *dataset, const char *path)
 {
-    cp_path folder = cp_path_join(dataset->image_folder.text, ""), whole;
-    size_t length = strlen(folder.text);
-    if (strncmp(path, folder.text, length) == 0)
-        return strdup(path + length);
+    const char *relative = cp_path_after(path, dataset->image_folder.text);
+    if (relative)
+        return strdup(relative);
+    cp_path whole;
     return strdup(realpath(path, whole.text) ? whole.text : path);
 }
 

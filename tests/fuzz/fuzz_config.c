@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include "base/numbers.h"
+#include "base/spool.h"
 #include "coco/class_list.h"
 #include "model/config/model_settings.h"
 #include "model/weights/metadata.h"
@@ -19,7 +20,7 @@ static void remove_dataset(void)
 
 static void make_dataset(void)
 {
-    folder = cp_path_join(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp", "cocoprep-fuzz-XXXXXX");
+    folder = cp_path_join(cp_temporary_folder(), "cocoprep-fuzz-XXXXXX");
     REQUIRE(mkdtemp(folder.text) && atexit(remove_dataset) == 0);
     REQUIRE(cp_synth(&(cp_synth_options){folder.text, true, 3, 1, 4, 40, 32, .threads = 1}, NULL) == CP_OK);
     REQUIRE(cp_dataset_open(cp_path_join(folder.text, "train.json").text, NULL, &dataset, NULL) == CP_OK);

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/name_table.h"
+#include "base/spool.h"
 #include "offline/synth.h"
 
 void stop_test(const char *file, int line, const char *message)
@@ -95,8 +96,7 @@ void skip_unless_allocations_are_counted(void)
 
 int make_folder(void **state)
 {
-    const char *parent = getenv("TMPDIR");
-    cp_path path = cp_path_join(parent ? parent : "/tmp", "cocoprep-test-XXXXXX");
+    cp_path path = cp_path_join(cp_temporary_folder(), "cocoprep-test-XXXXXX");
     *state = mkdtemp(path.text) ? strdup(path.text) : NULL;
     return *state ? 0 : -1;
 }
