@@ -136,7 +136,8 @@ static long read_exponent(cp_json *json)
 double cp_json_number(cp_json *json)
 {
     bool negative = cp_json_peek(json) == '-';
-    const char *digits = json->at += negative, *c = digits;
+    json->at += negative;
+    const char *digits = json->at, *c = digits;
     if (!is_digit(*c)) {
         if (take_word(json, "Infinity"))
             return negative ? -INFINITY : INFINITY;

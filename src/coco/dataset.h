@@ -68,9 +68,12 @@ typedef struct {
     cp_wrong_size wrong_size;
     const char *channels, *intensity; /* only in a request; a dataset has them as `pixels` */
 } cp_reading;
-#define CP_READING_OF(options)                                                                 \
-    ((cp_reading){(options)->crowds_as_instances, (options)->bit_depth, (options)->wrong_size, \
-                  (options)->channels, (options)->intensity})
+#define CP_READING_OF(options)                                           \
+    ((cp_reading){.crowds_as_instances = (options)->crowds_as_instances, \
+                  .bit_depth = (options)->bit_depth,                     \
+                  .wrong_size = (options)->wrong_size,                   \
+                  .channels = (options)->channels,                       \
+                  .intensity = (options)->intensity})
 
 /* Where an annotation stands in a label file. */
 typedef struct {

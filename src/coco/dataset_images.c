@@ -77,7 +77,8 @@ static cp_status decode_whole(const char *path, const cp_image_info *info, cp_er
     int columns = cp_decoder_best_width(info);
     for (int x = 0; x < info->width && status == CP_OK; x += columns) {
         cp_rect window = {x, 0, CP_MIN(x + columns, info->width), info->height};
-        status = cp_decode(decoder, &(cp_decode_request){path, info, .reduction = 1, window}, NULL, error);
+        cp_decode_request request = {.path = path, .info = info, .reduction = 1, .window = window};
+        status = cp_decode(decoder, &request, NULL, error);
     }
     cp_decoder_free(decoder);
     return status;
@@ -96,8 +97,11 @@ static cp_status inspect(void *context, size_t index, int thread, cp_error *erro
     cp_image_info stated = image->info;
     cp_status status = stated.memory ? CP_OK : cp_image_probe(path, &image->info, error);
     found->kind = CP_PROBLEM_BAD_IMAGE;
-    if (status == CP_OK && (status = compare_sizes(dataset, image, stated, error)) != CP_OK)
-        found->kind = CP_PROBLEM_WRONG_SIZE;
+    if (status == CP_OK) {
+        status = compare_sizes(dataset, image, stated, error);
+        if (status != CP_OK)
+            found->kind = CP_PROBLEM_WRONG_SIZE;
+    }
     if (status == CP_OK)
         status = choose_tone(dataset, image, stated.significant_bits, found, error);
     if (status == CP_OK && work->draft->request->checking == CP_IMAGES_DECODED)
@@ -144,9 +148,12 @@ cp_status cp_draft_find_images(cp_draft *draft, cp_error *error)
     inspection work = {draft, dataset->verified ? cp_alloc(dataset->image_count, sizeof(finding)) : NULL};
     if (!work.findings)
         return cp_fail_memory(error, "checking images");
-    cp_tasks tasks = {
-        inspect,          &work, dataset->image_count, cp_thread_count(request->threads), request->progress,
-        "checking images"};
+    cp_tasks tasks = {.run = inspect,
+                      .context = &work,
+                      .count = dataset->image_count,
+                      .threads = cp_thread_count(request->threads),
+                      .progress = request->progress,
+                      .what = "checking images"};
     cp_status status = cp_tasks_run(&tasks, error);
     for (size_t i = 0; i < dataset->image_count; i++) {
         report(draft, &dataset->images[i], &work.findings[i]);

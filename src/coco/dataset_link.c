@@ -18,8 +18,11 @@ static bool is_whole_number(const char *id)
 
 int cp_compare_ids(const char *a, const char *b)
 {
-    if (!is_whole_number(a) || !is_whole_number(b))
-        return is_whole_number(a) == is_whole_number(b) ? strcmp(a, b) : is_whole_number(a) ? -1 : 1;
+    bool a_is_number = is_whole_number(a);
+    if (a_is_number != is_whole_number(b))
+        return a_is_number ? -1 : 1;
+    if (!a_is_number)
+        return strcmp(a, b);
     if ((*a == '-') != (*b == '-'))
         return *a == '-' ? -1 : 1;
     int order = strlen(a) == strlen(b) ? strcmp(a, b) : CP_ORDER(strlen(a), strlen(b));
@@ -119,7 +122,8 @@ static void count_annotations(cp_dataset *dataset)
          a++) {
         if (a->usable) {
             dataset->images[a->image].count++;
-            *(a->crowd ? &dataset->crowd_count : &dataset->instance_count) += 1;
+            dataset->crowd_count += a->crowd;
+            dataset->instance_count += !a->crowd;
         }
     }
 }

@@ -181,9 +181,10 @@ static void gather(const cp_evaluator *evaluator, category *categories, bool cou
             c->count++;
         }
         for (size_t i = 0; counting && i < m->demand_count; i++)
-            for (int at = 0; at < CP_KINDS * CP_RANGES; at++)
-                categories[m->demands[i].category].wanted[at / CP_RANGES][at % CP_RANGES] +=
-                    m->demands[i].wanted[at / CP_RANGES][at % CP_RANGES];
+            for (int kind = 0; kind < CP_KINDS; kind++)
+                for (int range = 0; range < CP_RANGES; range++)
+                    categories[m->demands[i].category].wanted[kind][range] +=
+                        m->demands[i].wanted[kind][range];
     }
 }
 
@@ -220,8 +221,11 @@ static cp_status find_average_precision(const cp_evaluator *evaluator, int threa
             categories[i].count = 0;
         }
         gather(evaluator, categories, false);
-        status = cp_tasks_run(
-            &(cp_tasks){score_category, categories, count, .threads = cp_thread_count(threads)}, error);
+        cp_tasks tasks = {.run = score_category,
+                          .context = categories,
+                          .count = count,
+                          .threads = cp_thread_count(threads)};
+        status = cp_tasks_run(&tasks, error);
     }
     if (status == CP_OK) {
         bool scores_masks = found_masks || (!total && !evaluator->settings.boxes_only);

@@ -79,9 +79,9 @@ static cp_rect transposed(cp_rect rect)
 
 size_t cp_affine_raster_words(cp_affine map, cp_rect extent, cp_rect window)
 {
-    return words_of(window) + (cp_affine_is_straight(map)
-                                   ? 0
-                                   : words_of(cp_affine_swaps_axes(map) ? transposed(window) : extent));
+    if (cp_affine_is_straight(map))
+        return words_of(window);
+    return words_of(window) + words_of(cp_affine_swaps_axes(map) ? transposed(window) : extent);
 }
 
 static void take_nearest(const cp_bitmap *to, const cp_bitmap *from, cp_affine back)
@@ -100,7 +100,12 @@ static void take_nearest(const cp_bitmap *to, const cp_bitmap *from, cp_affine b
 static cp_split_axis split_slanted(double scale, double offset, int window_start, int window_end)
 {
     int shift = -CP_MAX_COORDINATE;
-    return (cp_split_axis){scale, offset - shift, shift, 1, window_start - shift, window_end - shift};
+    return (cp_split_axis){.scale = scale,
+                           .fraction = offset - shift,
+                           .shift = shift,
+                           .sign = 1,
+                           .first = window_start - shift,
+                           .end = window_end - shift};
 }
 
 cp_bitmap cp_rasterize_affine(cp_shape shape, cp_rect extent, cp_affine map, cp_rect window, uint64_t *words)

@@ -404,7 +404,7 @@ void cp_record_read(cp_json *json, cp_record *record)
     record->width = record->height = record->area = record->score = record->significant_bits = NAN;
     record->id_quoted = record->has_bbox = record->bbox_broken = record->crowd = false;
     record->ignore = record->cut = record->federated = record->name_is_file = false;
-    record->has_rbox = record->rbox_broken = false;
+    record->has_rbox = record->rbox_broken = record->name_is_address = false;
     record->bbox_hint = NULL;
     record->rotation = 0;
     record->keypoints = (cp_span){0};

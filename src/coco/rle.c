@@ -122,9 +122,11 @@ void cp_rle_unite(cp_rle *united, const cp_rle *a, const cp_rle *b, cp_rect imag
     next_run(a, &runs[0]);
     next_run(b, &runs[1]);
     cp_rle_begin(united);
-    for (int first; first = runs[1].start < runs[0].start, runs[first].start < INT64_MAX;
-         next_run(rles[first], &runs[first]))
+    while (CP_MIN(runs[0].start, runs[1].start) < INT64_MAX) {
+        int first = runs[1].start < runs[0].start;
         add_within(united, CP_MAX(runs[first].start, united->covered), runs[first].end, image.y2, image);
+        next_run(rles[first], &runs[first]);
+    }
     cp_rle_end(united, cp_rect_area(image));
 }
 

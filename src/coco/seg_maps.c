@@ -77,7 +77,7 @@ cp_status cp_seg_map_read(const cp_dataset *dataset, const cp_image *image, cp_d
     cp_path path = map_path(dataset, image);
     cp_image_info info;
     CP_TRY(probe_map(dataset, image, path.text, &info, error));
-    cp_decode_request request = {path.text, &info, 1, .indices = true};
+    cp_decode_request request = {.path = path.text, .info = &info, .reduction = 1, .indices = true};
     cp_decoder_begin(decoder, &request);
     cp_status status = read_rows(&request, dataset->seg_classes, decoder, values, error);
     CP_TRY(cp_decoder_end(decoder, error));
@@ -110,7 +110,8 @@ cp_status cp_seg_maps_probe(const cp_dataset *dataset, const uint32_t *images, s
 {
     size_t most[CP_MAX_THREADS] = {0};
     survey work = {dataset, images, .decoder_bytes = most};
-    CP_TRY(cp_tasks_run(&(cp_tasks){probe_one, &work, count, .threads = threads}, error));
+    cp_tasks tasks = {.run = probe_one, .context = &work, .count = count, .threads = threads};
+    CP_TRY(cp_tasks_run(&tasks, error));
     *decoder_bytes = 0;
     for (int thread = 0; thread < threads; thread++)
         *decoder_bytes = CP_MAX(*decoder_bytes, most[thread]);
@@ -145,12 +146,12 @@ cp_status cp_seg_maps_check(const cp_dataset *dataset, int threads, const cp_pro
     survey work = {dataset, dataset->usable, .messages = cp_alloc(dataset->usable_count, sizeof(char *))};
     if (!work.messages)
         return cp_fail_memory(error, "checking semantic maps");
-    cp_tasks tasks = {check_one,
-                      &work,
-                      dataset->usable_count,
-                      cp_thread_count(threads),
-                      progress,
-                      "checking semantic maps"};
+    cp_tasks tasks = {.run = check_one,
+                      .context = &work,
+                      .count = dataset->usable_count,
+                      .threads = cp_thread_count(threads),
+                      .progress = progress,
+                      .what = "checking semantic maps"};
     cp_status status = cp_tasks_run(&tasks, error);
     for (size_t i = 0; i < dataset->usable_count; i++) {
         if (work.messages[i])

@@ -219,7 +219,8 @@ static bool group_by_image(reader *r)
 {
     cp_objects *objects = r->objects;
     size_t images = r->truth->image_ids.count, kept = 0;
-    size_t *starts = objects->image_starts = cp_alloc(images + 2, sizeof *starts);
+    size_t *starts = cp_alloc(images + 2, sizeof *starts);
+    objects->image_starts = starts;
     cp_object *grouped = cp_alloc(objects->count, sizeof *grouped);
     if (!starts || !grouped) {
         free(grouped);
@@ -415,5 +416,6 @@ cp_status cp_results_read(const char *path, const cp_truth *truth, const cp_list
                           cp_objects *results, cp_error *error)
 {
     *results = (cp_objects){0};
-    return read_objects(&(reader){path, listener, NULL, truth, .objects = results}, error);
+    reader r = {.path = path, .listener = listener, .truth = truth, .objects = results};
+    return read_objects(&r, error);
 }

@@ -50,11 +50,11 @@ bool cp_is_label_image(const char *folder, const char *relative)
 
 static bool is_in_folder(cp_folder *folder)
 {
-    bool has_masks = cp_folder_has(folder, "masks/", cp_has_image_ending, NULL) ||
-                     cp_folder_has(folder, "labels/", cp_has_image_ending, NULL);
     for (uint32_t i = 0; i < folder->files.count; i++)
         if (is_cellpose_mask(cp_path_join(folder->path.text, cp_name_text(&folder->files, i)).text))
             return true;
+    bool has_masks = cp_folder_has(folder, "masks/", cp_has_image_ending, NULL) ||
+                     cp_folder_has(folder, "labels/", cp_has_image_ending, NULL);
     return has_masks && cp_is_folder(cp_path_join(folder->path.text, "images").text);
 }
 

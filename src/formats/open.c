@@ -20,7 +20,8 @@ static cp_status read_request(cp_draft *draft, cp_error *error)
     if (request->seg_classes < 0 || request->seg_classes > CP_SEG_IGNORED)
         return cp_fail(error, CP_ERROR_ARGUMENT, "seg_classes is %d, and must be from 1 to 255",
                        request->seg_classes);
-    cp_reading reading = draft->dataset->reading = request->reading;
+    cp_reading reading = request->reading;
+    draft->dataset->reading = reading;
     if (reading.bit_depth && (reading.bit_depth < 8 || reading.bit_depth > 16))
         return cp_fail(error, CP_ERROR_ARGUMENT, "bit_depth is %d, and must be from 8 to 16",
                        reading.bit_depth);

@@ -114,10 +114,12 @@ static cp_status list_folder(source *s, cp_path folder, cp_error *error)
 
 static bool holds(source *s, const cp_label_format *format)
 {
-    for (uint32_t i = 0; format == &coco_format && i < s->folder.files.count; i++)
+    if (format != &coco_format)
+        return format->is_in_folder && format->is_in_folder(&s->folder);
+    for (uint32_t i = 0; i < s->folder.files.count; i++)
         if (is_coco_file(s, cp_name_text(&s->folder.files, i)))
             return true;
-    return format->is_in_folder && format->is_in_folder(&s->folder);
+    return false;
 }
 
 /* Leaves `format` NULL if the folder holds none. */

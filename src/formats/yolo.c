@@ -40,11 +40,12 @@ static bool read_values(object *o, char *line)
             o->file->polygons.failed = true;
             return false;
         }
-        o->values[o->count] = cp_parse_number(field);
-        if (isnan(o->values[o->count++])) {
+        double value = cp_parse_number(field);
+        if (isnan(value)) {
             cp_skip_for_number(o->file, o->number, field);
             return false;
         }
+        o->values[o->count++] = value;
     }
     return true;
 }

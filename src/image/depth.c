@@ -64,7 +64,9 @@ static cp_status visit_rows(const char *path, const cp_image_info *info, row_fn 
         int x = (2 * (i % columns) + 1) * across / (2 * columns) * width;
         int y = (2 * (i / columns) + 1) * down / (2 * rows) * height;
         cp_rect window = {x, y, CP_MIN(x + width, info->width), CP_MIN(y + height, info->height)};
-        cp_decoder_begin(decoder, &(cp_decode_request){path, info, 1, window, .native = true});
+        cp_decoder_begin(decoder,
+                         &(cp_decode_request){
+                             .path = path, .info = info, .reduction = 1, .window = window, .native = true});
         more = visit_window(decoder, info, window, visit, context);
         status = cp_decoder_end(decoder, error);
     }
@@ -110,7 +112,8 @@ cp_status cp_find_significant_bits(const char *path, cp_image_info *info, cp_err
         if (hot > allowed)
             survey.used |= 1u << (bits - 1);
     }
-    for (info->significant_bits = survey.used ? 8 : 16; survey.used >> info->significant_bits;)
+    info->significant_bits = survey.used ? 8 : 16;
+    while (survey.used >> info->significant_bits)
         info->significant_bits += 2;
     return CP_OK;
 }

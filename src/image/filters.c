@@ -3,7 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-static int inward(cp_filter filter, int position, int start, int end)
+/* The pixel that stands in for one outside: BORDER_REPLICATE for a median, and else BORDER_REFLECT_101. */
+static int border_source(cp_filter filter, int position, int start, int end)
 {
     int last = end - start - 1;
     if (filter.kind == CP_FILTER_MEDIAN || !last)
@@ -12,16 +13,23 @@ static int inward(cp_filter filter, int position, int start, int end)
     return start + (folded > last ? 2 * last - folded : folded);
 }
 
+static void extend_row(cp_filter filter, const cp_picture *picture, cp_rect inner, int y, int first, int end)
+{
+    for (int x = first; x < end; x++)
+        memcpy(cp_picture_at(picture, x, y),
+               cp_picture_at(picture, border_source(filter, x, inner.x1, inner.x2), y), 3);
+}
+
 void cp_filter_extend(cp_filter filter, const cp_picture *picture, cp_rect inner)
 {
-    for (int y = inner.y1; y < inner.y2; y++)
-        for (int x = inner.x1 ? 0 : inner.x2; x < picture->width; x = x + 1 == inner.x1 ? inner.x2 : x + 1)
-            memcpy(cp_picture_at(picture, x, y),
-                   cp_picture_at(picture, inward(filter, x, inner.x1, inner.x2), y), 3);
+    for (int y = inner.y1; y < inner.y2; y++) {
+        extend_row(filter, picture, inner, y, 0, inner.x1);
+        extend_row(filter, picture, inner, y, inner.x2, picture->width);
+    }
     for (int y = 0; y < picture->height; y++)
         if (y < inner.y1 || y >= inner.y2)
             memcpy(cp_picture_at(picture, 0, y),
-                   cp_picture_at(picture, 0, inward(filter, y, inner.y1, inner.y2)),
+                   cp_picture_at(picture, 0, border_source(filter, y, inner.y1, inner.y2)),
                    3 * (size_t)picture->width);
 }
 
@@ -47,7 +55,7 @@ static void gaussian_weights(cp_filter filter, uint16_t *weights)
 /* Both filters take this many bytes at a time, which any processor's vectors hold. */
 enum { LANES = 16 };
 
-static void blur(cp_filter filter, const cp_picture *from, const cp_picture *to, uint16_t *row)
+static void gaussian_blur(cp_filter filter, const cp_picture *from, const cp_picture *to, uint16_t *row)
 {
     uint16_t weights[CP_MOST_BLUR];
     gaussian_weights(filter, weights);
@@ -76,7 +84,7 @@ static void blur(cp_filter filter, const cp_picture *from, const cp_picture *to,
 typedef uint8_t byte_lanes __attribute__((vector_size(LANES), aligned(1), may_alias));
 
 /* A median is the largest level that at most half of the window lies below, so it is found bit by bit. */
-static void take_medians(cp_filter filter, const cp_picture *from, const cp_picture *to)
+static void median_blur(cp_filter filter, const cp_picture *from, const cp_picture *to)
 {
     uint8_t half = (uint8_t)(filter.side * filter.side / 2);
     for (int y = 0; y < to->height; y++) {
@@ -98,7 +106,7 @@ static void take_medians(cp_filter filter, const cp_picture *from, const cp_pict
 void cp_filter_apply(cp_filter filter, const cp_picture *from, const cp_picture *to, uint16_t *row)
 {
     if (filter.kind == CP_FILTER_MEDIAN)
-        take_medians(filter, from, to);
+        median_blur(filter, from, to);
     else if (filter.kind == CP_FILTER_BOX)
         cp_box_blur(from, to, filter.side, row);
     else if (filter.kind == CP_FILTER_MOTION)
@@ -106,5 +114,5 @@ void cp_filter_apply(cp_filter filter, const cp_picture *from, const cp_picture 
     else if (filter.kind == CP_FILTER_SHARPNESS)
         cp_scale_sharpness(from, to, (float)filter.factor, row);
     else
-        blur(filter, from, to, row);
+        gaussian_blur(filter, from, to, row);
 }

@@ -98,7 +98,7 @@ cp_status cp_label_image_require(cp_error *error)
 cp_status cp_label_image_begin(const char *path, const cp_label_image_options *options,
                                cp_label_image_writer **writer, cp_error *error)
 {
-    cp_label_image_writer *w = *writer = cp_alloc(1, sizeof *w);
+    cp_label_image_writer *w = cp_alloc(1, sizeof *w);
     if (!w)
         return cp_fail_memory(error, path);
     w->wide = options->largest_number > UINT16_MAX;
@@ -109,14 +109,17 @@ cp_status cp_label_image_begin(const char *path, const cp_label_image_options *o
         return cp_label_image_finish(w, status, error);
     w->tiff = open_tiff(&w->output, (int64_t)options->width * options->height > (int64_t)1 << 29);
     w->failed = !w->tiff || !describe_pixels(w->tiff, options, w->wide) || !describe_source(w->tiff, options);
+    *writer = w;
     return CP_OK;
 }
 
 static void take_piece(cp_label_image_writer *writer, const uint32_t *numbers)
 {
-    if (writer->wide)
+    if (writer->wide) {
         memcpy(writer->piece, numbers, writer->piece_pixels * sizeof *numbers);
-    for (size_t i = 0; !writer->wide && i < writer->piece_pixels; i++)
+        return;
+    }
+    for (size_t i = 0; i < writer->piece_pixels; i++)
         ((uint16_t *)writer->piece)[i] = (uint16_t)numbers[i];
 }
 

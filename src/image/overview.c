@@ -14,7 +14,8 @@ static void keep_every(int step, const uint8_t *row, const cp_picture *picture, 
 cp_status cp_decode_overview(const char *path, const cp_image_info *info, int shrinking, cp_picture *picture,
                              cp_error *error)
 {
-    cp_decode_request request = {path, info, .reduction = cp_image_reduction(info, 1.0 / shrinking)};
+    cp_decode_request request = {
+        .path = path, .info = info, .reduction = cp_image_reduction(info, 1.0 / shrinking)};
     int step = shrinking / request.reduction;
     if (step == 1)
         return cp_decode_new(&request, picture, error);

@@ -17,9 +17,10 @@ static int read_numbers(const char *text, double *numbers, int most)
 {
     cp_json json = {.at = text};
     for (int count = 0; count < most && cp_json_at_number(&json); json.at++) {
-        numbers[count] = cp_json_number(&json);
-        if (json.fault_at || !(fabs(numbers[count++]) <= FLT_MAX))
+        double number = cp_json_number(&json);
+        if (json.fault_at || !(fabs(number) <= FLT_MAX))
             return 0;
+        numbers[count++] = number;
         if (cp_json_peek(&json) != ',')
             return *json.at ? 0 : count;
     }
