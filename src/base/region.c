@@ -28,7 +28,7 @@ static void find_bounds(cp_region *region)
     region->bounds = bounds;
 }
 
-static void spell_out(cp_region *region)
+static void list_corners(cp_region *region)
 {
     if (!region->count)
         region->count = cp_region_corners(region, region->corners);
@@ -42,7 +42,7 @@ void cp_region_move(cp_region *region, cp_affine by)
     }
     if (cp_box_empty(region->bounds))
         return;
-    spell_out(region);
+    list_corners(region);
     for (cp_point *p = region->corners; p < region->corners + region->count; p++)
         *p = cp_affine_apply(by, *p);
     find_bounds(region);
@@ -81,7 +81,7 @@ void cp_region_intersect(cp_region *region, const cp_region *other)
     int count = cp_region_corners(other, edges);
     for (int i = 0; i < count; i++)
         inside = (cp_point){inside.x + edges[i].x / count, inside.y + edges[i].y / count};
-    spell_out(region);
+    list_corners(region);
     for (int i = 0; i < count; i++)
         cut(region, edges[i], edges[(i + 1) % count], inside);
     find_bounds(region);

@@ -162,7 +162,7 @@ static void skip_lost(cp_draft *draft, cp_image *image)
 }
 
 /* A guess stands unless a record with another name leads to the same file. */
-static void settle(cp_draft *draft, const search *s, cp_image *image, size_t guess)
+static void accept_guess(cp_draft *draft, const search *s, cp_image *image, size_t guess)
 {
     const cp_dataset *dataset = draft->dataset;
     const char *id = cp_dataset_text(dataset, image->id), *name = cp_dataset_text(dataset, image->name),
@@ -186,7 +186,7 @@ static cp_status relocate_lost(cp_draft *draft, cp_error *error)
         status = cp_fail_memory(error, "image names");
     for (size_t i = 0; i < dataset->image_count && status == CP_OK; i++)
         if (dataset->images[i].usable && !dataset->images[i].path)
-            settle(draft, &s, &dataset->images[i], s.guesses[i]);
+            accept_guess(draft, &s, &dataset->images[i], s.guesses[i]);
     cp_file_index_free(&s.files);
     cp_owner_table_free(&s.users);
     cp_name_table_free(&s.file_names);

@@ -129,7 +129,7 @@ static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offs
 }
 
 /* Settles the box and the mask's extent, each from the other where it must. */
-static void settle_geometry(cp_draft *draft, const cp_record *record, cp_annotation *annotation)
+static void set_box_and_extent(cp_draft *draft, const cp_record *record, cp_annotation *annotation)
 {
     cp_box bounds = cp_shape_bounds(cp_record_shape(record));
     cp_box box = record->has_bbox ? cp_box_of_xywh(record->bbox) : (cp_box){0};
@@ -209,7 +209,7 @@ static bool add_annotation(cp_draft *draft, const cp_record *record, uint64_t of
                         .id_quoted = record->id_quoted};
     cp_buffer_add(&dataset->text, record->shape.data, record->shape.length);
     if (record->image_id.length && record->category_id.length)
-        settle_geometry(draft, record, annotation);
+        set_box_and_extent(draft, record, annotation);
     else
         CP_DRAFT_PROBLEM(
             draft, CP_PROBLEM_BAD_RECORD, "%s has no %s, so it is skipped",

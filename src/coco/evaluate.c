@@ -70,7 +70,7 @@ typedef struct {
     const cp_progress *stop;
     const cp_outcome **outcomes;
     size_t count;
-    size_t wanted[CP_KINDS][CP_RANGES];
+    size_t instances[CP_KINDS][CP_RANGES];
     double precision[CP_KINDS][CP_RANGES][CP_THRESHOLDS], recall[CP_KINDS][CP_RANGES][CAPS];
 } category;
 
@@ -87,7 +87,8 @@ size_t cp_evaluator_bytes(const cp_truth *truth, size_t detections, bool rotated
 {
     size_t categories = truth->category_ids.count;
     size_t per_detection = sizeof(cp_outcome) + sizeof(cp_verdict) + 2 * sizeof(void *);
-    size_t per_image = detections * per_detection + 2 * sizeof(cp_matching) + categories * sizeof(cp_demand);
+    size_t per_image =
+        detections * per_detection + 2 * sizeof(cp_matching) + categories * sizeof(cp_instance_counts);
     size_t trees = cp_size_mul(truth->most_instances, 3 * sizeof(cp_match_node) * CP_KINDS);
     size_t one_image = cp_size_add(trees, cp_object_set_bytes(detections));
     size_t results = cp_size_add(cp_size_mul(categories, sizeof(category) + sizeof(cp_class_scores)),
@@ -110,20 +111,20 @@ static int compare_outcomes(const void *left, const void *right)
 static void trace_curve(category *c, int kind, int range, int threshold)
 {
     uint64_t bit = (uint64_t)1 << (range * CP_THRESHOLDS + threshold);
-    double wanted = (double)c->wanted[kind][range], best[RECALL_POINTS] = {0}, right = 0, seen = 0;
+    double instances = (double)c->instances[kind][range], best[RECALL_POINTS] = {0}, hits = 0, seen = 0;
     int reached = 0;
     for (size_t i = 0; i < c->count; i++) {
         const cp_outcome *outcome = c->outcomes[i];
         seen += !(outcome->ignored[kind] & bit);
         if (!(outcome->matched[kind] & ~outcome->ignored[kind] & bit))
             continue;
-        right++;
-        while (reached < RECALL_POINTS - 1 && right / wanted >= (reached + 1) * 0.01)
+        hits++;
+        while (reached < RECALL_POINTS - 1 && hits / instances >= (reached + 1) * 0.01)
             reached++;
-        best[reached] = CP_MAX(best[reached], right / (seen + DBL_EPSILON));
+        best[reached] = CP_MAX(best[reached], hits / (seen + DBL_EPSILON));
         const bool within_cap[CAPS] = {outcome->rank < 1, outcome->rank < 10, true};
         for (int cap = 0; cap < CAPS; cap++)
-            c->recall[kind][range][cap] += within_cap[cap] / wanted / CP_THRESHOLDS;
+            c->recall[kind][range][cap] += within_cap[cap] / instances / CP_THRESHOLDS;
     }
     double beyond = 0;
     for (int point = RECALL_POINTS; point-- > 0;) {
@@ -139,7 +140,7 @@ static cp_status score_category(void *categories, size_t number, int thread, cp_
     qsort(c->outcomes, c->count, sizeof(const cp_outcome *), compare_outcomes);
     for (int kind = 0; kind < CP_KINDS; kind++)
         for (int range = 0; range < CP_RANGES; range++)
-            for (int threshold = 0; c->wanted[kind][range] && threshold < CP_THRESHOLDS; threshold++) {
+            for (int threshold = 0; c->instances[kind][range] && threshold < CP_THRESHOLDS; threshold++) {
                 CP_TRY(cp_progress_poll(c->stop, error));
                 trace_curve(c, kind, range, threshold);
             }
@@ -157,7 +158,7 @@ static double figure(const category *categories, size_t count, int kind, int num
     int range = figures[number].range;
     double sum = 0, terms = 0;
     for (const category *c = categories; c < categories + count; c++) {
-        for (int threshold = 0; c->wanted[kind][range] && threshold < CP_THRESHOLDS; threshold++) {
+        for (int threshold = 0; c->instances[kind][range] && threshold < CP_THRESHOLDS; threshold++) {
             if (figures[number].threshold != ALL && figures[number].threshold != threshold)
                 continue;
             sum += figures[number].cap == NO_CAP ? c->precision[kind][range][threshold]
@@ -168,7 +169,7 @@ static double figure(const category *categories, size_t count, int kind, int num
     return terms > 0 ? sum / terms : -1;
 }
 
-/* Deals the outcomes to their categories. The first pass, with no array, only counts. */
+/* Groups the outcomes by category. The first pass only counts them, and the instances. */
 static void gather(const cp_evaluator *evaluator, category *categories, bool counting)
 {
     for (const cp_matching *m = evaluator->matchings;
@@ -180,11 +181,11 @@ static void gather(const cp_evaluator *evaluator, category *categories, bool cou
                 c->outcomes[c->count] = outcome;
             c->count++;
         }
-        for (size_t i = 0; counting && i < m->demand_count; i++)
+        for (size_t i = 0; counting && i < m->category_count; i++)
             for (int kind = 0; kind < CP_KINDS; kind++)
                 for (int range = 0; range < CP_RANGES; range++)
-                    categories[m->demands[i].category].wanted[kind][range] +=
-                        m->demands[i].wanted[kind][range];
+                    categories[m->instance_counts[i].category].instances[kind][range] +=
+                        m->instance_counts[i].instances[kind][range];
     }
 }
 

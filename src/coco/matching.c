@@ -17,7 +17,7 @@ static uint64_t settings_in_range(const cp_match_item *it, int kind)
     return settings;
 }
 
-static cp_status add_truth(cp_matcher *m, size_t number, cp_demand *demand, cp_error *error)
+static cp_status add_truth(cp_matcher *m, size_t number, cp_instance_counts *counts, cp_error *error)
 {
     const cp_object *object = m->truths[number];
     m->masks[number] = cp_mask_pool_add(&m->pool, cp_object_shape(&m->request->truth->objects, object));
@@ -30,7 +30,7 @@ static cp_status add_truth(cp_matcher *m, size_t number, cp_demand *demand, cp_e
             .envelope = cp_matcher_envelope(m, &truth, kind, object->crowd),
             .open = {[CP_COUNTED] = counted, [CP_IGNORED_TRUTH] = CP_ALL_SETTINGS & ~counted}};
         for (int range = 0; range < CP_RANGES; range++)
-            demand->wanted[kind][range] += (counted >> range * CP_THRESHOLDS & 1) != 0;
+            counts->instances[kind][range] += (counted >> range * CP_THRESHOLDS & 1) != 0;
     }
     return CP_OK;
 }
@@ -72,12 +72,12 @@ static cp_status match_category(cp_matcher *m, queue *truths, queue *detections,
 {
     cp_matching *matching = m->matching;
     uint32_t category = CP_MIN(next_category(truths), next_category(detections)), count = 0;
-    cp_demand demand = {.category = category};
+    cp_instance_counts counts = {.category = category};
     m->first_in_trees = (size_t)(truths->next - m->truths);
     for (; next_category(truths) == category; truths->next++)
-        CP_TRY(add_truth(m, m->first_in_trees + count++, &demand, error));
+        CP_TRY(add_truth(m, m->first_in_trees + count++, &counts, error));
     if (count)
-        matching->demands[matching->demand_count++] = demand;
+        matching->instance_counts[matching->category_count++] = counts;
     for (int kind = 0; kind < CP_KINDS; kind++)
         cp_match_tree_build(&m->trees[kind], count, m->scratch);
     uint32_t rank = 0;
@@ -95,9 +95,9 @@ static cp_status match_categories(cp_matcher *m, cp_error *error)
     const cp_object **sorted =
         cp_sorted_objects(request->detections, request->first, request->count, cp_compare_detections);
     matching->outcomes = cp_alloc(request->count, sizeof(cp_outcome));
-    matching->demands =
-        cp_alloc(CP_MIN(m->truth_count, request->truth->category_ids.count), sizeof(cp_demand));
-    if (!sorted || !matching->outcomes || !matching->demands) {
+    matching->instance_counts =
+        cp_alloc(CP_MIN(m->truth_count, request->truth->category_ids.count), sizeof(cp_instance_counts));
+    if (!sorted || !matching->outcomes || !matching->instance_counts) {
         free(sorted);
         return cp_fail_memory(error, "the evaluation");
     }
@@ -128,7 +128,7 @@ cp_status cp_match_image(const cp_match_request *request, cp_matching *matching,
 void cp_matching_free(cp_matching *matching)
 {
     free(matching->outcomes);
-    free(matching->demands);
+    free(matching->instance_counts);
     free(matching->rotated_outcomes);
     free(matching->verdicts);
 }

@@ -23,11 +23,11 @@ typedef struct {
     uint16_t hit, ignored;
 } cp_rotated_outcome;
 
-/* What one image has to be found, for each category. */
+/* The true objects of one image and category that count towards recall. */
 typedef struct {
     uint32_t category;
-    uint32_t wanted[CP_KINDS][CP_RANGES];
-} cp_demand;
+    uint32_t instances[CP_KINDS][CP_RANGES];
+} cp_instance_counts;
 
 /* What became of one object. */
 typedef struct {
@@ -45,8 +45,8 @@ typedef struct {
 typedef struct {
     bool matched; /* an image that never is counts for nothing */
     cp_outcome *outcomes;
-    cp_demand *demands;
-    size_t outcome_count, demand_count;
+    cp_instance_counts *instance_counts; /* for each category that the image has */
+    size_t outcome_count, category_count;
     bool has_masks;            /* among the detections */
     size_t most_of_a_category; /* of the detections, before the cap */
 

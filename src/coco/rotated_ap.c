@@ -105,7 +105,7 @@ static int compare_outcomes(const void *left, const void *right)
 
 /* The mean, over the recalls 0, 0.1, ... 1, of the best precision at that recall or beyond. The recalls are
  * as NumPy rounds them, so 3 hits of 10 fall short of the fourth. */
-static double average_precision(const cp_rotated_outcome *outcomes, size_t count, size_t wanted,
+static double average_precision(const cp_rotated_outcome *outcomes, size_t count, size_t instances,
                                 int threshold)
 {
     double best[RECALL_POINTS] = {0};
@@ -116,7 +116,7 @@ static double average_precision(const cp_rotated_outcome *outcomes, size_t count
         if (!(outcomes[i].hit >> threshold & 1))
             continue;
         hits++;
-        for (int point = 0; point < RECALL_POINTS && hits / (double)wanted >= point * 0.1; point++)
+        for (int point = 0; point < RECALL_POINTS && hits / (double)instances >= point * 0.1; point++)
             best[point] = CP_MAX(best[point], hits / seen);
     }
     double sum = 0;
@@ -125,14 +125,14 @@ static double average_precision(const cp_rotated_outcome *outcomes, size_t count
     return sum / RECALL_POINTS;
 }
 
-static cp_rotated_scores score_category(const cp_rotated_outcome *outcomes, size_t count, size_t wanted)
+static cp_rotated_scores score_category(const cp_rotated_outcome *outcomes, size_t count, size_t instances)
 {
-    if (!wanted)
+    if (!instances)
         return (cp_rotated_scores){.ap50 = -1, .ap = -1};
-    double at_half = average_precision(outcomes, count, wanted, 0);
+    double at_half = average_precision(outcomes, count, instances, 0);
     double sum = at_half;
     for (int threshold = 1; threshold < CP_THRESHOLDS; threshold++)
-        sum += average_precision(outcomes, count, wanted, threshold);
+        sum += average_precision(outcomes, count, instances, threshold);
     return (cp_rotated_scores){.ap50 = at_half, .ap = sum / CP_THRESHOLDS};
 }
 
@@ -154,7 +154,7 @@ static cp_rotated_scores mean_of(const cp_rotated_scores *scores, size_t count)
 }
 
 static void gather(const cp_truth *truth, const cp_matching *matchings, cp_rotated_outcome *outcomes,
-                   size_t *wanted)
+                   size_t *instances)
 {
     const cp_objects *objects = &truth->objects;
     for (size_t image = 0; image < truth->image_ids.count; image++) {
@@ -163,7 +163,7 @@ static void gather(const cp_truth *truth, const cp_matching *matchings, cp_rotat
         for (size_t i = 0; i < matchings[image].rotated_count; i++)
             *outcomes++ = matchings[image].rotated_outcomes[i];
         for (size_t i = objects->image_starts[image]; i < objects->image_starts[image + 1]; i++)
-            wanted[objects->items[i].category] += !objects->items[i].crowd;
+            instances[objects->items[i].category] += !objects->items[i].crowd;
     }
 }
 
@@ -175,20 +175,20 @@ cp_status cp_find_rotated_ap(const cp_truth *truth, const cp_matching *matchings
     for (size_t image = 0; image < truth->image_ids.count; image++)
         total += matchings[image].rotated_count;
     cp_rotated_outcome *outcomes = cp_alloc(total, sizeof *outcomes);
-    size_t *wanted = cp_alloc(categories, sizeof *wanted);
-    bool allocated = outcomes && wanted;
+    size_t *instances = cp_alloc(categories, sizeof *instances);
+    bool allocated = outcomes && instances;
     if (allocated) {
-        gather(truth, matchings, outcomes, wanted);
+        gather(truth, matchings, outcomes, instances);
         qsort(outcomes, total, sizeof *outcomes, compare_outcomes);
         for (size_t category = 0, end = 0; category < categories; category++) {
             size_t start = end;
             while (end < total && outcomes[end].category == category)
                 end++;
-            scores[category] = score_category(outcomes + start, end - start, wanted[category]);
+            scores[category] = score_category(outcomes + start, end - start, instances[category]);
         }
         scores[categories] = mean_of(scores, categories);
     }
     free(outcomes);
-    free(wanted);
+    free(instances);
     return allocated ? CP_OK : cp_fail_memory(error, "the evaluation");
 }

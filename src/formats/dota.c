@@ -18,9 +18,9 @@ static bool is_in_folder(cp_folder *folder)
 
 static cp_status list(cp_import *import, cp_error *error)
 {
-    bool is_mmrotates = !cp_is_folder(cp_path_join(import->source, "labelTxt").text) &&
-                        cp_is_folder(cp_path_join(import->source, "annfiles").text);
-    const char *labels = is_mmrotates ? "annfiles" : "labelTxt";
+    bool has_only_annfiles = !cp_is_folder(cp_path_join(import->source, "labelTxt").text) &&
+                             cp_is_folder(cp_path_join(import->source, "annfiles").text);
+    const char *labels = has_only_annfiles ? "annfiles" : "labelTxt";
     return cp_pair_folders(import, labels, (cp_pairing){.is_label = is_text_file}, error);
 }
 

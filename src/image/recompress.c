@@ -8,7 +8,7 @@
 #include <jerror.h>
 
 /* libjpeg keeps its tables from one picture to the next, and a few dozen rows while it works on one. */
-enum { LASTING_BYTES = 32 << 10, FIXED_BYTES = 192 << 10, BYTES_PER_COLUMN = 192, ALIGNMENT = 64 };
+enum { PERMANENT_BYTES = 32 << 10, FIXED_BYTES = 192 << 10, BYTES_PER_COLUMN = 192, ALIGNMENT = 64 };
 
 typedef struct {
     uint8_t *bytes;
@@ -27,13 +27,13 @@ struct cp_recompressor {
 cp_recompressor *cp_recompressor_carve(cp_carver *carver, size_t widest)
 {
     cp_recompressor *codec;
-    arena lasting = {.capacity = LASTING_BYTES};
+    arena permanent = {.capacity = PERMANENT_BYTES};
     arena working = {.capacity = cp_size_add(FIXED_BYTES, cp_size_mul(widest, BYTES_PER_COLUMN))};
     CP_CARVE(carver, codec, 1);
-    CP_CARVE(carver, lasting.bytes, lasting.capacity);
+    CP_CARVE(carver, permanent.bytes, permanent.capacity);
     CP_CARVE(carver, working.bytes, working.capacity);
     if (codec)
-        *codec = (cp_recompressor){.pools = {[JPOOL_PERMANENT] = lasting, [JPOOL_IMAGE] = working}};
+        *codec = (cp_recompressor){.pools = {[JPOOL_PERMANENT] = permanent, [JPOOL_IMAGE] = working}};
     return codec;
 }
 

@@ -103,7 +103,7 @@ def config():
 
 
 def safetensors():
-    card = {
+    described = {
         "classes": ["a"],
         "class_ids": ["1"],
         "normalization": {"mean": [1, 2, 3], "std": [4, 5, 6], "to_rgb": True},
@@ -116,7 +116,7 @@ def safetensors():
         "bbox_head.rtm_cls.0.weight": {"dtype": "F32", "shape": [1, 2, 1, 1], "data_offsets": [72, 80]},
         "count": {"dtype": "I64", "shape": [], "data_offsets": [0, 8]},
     }
-    for metadata in ({}, {key: text(value).decode() for key, value in card.items()}):
+    for metadata in ({}, {key: text(value).decode() for key, value in described.items()}):
         header = text({"__metadata__": metadata, **tensors})
         yield struct.pack("<Q", len(header)) + header + bytes(80)
     most_classes = {"shape": [100000], "data_offsets": [0, 0]}
