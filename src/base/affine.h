@@ -1,4 +1,4 @@
-/* Maps that may also turn and shear. Without those, each result has the same bits as cp_map's. */
+/* Affine maps. One without rotation or shear gives the same bits as a cp_map. */
 #ifndef CP_BASE_AFFINE_H
 #define CP_BASE_AFFINE_H
 
@@ -25,7 +25,7 @@ static inline cp_affine cp_affine_shift(double dx, double dy)
     return (cp_affine){1, 0, dx, 0, 1, dy};
 }
 
-/* Whether each axis stays itself, so that cp_affine_axes is the whole map. */
+/* Whether it has no rotation or shear, so that cp_affine_axes is the whole map. */
 static inline bool cp_affine_is_straight(cp_affine a)
 {
     return a.xy == 0 && a.yx == 0;
@@ -74,14 +74,14 @@ static inline cp_affine cp_affine_turn(double degrees, double scale)
     return (cp_affine){scale * cosine, -scale * sine, 0, scale * sine, scale * cosine, 0};
 }
 
-/* The same map, about another point than the origin. */
+/* The map with `center` as its origin. */
 static inline cp_affine cp_affine_about(cp_affine a, cp_point center)
 {
     return cp_affine_then(cp_affine_then(cp_affine_shift(-center.x, -center.y), a),
                           cp_affine_shift(center.x, center.y));
 }
 
-/* Around the mapped corners. */
+/* The bounding box of the mapped corners. */
 static inline cp_box cp_affine_box(cp_affine a, cp_box box)
 {
     if (cp_affine_is_straight(a))

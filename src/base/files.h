@@ -46,8 +46,7 @@ cp_status cp_read_file(const char *path, size_t limit, cp_buffer *content, cp_er
 
 /* ---- output.c ---- */
 
-/* What a user may still write to the disk that holds `folder`, or will hold it. SIZE_MAX if it does not say.
- */
+/* The free space on the disk of `folder`, which need not exist yet. SIZE_MAX if it is unknown. */
 size_t cp_disk_free_bytes(const char *folder);
 
 /* Fails if `output` is the file `input`, under any name or link. An output that is a folder counts as

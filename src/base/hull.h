@@ -1,4 +1,4 @@
-/* Convex hulls, of whole coordinates so that they are exact, and the least rectangle around one. */
+/* Convex hulls, of integer coordinates so that they are exact, and their minimum-area rectangles. */
 #ifndef CP_BASE_HULL_H
 #define CP_BASE_HULL_H
 
@@ -11,6 +11,7 @@ static inline double cp_side_of(cp_point a, cp_point b, cp_point p)
     return (b.x - a.x) * (p.y - a.y) - (b.y - a.y) * (p.x - a.x);
 }
 
+/* A point as cp_convex_hull takes it. */
 cp_keyed cp_hull_point(int x, int y);
 
 /* Reorders the points, and returns the hull's size. `hull` has room for twice the count. */
@@ -23,7 +24,7 @@ typedef struct {
 
 cp_turned_box cp_least_rectangle(const cp_point *hull, size_t size);
 
-/* The least of those that have a side along this unit vector. */
+/* The bounding rectangle that has a side along this unit vector. */
 cp_turned_box cp_rectangle_along(const cp_point *hull, size_t size, cp_point along);
 
 /* Clockwise on the screen. */
@@ -46,7 +47,7 @@ static inline cp_turned_box cp_turn_box(cp_box box, double angle)
     return (cp_turned_box){along, {box.x1 + du, box.y1 + dv, box.x2 + du, box.y2 + dv}};
 }
 
-/* ---- The same as five floats, which base/rotated_box.h describes ---- */
+/* ---- Rotated boxes as five floats, which base/rotated_box.h describes ---- */
 
 static inline cp_turned_box cp_turned_box_of(const float box[5])
 {
@@ -55,7 +56,7 @@ static inline cp_turned_box cp_turned_box_of(const float box[5])
     return cp_turn_box(unturned, box[4]);
 }
 
-/* The upright box around it. */
+/* The axis-aligned bounding box. */
 static inline cp_box cp_rotated_bounds(const float box[5])
 {
     double along = fabs(cos((double)box[4]));

@@ -51,23 +51,23 @@ double cp_json_number(cp_json *json);
 /* Appends the string, unescaped. */
 void cp_json_string(cp_json *json, cp_buffer *out);
 
-/* Checks and passes any value. */
+/* Checks and skips any value, and returns its text. */
 cp_span cp_json_skip(cp_json *json);
 
 /* Faults unless the text ends here, at `end`. */
 void cp_json_finish(cp_json *json, const char *end);
 
-/* Counts from 1, in characters. */
+/* Both count from 1, and columns count characters. */
 typedef struct {
     size_t line, column;
 } cp_text_position;
 
 void cp_text_advance(cp_text_position *position, const char *from, const char *to);
 
-/* Passes a UTF-8 byte order mark, and refuses what is plainly not UTF-8. */
+/* Skips a UTF-8 byte order mark, and refuses what is plainly not UTF-8. */
 cp_status cp_json_begin(cp_json *json, const char *text, size_t length, const char *name, cp_error *error);
 
-/* Words the fault. `text` to `end` is what the cursor walked, and starts at `position`. */
+/* Fails with a message for the fault. `text` to `end` is what the cursor walked, and starts at `position`. */
 cp_status cp_json_explain(const cp_json *json, const char *text, const char *end, cp_text_position position,
                           const char *name, cp_error *error);
 

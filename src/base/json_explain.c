@@ -43,7 +43,7 @@ static const char *guess_cause(const char *text, const char *fault)
     return "mend it there, or export the file again";
 }
 
-/* Passes white space, and the comments that Python and YAML files open with. */
+/* Skips white space, and the comments that Python and YAML files open with. */
 static const char *first_statement(const char *text)
 {
     text += starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
@@ -70,8 +70,7 @@ static const char *name_markup(const char *start)
     return "XML; export it as JSON, which for labels means COCO JSON";
 }
 
-/* What a file is that does not even begin as a JSON object or list, and the remedy. NULL if it may be JSON.
- */
+/* The kind of file and the remedy, if it does not begin as JSON does; otherwise NULL. */
 static const char *name_other_format(const char *text, const char *end)
 {
     const char *start = first_statement(text);

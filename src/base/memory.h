@@ -17,7 +17,7 @@ void *cp_pages_alloc(size_t bytes);
 void cp_pages_free(void *pages, size_t bytes);
 size_t cp_pages_size(size_t bytes);
 
-/* Deals out one block in cache-line multiples. With a NULL base it only measures, so that the same code
+/* A bump allocator, in cache-line multiples. With a NULL base it only measures, so that the same code
  * both sizes a block and divides it. */
 typedef struct {
     char *base;

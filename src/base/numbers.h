@@ -43,7 +43,7 @@ CP_ANYWHERE int cp_divide_up(int a, int b)
     return (a + b - 1) / b;
 }
 
-/* Without a call into libm, which baseline x86-64 would need. The value must fit an int. */
+/* floor() without the call into libm that baseline x86-64 would need. The value must fit an int. */
 CP_ANYWHERE int cp_floor(double value)
 {
     int whole = (int)value;

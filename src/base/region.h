@@ -23,11 +23,10 @@ void cp_region_move(cp_region *region, cp_affine by);
 void cp_region_intersect(cp_region *region, const cp_region *other);
 void cp_region_crop(cp_region *region, cp_box box);
 
-/* Returns how many there are, for a box too. They go round the region. */
+/* Lists the corners in order round the region, also if it is just a box, and returns their number. */
 int cp_region_corners(const cp_region *region, cp_point corners[CP_REGION_CORNERS]);
 
-/* The pixels of row `y` whose centres it holds, as a rectangle. Regions that meet share none and miss none.
- */
+/* The pixels of row `y` whose centres it holds. Adjacent regions neither overlap nor leave a gap. */
 cp_rect cp_region_row(const cp_region *region, int y);
 
 /* Whether it holds every pixel of a rectangle that is not empty. */

@@ -14,7 +14,7 @@ const char *cp_temporary_folder(void)
     return folder && *folder ? folder : "/tmp";
 }
 
-/* It loses its name at once, so nothing is left behind however the process ends. */
+/* The file is unlinked at once, so nothing is left behind however the process ends. */
 static FILE *open_nameless(void)
 {
     cp_path path = cp_path_join(cp_temporary_folder(), "cocoprep-XXXXXX");

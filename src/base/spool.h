@@ -17,7 +17,7 @@ typedef struct {
     uint64_t length;
 } cp_spool;
 
-/* The bytes come to lie at the `length` from before the call. */
+/* Appends, so the offset of the bytes is the `length` from before the call. */
 cp_status cp_spool_add(cp_spool *spool, const void *bytes, size_t count, cp_error *error);
 cp_status cp_spool_read(const cp_spool *spool, uint64_t offset, void *bytes, size_t count, cp_error *error);
 void cp_spool_free(cp_spool *spool);

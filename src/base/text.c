@@ -9,7 +9,7 @@
 
 cp_encoding cp_sniff_encoding(const char *start, size_t length)
 {
-    if (length < 2 || (length >= 4 && !start[2] && !start[3])) /* the second is UTF-32 */
+    if (length < 2 || (length >= 4 && !start[2] && !start[3])) /* UTF-32 is refused later */
         return CP_UTF8;
     if (memcmp(start, "\xff\xfe", 2) == 0 || (start[0] && !start[1]))
         return CP_UTF16_LE;
@@ -60,7 +60,7 @@ size_t cp_utf16_bytes(const char *from, const char *to)
     return 2 * units;
 }
 
-/* The length of the longest start that is UTF-8. */
+/* The length of the longest prefix that is UTF-8. */
 static size_t utf8_span(const char *text)
 {
     const unsigned char *c = (const unsigned char *)text;

@@ -16,7 +16,7 @@ char *cp_put_utf8(char *out, long code);
 cp_status cp_add_utf16(cp_buffer *out, cp_buffer *raw, cp_encoding encoding, const char *path,
                        cp_error *error);
 
-/* The length that text from cp_add_utf16 had before. */
+/* The length of this UTF-8 text in UTF-16. */
 size_t cp_utf16_bytes(const char *from, const char *to);
 
 bool cp_is_utf8(const char *text);

@@ -13,18 +13,19 @@ enum { CP_STACK_BYTES = 1536 * 1024 };
 /* 0 means all cores. */
 int cp_thread_count(int requested);
 
-/* The thread blocks signals, which so reach the program's own threads. */
+/* The new thread blocks signals, so that they go to the program's own threads. */
 bool cp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 struct cp_staging;
 
-/* Hears how far long work has come, on the thread that started it. Returning false stops the work. */
+/* Progress callbacks. `report` is called on the thread that started the work, and stops it by returning
+ * false. */
 typedef struct {
     bool (*report)(void *user, const char *what, size_t done, size_t total);
     void *user;
     bool (*stopped)(void); /* optional; any thread may ask it, between reports */
 
-    /* Optional. Hears of a set once it is staged, and NULL before it is published or after it is removed. */
+    /* Optional. Gets a staging when it opens, and NULL before it is published or after it is removed. */
     void (*staging)(const struct cp_staging *staging);
 } cp_progress;
 

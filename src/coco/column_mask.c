@@ -148,7 +148,7 @@ void cp_mask_pool_free(cp_mask_pool *pool)
     free(pool->cursors);
 }
 
-/* The runs pair up by column, so no step waits for the last. */
+/* With one run in each column of both masks, the loop has no branch and vectorises. */
 static int64_t shared_by_column(const cp_mask_pool *pool, const cp_column_mask *a, const cp_column_mask *b)
 {
     int left = CP_MAX(a->extent.x1, b->extent.x1), right = CP_MIN(a->extent.x2, b->extent.x2);

@@ -5,8 +5,7 @@
 #include "coco/runs.h"
 #include "coco/shape.h"
 
-/* Set pixels of one column. The low 20 bits of each field are a row, and their high 12 together the column.
- */
+/* Set pixels of one column. Each field has a row in its low 20 bits, and half of the column's bits above. */
 typedef struct {
     uint32_t start, end;
 } cp_column_run;
@@ -48,8 +47,7 @@ typedef struct {
     cp_line top, bottom;
 } cp_band;
 
-/* A mask's cumulative sums along x (axis 0) and y, and its band. Start from zeros, and free `sums` when done.
- */
+/* A mask's cumulative sums along x (axis 0) and y, and its band. Start from zeros, and free `sums`. */
 typedef struct {
     int64_t *sums;
     size_t capacity;

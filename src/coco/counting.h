@@ -1,4 +1,4 @@
-/* The figures of counting, from the verdicts on the objects of all images. */
+/* Precision, recall, F1 and the errors of counts, from the verdicts on the objects of all images. */
 #ifndef CP_COCO_COUNTING_H
 #define CP_COCO_COUNTING_H
 
@@ -25,8 +25,7 @@ typedef struct {
     cp_tally points[CP_CURVE_STEPS + 1];
 } cp_pr_curve;
 
-/* In these, `matchings` has one for each image of the truth, and those that were never matched are left out.
- */
+/* Below, `matchings` has one for each image of the truth. Images that were never matched are left out. */
 
 void cp_trace_pr_curve(const cp_truth *truth, const cp_matching *matchings, cp_pr_curve *curve);
 cp_tally cp_tally_image(const cp_truth *truth, const cp_matching *matchings, uint32_t image,

@@ -139,7 +139,7 @@ typedef enum {
 typedef struct {
     const char *format, *split; /* as in cp_dataset_options */
     const char *default_split;  /* for a source that has splits; default: "train" */
-    bool format_is_hint;        /* it only settles a source that could be two things */
+    bool format_is_hint;        /* `format` only decides where a source has several */
     bool images_suffice;        /* a folder stands for its images, whatever labels lie among them */
     bool is_part;               /* of a list of datasets */
 } cp_source_choice;

@@ -1,4 +1,4 @@
-/* Part of linking: the labels come to follow a list of classes. */
+/* Part of linking: renumbers the labels by the user's list of classes. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,8 +81,7 @@ static void relabel_annotations(cp_draft *draft, const uint32_t *new_label)
                          left_out, example);
 }
 
-/* Categories that share a name share its label, and the one that cp_dataset_find_class gives stands for them.
- */
+/* Categories that share a name share its label, and the one with the highest claim stands for them. */
 static cp_status choose(cp_draft *draft, cp_category *chosen, uint32_t *new_label, cp_error *error)
 {
     const cp_dataset *dataset = draft->dataset;

@@ -80,7 +80,7 @@ static bool add_image(cp_draft *draft, const cp_record *record, uint64_t offset)
         .id_quoted = record->id_quoted};
     image->id = keep(draft, &record->id);
     if (!dataset->is_folder && !cp_is_utf8(cp_buffer_string(&record->name)))
-        keep_name(draft, "image", record);
+        keep_name(draft, "image", record);    /* only for its warning */
     image->name = keep(draft, &record->name); /* as it is, since the file may have the same bytes */
     if (record->significant_bits >= 8 && record->significant_bits <= 16)
         image->info.significant_bits = (uint8_t)record->significant_bits;
@@ -128,7 +128,7 @@ static bool add_category(cp_draft *draft, const cp_record *record, uint64_t offs
     return cp_name_add(&draft->category_ids, record->id.data) != CP_NO_NAME;
 }
 
-/* Settles the box and the mask's extent, each from the other where it must. */
+/* A box that is missing or empty is taken from the mask. */
 static void set_box_and_extent(cp_draft *draft, const cp_record *record, cp_annotation *annotation)
 {
     cp_box bounds = cp_shape_bounds(cp_record_shape(record));

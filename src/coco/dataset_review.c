@@ -93,7 +93,7 @@ static void note_placeholder(cp_draft *draft)
             name);
 }
 
-/* Vertices are kept too coarsely to be scaled up afterwards. */
+/* Such a set is reported and not repaired, since its vertices are stored too coarsely to be scaled up. */
 static bool is_in_fractions(const cp_dataset *dataset)
 {
     bool fractions = false;
@@ -108,7 +108,7 @@ static bool is_in_fractions(const cp_dataset *dataset)
     return fractions;
 }
 
-/* Such a polygon is kept, since it may cover some once its image is enlarged. */
+/* A polygon that covers no pixel is kept, since it may cover some once its image is enlarged. */
 static bool find_empty_masks(cp_draft *draft)
 {
     cp_dataset *dataset = draft->dataset;

@@ -126,8 +126,7 @@ static int64_t shared_along(const cp_mask_profile *profile, const cp_envelope *g
     return CP_MIN(both_sides, end - start);
 }
 
-/* Narrows `columns` to where `top` is above `bottom`, and returns the most rows that lie between them there.
- */
+/* Narrows `columns` to where `top` is above `bottom`, and returns the widest gap between them there. */
 static double narrow_to_gap(cp_line top, cp_line bottom, cp_interval *columns)
 {
     const double rounding = 0.01;
@@ -177,7 +176,7 @@ double cp_mask_iou_bound(const cp_mask_profile *profile, const cp_envelope *grou
     return iou_bound(shared, pixels, group);
 }
 
-/* They are apart only if that shows along a side of one of them. */
+/* The separating axis test, of a rotated box and an upright one. */
 static bool meets_reach(const float box[5], cp_point along, const cp_interval reach[2])
 {
     const double rounding = 1e-3;

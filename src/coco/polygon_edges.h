@@ -31,14 +31,14 @@ typedef struct {
     double by_y, by_x;
 } cp_polygon_frame;
 
-/* For one part of a polygon. Returns the code of the next. The first takes the fastest of the others. */
+/* Each marks one part of a polygon, and returns the code of the next. cp_mark_polygon picks a twin. */
 const uint8_t *cp_mark_polygon(const cp_bitmap *bitmap, const cp_polygon_frame *frame, const uint8_t *code);
 const uint8_t *cp_mark_polygon_portable(const cp_bitmap *bitmap, const cp_polygon_frame *frame,
                                         const uint8_t *code);
 const uint8_t *cp_mark_polygon_avx2(const cp_bitmap *bitmap, const cp_polygon_frame *frame,
                                     const uint8_t *code);
 
-/* ---- What the two share ---- */
+/* ---- What the twins share ---- */
 
 typedef struct {
     int x, y;

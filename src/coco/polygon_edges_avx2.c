@@ -1,5 +1,5 @@
-/* An edge crosses only a few columns, so its twin spends its time on branches. This goes through a polygon in
- * passes instead: all vertices, all edges, and then all crossings, eight at a time. */
+/* An edge crosses only a few columns, so the portable twin spends its time on branches. This takes a polygon
+ * in passes instead: all vertices, all edges, and then all crossings, eight at a time. */
 #include "coco/polygon_edges.h"
 
 #if CP_HAVE_AVX2

@@ -49,7 +49,7 @@ bool cp_object_rbox(const cp_objects *objects, const cp_object *object, cp_recta
 
 typedef struct {
     int width, height; /* 0 if not stated */
-    uint32_t order;    /* by id, which settles ties between scores */
+    uint32_t order;    /* by id, which breaks ties between scores */
     uint32_t name;     /* in `texts` */
 } cp_truth_image;
 

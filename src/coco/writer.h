@@ -10,7 +10,7 @@
 /* Goes into every file that we write, as {"cocoprep": {"format_version": ...}}. */
 enum { CP_DATASET_FORMAT_VERSION = 1 };
 
-/* For a file that will name the dataset's images where they are. */
+/* Fails if some images are only embedded in label files, so that no COCO file could name them. */
 cp_status cp_require_image_files(const cp_dataset *dataset, cp_error *error);
 
 /* Reads records again from a dataset's annotation file. One for each thread. */

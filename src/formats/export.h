@@ -25,7 +25,7 @@ typedef enum {
 
 typedef struct {
     const char *key;  /* in JSON */
-    const char *what; /* is counted, and becomes of it */
+    const char *what; /* for the user: what is counted, and what becomes of it */
 } cp_loss_text;
 extern const cp_loss_text cp_loss_texts[CP_LOSS_KINDS];
 

@@ -9,11 +9,11 @@
 typedef struct cp_import cp_import;
 typedef struct cp_label_file cp_label_file;
 
-/* A folder whose format is being told. */
+/* A folder whose format is being detected. */
 typedef struct {
     cp_path path;
     cp_name_table files; /* the relative paths of all below it */
-    bool out_of_memory;  /* in looking into a file, so that no answer holds */
+    bool out_of_memory;  /* while reading a file, so no answer can be trusted */
 } cp_folder;
 
 typedef struct {

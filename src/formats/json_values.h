@@ -6,7 +6,7 @@
 #include "base/json_cursor.h"
 #include "coco/polygons.h"
 
-/* Passes any value. If it is an object, gives the value of each of `keys`, a list ended by NULL. */
+/* Skips any value. If it is an object, gives the value of each of `keys`, a list ended by NULL. */
 void cp_json_pick(cp_json *json, const char *const *keys, cp_span *values);
 void cp_value_pick(cp_span object, const char *const *keys, cp_span *values);
 
@@ -24,7 +24,7 @@ bool cp_value_ring(cp_span value, cp_polygons *polygons);
 
 typedef enum { CP_JSON_OTHER, CP_JSON_COCO, CP_JSON_LABELME, CP_JSON_GEOJSON, CP_JSON_CONCAT } cp_json_kind;
 
-/* From the first of the file's members that tells. */
+/* Reads only as far as the first member that shows the kind. */
 cp_json_kind cp_sniff_json(const char *path, bool *out_of_memory);
 
 #endif

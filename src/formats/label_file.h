@@ -34,7 +34,7 @@ typedef struct {
     const cp_polygons *polygons;
     const cp_rle *rle;       /* of the size that the file states */
     const char *members;     /* optional: more JSON for its record */
-    bool members_have_shape; /* and its box and area */
+    bool members_have_shape; /* `members` holds its segmentation, box and area */
 } cp_label;
 
 void cp_label_file_add(cp_label_file *file, const cp_label *label);
@@ -54,7 +54,7 @@ cp_status cp_label_file_probe(cp_label_file *file, cp_error *error);
 cp_status cp_label_file_extract(cp_label_file *file, const cp_buffer *bytes, const char *ending,
                                 cp_path *path, cp_error *error);
 
-/* For import.c. Only a failure of the machine is an error. */
+/* For import.c. A bad file becomes a problem of the item, not an error. */
 cp_status cp_label_file_read(cp_import *import, cp_import_item *item, cp_error *error);
 
 #endif

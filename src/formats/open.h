@@ -10,8 +10,7 @@ cp_status cp_dataset_load(const char *path, const cp_dataset_request *request, c
                           cp_error *error);
 cp_status cp_dataset_require_images(const cp_dataset *dataset, cp_error *error);
 
-/* Both of those, with warnings for the problems, or failure if `strict`. Close the dataset whatever happens.
- */
+/* Calls both, and warns of the problems; if `strict`, any is an error. Close the dataset either way. */
 cp_status cp_dataset_load_and_warn(const char *path, const cp_dataset_request *request, bool strict,
                                    cp_warn_fn warn, void *user, cp_dataset **dataset, cp_error *error);
 

@@ -8,9 +8,10 @@ typedef struct {
     const char *images;
     const char *labels; /* a folder, which need not exist, or one label file */
     bool (*is_label)(const char *path);
-    const char *const
-        *suffixes;              /* optional: what a label file's stem may add to its image's; ended by NULL */
-    const cp_name_table *stems; /* optional: take only the files with these */
+
+    /* Both are optional. */
+    const char *const *suffixes; /* what a label file's stem may add to its image's; ended by NULL */
+    const cp_name_table *stems;  /* take only the files with these */
 } cp_pairing;
 
 /* Adds the label files and the images to the import. */
@@ -22,7 +23,7 @@ cp_status cp_pair_folders(cp_import *import, const char *label_folder, cp_pairin
 /* For label files that lie anywhere in the source. */
 cp_status cp_pair_loose_files(cp_import *import, cp_pairing pairing, cp_error *error);
 
-/* Whatever its case. */
+/* Ignores case. */
 bool cp_has_ending(const char *path, const char *ending);
 
 /* Whether `matches` holds for the path of one of its first few files that start with `start` and that

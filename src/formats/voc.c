@@ -226,8 +226,8 @@ static cp_status read_file(cp_label_file *file, cp_error *error)
 {
     cp_lines lines;
     CP_TRY(cp_lines_read(&lines, file->path, &file->text, error));
-    reader r = {.file = file,
-                .parser = XML_ParserCreate("UTF-8")}; /* whatever it declares, it is that by now */
+    /* The text is UTF-8 by now, whatever it declares. */
+    reader r = {.file = file, .parser = XML_ParserCreate("UTF-8")};
     if (!r.parser)
         return cp_fail_memory(error, file->path);
     cp_status status = parse(&r, lines.rest, error);

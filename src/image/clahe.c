@@ -28,7 +28,7 @@ struct cp_clahe_scratch {
     blend_row_fn blend_row;
 };
 
-/* OpenCV's is rounded down, which decides a few entries of the table. */
+/* OpenCV's cube root is rounded down, which decides a few entries of the table. */
 static float cube_root_below(float value)
 {
     double exact = cbrt((double)value);
@@ -100,8 +100,7 @@ static inline uint32_t to_fine(float light)
     return (uint32_t)(int32_t)above;
 }
 
-/* Turns the scratch's row from Lab into linear RGB. L comes as its four tiles' levels, a byte each, to blend.
- */
+/* Turns the scratch's row from Lab into linear RGB. L is blended from four tiles' levels, a byte each. */
 __attribute__((always_inline)) static inline void blend_row(const cp_clahe_scratch *scratch, float down,
                                                             int count)
 {

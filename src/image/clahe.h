@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct cp_clahe_scratch cp_clahe_scratch;
 
-/* It is ready for use if the carver has a block. `cpu` holds CP_CPU_ flags. */
+/* NULL if the carver only measures. `cpu` holds CP_CPU_ flags. */
 cp_clahe_scratch *cp_clahe_carve(cp_carver *carver, size_t widest, unsigned cpu);
 
 /* In place, on interleaved RGB. */

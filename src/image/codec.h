@@ -22,7 +22,7 @@ typedef struct {
     int descriptor;
     uint64_t bytes_left; /* that may still be read */
     uint8_t *input;      /* CP_INPUT_BYTES */
-    char *arena;         /* all that the codec allocates for one image, but for its `heap_bytes` */
+    char *arena;         /* all that the codec allocates for one image, except its `heap_bytes` */
     size_t arena_size, arena_used;
     size_t arena_touched; /* at most this much of it is resident, beside what is used now */
     jmp_buf escape;       /* where failures go */
@@ -45,7 +45,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const char *endings[2]; /* the usual one, and perhaps another */
-    const char *library;    /* that a build may lack, and then it has only `recognizes` */
+    const char *library;    /* an optional one; without it, only `recognizes` is set */
     bool (*recognizes)(const uint8_t *start);
     cp_status (*probe)(cp_image_file *file, cp_image_info *info);
 

@@ -12,7 +12,7 @@ typedef enum {
     CP_FILTER_NONE,
     CP_FILTER_NOISE,
 
-    /* These have a side. */
+    /* These have a square kernel, of `side` pixels. */
     CP_FILTER_GAUSSIAN,
     CP_FILTER_MEDIAN,
     CP_FILTER_BOX,
@@ -50,8 +50,7 @@ static inline bool cp_filter_needs_all(cp_filter filter)
 void cp_filter_extend(cp_filter filter, const cp_picture *picture, cp_rect inner);
 
 /* For a filter that has a side. `from` has side / 2 more pixels all round, and CP_ROW_SLACK after them. `row`
- * has room for one of its rows.
- */
+ * has room for one of its rows. */
 void cp_filter_apply(cp_filter filter, const cp_picture *from, const cp_picture *to, uint16_t *row);
 
 #endif

@@ -32,8 +32,7 @@ static uint32_t read_array(TIFF *tiff, uint32_t tag, TIFFDataType type, const vo
     return TIFFGetField(tiff, tag, &short_count, values) ? short_count : 0;
 }
 
-/* After a header, each key is four numbers: its id, the tag that has its value or 0, a count, and the value.
- */
+/* After a header, each key is four numbers: its id, the tag that has its value or 0, a count and a value. */
 static int read_key(TIFF *tiff, int id)
 {
     const void *values = NULL;

@@ -40,8 +40,7 @@ typedef struct cp_image_kernels {
     void (*blend_columns)(const cp_blended_row *row, const cp_column_taps *taps, uint8_t *const planes[3],
                           int first, int end);
 
-    /* Adds three whole numbers in OpenCV's 8-bit HSV. Hue's lies within 180 of zero, the others within 255.
-     */
+    /* Adds three whole numbers in OpenCV's 8-bit HSV: up to 180 either way to hue, and 255 to the others. */
     cp_recolor_fn shift_hsv;
 
     /* out = (in - mean) * scale */

@@ -2,14 +2,14 @@
 
 enum { STRIP_PIXELS = 1 << 16 };
 
-/* Of a tile or a row. */
+/* A piece is a tile or a row. */
 static size_t piece_pixels(const cp_label_image_options *options)
 {
     size_t side = (size_t)options->tile_side;
     return side ? side * side : (size_t)options->width;
 }
 
-/* The compressor, a strip or tile before and after it, and 16 bytes for each, which libtiff copies. */
+/* The compressor's state and buffers, and two copies of 16 bytes of offset and length for each piece. */
 size_t cp_label_image_bytes(const cp_label_image_options *options)
 {
     size_t piece = piece_pixels(options);

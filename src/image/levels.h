@@ -5,7 +5,7 @@
 
 #include "image/picture.h"
 
-/* Pillow's two, channel by channel. */
+/* Pillow's ImageOps.equalize and ImageOps.autocontrast, channel by channel. */
 void cp_equalize(const cp_picture *picture);
 void cp_auto_contrast(const cp_picture *picture);
 
@@ -16,7 +16,7 @@ typedef struct {
     uint64_t seed;
     float mean, deviation;
     bool per_channel;
-    bool toward_zero; /* rather than down, is how it is rounded */
+    bool toward_zero; /* the noise is rounded so; otherwise it is rounded down */
 } cp_noise;
 
 /* A pixel's noise depends only on the seed and its position, so that parts of a picture agree. The picture's

@@ -42,8 +42,8 @@ static inline const char *cp_chosen_intensity(const cp_pixel_choice *choice)
 bool cp_same_channels(const cp_pixel_choice *a, const cp_pixel_choice *b);
 bool cp_same_intensity(const cp_pixel_choice *a, const cp_pixel_choice *b);
 
-/* Sets the `tone` or the `significant_bits` of a probed image, and reads its pixels if they decide. If the
- * latter are set already, the default for 16 bits keeps them; otherwise it sets `*guessed_bits`. */
+/* Sets the `tone` or the `significant_bits` of a probed image, reading its pixels where they decide. By
+ * default a 16-bit image keeps a depth that is known; if it has to be guessed, `*guessed_bits` is set. */
 cp_status cp_pixel_choice_apply(const cp_pixel_choice *choice, const char *path, cp_image_info *info,
                                 bool *guessed_bits, cp_error *error);
 

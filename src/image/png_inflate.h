@@ -22,8 +22,8 @@ static inline size_t cp_libpng_bytes(int width)
 bool cp_png_inflater_create(cp_codec_job *job);
 void cp_png_inflater_free(cp_codec_job *job);
 
-/* For such a file, once libpng has accepted its header. It leaves the descriptor's position alone. NULL if
- * libpng must go on. */
+/* Inflates the pixels, once libpng has accepted the header. It leaves the descriptor's position alone. NULL
+ * if libpng must decode them instead. */
 cp_inflated_png *cp_png_inflate(cp_codec_job *job, int channels, int channel_bytes);
 
 /* As a codec's `row`. */

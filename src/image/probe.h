@@ -1,10 +1,10 @@
-/* What an image's header says, told by content. */
+/* Reads an image's header. The format is told from the content, not from the name. */
 #ifndef CP_IMAGE_PROBE_H
 #define CP_IMAGE_PROBE_H
 
 #include "base/error.h"
 
-/* The first and the number of pixels hold for any image but a tiled TIFF. */
+/* A tiled TIFF is limited only by CP_MAX_SLIDE_SIDE, and any other image by the other two. */
 enum { CP_MAX_SIDE = 65500, CP_MAX_SLIDE_SIDE = 500000 };
 #define CP_MAX_PIXELS ((int64_t)1 << 30)
 

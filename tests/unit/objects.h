@@ -1,5 +1,4 @@
-/* A picture whose objects each have a red of their own and a full green, so pixels show where masks belong.
- */
+/* A picture in which each object has its own red and a full green, so pixels show where masks belong. */
 #ifndef TESTS_OBJECTS_H
 #define TESTS_OBJECTS_H
 
