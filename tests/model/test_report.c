@@ -2,6 +2,7 @@
 #include "../unit/support.h"
 
 #include "cocodet.h"
+#include "model/outputs/image_result.h"
 #include "model/report/report.h"
 
 static cp_buffer page;
@@ -59,6 +60,19 @@ static void the_summary_states_the_run_and_escapes_names(void **folder)
     assert_int_equal(occurrences("<script"), 0);
     assert_int_equal(occurrences("best AP"), 0);
     assert_int_equal(occurrences("<svg"), 2);
+}
+
+static void a_class_has_the_color_that_predict_draws(void **folder)
+{
+    cd_report report = report_in(*folder);
+    write_and_read(&report);
+    for (int label = 0; label < report.metadata->class_count; label++) {
+        uint8_t rgb[3];
+        cd_class_color(label, rgb);
+        char swatch[32];
+        snprintf(swatch, sizeof swatch, "background:#%02x%02x%02x", rgb[0], rgb[1], rgb[2]);
+        assert_int_equal(occurrences(swatch), 1);
+    }
 }
 
 static void validation_and_a_gpu_add_charts(void **folder)
@@ -141,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_summary_states_the_run_and_escapes_names),
+        cmocka_unit_test(a_class_has_the_color_that_predict_draws),
         cmocka_unit_test(validation_and_a_gpu_add_charts),
         cmocka_unit_test(a_curve_says_when_its_points_are_of_fewer_images),
         cmocka_unit_test(a_curve_has_only_the_good_lines_up_to_the_step),

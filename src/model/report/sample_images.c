@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "coco/overlay.h"
+#include "model/outputs/image_result.h"
 
 enum {
     LARGEST_SIDE = 448,
@@ -85,8 +86,10 @@ static void draw_mask(const cd_sample_images *sample_images, const cp_picture *p
     if (shape.kind == CP_SHAPE_NONE || cp_rect_empty(mark->box))
         return;
     uint8_t rgb[3];
-    cp_distinct_color(sample_images->metadata->class_count > 1 ? (unsigned)mark->label : (unsigned)number,
-                      rgb);
+    if (sample_images->metadata->class_count > 1)
+        cd_class_color(mark->label, rgb);
+    else
+        cp_distinct_color((unsigned)number, rgb);
     cp_bitmap mask = cp_rasterize(shape, map, mark->box, sample_images->words);
     cp_overlay_mask(picture, &mask, 1, rgb);
 }
