@@ -445,9 +445,6 @@ static cp_status detect_image(pass p, size_t usable, cp_error *error)
     if (!cp_image_is_slide(&p.image->info) &&
         cd_tile_reader_read(&predictor->reader, cd_tile_rect(&p.grid, 0), &failure) != CP_OK)
         return pass_over(predictor, usable, &failure, error);
-    for (const cd_writer *writer = p.writers; writer < p.writers + p.writer_count; writer++)
-        if (writer->begin_image)
-            CP_TRY(writer->begin_image(writer->context, p.image, error));
     cp_size size = {p.image->info.width, p.image->info.height};
     CP_TRY(cp_object_set_begin(&predictor->objects, size, (size_t)p.cap, error));
     float capped_at = -1;
@@ -461,13 +458,6 @@ static cp_status detect_image(pass p, size_t usable, cp_error *error)
         if (writer->end_image)
             CP_TRY(writer->end_image(writer->context, p.image, error));
     return CP_OK;
-}
-
-cp_status cd_predict_image(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
-                           size_t writer_count, size_t usable, cp_error *error)
-{
-    pass p = {.predictor = predictor, .engine = engine, .writers = writers, .writer_count = writer_count};
-    return detect_image(p, usable, error);
 }
 
 cp_status cd_predictor_run(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,

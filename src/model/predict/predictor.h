@@ -77,26 +77,21 @@ void cd_report_capped_images(const cd_predictor *predictor);
 
 enum { CD_MAX_WRITERS = 4 };
 
-/* Any of the functions may be NULL. `mask` is NULL if the model has no masks. */
+/* Its functions are called in this order, and any may be NULL. */
 typedef struct {
-    cp_status (*begin_image)(void *context, const cp_image *image, cp_error *error);
+    /* `mask` is NULL if the model has no masks. */
     cp_status (*detection)(void *context, const cp_image *image, const cd_detection *detection,
                            const cp_rle *mask, cp_error *error);
-    cp_status (*end_image)(void *context, const cp_image *image, cp_error *error);
-    void *context;
-    cp_status (*end_round)(void *context,
-                           cp_error *error); /* each rank has had its turn, with an image or none */
-
-    /* Once for each image that could be read, before `end_image`. */
+    /* These two are called once for each image that could be read. */
     cp_status (*objects)(void *context, const cp_image *image, const cp_object_set *objects, cp_error *error);
+    cp_status (*end_image)(void *context, const cp_image *image, cp_error *error);
+    /* Called when every rank has had its turn, with an image or without. */
+    cp_status (*end_round)(void *context, cp_error *error);
+    void *context;
 } cd_writer;
 
 cp_status cd_predictor_run(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
                            size_t writer_count, cp_error *error);
-
-/* The same for one of the dataset's usable images, on this rank alone. */
-cp_status cd_predict_image(cd_predictor *predictor, cd_engine *engine, const cd_writer *writers,
-                           size_t writer_count, size_t usable, cp_error *error);
 
 /* Gives the tile's size and overlap their defaults, and checks them. A grid needs such settings. */
 cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *test, cp_error *error);
