@@ -97,7 +97,9 @@ cp_status cd_predictor_run(cd_predictor *predictor, cd_engine *engine, const cd_
 cp_status cd_resolve_tile_size(const cd_metadata *metadata, cd_test_settings *test, cp_error *error);
 cd_tile_grid cd_grid_of_image(const cd_tile_reader *reader, const cd_test_settings *test);
 
-/* For each level, before NMS. */
+/* The most detections that the image may have. */
+int cd_cap_of_image(const cd_predictor *predictor, const cp_image *image, const cd_tile_grid *grid);
+/* The candidates that each level passes to NMS. */
 int cd_candidates_for(const cd_graph *graph, const cd_test_settings *test, int detections, cd_shape tile,
                       int classes);
 
