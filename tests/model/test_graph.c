@@ -114,6 +114,24 @@ static void a_back_end_refuses_when_the_plan_is_made(void **state)
     assert_not_planned(&graph, "toy_loss: it has no kernel");
 }
 
+static void a_norm_is_not_fused_past_a_relu(void **state)
+{
+    (void)state;
+    for (int relu = 0; relu < 2; relu++) {
+        cd_graph graph;
+        cd_builder b = begin(&graph, 8);
+        cd_conv_settings conv = {.channels = 8, .kernel = 1, .stride = 1, .relu = relu};
+        cd_conv_module(&b, cd_name_of("x"), 0, conv, CD_SILU);
+        assert_ok(cd_graph_finish(&graph, &error));
+        cd_engine engine = {.backend = cd_cpu_backend(0),
+                            .capacity = {.graph = &graph, .predicting = odd, .threads = 1}};
+        assert_ok(cd_engine_plan(&engine, &error));
+        assert_int_equal(engine.predicting.instructions[0].fused, !relu);
+        cd_engine_free(&engine);
+        cd_graph_free(&graph);
+    }
+}
+
 static void every_model_builds_and_is_found_by_its_name(void **state)
 {
     (void)state;
@@ -137,6 +155,7 @@ int main(void)
         cmocka_unit_test(a_resnet_stem_of_one_channel_has_pytorchs_shapes),
         cmocka_unit_test(impossible_layers_are_refused_by_name),
         cmocka_unit_test(a_back_end_refuses_when_the_plan_is_made),
+        cmocka_unit_test(a_norm_is_not_fused_past_a_relu),
         cmocka_unit_test(every_model_builds_and_is_found_by_its_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

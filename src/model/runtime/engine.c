@@ -78,8 +78,8 @@ static cp_status plan_prediction(cd_engine *engine, cp_error *error)
         return cp_fail_memory(error, "the model's schedule");
     for (size_t node = 0; engine->kernels && node + 1 < graph->node_count; node++) {
         const cd_kernel *kernel = engine->kernels[node];
-        fusable[node] = kernel && kernel->fuses_with &&
-                        strcmp(kernel->fuses_with, graph->nodes[node + 1].operation->name) == 0;
+        fusable[node] =
+            kernel && kernel->fuses_with && kernel->fuses_with(&graph->nodes[node], &graph->nodes[node + 1]);
     }
     cp_status status = cd_predicting_program(&engine->predicting, &engine->capacity, fusable, error);
     free(fusable);

@@ -19,10 +19,10 @@ typedef struct {
 
     /* The rest may be zeros. */
 
-    /* In prediction, if the next node is of this operation and alone reads the output, one call does both and
+    /* In prediction, if `fuses_with` agrees and the next node alone reads the output, one call does both and
      * writes that node's output. The other kernel must also work in place, since it still runs apart when
      * norms take the batch's statistics. */
-    const char *fuses_with;
+    bool (*fuses_with)(const cd_node *node, const cd_node *next);
     void (*forward_fused)(cd_device *device, const cd_call *call, const cd_call *next);
 
     /* The backward pass heeds the call's `accumulated_inputs`, which saves a pass over each such gradient. */

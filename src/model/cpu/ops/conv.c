@@ -2,8 +2,6 @@
 #include "model/cpu/ops/conv/fused.h"
 #include "model/ops/operations.h"
 
-extern const cd_kernel TWIN(cd_cpu_batch_norm);
-
 /* Winograd's method must transform the filters for each use, so it needs a few patches to pay, and the
  * transformed filters should stay in the last cache. */
 enum { LEAST_WINOGRAD_PIXELS = 256, MOST_WINOGRAD_CHANNELS = 320 };
@@ -99,13 +97,15 @@ static void forward(cd_device *device, const cd_call *call)
     convolve(device, call, &work, TWIN(cd_own_epilogue)(&work, call));
 }
 
+/* The norm becomes the epilogue, so that must not hold a norm or a ReLU already. */
+static bool fuses_with(const cd_node *node, const cd_node *next)
+{
+    const cd_conv_settings *conv = node->settings;
+    return next->operation == &cd_batch_norm_op && !conv->normalized && !conv->relu;
+}
+
 static void forward_with_norm(cd_device *device, const cd_call *call, const cd_call *norm)
 {
-    if (cd_conv_of(call)->normalized || cd_conv_of(call)->relu) { /* the epilogue is taken */
-        forward(device, call);
-        TWIN(cd_cpu_batch_norm).forward(device, norm);
-        return;
-    }
     cd_fused_work work;
     TWIN(cd_carve_fused)(&work, call, device->scratch);
     convolve(device, call, &work, TWIN(cd_norm_epilogue)(&work, call, norm));
@@ -156,7 +156,7 @@ const cd_kernel TWIN(cd_cpu_conv) = {
     .operation = "conv",
     .forward = forward,
     .backward = backward,
-    .fuses_with = "batch_norm",
+    .fuses_with = fuses_with,
     .forward_fused = forward_with_norm,
     .describe = describe,
     .refusal = refusal,
