@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "coco/protect.h"
 #include "model/config/dataset.h"
+#include "model/outputs/destinations.h"
 #include "model/outputs/outputs.h"
 #include "model/predict/saved_model.h"
 #include "model/predict/scoring.h"
@@ -23,23 +23,12 @@ typedef struct {
     const char **class_names;
 } prediction;
 
-static cp_status protect_inputs(const prediction *p, cp_error *error)
-{
-    const cd_predict_options *options = &p->model.options;
-    const char *output = options->output;
-    if (!output || cp_is_folder(output))
-        return CP_OK;
-    CP_TRY(cp_protect_input(output, options->weights, error));
-    CP_TRY(cp_protect_input(output, options->config, error));
-    return cp_protect_dataset(output, p->dataset, error);
-}
-
 static cp_status open_input(prediction *p, cp_error *error)
 {
     const cd_predict_options *options = &p->model.options;
     if (!options->input)
         return cp_fail(error, CP_ERROR_ARGUMENT, "prediction needs an input");
-    if (options->output && (cp_path_within(options->output, options->input) && cp_is_file(options->input)))
+    if (options->output && cp_path_within(options->output, options->input) && cp_is_file(options->input))
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s is the input; write the results elsewhere",
                        options->output);
     cp_dataset_request request = cd_input_request(&p->model);
@@ -49,7 +38,7 @@ static cp_status open_input(prediction *p, cp_error *error)
     cp_truth *truth = p->scores ? &p->truth : NULL;
     CP_TRY(cd_open_dataset(&p->model.events, options->input, request, options->strict, &p->dataset, truth,
                            error));
-    CP_TRY(protect_inputs(p, error));
+    CP_TRY(cd_protect_inputs(options->output, options, p->dataset, error));
     if (p->scores && p->dataset->is_folder)
         return cp_fail(error, CP_ERROR_DATA, "%s: has no labels to score against; name a labelled dataset",
                        options->input);

@@ -19,7 +19,7 @@ double cd_deltas_loss(const cd_call *call, cd_pixel_of_input at, int first, cons
 /* Those of all a loss's inputs that have one. */
 void cd_clear_input_gradients(const cd_call *call);
 
-/* The sum of a count over the ranks, or 1 if that is 0. */
+/* The sum of a count over the ranks, but at least 1. */
 double cd_normalizer_of(const cd_device *device, double count);
 
 #endif

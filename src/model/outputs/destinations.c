@@ -44,20 +44,24 @@ static cp_status check_csv_ending(const char *path, cp_error *error)
     return CP_OK;
 }
 
+cp_status cd_protect_inputs(const char *output, const cd_predict_options *options, const cp_dataset *dataset,
+                            cp_error *error)
+{
+    if (!output || cp_is_folder(output)) /* opening a folder fails with a better message */
+        return CP_OK;
+    CP_TRY(cp_protect_input(output, options->weights, error));
+    CP_TRY(cp_protect_input(output, options->config, error));
+    return cp_protect_dataset(output, dataset, error);
+}
+
 cp_status cd_check_output_files(const cd_predict_options *options, const cp_dataset *dataset, cp_error *error)
 {
     CP_TRY(check_results_ending(options->output, error));
     CP_TRY(check_csv_ending(options->table, error));
     CP_TRY(check_csv_ending(options->counts, error));
-    const char *const files[] = {options->output, options->table, options->counts};
-    for (size_t i = 0; i < CP_COUNT(files); i++) {
-        if (!files[i] || cp_is_folder(files[i])) /* opening a folder fails with a better message */
-            continue;
-        CP_TRY(cp_protect_input(files[i], options->weights, error));
-        CP_TRY(cp_protect_input(files[i], options->config, error));
-        CP_TRY(cp_protect_dataset(files[i], dataset, error));
-    }
-    return CP_OK;
+    CP_TRY(cd_protect_inputs(options->output, options, dataset, error));
+    CP_TRY(cd_protect_inputs(options->table, options, dataset, error));
+    return cd_protect_inputs(options->counts, options, dataset, error);
 }
 
 /* ---- Files that another program wrote ---- */

@@ -5,6 +5,10 @@
 #include "coco/dataset.h"
 #include "cocodet.h"
 
+/* Fails if `output`, which may be NULL, is the weights, the config or a file of the dataset. */
+cp_status cd_protect_inputs(const char *output, const cd_predict_options *options, const cp_dataset *dataset,
+                            cp_error *error);
+
 /* The results, the table and the counts: their endings fit their content, and they replace no input. */
 cp_status cd_check_output_files(const cd_predict_options *options, const cp_dataset *dataset,
                                 cp_error *error);

@@ -8,9 +8,6 @@
 #include "model/runtime/threads.h"
 #include "model/weights/checkpoint.h"
 
-/* For weights that no validation has given one. */
-#define USUAL_OPERATING_THRESHOLD 0.3
-
 static cp_status read_network(cd_saved_model *model, cp_error *error)
 {
     const char *path = model->options.weights;
@@ -124,10 +121,9 @@ static cp_status apply_options(const cd_predict_options *options, cd_test_settin
 
 static double object_threshold(const cd_saved_model *model, const cd_test_settings *test)
 {
-    double stored = model->metadata.operating_threshold;
     if (model->options.score_threshold != 0)
         return test->score_threshold;
-    return fmax(stored > 0 ? stored : USUAL_OPERATING_THRESHOLD, test->score_threshold);
+    return fmax(cd_operating_threshold(&model->metadata), test->score_threshold);
 }
 
 cp_status cd_configure_predictor(cd_saved_model *model, const cp_truth *truth, cd_predictor *predictor,

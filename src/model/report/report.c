@@ -215,7 +215,7 @@ static cp_status write_sample_images(FILE *page, const cd_report *report, cp_err
     fprintf(page,
             "<h2>Labels on the left, and on the right predictions from a score of %g, in %s "
             "images</h2>\n<section style=\"--least:480px\">\n",
-            cd_sample_images_threshold(report->sample_images),
+            cd_operating_threshold(report->sample_images->metadata),
             report->val_annotations ? "validation" : "training");
     size_t shown = 0;
     for (size_t i = 0; i < dataset->usable_count && shown < SAMPLE_IMAGES; i++) {

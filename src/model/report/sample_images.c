@@ -12,8 +12,6 @@ enum {
     MOST_MARKS = MOST_LABEL_MARKS + CD_SAMPLE_IMAGE_CANDIDATES
 };
 
-#define THRESHOLD_BEFORE_VALIDATION 0.3
-
 cp_status cd_sample_images_open(cd_sample_images *sample_images, const cp_dataset *dataset,
                                 const cd_metadata *metadata, cp_error *error)
 {
@@ -40,12 +38,6 @@ cp_status cd_sample_images_open(cd_sample_images *sample_images, const cp_datase
     bool allocated =
         sample_images->found && sample_images->requests && sample_images->words && sample_images->marks;
     return allocated ? CP_OK : cp_fail_memory(error, "the report");
-}
-
-double cd_sample_images_threshold(const cd_sample_images *sample_images)
-{
-    double operating = sample_images->metadata->operating_threshold;
-    return operating > 0 ? operating : THRESHOLD_BEFORE_VALIDATION;
 }
 
 void cd_sample_images_free(cd_sample_images *sample_images)
@@ -170,7 +162,7 @@ static cp_status draw_prediction(void *context, int number, const cp_rle *decode
 static cp_status draw_predictions(cd_sample_images *sample_images, cd_engine *engine, cp_error *error)
 {
     cd_test_settings test = sample_images->metadata->test;
-    test.score_threshold = fmax(test.score_threshold, cd_sample_images_threshold(sample_images));
+    test.score_threshold = fmax(test.score_threshold, cd_operating_threshold(sample_images->metadata));
     test.candidates = CD_SAMPLE_IMAGE_CANDIDATES;
     cd_tile_detections seen = {.engine = engine,
                                .test = &test,

@@ -36,9 +36,6 @@ cp_status cd_sample_images_open(cd_sample_images *sample_images, const cp_datase
                                 const cd_metadata *metadata, cp_error *error);
 void cd_sample_images_free(cd_sample_images *sample_images);
 
-/* The least score of the objects that they show. */
-double cd_sample_images_threshold(const cd_sample_images *sample_images);
-
 /* The image has annotations. The pictures last until the next call. */
 cp_status cd_sample_images_draw(cd_sample_images *sample_images, cd_engine *engine, const cp_image *image,
                                 cp_error *error);

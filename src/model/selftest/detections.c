@@ -153,11 +153,9 @@ static int first_listed(const mask_comparison *c, int side)
 static void test_overflow(cd_harness *harness, cd_call calls[CD_SIDES], cd_shape shape, int prior)
 {
     enum { MASKS = 520 };
-    cd_mask_request *requests = cp_alloc(MASKS, sizeof *requests);
-    if (!requests) {
-        cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
+    cd_mask_request *requests = cd_harness_alloc(harness, MASKS, sizeof *requests);
+    if (!requests)
         return;
-    }
     for (int i = 0; i < MASKS; i++)
         requests[i] = (cd_mask_request){.detection = {.prior = prior}, .frame = whole_frame(11.3)};
     mask_comparison c = {.masks = MASKS};

@@ -13,15 +13,6 @@ uint32_t cd_guard_word(size_t number)
     return high << 16 | low;
 }
 
-/* A copy of the arena for the host. NULL if there is no room, which fails the harness. */
-static uint32_t *new_words(cd_harness *harness, const cd_program *program)
-{
-    uint32_t *words = cp_alloc(program->arena_bytes, 1);
-    if (!words)
-        cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
-    return words;
-}
-
 /* In words: where the next buffer starts, or else the arena's end. */
 static size_t end_of_gap(const cd_program *program, size_t buffer)
 {
@@ -34,7 +25,7 @@ static size_t end_of_gap(const cd_program *program, size_t buffer)
 /* The tensors are filled too, so that what is read before it is written shows as NaN. */
 void cd_set_guards(cd_harness *harness, const cd_program *program)
 {
-    uint32_t *words = new_words(harness, program);
+    uint32_t *words = cd_harness_alloc(harness, program->arena_bytes, 1);
     if (!words)
         return;
     size_t at = 0;
@@ -107,7 +98,7 @@ static void report_first_gap(const cd_harness *harness, const cd_program *progra
 
 void cd_check_guards(cd_harness *harness, const cd_program *program, cd_shape shape)
 {
-    uint32_t *words = new_words(harness, program);
+    uint32_t *words = cd_harness_alloc(harness, program->arena_bytes, 1);
     if (!words)
         return;
     const cd_engine *engine = &harness->engines[CD_TESTED];

@@ -80,6 +80,14 @@ bool cd_harness_open(cd_harness *harness, cd_capacity capacity, size_t room)
            open_side(harness, CD_TESTED, room) == CP_OK;
 }
 
+void *cd_harness_alloc(cd_harness *harness, size_t count, size_t size)
+{
+    void *memory = cp_alloc(count, size);
+    if (!memory)
+        cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
+    return memory;
+}
+
 void cd_harness_run(cd_harness *harness, const cd_call calls[CD_SIDES], cd_shape shape, bool backward)
 {
     for (int side = 0; side < CD_SIDES; side++) {

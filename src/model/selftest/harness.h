@@ -50,6 +50,9 @@ bool cd_harness_open(cd_harness *harness, cd_capacity capacity, size_t room);
 /* Reports a failed device, or a write past a pair. */
 void cd_harness_end(cd_harness *harness);
 
+/* As cp_alloc, but a failure also fails the harness. */
+void *cd_harness_alloc(cd_harness *harness, size_t count, size_t size);
+
 /* Starts one pass of each side's call. */
 void cd_harness_run(cd_harness *harness, const cd_call calls[CD_SIDES], cd_shape shape, bool backward);
 

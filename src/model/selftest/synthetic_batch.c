@@ -108,11 +108,9 @@ bool cd_make_synthetic_batch(cd_harness *harness, cd_shape shape, int instances,
     counts.mask_bytes = MASK_BYTES;
     cp_carver measure = {0};
     cd_carve_batch(&measure, view, CD_ALL_FIELDS, &counts);
-    batch->block = cp_alloc(measure.used, 1);
-    if (!batch->block) {
-        cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
+    batch->block = cd_harness_alloc(harness, measure.used, 1);
+    if (!batch->block)
         return false;
-    }
     cd_carve_batch(&(cp_carver){.base = batch->block}, view, CD_ALL_FIELDS, &counts);
     fill(view, &counts, stride, &harness->random);
     fill_for_two_stages(view, &counts, cp_random_fork(harness->random, 0));

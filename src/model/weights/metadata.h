@@ -53,6 +53,12 @@ static inline bool cd_predicts_masks(const cd_graph *graph, const cd_metadata *m
     return cd_yields_masks(graph) && !metadata->boxes_only;
 }
 
+/* The least score of an object. Weights that no validation has given one get a usual value. */
+static inline double cd_operating_threshold(const cd_metadata *metadata)
+{
+    return metadata->operating_threshold > 0 ? metadata->operating_threshold : 0.3;
+}
+
 /* Adds a class with the name and id of a label of the dataset. */
 cp_status cd_metadata_add_label(cd_metadata *metadata, const cp_dataset *dataset, size_t label,
                                 cp_error *error);

@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "model/cpu/ops/rtmdet/assigner.h"
 #include "model/cpu/ops/rtmdet/dynamic_mask.h"
+#include "model/cpu/pixel_losses.h"
 
 typedef struct {
     cd_device *device;
@@ -219,9 +220,7 @@ static void mask_loss_of_image(const loss_work *work, int image, int first, int 
 static double mask_loss(const loss_work *work, int positives, float loss_scale)
 {
     int count = choose_masks(work, positives);
-    double all = count;
-    cd_cpu_all_reduce(work->device, &all, 1);
-    float scale = CD_MASK_LOSS_WEIGHT * loss_scale / (float)CP_MAX(all, 1);
+    float scale = CD_MASK_LOSS_WEIGHT * loss_scale / (float)cd_normalizer_of(work->device, count);
     int end = 0;
     for (int first = 0; first < count; first = end) {
         int image = (int)work->positives[first].index / work->priors;
@@ -259,8 +258,7 @@ static void backward(cd_device *device, const cd_call *call)
     cd_head gradients = cd_head_of(call->in_gradient, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
     loss_work work = {.device = device, .head = &head, .gradients = &gradients, .options = options};
     carve(&work, device->scratch, call->capacity->threads);
-    for (int i = 0; i < CD_HEAD_TENSORS; i++)
-        memset(call->in_gradient[i].data, 0, cd_tensor_bytes(call->in_gradient[i]));
+    cd_clear_input_gradients(call);
     for (int image = 0; image < head.mask_features.batch; image++) {
         cd_match *matches = work.matches + (size_t)image * (size_t)work.priors;
         TWIN(cd_assign)(device, &work.assigner, &head, image, options, matches);
@@ -268,9 +266,8 @@ static void backward(cd_device *device, const cd_call *call)
 
     cd_losses *losses = &device->losses;
     double total_iou = list_positives(&work, losses);
-    cd_cpu_all_reduce(device, &total_iou, 1);
-    float loss_scale = options->loss_scale > 0 ? options->loss_scale : 1;
-    float scale = (float)(loss_scale / CP_MAX(total_iou, 1));
+    float loss_scale = (float)cd_gradient_scale(options);
+    float scale = (float)(loss_scale / cd_normalizer_of(device, total_iou));
     double *values = losses->values + call->node->first_loss;
     values[CD_LOSS_CLS] = class_loss(&work, scale) / loss_scale;
     values[CD_LOSS_BBOX] = box_loss(&work, losses->positives, scale) / loss_scale;
