@@ -1,7 +1,6 @@
 /* For tests/peer: prints the losses of a run's first step as JSON, with its assignment or its samples, and
  * writes nothing.
  * Usage: first_step ANN CONFIG WEIGHTS */
-#include <stdlib.h>
 
 #include "model/cpu/max_iou.h"
 #include "model/cpu/ops/rtmdet/assigner.h"

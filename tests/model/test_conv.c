@@ -3,7 +3,6 @@
 #include "cpu_twins.h"
 #include "model/ops/operations.h"
 #include "model/parts/layers.h"
-#include "model/selftest/cases.h"
 
 enum { TRIALS = 40 };
 

@@ -1,6 +1,5 @@
 /* Shape inference, and what it and the back ends refuse. */
 #include "model/families/families.h"
-#include "model/ops/upsample.h"
 #include "toy.h"
 
 static const cd_shape odd = {.batch = 1, .height = 75, .width = 130};

@@ -5,7 +5,6 @@
 #include "base/hull.h"
 #include "base/region.h"
 #include "base/rotated_box.h"
-#include "model/graph/graph.h"
 #include "model/predict/tile_merge.h"
 #include "model/runtime/engine.h"
 

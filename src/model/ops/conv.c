@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/json_write.h"
-#include "base/memory.h"
 #include "model/ops/batch_norm.h"
 #include "model/ops/gpu_sums.h"
 #include "model/ops/operations.h"
@@ -95,7 +94,7 @@ static void put_settings(cp_buffer *out, const void *settings)
 static cd_gpu_bytes gpu_bytes(const cd_call *call)
 {
     const cd_conv_settings *conv = cd_conv_of(call);
-    size_t filters = cd_gpu_filter_bytes(call);
+    size_t filters = cp_size_align(cd_tensor_bytes(cd_gpu_filters(call)), 256);
     size_t cudnn = cd_gpu_cudnn_bytes(call->in[0], call->out, filters);
     size_t sums = cd_gpu_sum_bytes(call->out, conv->depthwise ? conv->kernel * conv->kernel : 1);
     size_t scratch = cp_size_add(CP_MAX(cudnn, sums), cd_gpu_relu_gradient_bytes(call));

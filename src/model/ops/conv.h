@@ -49,11 +49,6 @@ static inline cd_tensor cd_gpu_filters(const cd_call *call)
     return filters;
 }
 
-static inline size_t cd_gpu_filter_bytes(const cd_call *call)
-{
-    return cp_size_align(cd_tensor_bytes(cd_gpu_filters(call)), 256);
-}
-
 /* cuDNN's workspace, in which some algorithms first copy all three operands into another layout. */
 static inline size_t cd_gpu_cudnn_bytes(cd_tensor in, cd_tensor out, size_t filter_bytes)
 {

@@ -1,6 +1,5 @@
 #include "model/predict/saved_model.h"
 
-#include "base/memory.h"
 #include "model/config/model_settings.h"
 #include "model/config/pipelines.h"
 #include "model/config/test_pipeline.h"

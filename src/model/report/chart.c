@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/json_cursor.h"
-#include "base/numbers.h"
 
 enum { POINTS = 160, FEW_POINTS = 30 };
 enum { WIDTH = 480, HEIGHT = 260, LEFT = 48, RIGHT = 456, TOP = 12, BOTTOM = 224 };

@@ -5,7 +5,6 @@
 
 #include "base/base64.h"
 #include "base/hull.h"
-#include "base/memory.h"
 #include "image/encode.h"
 
 enum { JPEG_QUALITY = 95, MOST_CAPTIONS = 30 };

@@ -1,7 +1,6 @@
 #include "model/runtime/gpu_module.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "model/runtime/module_path.h"

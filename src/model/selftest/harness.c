@@ -1,6 +1,5 @@
 #include "model/selftest/harness.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { GUARD_FLOATS = 64, USUAL_HOST_FLOATS = 4 << 20, MOST_NORMAL_NUMBERS = 1 << 20 };

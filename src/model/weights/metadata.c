@@ -8,6 +8,10 @@
 #include "coco/class_list.h"
 #include "coco/writer.h"
 
+/* A file takes the lowest version that can hold it. The second adds the tensors of fine masks, and the third
+ * `channels` and `intensity`. */
+enum { STOCK_WEIGHTS_VERSION = 1, FINE_WEIGHTS_VERSION = 2, WEIGHTS_VERSION = 3 };
+
 static void take_defaults(cd_metadata *metadata, const cd_model *model)
 {
     metadata->normalization = cd_normalization_of_model(model);
@@ -158,8 +162,8 @@ void cd_inherit_pixels(const cd_metadata *metadata, cp_reading *reading)
 static int version_needed(const cd_metadata *metadata)
 {
     if (!cp_pixel_choice_is_default(&metadata->pixels))
-        return CD_WEIGHTS_VERSION;
-    return metadata->fine_masks ? CD_FINE_WEIGHTS_VERSION : CD_STOCK_WEIGHTS_VERSION;
+        return WEIGHTS_VERSION;
+    return metadata->fine_masks ? FINE_WEIGHTS_VERSION : STOCK_WEIGHTS_VERSION;
 }
 
 /* As JSON, whose decimal point does not follow the locale. */
@@ -338,7 +342,7 @@ cp_status cd_metadata_read(const cp_safetensors *file, cd_metadata *metadata, cp
     const char *version = cp_safetensors_metadata(file, "cocodet_version");
     if (!version)
         return recognize(file, metadata, error);
-    if (strtol(version, NULL, 10) > CD_WEIGHTS_VERSION)
+    if (strtol(version, NULL, 10) > WEIGHTS_VERSION)
         return cp_fail(error, CP_ERROR_DATA,
                        "%s: its format is version %s, from a newer cocodet; update to read it", file->path,
                        version);

@@ -7,10 +7,6 @@
 #include "model/config/config.h"
 #include "model/families/families.h"
 
-/* A file takes the lowest version that can hold it. The second adds the tensors of fine masks, and the third
- * `channels` and `intensity`. */
-enum { CD_STOCK_WEIGHTS_VERSION = 1, CD_FINE_WEIGHTS_VERSION = 2, CD_WEIGHTS_VERSION = 3 };
-
 typedef struct {
     char *name;
     char *id; /* as JSON: a number, or a quoted string */
