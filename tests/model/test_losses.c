@@ -90,8 +90,11 @@ static cd_losses losses_of(bench *b)
 static void assign_by_matrix(const bench *b, int image, int *owners)
 {
     const cp_batch *batch = b->device->batch;
-    int first = batch->offsets[image], count = batch->offsets[image + 1] - first, candidates[PRIORS],
-        total = 0, claims[PRIORS] = {0};
+    int first = batch->offsets[image];
+    int count = batch->offsets[image + 1] - first;
+    int candidates[PRIORS];
+    int claims[PRIORS] = {0};
+    int total = 0;
     for (int p = 0; p < PRIORS; p++) {
         cd_prior prior = cd_prior_at(&b->head, p);
         bool inside = false;
@@ -117,7 +120,8 @@ static void assign_by_matrix(const bench *b, int image, int *owners)
                 cost += cd_focal_loss(*element_at(b->head.scores[prior.level], image, prior.pixel, k),
                                       k == batch->labels[first + n] ? iou : 0, &unused);
             ious[c] = (cp_keyed){-iou, (uint32_t)c};
-            order[c] = (cp_keyed){costs[n * PRIORS + c] = cost, (uint32_t)c};
+            order[c] = (cp_keyed){cost, (uint32_t)c};
+            costs[n * PRIORS + c] = cost;
         }
         cp_sort_keyed(ious, (size_t)total);
         cp_sort_keyed(order, (size_t)total);
@@ -138,8 +142,8 @@ static void assign_by_matrix(const bench *b, int image, int *owners)
 
 static void the_streaming_assigner_equals_the_matrix(void **state)
 {
-    const char *pipelines[] = {
-        "[]", "[{\"type\":\"Resize\",\"scale\":[45,33]}]"}; /* the second has boxes with no prior */
+    /* The second makes boxes that hold no prior. */
+    const char *pipelines[] = {"[]", "[{\"type\":\"Resize\",\"scale\":[45,33]}]"};
     const int crowds[] = {1, 12, 300};
     int positives = 0;
     for (int trial = 0; trial < 12; trial++) {
@@ -231,9 +235,9 @@ static void windowed_mask_gradients_match_finite_differences(void **state)
     check_mask_gradients(state, CD_MASK_LOSS_WINDOW);
 }
 
-static void avx2_losses_match_the_portable_ones(void **state)
+static void simd_losses_match_the_portable_ones(void **state)
 {
-    skip_unless(cp_cpu_features(), "no SIMD kernels for this processor");
+    skip_unless(cd_cpu_backend(cp_cpu_features()) != cd_cpu_backend(0), "no SIMD kernels for this processor");
     bench a, b;
     set_up(&a, state, 30, "[]", 0);
     set_up(&b, state, 30, "[]", cp_cpu_features());
@@ -400,7 +404,7 @@ int main(void)
         cmocka_unit_test(mask_gradients_match_finite_differences),
         cmocka_unit_test(windowed_mask_gradients_match_finite_differences),
         cmocka_unit_test(the_windowed_loss_is_the_dice_loss_around_each_instance),
-        cmocka_unit_test(avx2_losses_match_the_portable_ones),
+        cmocka_unit_test(simd_losses_match_the_portable_ones),
         cmocka_unit_test(ignored_regions_and_padding_get_no_class_loss),
         cmocka_unit_test(masks_count_unless_absent_or_capped),
     };

@@ -76,7 +76,9 @@ static void give_spare_ids(cd_results *results)
         if (predictor->label_of_class[i] != CD_NONE || !has_category(dataset, metadata->classes[i].id))
             continue;
         results->spare_ids[i] = ++highest;
-        first = moved++ ? first : i;
+        if (!moved)
+            first = i;
+        moved++;
     }
     if (moved)
         cd_warning(

@@ -30,8 +30,8 @@ static cp_status choose_pipeline(cd_saved_model *model, cp_error *error)
 {
     cJSON *saved = model->metadata.test_pipeline;
     cJSON *chosen;
-    if (model->options.scale >
-        0) /* weights that were trained on stretched images may never have seen padding */
+    /* Weights that were trained on stretched images may never have seen padding, so they keep stretching. */
+    if (model->options.scale > 0)
         CP_TRY(
             cd_plain_test_pipeline(model->options.scale, cd_test_pipeline_stretches(saved), &chosen, error));
     else if (model->config.val_pipeline)

@@ -6,9 +6,8 @@
 
 typedef struct {
     /* The caller sets these, and zeroes the rest. */
-    const cp_truth *truth; /* of the predictor's dataset */
-    cp_threshold_source
-        threshold_source; /* unless it is to be found, it is the predictor's object_threshold */
+    const cp_truth *truth;                /* of the predictor's dataset */
+    cp_threshold_source threshold_source; /* if not searched for, the predictor's object_threshold */
 
     cp_evaluator evaluator; /* with the verdicts on each image's objects */
     cp_scores scores;

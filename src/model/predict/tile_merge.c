@@ -59,7 +59,9 @@ void cd_tile_merge_begin(cd_tile_merge *merge, cd_tile_grid grid, cp_map to_imag
     merge->image = image;
     merge->wanted = wanted;
     merge->capacity = 2 * survivors(wanted);
-    merge->count = merge->taken = merge->masks.length = 0;
+    merge->count = 0;
+    merge->taken = 0;
+    merge->masks.length = 0;
     merge->least_score = -1;
 }
 

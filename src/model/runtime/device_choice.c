@@ -106,7 +106,8 @@ static void choose_automatically(cd_device_choice *choice, cd_events *events)
 static cp_status choose_named_gpu(cd_device_choice *choice, cd_events *events, cp_error *error)
 {
     const char *device = choice->request.device;
-    if ((choice->gpu_index = gpu_named(device)) == CD_NONE)
+    choice->gpu_index = gpu_named(device);
+    if (choice->gpu_index == CD_NONE)
         return cp_fail(error, CP_ERROR_ARGUMENT, "unknown device \"%s\"; use auto, cpu or cuda:N", device);
     cp_error reason;
     bool in_turn = local_ranks(choice) > 1 && strcmp(device, "cuda") == 0;

@@ -71,8 +71,10 @@ bool cd_harness_open(cd_harness *harness, cd_capacity capacity, size_t room)
     cd_set_engine_device(&choice, &harness->engines[CD_TESTED]);
     harness->engines[CD_TESTED].capacity.tf32 = harness->test->tf32;
     bool allocated = true;
-    for (size_t i = 0; i < CP_COUNT(harness->host); i++)
-        allocated &= (harness->host[i] = cp_pages_alloc(host_bytes(harness))) != NULL;
+    for (size_t i = 0; i < CP_COUNT(harness->host); i++) {
+        harness->host[i] = cp_pages_alloc(host_bytes(harness));
+        allocated &= harness->host[i] != NULL;
+    }
     if (!allocated)
         cp_error_set(&harness->failure, CP_ERROR_MEMORY, "the host is out of memory");
     return allocated && open_side(harness, CD_REFERENCE, room) == CP_OK &&

@@ -186,8 +186,7 @@ static void test_loss(cd_harness *harness, const trial *t, cd_call calls[CD_SIDE
     if (!cd_harness_wait(harness, losses))
         return;
     cd_harness_compare(harness, "normalised image", image);
-    cd_harness_compare_losses(harness, losses,
-                              1e-4); /* in every precision, since both read the same numbers */
+    cd_harness_compare_losses(harness, losses, 1e-4); /* in every precision: both read the same numbers */
     cd_harness_report(harness, "unmatched", abs(losses[CD_TESTED].unmatched - losses[CD_REFERENCE].unmatched),
                       0);
     compare_input_gradients(harness, t);

@@ -114,9 +114,8 @@ cp_status cd_checkpoint_write(const char *path, const cd_engine *engine, const c
             count += list_tensors(graph, sections[i], true, planned + count, tensors + count);
         for (size_t i = 0; i < section_count; i++)
             count += list_tensors(graph, sections[i], false, planned + count, tensors + count);
-    }
-    if (status == CP_OK)
         status = write_tensors(&output, engine, planned, tensors, count, header, step, error);
+    }
     free(planned);
     free(tensors);
     return cp_output_finish(&output, status, error);

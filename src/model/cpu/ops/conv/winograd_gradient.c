@@ -146,8 +146,8 @@ void TWIN(cd_add_winograd_gradient)(const cd_device *device, const cd_call *call
         }
         PARALLEL_FOR(device)
         for (int share = 0; share < device->threads; share++) {
-            ptrdiff_t own =
-                first + round + round * share / device->threads; /* its patches in the next round */
+            /* Prefetches the patches that this thread transforms in the next round. */
+            ptrdiff_t own = first + round + round * share / device->threads;
             cd_prefetcher next[] = {prefetcher_of(in, own, round / device->threads),
                                     prefetcher_of(call->out_gradient, own, round / device->threads)};
             for (int position = POSITIONS * share / device->threads;
