@@ -1,5 +1,4 @@
-/* The writers, on objects that no small model yields: noise, rotated boxes, and more than 16 bits can count.
- */
+/* The writers, on objects that no small model yields: noise, rotated boxes, and over 65535 of them. */
 #include "../unit/support.h"
 
 #include "image/decoder.h"

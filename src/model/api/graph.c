@@ -1,5 +1,4 @@
-/* cd_write_graph: what prediction does with a file of weights, as JSON. docs/onnx.md describes the members.
- */
+/* cd_write_graph: the prediction graph of a file of weights, as JSON. docs/onnx.md describes it. */
 #include "model/config/test_pipeline.h"
 #include "model/ops/operations.h"
 #include "model/predict/saved_model.h"
@@ -19,7 +18,7 @@ static void put_operations(cp_buffer *out)
     cp_put_close(out, ']');
 }
 
-/* Of several names, a checkpoint is read from the last. A file may leave the backbone's prefix out. */
+/* A parameter with several names is read from the last. A file may leave the backbone's prefix out. */
 static const char *tensor_name(const cd_saved_model *model, int parameter)
 {
     const cd_graph *graph = &model->graph;

@@ -45,7 +45,7 @@ static cp_status open_input(prediction *p, cp_error *error)
     return cp_objects_require_usable(&p->truth.objects, options->input, error);
 }
 
-/* Without any of these, a caller may be waiting for every detection as an event. */
+/* With no such output, the caller may want every detection as an event. */
 static bool wants_objects_only(const cd_predict_options *options, const cd_predictor *predictor)
 {
     bool has_answer = options->table || options->counts || options->labels || options->geojson ||

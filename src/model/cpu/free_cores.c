@@ -13,8 +13,7 @@
 /* A process that competes with one of our threads gets half a core, so that must count as a whole one. */
 #define TOLERATED_LOAD 0.3
 
-/* For one core. The kernel counts in hundredths of a second, whose rounding grows with the root of the cores.
- */
+/* The interval for one core. The kernel counts in 10 ms ticks, so the error grows with sqrt(cores). */
 #define MEASURING_SECONDS 0.15
 
 double cd_busy_seconds(FILE *stat, const cpu_set_t *cores)
@@ -32,7 +31,7 @@ double cd_busy_seconds(FILE *stat, const cpu_set_t *cores)
     return ticks / (double)sysconf(_SC_CLK_TCK);
 }
 
-/* Where the kernel gives no figures this only falls, so the cores count as free. */
+/* Without /proc/stat the result only falls over time, so all cores count as free. */
 static double others_seconds(const cpu_set_t *cores)
 {
     double busy = 0;

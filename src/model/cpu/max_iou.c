@@ -23,7 +23,7 @@ static cp_rect usable_cells(const cd_anchor_assignment *all, int level, int shap
                            all->image);
 }
 
-/* Those that overlap the instance with an IoU of at least `least`. */
+/* Visits the anchors whose IoU with the instance is at least `least`. */
 static inline void visit_anchors(visitor *v, float least, visit_fn *visit)
 {
     const cd_pyramid *pyramid = v->all->pyramid;

@@ -16,7 +16,7 @@ double cd_sigmoid_loss(const cd_call *call, cd_pixel_of_input at, int channel, b
 double cd_deltas_loss(const cd_call *call, cd_pixel_of_input at, int first, const float *targets, int count,
                       float beta, float scale);
 
-/* Those of all a loss's inputs that have one. */
+/* Zeroes the gradient of each input that has one. */
 void cd_clear_input_gradients(const cd_call *call);
 
 /* The sum of a count over the ranks, but at least 1. */

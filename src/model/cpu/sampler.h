@@ -12,7 +12,7 @@ typedef struct {
     cd_shortlist positives, negatives;
 } cd_sampler;
 
-/* Of one image. */
+/* The items that sampling one image needs. */
 static inline size_t cd_sampler_room(const cd_sampler_settings *settings)
 {
     return 2 * ((size_t)settings->positives + (size_t)settings->samples);
@@ -21,7 +21,7 @@ static inline size_t cd_sampler_room(const cd_sampler_settings *settings)
 cd_sampler cd_begin_sampling(const cd_sampler_settings *settings, const cd_call *call, const cp_batch *batch,
                              int image, cp_keyed *room);
 
-/* In the order of their numbers. */
+/* Offer the candidates in the order of their numbers. */
 static inline void cd_offer_candidate(cd_sampler *sampler, int candidate, bool is_positive)
 {
     cd_offer(is_positive ? &sampler->positives : &sampler->negatives,

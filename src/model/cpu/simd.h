@@ -218,7 +218,7 @@ static inline ptrdiff_t batch_pixels(cd_tensor map)
     return map.batch * (ptrdiff_t)cd_tensor_pixels(map);
 }
 
-/* Of a pixel, counted through the batch. */
+/* Pixels are numbered through the batch. */
 static inline ptrdiff_t pixel_number(cd_tensor map, int image, int y, int x)
 {
     return ((ptrdiff_t)image * map.height + y) * map.width + x;
@@ -229,7 +229,7 @@ static inline element *pixel_at(cd_tensor map, ptrdiff_t number)
     return elements_of(map) + number * pixel_step(map);
 }
 
-/* That hold a pixel's channels, padding included. */
+/* The vectors that hold a pixel's channels, padding included. */
 static inline int vectors_for(int channels)
 {
     return cp_divide_up(cd_padded_channels(channels), CD_LANES);

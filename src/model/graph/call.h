@@ -51,7 +51,7 @@ typedef struct {
     int mask_count;                       /* from 1 to CD_MOST_MASKS */
 } cd_call;
 
-/* Without data. */
+/* Has the shape, and no data. */
 cd_tensor cd_value_tensor(const cd_capacity *capacity, int value, cd_shape shape);
 size_t cd_value_bytes(const cd_capacity *capacity, int value, cd_shape shape);
 

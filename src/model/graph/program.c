@@ -146,7 +146,7 @@ static int require(scheduler *s, int value) // NOLINT(misc-no-recursion)
     return again.out;
 }
 
-/* Of the values that are not kept. The costly ones stay once they have been recomputed. */
+/* Forgets the values that are not kept. Without `costly_too`, a costly one stays once it is recomputed. */
 static void drop_values(scheduler *s, bool costly_too)
 {
     const cd_graph *graph = s->graph;

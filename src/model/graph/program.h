@@ -9,8 +9,7 @@ typedef enum {
     CD_DO_FORWARD,
     CD_DO_RECOMPUTE,
     CD_DO_BACKWARD,
-    CD_DO_ACCUMULATE /* out = in[0] + in[1], where out is in[0]: the gradient of a value with several readers
-                      */
+    CD_DO_ACCUMULATE /* in[0] += in[1], for the gradient of a value with several readers; out is in[0] */
 } cd_action;
 
 /* These name buffers, or are CD_NONE. */

@@ -2,7 +2,7 @@
 
 #include "model/graph/operation.h"
 
-/* More would keep more at the cuts than they save between them. */
+/* With more segments, the maps kept at the cuts would outweigh the memory saved between them. */
 enum { SEGMENTS = 8 };
 
 /* A head on RoIs has its backward pass straight after its loss, so its maps are gone soon anyway. */

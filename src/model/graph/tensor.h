@@ -4,8 +4,7 @@
 
 #include "base/numbers.h"
 
-/* A feature map is [batch, height, width, channels], with zeros that pad the channels to a multiple of this.
- */
+/* A feature map is [batch, height, width, channels]. Zeros pad its channels to a multiple of this. */
 enum { CD_BLOCK = 8 };
 
 /* Of a batch of images. */

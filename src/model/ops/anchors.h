@@ -46,7 +46,7 @@ typedef struct {
     int first_cells[CD_MAX_LEVELS + 1];
 } cd_pyramid;
 
-/* Of a call whose first inputs are its levels. */
+/* The call's first inputs must be its levels. */
 static inline cd_pyramid cd_pyramid_of(const cd_call *call, int levels)
 {
     cd_pyramid pyramid = {levels, {0}, {0}, {0}, {0}};

@@ -1,8 +1,9 @@
 /* The end of a mask head: a 2x2 transposed convolution of stride 2, a ReLU, and the 1x1 convolution of each
  * RoI's own class k. The inputs are a list of RoIs and their map, and the output has one channel:
  *
- *   hidden[o, 2 y + dy, 2 x + dx] = relu(upsample_bias[o] + sum over i of upsample_weight[i, o, dy, dx] in[i,
- * y, x]) out[y, x] = bias[k] + sum over o of weight[k, o] hidden[o, y, x]
+ *   hidden[o, 2 y + dy, 2 x + dx] =
+ *       relu(upsample_bias[o] + sum over i of upsample_weight[i, o, dy, dx] in[i, y, x])
+ *   out[y, x] = bias[k] + sum over o of weight[k, o] hidden[o, y, x]
  *
  * It is one operation so that neither the other classes' logits nor the hidden map is ever kept. The latter
  * is as large as the whole rest of the head, and the backward pass makes it again. */

@@ -7,7 +7,7 @@
 #include "coco/rle.h"
 #include "model/ops/nms.h"
 
-/* Of one call of a mask operation. Each mask's place takes no more room in the list than a run. */
+/* The limits of one call of a mask operation. A mask's place takes no more room in the list than a run. */
 enum {
     CD_MASK_LIST_CAPACITY = 1 << 16,
     CD_MOST_MASKS = 4096,

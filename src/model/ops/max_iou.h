@@ -70,7 +70,7 @@ CP_ANYWHERE cp_rect cd_cells_on_sample(const cd_pyramid *pyramid, int level, con
     return cells;
 }
 
-/* Those of them whose anchor of one shape keeps within the border. It may be empty. */
+/* The cells on the sample whose anchor of one shape keeps within the border. It may be empty. */
 CP_ANYWHERE cp_rect cd_usable_cells(const cd_max_iou_settings *settings, const cd_pyramid *pyramid, int level,
                                     const float sides[2], const cp_batch *batch, int image)
 {

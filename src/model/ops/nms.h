@@ -50,7 +50,7 @@ CP_ANYWHERE float cd_detection_iou(const cd_scored_box *a, const cd_scored_box *
     return cp_rotated_iou(first, second);
 }
 
-/* Given its IoU with a winner of its label. Linear soft-NMS multiplies its score by 1 - IoU. */
+/* `iou` is with a winner of the same label. Linear soft-NMS multiplies the score by 1 - IoU. */
 CP_ANYWHERE bool cd_survives_overlap(cd_scored_box *other, float iou, const cd_detect_options *options)
 {
     const float least_score = 1e-3F; /* MMCV's default for soft-NMS */

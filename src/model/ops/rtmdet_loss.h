@@ -43,9 +43,11 @@ CP_ANYWHERE float cd_center_cost(float distance)
     return powf(10, distance - 3);
 }
 
-/* DynamicSoftLabelAssigner's cost = QFL(scores, IoU for the instance's class) - 3 log IoU + 10^(distance -
- * 3). `background` is the sum of the prior's focal losses against zero, and `logit` is the instance's
- * class's. */
+/* DynamicSoftLabelAssigner's cost:
+ *
+ *   QFL(scores, IoU for the instance's class) - 3 log IoU + 10^(distance - 3)
+ *
+ * `background` is the sum of the prior's focal losses against zero. `logit` is for the instance's class. */
 CP_ANYWHERE float cd_match_cost(float background, float logit, float iou, float distance)
 {
     float unused;

@@ -54,7 +54,7 @@ CP_ANYWHERE cd_roi_candidates cd_candidates_of_image(const cd_sample_rois_settin
     return candidates;
 }
 
-/* These three are for once the claims are made. The first may also give CD_NEGATIVE or CD_NEITHER. */
+/* The next three need the claims to be complete. The first may also give CD_NEGATIVE or CD_NEITHER. */
 CP_ANYWHERE int cd_instance_of_candidate(const cd_roi_candidates *all, int candidate)
 {
     if (candidate < all->instances)

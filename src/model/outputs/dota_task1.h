@@ -19,7 +19,7 @@ typedef struct {
 cp_status cd_task1_open(cd_task1_files *files, const cd_metadata *metadata, cp_error *error);
 void cd_task1_free(cd_task1_files *files);
 
-/* In these two, `folder` is one that is staged, since the files grow in place. */
+/* These two append to the files in place, so `folder` must be a staging folder. */
 cp_status cd_task1_add(cd_task1_files *files, const char *folder, const char *image_name,
                        const cd_detection *detection, cp_error *error);
 

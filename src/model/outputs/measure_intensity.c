@@ -26,7 +26,7 @@ static size_t pixel_bytes_of(const cp_image_info *info)
     return (size_t)info->channels * info->channel_bytes;
 }
 
-/* As one band. Deeper samples in memory are not in the decoder's byte order. */
+/* 8-bit pixels in memory are read where they lie, as one band. Deeper ones lack the decoder's byte order. */
 static bool is_read_in_place(const cp_image_info *info)
 {
     return info->memory && info->channel_bytes == 1;

@@ -54,7 +54,7 @@ cp_status cd_load_whole(const cp_object_set *objects, size_t index, cd_object_pi
     return runs->count ? CP_OK : cp_object_set_load(objects, index, runs, error);
 }
 
-/* The smaller lies on top, and of two alike the better. */
+/* The smaller object lies on top. At equal areas, the one with the higher score does. */
 static bool lies_over(const cp_object_set *objects, size_t first, size_t second)
 {
     int64_t difference = objects->items[first].area - objects->items[second].area;

@@ -29,7 +29,7 @@ static void put_text(cp_buffer *row, const char *text)
     cp_buffer_free(&utf8);
 }
 
-/* With the comma before it. The cell is empty if there is no such number. */
+/* Writes a comma and the number. The cell stays empty if that is not finite. */
 static void put_number(cp_buffer *row, double value)
 {
     cp_buffer_text(row, ",");

@@ -71,8 +71,7 @@ static void store_side(uint8_t *to, double side)
     store(to, 2, (size_t)CP_CLAMP(side, 0, INT16_MAX));
 }
 
-/* A polygon is one ring of 16-bit coordinates. Anything else is a composite ROI, which is a path of floats.
- */
+/* A polygon is one ring of 16-bit coordinates. Anything else is a composite ROI, a path of floats. */
 static void append_shape(cp_buffer *roi, const cp_found_object *object, const cp_polygons *outline)
 {
     cp_box bounds = cp_polygons_bounds(outline);

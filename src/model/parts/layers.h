@@ -21,7 +21,7 @@ int cd_shared_conv(const cd_builder *b, cd_name path, int input, cd_conv_setting
 /* `residual` may be CD_NONE. */
 int cd_batch_norm(const cd_builder *b, cd_name path, int input, int residual, cd_norm_settings settings);
 
-/* Both as one node, whose norm keeps its running statistics. `residual` may be CD_NONE. */
+/* A convolution and a norm with fixed statistics, as one node. `residual` may be CD_NONE. */
 int cd_conv_with_fixed_norm(const cd_builder *b, cd_name conv_path, cd_name norm_path, int input,
                             int residual, cd_conv_settings settings);
 
@@ -38,7 +38,7 @@ int cd_conv_module(const cd_builder *b, cd_name path, int input, cd_conv_setting
 /* A 1x1 convolution with nothing after it, whose biases start at `bias`. */
 int cd_projection(const cd_builder *b, cd_name path, int input, int channels, float bias);
 
-/* One that has no parameters. */
+/* Adds an operation that has no parameters. */
 int cd_add_operation(const cd_builder *b, const cd_operation *operation, const void *settings,
                      const int *inputs, int count);
 

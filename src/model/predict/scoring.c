@@ -11,7 +11,7 @@ typedef struct {
     uint32_t image;               /* of `objects`, once they are complete; else CP_NO_NAME */
 } scoring;
 
-/* In the truth; CP_NO_NAME if it has none. */
+/* The truth's category for a label of the dataset; CP_NO_NAME if it has none. */
 static uint32_t category_of_label(const cd_predictor *predictor, const cp_truth *truth, int label)
 {
     if (label == CD_NONE)

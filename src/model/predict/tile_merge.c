@@ -117,7 +117,7 @@ static cp_status load_mask(cd_tile_merge *merge, const cd_piece *piece, cp_rle *
                          error);
 }
 
-/* Within its box too, since a model that has learnt boxes alone has masks that cover anything. */
+/* Clips the mask to `shared` and to its box, since a model trained on boxes alone has arbitrary masks. */
 static cp_status load_part(cd_tile_merge *merge, const cd_piece *piece, cp_rect shared, cp_rle *part,
                            cp_error *error)
 {
@@ -147,8 +147,7 @@ static cp_rect shared_by_tiles(const cd_tile_merge *merge, const cd_piece *a, co
     return cp_rect_intersect(cd_tile_rect(&merge->grid, a->tile), cd_tile_rect(&merge->grid, b->tile));
 }
 
-/* Where both tiles show both, this is NMS. Otherwise the masks must agree in the part that the tiles share.
- */
+/* If both tiles show both boxes, this is NMS. Otherwise the masks must agree where the tiles overlap. */
 static cp_status same_object(cd_tile_merge *merge, const cd_piece *a, const cd_piece *b, bool *same,
                              cp_error *error)
 {

@@ -47,7 +47,7 @@ bool cd_tile_merge_needs(const cd_tile_merge *merge, int tile, cd_tile_object ob
 cp_status cd_tile_merge_add(cd_tile_merge *merge, int tile, cd_tile_object object, const cp_rle *mask,
                             cp_error *error);
 
-/* So many objects can be added before that changes what is needed. */
+/* The number of objects that can be added before a pruning changes which are needed. */
 static inline size_t cd_tile_merge_room(const cd_tile_merge *merge)
 {
     return merge->capacity - merge->count + 1;

@@ -159,7 +159,7 @@ static void write_curve(FILE *page, const cd_chart *chart, const series *curve, 
                     y_of(top, p->value), color);
 }
 
-/* With the curve's last value, if it has any. */
+/* Names the curve with its last value. A curve without points is left out. */
 static void write_legend(FILE *page, const char *name, const series *curve, const char *color)
 {
     int last = POINTS - 1;

@@ -25,7 +25,7 @@ typedef struct {
 /* A log that is not there has no points. */
 void cd_write_chart(FILE *page, const cd_chart *chart);
 
-/* With the operating point. */
+/* The precision-recall curve, with the operating point marked. */
 void cd_write_pr_chart(FILE *page, const cp_pr_curve *curve, const cp_counting *counting);
 
 #endif

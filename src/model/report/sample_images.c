@@ -123,7 +123,7 @@ static cp_status draw_labels(cd_sample_images *sample_images, const cp_image *im
     return CP_OK;
 }
 
-/* Unless it is a duplicate of a better one. */
+/* Skips a duplicate of a better detection. */
 static cp_status draw_prediction(void *context, int number, const cp_rle *decoded, cp_error *error)
 {
     cd_sample_images *sample_images = context;

@@ -57,7 +57,7 @@ static void find_worst(const drawing *d, double threshold, scored_image worst[WO
 
 /* ---- The marks ---- */
 
-/* Of too many, those at even steps are kept, so that they still show where in a slide they lie. */
+/* If there are too many to mark, every nth is taken, which still shows where in a slide they lie. */
 static bool is_marked(size_t index, size_t count)
 {
     return index % (1 + (count - 1) / MOST_MARKS_OF_A_KIND) == 0;

@@ -87,10 +87,10 @@ struct cd_backend {
     void (*unpin_all)(cd_device *device);
     void (*stage)(cd_device *device, const cp_batch *batch);
 
-    /* So may these. The calls between them are the same whenever the shape and `kind` are, but for the
-     * contents of their options and of cd_update. A back end may therefore replay them as a CUDA graph.
-     * They take their parameters from `weights`, and only `update`, the all-reduces and `end_step` need find
-     * the parameters' gradients complete. */
+    /* These two may be NULL. The calls between them are the same whenever the shape and `kind` are, but for
+     * the contents of their options and of cd_update. A back end may therefore replay them as a CUDA graph.
+     * They take their parameters from `weights`. The parameters' gradients need only be complete for
+     * `update`, the all-reduces and `end_step`. */
     void (*begin_step)(cd_device *device, int kind, float *weights);
     void (*end_step)(cd_device *device);
 
@@ -106,8 +106,7 @@ struct cd_backend {
     double (*seconds_between)(cd_device *device, int first_mark, int second_mark);
 };
 
-/* `features` holds CP_CPU_ flags; 0 gives the portable kernels. NULL if those cannot work in the precision.
- */
+/* `features` holds CP_CPU_ flags; 0 gives the portable kernels. NULL if the CPU lacks the precision. */
 const cd_backend *cd_cpu_backend_for(unsigned features, cd_precision precision);
 
 static inline const cd_backend *cd_cpu_backend(unsigned features)

@@ -123,7 +123,8 @@ static cp_status choose_named_gpu(cd_device_choice *choice, cd_events *events, c
     return CP_OK;
 }
 
-/* A launcher may show each rank only its own GPU, so numbers tell nothing. Every rank takes part. */
+/* Counts the ranks on this GPU by its UUID, since a launcher may show each rank its own as cuda:0. Every
+ * rank must call it. */
 static void count_sharers(cd_device_choice *choice)
 {
     const cd_ranks *world = choice->request.world;
@@ -179,7 +180,7 @@ static cp_status choose_precision(cd_device_choice *choice, cd_events *events, c
     return CP_OK;
 }
 
-/* As in PyTorch, unless float32 was asked for by name. */
+/* TF32 is on by default, as in PyTorch, unless float32 was asked for by name. */
 static bool uses_tf32(const cd_device_choice *choice)
 {
     return choice->module && cd_gpu_has_bfloat16(&choice->gpu) && choice->precision == CD_FLOAT32 &&

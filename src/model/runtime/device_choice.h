@@ -11,7 +11,7 @@
 
 extern const char *const cd_precision_names[CD_PRECISIONS];
 
-/* The first seven are as in cd_train_options. */
+/* The fields up to `memory` are as in cd_train_options. */
 typedef struct {
     const char *device, *precision;
     bool amp, no_graph, nondeterministic, profile;

@@ -146,8 +146,7 @@ cp_status cd_engine_open(cd_engine *engine, cp_error *error)
     CP_TRY(engine->backend->open(engine->backend, &engine->capacity, carve(engine, NULL), &engine->device,
                                  &block, error));
     carve(engine, block);
-    /* Few RoIs leave part of the arena untouched. Taking its pages now keeps a crowd from needing more later.
-     */
+    /* Few RoIs leave part of the arena untouched. Touch it now, so that memory does not grow later. */
     if (engine->capacity.graph->most_positives && engine->capacity.training.batch)
         engine->backend->clear(engine->device, (float *)engine->arena,
                                engine->training.arena_bytes / sizeof(float));

@@ -23,7 +23,7 @@ typedef struct {
     float clip, step_size, unbias; /* for the optimiser */
 } cd_gpu_results;
 
-/* By which the blocks of one launch wait for each other. They are zero between launches. */
+/* Counters that synchronise the blocks of one launch. They are zero between launches. */
 typedef struct {
     unsigned tickets;
     unsigned arrivals[CD_GPU_PARTS], semaphores[CD_GPU_PARTS];
@@ -51,7 +51,7 @@ static inline unsigned cd_gpu_batch_fields(const cd_capacity *capacity, bool tra
     return CD_IMAGE_FIELDS | (training ? capacity->graph->batch_fields : 0);
 }
 
-/* It has the sizes and nothing else. */
+/* For planning without a GPU: it gives the sizes, and cannot run anything. */
 extern const cd_backend cd_absent_gpu_backend;
 
 #endif

@@ -10,7 +10,7 @@ typedef struct {
     int major, minor; /* its compute capability */
     unsigned char uuid[16];
     int resident_threads; /* the most that it holds at once */
-    bool has_code;        /* the module has; otherwise the driver compiles its PTX */
+    bool has_code;        /* in the module, for this GPU; otherwise the driver compiles its PTX */
     size_t total_bytes, free_bytes;
     bool knows_free;
 
@@ -43,7 +43,7 @@ static inline bool cd_gpu_is_supported(const cd_gpu *gpu)
     return 10 * gpu->major + gpu->minor >= 75;
 }
 
-/* TF32 came with it. */
+/* The same GPUs have TF32. */
 static inline bool cd_gpu_has_bfloat16(const cd_gpu *gpu)
 {
     return gpu->major >= 8;

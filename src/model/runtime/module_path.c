@@ -19,7 +19,8 @@ static bool lies_near(const char *file, const char *name, cp_path *path)
 
 bool cd_find_module(const char *name, cp_path *path)
 {
-    /* The address is that of anything in this library. A program's own name may be relative, or a lie. */
+    /* dladdr takes any address in this library. For a program it gives argv[0], which may be relative or
+     * wrong. */
     Dl_info own;
     return (dladdr("", &own) && own.dli_fname[0] == '/' && lies_near(own.dli_fname, name, path)) ||
            lies_near("/proc/self/exe", name, path);

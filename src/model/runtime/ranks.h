@@ -31,7 +31,7 @@ struct cd_ranks {
 /* Leaves `world` alone unless mpirun or srun has started several processes. */
 cp_status cd_ranks_join(cd_ranks *world, cp_error *error);
 
-/* Only if all ranks do. One that ends without it makes the launcher stop the rest. */
+/* Every rank must call it. If one ends without it, the launcher stops the rest. */
 static inline void cd_ranks_leave(const cd_ranks *world)
 {
     if (world->mpi)

@@ -248,7 +248,7 @@ static float *fetch(cd_harness *harness, int side, cd_tensor tensor)
     return values;
 }
 
-/* Of mean 0 and variance 1. Normal numbers would take most of the time of a large tensor's test. */
+/* A number of mean 0 and variance 1. Large tensors get uniform ones, since normal ones are slow to draw. */
 static double draw(cd_harness *harness, size_t count)
 {
     if (count > MOST_NORMAL_NUMBERS)
@@ -336,8 +336,8 @@ double cd_pair_overall(cd_harness *harness, cd_pair pair)
     return deviation_of(harness, pair, false);
 }
 
-/* In float32, what long sums in another order come to; otherwise four roundings. TF32 has the 10 bits of
- * fraction that float16 has. */
+/* In float32 it allows for long sums in another order, and otherwise for four roundings. TF32 has the 10
+ * bits of fraction that float16 has. */
 double cd_harness_tolerance(const cd_harness *harness)
 {
     static const double tolerances[CD_PRECISIONS] = {1e-4, 4 * 0x1p-8, 4 * 0x1p-11};

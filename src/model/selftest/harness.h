@@ -41,7 +41,7 @@ bool cd_harness_begin(cd_harness *harness, const cd_selftest *test, const char *
 void cd_test_each_family(const cd_selftest *test, cd_precision precision, const char *what,
                          void (*run)(cd_harness *harness, const cd_model *model));
 
-/* Into the harness's graph, with its family's small settings. */
+/* Builds the model into the harness's graph, with its family's small settings. */
 bool cd_harness_build(cd_harness *harness, const cd_model *model);
 
 /* With a `room`, the devices get that many bytes for pairs, in place of a model. */
@@ -64,11 +64,11 @@ cd_pair cd_pair_value(cd_harness *harness, int value, cd_shape shape);
 cd_pair cd_pair_image(cd_harness *harness, cd_shape shape);
 cd_pair cd_pair_floats(cd_harness *harness, size_t count);
 
-/* Of floats that are there already. */
+/* Wraps floats that are on the devices already. */
 cd_pair cd_pair_of(float *reference, float *tested, size_t count);
 cd_pair cd_pair_weights(cd_harness *harness, size_t first, size_t end);
 
-/* With random numbers that both precisions hold exactly, and zeros for padding. */
+/* Fills it with random numbers that both precisions hold exactly, and with zeros for padding. */
 void cd_pair_fill(cd_harness *harness, cd_pair pair, double middle, double spread);
 cd_pair cd_random_floats(cd_harness *harness, size_t count, double middle, double spread);
 void cd_pair_round(cd_harness *harness, cd_pair pair, float step);
@@ -122,7 +122,7 @@ extern const cd_normalization cd_synthetic_normalization;
 /* rois.c. A pair of lists has their capacity as its height. */
 #define CD_ROI_TOLERANCE 1e-4 /* in every precision, since both sides read the same numbers */
 
-/* Of the labels, in an operation's test case. */
+/* The class of each label, in an operation's test case. */
 extern const int cd_test_classes[CD_SYNTHETIC_LABELS];
 
 /* Copies a side's list to the host, where it lasts until the harness's next use. */

@@ -142,8 +142,7 @@ static void follow_the_cpu(comparison *c)
 
 /* ---- Weights ---- */
 
-/* From scores of 1%, a focal loss gives a level without positives gradients that are too small for float16.
- */
+/* At the initial scores of 1%, the focal loss's gradients underflow float16 on a level without positives. */
 static void raise_scores(cd_harness *harness)
 {
     const cd_graph *graph = &harness->graph;

@@ -25,7 +25,7 @@ typedef struct {
     cd_pair parameters[CD_MAX_PARAMETERS], parameter_gradients[CD_MAX_PARAMETERS], saved;
 } trial;
 
-/* In a model, whose first layer gives the image no gradient; a case's inputs all get one. */
+/* A model's first layer gives the image no gradient, but every input of a one-node case gets one. */
 static bool reads_the_image(const cd_harness *harness, const trial *t)
 {
     return harness->graph.node_count > 1 && t->node->inputs[0] == 0 && t->node->operation->optional_gradient;

@@ -16,7 +16,7 @@ typedef struct {
 cp_status cd_checkpoint_write(const char *path, const cd_engine *engine, const cd_section *sections,
                               size_t section_count, const cp_buffer *header, int64_t step, cp_error *error);
 
-/* Of a file with one section, with an allowance for its header. */
+/* The size of a file with one section, with an allowance for its header. */
 size_t cd_checkpoint_bytes(const cd_graph *graph);
 
 typedef struct {

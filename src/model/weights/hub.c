@@ -28,8 +28,7 @@ static cp_path cache_folder(void)
     return (cp_path){0};
 }
 
-/* The cache has models--OWNER--NAME/snapshots/REVISION/FILE, and refs/main beside those holds the revision.
- */
+/* The cache has models--OWNER--NAME/snapshots/REVISION/FILE, and .../refs/main holds the revision. */
 static bool find_in_cache(const char *repository, cp_path *path)
 {
     char name[160];

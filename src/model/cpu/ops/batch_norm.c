@@ -77,8 +77,7 @@ static ALWAYS_INLINE void visit_pixels(const cd_call *call, lanes *l, ptrdiff_t 
     }
 }
 
-/* `sums` has two rows of channels. A pass that is `summing` adds to them, and the others at most read them.
- */
+/* `sums` has two rows of channels. Only a pass that is `summing` writes them. */
 static ALWAYS_INLINE void visit_chunk(const cd_call *call, ptrdiff_t chunk, float *sums, bool summing,
                                       pixels_fn *visit)
 {
@@ -120,8 +119,7 @@ static double all_reduce_totals(const cd_device *device, cd_tensor map, double *
 
 /* ---- Forward ---- */
 
-/* Of the differences from the chunk's first pixel and of their squares, which stay accurate whatever the
- * mean. */
+/* Sums the differences from the chunk's first pixel, and their squares. Those stay accurate at any mean. */
 static ALWAYS_INLINE void sum_moments(lanes *l, const ptrdiff_t *at, int count)
 {
     prefetch_elements(l->in, l->ahead, count * CD_LANES);
@@ -136,7 +134,7 @@ static ALWAYS_INLINE void sum_moments(lanes *l, const ptrdiff_t *at, int count)
     l->sums[1] += squares;
 }
 
-/* Into each channel's sum and sum of squares. */
+/* Adds a chunk's moments to each channel's sum and sum of squares. */
 static void add_chunk_moments(cd_tensor in, ptrdiff_t chunk, const float *sums, double *totals)
 {
     ptrdiff_t step = pixel_step(in);

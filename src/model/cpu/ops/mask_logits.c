@@ -121,7 +121,7 @@ static const f32v *weights_of(const work *w, int roi)
     return (const f32v *)row;
 }
 
-/* In the output. */
+/* The output's pixel for one of a hidden pixel's four places. */
 static int pixel_of_place(const work *w, int pixel, int place)
 {
     int side = w->hidden.width;

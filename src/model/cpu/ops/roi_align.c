@@ -36,7 +36,7 @@ static ALWAYS_INLINE sample_taps taps_of_sample(const cd_roi_grid *grid, cd_tens
                          .down = cd_taps_at(cd_grid_y(grid, along, across), map.height)};
 }
 
-/* Of a thread: the channels of a bin, and in training a band of the widest level after them. */
+/* A thread's scratch: the channels of a bin and, in training, a band of the widest level. */
 static size_t thread_floats(const cd_call *call)
 {
     int widest = 0;

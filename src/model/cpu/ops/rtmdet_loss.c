@@ -154,8 +154,7 @@ static void add_window_gradients(const cd_mask_inputs *map, cp_rect window, cons
     }
 }
 
-/* Writes the gradient of the prior's kernel, and adds to the feature gradients among the thread's `planes`.
- */
+/* Writes the gradient of the prior's kernel, and adds to the feature gradients in the thread's `planes`. */
 static float dice_loss(const loss_work *work, int image, uint32_t index, float scale, float *planes)
 {
     const cp_batch *batch = work->device->batch;

@@ -15,7 +15,7 @@ typedef struct {
     f32v inputs[CD_MASK_INPUTS], first[CD_HIDDEN], second[CD_HIDDEN];
 } activations;
 
-/* Those of the logit and of each layer's sums, before the ReLU. */
+/* The gradients of the logit and of each layer's sums, before the ReLU. */
 typedef struct {
     f32v logit, second[CD_HIDDEN], first[CD_HIDDEN];
 } gradients;
