@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,14 +109,27 @@ size_t cp_plannable_bytes(size_t resident, int threads)
     return cp_size_add(resident, available - CP_MIN(stacks, available));
 }
 
-cp_size_text cp_format_size(size_t bytes)
+static cp_size_text format_size(size_t bytes, bool rounds_up)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = (double)bytes;
     int unit = 0;
     for (; value >= 1024; unit++)
         value /= 1024;
+    int decimals = unit && value < 100;
+    if (rounds_up)
+        value = decimals ? ceil(10 * value) / 10 : ceil(value);
     cp_size_text size;
-    snprintf(size.text, sizeof size.text, "%.*f %s", unit && value < 100, value, units[unit]);
+    snprintf(size.text, sizeof size.text, "%.*f %s", decimals, value, units[unit]);
     return size;
+}
+
+cp_size_text cp_format_size(size_t bytes)
+{
+    return format_size(bytes, false);
+}
+
+cp_size_text cp_format_need(size_t bytes)
+{
+    return format_size(bytes, true);
 }

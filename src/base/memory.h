@@ -45,4 +45,7 @@ typedef struct {
 /* "1.5 GiB" */
 cp_size_text cp_format_size(size_t bytes);
 
+/* The same, rounded up, so that a budget of that size is enough. */
+cp_size_text cp_format_need(size_t bytes);
+
 #endif

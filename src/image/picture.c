@@ -89,3 +89,15 @@ void cp_distinct_color(unsigned number, uint8_t rgb[3])
         rgb[c] = (uint8_t)CP_CLAMP(level, 30, 255);
     }
 }
+
+/* Hues come close again after 13, 21 and 34 classes, so they come in four shades. */
+void cp_class_color(int label, uint8_t rgb[3])
+{
+    static const struct {
+        double scale, offset;
+    } shades[] = {{1, 0}, {0.55, 114}, {0.8, 0}, {0.55, 50}};
+    cp_distinct_color((unsigned)label, rgb);
+    size_t shade = (size_t)label % CP_COUNT(shades);
+    for (int c = 0; c < 3; c++)
+        rgb[c] = (uint8_t)(rgb[c] * shades[shade].scale + shades[shade].offset);
+}

@@ -39,4 +39,7 @@ void cp_picture_outline(const cp_picture *picture, cp_rect rect, const uint8_t r
 /* A bright colour that is unlike those of neighbouring numbers. */
 void cp_distinct_color(unsigned number, uint8_t rgb[3]);
 
+/* The colour that a class has in every picture. */
+void cp_class_color(int label, uint8_t rgb[3]);
+
 #endif

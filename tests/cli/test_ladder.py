@@ -136,6 +136,7 @@ class Ladder(ToolTest):
         self.prepare(192, 2)
         least = min(self.budgets("--no-cache").values())  # a cache takes only spare memory
         said = self.train("run", "--memory-budget", "20M", status=1)[1]
-        self.assertAlmostEqual(float(said.split("the plan needs ")[1].split()[0]), least / MIB, delta=0.5)
+        named = float(said.split("the plan needs ")[1].split()[0])
+        self.assertAlmostEqual(named, least / MIB + 0.5, delta=0.5)
         self.assertFalse((self.dir / "run").exists())
-        self.train("run", "--steps", 1, "--memory-budget", least)
+        self.train("run", "--steps", 1, "--memory-budget", f"{named}M")

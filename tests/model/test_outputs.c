@@ -145,7 +145,7 @@ static void assert_drawn_turned(cd_image_result result, const char *folder)
     assert_ok(cd_write_picture(&result, drawn.text, &error));
     picture = read_picture(drawn.text, false);
     uint8_t rgb[3];
-    cd_class_color(0, rgb);
+    cp_class_color(0, rgb);
     assert_memory_equal(cp_picture_at(&picture, 85, 120), rgb, 3);             /* the middle of a long side */
     assert_memory_equal(cp_picture_at(&picture, 45, 149), (uint8_t[3]){0}, 3); /* on the upright box */
     if (cp_has_lettering())

@@ -68,7 +68,7 @@ static void a_class_has_the_color_that_predict_draws(void **folder)
     write_and_read(&report);
     for (int label = 0; label < report.metadata->class_count; label++) {
         uint8_t rgb[3];
-        cd_class_color(label, rgb);
+        cp_class_color(label, rgb);
         char swatch[32];
         snprintf(swatch, sizeof swatch, "background:#%02x%02x%02x", rgb[0], rgb[1], rgb[2]);
         assert_int_equal(occurrences(swatch), 1);

@@ -63,7 +63,7 @@ static void draw_sample(const drawing *d, size_t index, cp_picture cell)
         const int32_t *rect = batch->mask_rects + 4 * i;
         const float *box = batch->boxes + 4 * i;
         uint8_t rgb[3];
-        cp_distinct_color((unsigned)batch->labels[i], rgb);
+        cp_class_color(batch->labels[i], rgb);
         if (batch->rotated_boxes)
             draw_rotated_box(&cell, batch->rotated_boxes + 5 * i, scale, rgb);
         else

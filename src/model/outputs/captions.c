@@ -27,7 +27,7 @@ typedef struct {
 void cd_object_color(const cd_image_result *result, size_t index, uint8_t rgb[3])
 {
     if (result->class_count > 1)
-        cd_class_color(result->objects->items[index].label, rgb);
+        cp_class_color(result->objects->items[index].label, rgb);
     else
         cp_distinct_color((unsigned)index, rgb);
 }
@@ -107,7 +107,7 @@ static void draw_legend_rows(layout *l, const legend *key)
         int margin = 2 * l->zoom;
         cp_rect swatch = {rect.x1 + margin, top + margin, rect.x1 + step - margin, top + step - margin};
         uint8_t rgb[3];
-        cd_class_color((int)key->order[row].index, rgb);
+        cp_class_color((int)key->order[row].index, rgb);
         if (!is_row_of_rest(key, row))
             cp_picture_fill(l->picture, swatch, rgb, 256);
         cp_draw_text(l->picture, rect.x1 + step, top, legend_row(l, key, row).text, l->zoom, white);

@@ -12,18 +12,6 @@ size_t *cd_count_classes(const cd_image_result *result)
     return counts;
 }
 
-/* Hues come close again after 13, 21 and 34 classes, so they come in four shades. */
-void cd_class_color(int label, uint8_t rgb[3])
-{
-    static const struct {
-        double scale, offset;
-    } shades[] = {{1, 0}, {0.55, 114}, {0.8, 0}, {0.55, 50}};
-    cp_distinct_color((unsigned)label, rgb);
-    size_t shade = (size_t)label % CP_COUNT(shades);
-    for (int c = 0; c < 3; c++)
-        rgb[c] = (uint8_t)(rgb[c] * shades[shade].scale + shades[shade].offset);
-}
-
 void cd_object_scratch_free(cd_object_scratch *scratch)
 {
     cd_object_pixels_free(&scratch->pixels);

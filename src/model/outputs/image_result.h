@@ -41,8 +41,6 @@ cp_status cd_write_data_yaml(const cd_class *classes, int class_count, const cha
 /* A count for each class, to be freed; NULL if memory runs out. */
 size_t *cd_count_classes(const cd_image_result *result);
 
-void cd_class_color(int label, uint8_t rgb[3]);
-
 /* Room for one object at a time. Start from zeros, and free it when done. */
 typedef struct {
     cd_object_pixels pixels;

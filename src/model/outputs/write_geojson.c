@@ -66,7 +66,7 @@ static void put_properties(cp_buffer *text, const cd_image_result *result, size_
     const cp_found_object *object = &result->objects->items[index];
     const char *class_name = result->classes[object->label].name;
     uint8_t rgb[3];
-    cd_class_color(object->label, rgb);
+    cp_class_color(object->label, rgb);
     cp_put_open(text, "properties", '{');
     cp_put_int(text, "object", (int64_t)index + 1);
     cp_put_string(text, "class", class_name);

@@ -89,7 +89,7 @@ static void append_shape(cp_buffer *roi, const cp_found_object *object, const cp
     store(header + POINT_COUNT_AT, 2, point_count);
     store(header + PATH_LENGTH_AT, 4, path_length);
     header[ALPHA_AT] = UINT8_MAX;
-    cd_class_color(object->label, header + RGB_AT);
+    cp_class_color(object->label, header + RGB_AT);
     store(header + SECOND_HEADER_AT, 4, HEADER_BYTES + 4 * (point_count + path_length));
     cp_buffer_add(roi, header, sizeof header);
     if (is_polygon)

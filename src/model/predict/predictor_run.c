@@ -95,7 +95,7 @@ static cd_tile_object object_of(const pass *p, const cd_scored_box *found, cp_ma
                              .label = found->label,
                              .rotated = p->predictor->graph->rotated};
     if (object.rotated) {
-        cd_rbox_of(found, object.rbox);
+        cd_rotated_box_of(found, object.rbox);
         cp_map_rotated_box(to_sample, object.rbox);
     }
     return object;

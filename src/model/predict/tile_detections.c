@@ -16,15 +16,6 @@ cp_box cd_box_of(const cd_scored_box *found)
     return (cp_box){box.x1 - wider, box.y1 - taller, box.x2 + wider, box.y2 + taller};
 }
 
-void cd_rbox_of(const cd_scored_box *found, float rbox[5])
-{
-    rbox[0] = (found->box[0] + found->box[2]) / 2;
-    rbox[1] = (found->box[1] + found->box[3]) / 2;
-    rbox[2] = found->box[2] - found->box[0];
-    rbox[3] = found->box[3] - found->box[1];
-    rbox[4] = found->angle;
-}
-
 cp_status cd_detect_in_tile(cd_tile_detections *detections, const cp_batch *window,
                             const cd_normalization *normalization, int cap, cp_error *error)
 {

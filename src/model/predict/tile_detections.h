@@ -32,7 +32,4 @@ cp_status cd_decode_masks(const cd_tile_detections *detections, const cd_mask_re
 /* The upright box around it. */
 cp_box cd_box_of(const cd_scored_box *found);
 
-/* As cx, cy, w, h and the angle, which need not be in le90. */
-void cd_rbox_of(const cd_scored_box *found, float rbox[5]);
-
 #endif

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "model/outputs/image_result.h"
+#include "image/picture.h"
 
 void cd_write_text(FILE *page, const char *text)
 {
@@ -21,7 +21,7 @@ cd_css_color cd_css_color_of_class(int label)
 {
     uint8_t rgb[3] = {160, 160, 160};
     if (label != CD_NONE)
-        cd_class_color(label, rgb);
+        cp_class_color(label, rgb);
     cd_css_color color;
     snprintf(color.text, sizeof color.text, "#%02x%02x%02x", rgb[0], rgb[1], rgb[2]);
     return color;

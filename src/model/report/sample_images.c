@@ -79,7 +79,7 @@ static void draw_mask(const cd_sample_images *sample_images, const cp_picture *p
         return;
     uint8_t rgb[3];
     if (sample_images->metadata->class_count > 1)
-        cd_class_color(mark->label, rgb);
+        cp_class_color(mark->label, rgb);
     else
         cp_distinct_color((unsigned)number, rgb);
     cp_bitmap mask = cp_rasterize(shape, map, mark->box, sample_images->words);
@@ -135,7 +135,7 @@ static cp_status draw_prediction(void *context, int number, const cp_rle *decode
                               .score = found->score,
                               .label = found->label,
                               .rotated = sample_images->graph->rotated};
-    cd_rbox_of(found, object.rbox);
+    cd_rotated_box_of(found, object.rbox);
     CP_TRY(cp_object_set_offer(&sample_images->objects, object, mask, error));
     if (sample_images->objects.count == sample_images->predicted)
         return CP_OK;

@@ -267,7 +267,7 @@ cp_status cd_check_device_fit(const cd_device_choice *choice, size_t planned, co
     if (planned <= room)
         return CP_OK;
     return cp_fail(error, CP_ERROR_MEMORY, "the plan needs %s on %s, and %s is %s; %s",
-                   cp_format_size(planned).text, choice->name,
+                   cp_format_need(planned).text, choice->name,
                    room == choice->request.memory ? "--device-memory" : "its free memory",
                    cp_format_size(room).text, remedy);
 }

@@ -58,6 +58,6 @@ cp_status cd_check_fit(size_t planned, size_t room, bool is_budget, const char *
     if (planned <= room)
         return CP_OK;
     return cp_fail(error, CP_ERROR_MEMORY, "the plan needs %s, and %s is %s; %s",
-                   cp_format_size(planned).text, is_budget ? "the memory budget" : "the free memory",
+                   cp_format_need(planned).text, is_budget ? "the memory budget" : "the free memory",
                    cp_format_size(room).text, remedy);
 }

@@ -232,7 +232,7 @@ static cp_status detect(cd_sample_tiles *sample, cd_engine *engine, cp_objects *
                             .score = found->score,
                             .has_box = true,
                             .has_rbox = sample->graph->rotated};
-        cd_rbox_of(found, object.rbox);
+        cd_rotated_box_of(found, object.rbox);
         cp_objects_add(detections, object);
         scores->confident[found->level] += found->score >= CONFIDENT_SCORE;
     }
