@@ -38,6 +38,12 @@ inline int blocks_for(const cd_device *device, size_t count)
     return (int)CP_CLAMP((count + THREADS - 1) / THREADS, 1, 8 * (size_t)device->multiprocessors);
 }
 
+/* The same, where each block leaves a partial sum: the plan has room for CD_GPU_PARTS of those. */
+inline int blocks_for_sum(const cd_device *device, size_t count)
+{
+    return CP_MIN(blocks_for(device, count), (int)CD_GPU_PARTS);
+}
+
 #define LAUNCH_FOR_EACH(device, kernel, count, ...) \
     LAUNCH(device, kernel, blocks_for(device, count), THREADS, __VA_ARGS__)
 

@@ -76,7 +76,7 @@ void cd_cuda_update(cd_device *device, const cd_weights *weights, const cd_updat
     device->host->step.update = *update;
     cd_cuda_send(device, settings, &device->host->step.update, sizeof *update);
     int trained = (int)weights->ends[CD_UNDECAYED];
-    int parts = CP_MIN(blocks_for(device, trained), (int)CD_GPU_PARTS);
+    int parts = blocks_for_sum(device, trained);
     double *partial = (double *)layout->scratch;
     LAUNCH(device, measure_gradients, parts, THREADS, weights->gradients, trained, settings, partial,
            layout->counters, layout->results);

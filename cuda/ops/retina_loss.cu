@@ -138,7 +138,7 @@ static void backward(cd_device *device, const cd_call *call)
     cd_cuda_assign_anchors(device, p.assignment);
     LAUNCH(device, find_normalizer, 1, WARP, p);
     cd_cuda_share_normalizer(device, p.totals);
-    LAUNCH(device, anchor_losses, blocks_for_loss(device, vectors_of(call->in[0])), THREADS, p);
+    LAUNCH(device, anchor_losses, blocks_for_sum(device, vectors_of(call->in[0])), THREADS, p);
 }
 
 const cd_kernel cd_cuda_retina_loss = {.operation = "retina_loss", .backward = backward};

@@ -59,7 +59,7 @@ static void backward(cd_device *device, const cd_call *call)
     cd_cuda_clear_input_gradients(device, call);
     cd_cuda_zero(device, &p.totals.losses->positives, sizeof(int));
     cd_cuda_find_normalizer(device, p.totals, cd_list_count(p.list), 1);
-    LAUNCH(device, box_head_losses, blocks_for_loss(device, p.list.height), THREADS, p);
+    LAUNCH(device, box_head_losses, blocks_for_sum(device, p.list.height), THREADS, p);
 }
 
 const cd_kernel cd_cuda_roi_box_loss = {.operation = "roi_box_loss", .backward = backward};

@@ -32,7 +32,7 @@ static void backward(cd_device *device, const cd_call *call)
     cd_cuda_clear_input_gradients(device, call);
     cd_cuda_find_normalizer(device, totals, cd_list_count(call->in[0]),
                             (double)cd_tensor_pixels(call->in[1]));
-    LAUNCH(device, mask_head_loss, blocks_for_loss(device, rows_of(call->in[1])), THREADS, call->in[0],
+    LAUNCH(device, mask_head_loss, blocks_for_sum(device, rows_of(call->in[1])), THREADS, call->in[0],
            loss_input_of(call, 1), &device->layout.step->batch, totals);
 }
 

@@ -103,7 +103,7 @@ static void backward(cd_device *device, const cd_call *call)
 {
     loss_problem p = problem_of(device, call);
     cd_head gradients = cd_head_of(call->in_gradient, CD_BOX_OUTPUTS | CD_MASK_OUTPUTS);
-    int parts = CP_MIN(blocks_for(device, p.images * p.priors), (int)CD_GPU_PARTS);
+    int parts = blocks_for_sum(device, p.images * p.priors);
     cd_cuda_send_loss_options(device, call->loss_options);
     cd_cuda_assign(device, p);
     cd_cuda_mask_loss(device, p, gradients);

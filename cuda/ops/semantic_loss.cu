@@ -31,8 +31,8 @@ static void backward(cd_device *device, const cd_call *call)
     loss_totals totals = cd_cuda_begin_loss(device, call, sums, *(const float *)call->node->settings);
     cd_cuda_clear_input_gradients(device, call);
     cd_cuda_find_normalizer(device, totals, NULL, cells);
-    LAUNCH(device, semantic_head_loss, blocks_for_loss(device, cells), THREADS, loss_input_of(call, 0),
-           stride, &device->layout.step->batch, totals);
+    LAUNCH(device, semantic_head_loss, blocks_for_sum(device, cells), THREADS, loss_input_of(call, 0), stride,
+           &device->layout.step->batch, totals);
 }
 
 const cd_kernel cd_cuda_semantic_loss = {.operation = "semantic_loss", .backward = backward};

@@ -116,7 +116,7 @@ static void backward(cd_device *device, const cd_call *call)
     d.weights = call->parameter_gradients[0];
     d.partial = (double *)device->layout.scratch;
     d.arrivals = device->layout.counters->arrivals;
-    int parts = CP_MIN(blocks_for(device, vectors_of(d.out)), (int)CD_GPU_PARTS);
+    int parts = blocks_for_sum(device, vectors_of(d.out));
     if (call->node->input_count == 2)
         LAUNCH(device, weighted_sum_backward<2>, parts, THREADS, problem_of(call), d);
     else

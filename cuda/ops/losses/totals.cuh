@@ -29,11 +29,6 @@ void cd_cuda_find_normalizer(cd_device *device, const loss_totals &totals, const
 /* For a loss whose kernel writes only the gradients that are not zero. */
 void cd_cuda_clear_input_gradients(cd_device *device, const cd_call *call);
 
-inline int blocks_for_loss(const cd_device *device, size_t items)
-{
-    return CP_MIN(blocks_for(device, items), (int)CD_GPU_PARTS);
-}
-
 static inline __device__ double share_of_term(const loss_totals &totals, int term)
 {
     return totals.weights[term] / fmax(*totals.sums.normalizer, 1.0);

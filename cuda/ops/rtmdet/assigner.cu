@@ -138,10 +138,7 @@ static __global__ void __launch_bounds__(THREADS) total_positives(IN_PLACE loss_
     auto priority_at = [&](int number) { return mask_priority(p, p.work.positives[number]); };
     rank last_priority =
         masks < counts->listed ? limit_of_lowest(counts->listed, masks, priority_at) : NO_RANK;
-    double ious = 0;
-    FOR_EACH (part, parts)
-        ious += p.work.partial[part];
-    ious = block_sum(ious);
+    double ious = block_sum_of(p.work.partial, parts);
     if (threadIdx.x == 0) {
         counts->last_priority = last_priority;
         p.losses->positives = counts->positives;
@@ -154,7 +151,7 @@ static __global__ void __launch_bounds__(THREADS) total_positives(IN_PLACE loss_
 void cd_cuda_assign(cd_device *device, const loss_problem &p)
 {
     size_t priors = (size_t)p.images * p.priors;
-    int parts = CP_MIN(blocks_for(device, priors), (int)CD_GPU_PARTS);
+    int parts = blocks_for_sum(device, priors);
     LAUNCH_FOR_EACH(device, prepare_priors, priors, p);
     LAUNCH_FOR_EACH(device, claim_priors, device->capacity.instances * THREADS, p);
     LAUNCH_FOR_EACH(device, resolve_claims, priors * WARP, p);

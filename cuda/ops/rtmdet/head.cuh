@@ -35,7 +35,7 @@ void cd_cuda_mask_loss(cd_device *device, const loss_problem &p, const cd_head &
 
 static inline __device__ float loss_scale(const loss_problem &p)
 {
-    return p.step->loss_options.loss_scale > 0 ? p.step->loss_options.loss_scale : 1;
+    return (float)cd_gradient_scale(&p.step->loss_options);
 }
 
 /* These two are of all ranks, once the assigner has run. */
