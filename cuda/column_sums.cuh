@@ -6,8 +6,7 @@
 
 #include "block_order.cuh"
 
-/* In vectors. A row of it is 128 bytes in half precision, and its partial sums are few enough for one block.
- */
+/* In vectors of 8 channels: 128 bytes in half precision, and few enough partial sums for one block. */
 enum { WIDEST_SLICE = 8 };
 
 struct column_sums {
@@ -140,7 +139,7 @@ static __device__ bool sum_columns(const column_sums &plan, const column_task &t
     return true;
 }
 
-/* The grid for the next function. */
+/* The grid for a kernel that calls sum_and_apply. */
 inline int blocks_to_sum_and_apply(const column_sums &plan)
 {
     return plan.parts == 1 ? plan.tasks() : 2 * plan.tasks();

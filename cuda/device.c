@@ -35,10 +35,11 @@ bool cd_cuda_ok(cd_device *device, cudaError_t result, const char *call)
 
 bool cd_cudnn_ok(cd_device *device, cudnnStatus_t result, const char *call)
 {
-    if (result != CUDNN_STATUS_SUCCESS)
-        fail_in(device, call, cudnnGetErrorString(result),
-                strstr(cudnnGetErrorString(result), "ALLOC") !=
-                    NULL); /* the statuses differ between versions */
+    if (result != CUDNN_STATUS_SUCCESS) {
+        /* cuDNN 8 and 9 have different statuses for a failed allocation, so it is told by its name. */
+        const char *name = cudnnGetErrorString(result);
+        fail_in(device, call, name, strstr(name, "ALLOC") != NULL);
+    }
     return device->failure.status == CP_OK;
 }
 
@@ -66,12 +67,12 @@ bool cd_cuda_fetch(cd_device *device, void *host, const void *from, size_t bytes
            CD_CUDA(device, cudaStreamSynchronize, device->stream);
 }
 
-/* A failure here has no one to hear it, and the rest must be freed all the same. */
+/* Failures are not reported here, and do not stop the rest from being freed. */
 static void close_device(cd_device *device)
 {
     if (device->stream) {
         cd_cuda_enter(device);
-        cd_cuda_leave(device);
+        cd_cuda_close_nccl(device);
         cd_cuda_unpin_all(device);
         for (int i = 0; i < CD_CACHED_SHAPES; i++)
             cd_cuda_evict(device, &device->shape_cache[i]);
@@ -110,7 +111,7 @@ static void take_block(cd_device *device, size_t bytes)
     cudaError_t result = cudaMalloc(&device->block, bytes);
     size_t free_bytes, total_bytes;
     if (result != cudaSuccess)
-        (void)cudaGetLastError(); /* or a smaller try would find it after its first kernel */
+        (void)cudaGetLastError(); /* clears it, so that a retry with a smaller plan does not see it */
     if (result == cudaErrorMemoryAllocation && CD_CUDA(device, cudaMemGetInfo, &free_bytes, &total_bytes))
         cd_cuda_fail(device, CP_ERROR_MEMORY,
                      "out of memory for the model's %s, with %s free of %s; free some, or use --amp or a "
@@ -156,7 +157,7 @@ static cp_status open_device(const cd_backend *backend, const cd_capacity *capac
         device->host->class_of_label = (int *)(device->host + 1);
         take_block(device, bytes);
     }
-    cd_cuda_join(device);
+    cd_cuda_open_nccl(device);
     *block = device->block;
     return status_of(device, error);
 }

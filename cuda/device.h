@@ -14,7 +14,7 @@ extern "C" {
 #include "model/ops/operations.h"
 #include "model/runtime/gpu_layout.h"
 
-/* Algorithms take only the host's memory, and CUDA graphs the GPU's too. */
+/* Fewer shapes keep a CUDA graph than keep cuDNN's algorithms, since a graph takes device memory. */
 enum { CD_CACHED_SHAPES = 128, CD_GRAPH_SHAPES = 16 };
 enum { CD_MOST_PINS = 8 };
 
@@ -55,7 +55,7 @@ typedef struct {
     size_t count;
 } cd_filter_gradient_list;
 
-/* Of cuDNN's passes over all shapes, for the notes. */
+/* How cuDNN's algorithms were chosen, over all shapes. notes.c reports it. */
 typedef struct {
     size_t passes, slower_for_determinism, slower_for_workspace, nondeterministic;
     size_t most_wanted_bytes; /* of workspace */
@@ -84,16 +84,16 @@ struct cd_device {
     void *pins[CD_MOST_PINS];
     int pin_count;
     struct {
-        void *library, *ranks; /* the communicator is NULL if sums go through the host */
-        int (*sum)(const void *from, void *to, size_t count, int type, int op, void *ranks,
-                   cudaStream_t stream);
+        void *library, *communicator; /* the latter is NULL if all-reduces go through the host */
+        int (*all_reduce)(const void *from, void *to, size_t count, int type, int op, void *communicator,
+                          cudaStream_t stream);
         cudaStream_t bucket_stream;
         cudaEvent_t bucket_ready, bucket_summed;
         bool summing_bucket; /* the main stream has yet to wait for one */
     } nccl;
 
     int current;               /* which of the layout's batches is in use */
-    const void *staged_images; /* on the host, of the batch that is going into the other */
+    const void *staged_images; /* the host's images of the batch that is being uploaded to the other */
     cd_cached_shape shape_cache[CD_CACHED_SHAPES], *bound; /* the latest first */
     int shape_count;
     cd_mode mode;
@@ -142,9 +142,9 @@ void cd_cuda_evict(cd_device *device, cd_cached_shape *cached);
 void cd_cuda_begin_step(cd_device *device, int kind, float *weights);
 void cd_cuda_end_step(cd_device *device);
 
-/* collectives.c. Sums are in place, and in stream order but for a bucket's. */
-void cd_cuda_join(cd_device *device);
-void cd_cuda_leave(cd_device *device);
+/* collectives.c. All-reduces are in place. A bucket's has its own stream, beside the backward pass. */
+void cd_cuda_open_nccl(cd_device *device);
+void cd_cuda_close_nccl(cd_device *device);
 void cd_cuda_all_reduce(cd_device *device, void *values, size_t count, bool doubles);
 void cd_cuda_start_bucket(cd_device *device, float *gradients, size_t count);
 
@@ -157,7 +157,7 @@ void cd_cuda_load(cd_device *device, const cp_batch *batch, const cd_normalizati
 void cd_cuda_send_loss_options(cd_device *device, const cd_loss_options *options);
 void cd_cuda_send_detect_options(cd_device *device, const cd_detect_options *options);
 
-/* ops/conv/filters.cu. The second must come before anything reads the gradients of a step. */
+/* ops/conv/filters.cu. Unpacking must come before anything reads the gradients of a step. */
 void cd_cuda_pack_all_filters(cd_device *device, float *weights);
 void cd_cuda_unpack_gradients(cd_device *device);
 

@@ -83,7 +83,7 @@ __device__ __forceinline__ float8 load(const float *floats, int index)
     return ((const float8 *)floats)[index];
 }
 
-/* The kernels wait on memory, so this branch, which all threads take alike, costs less than three copies. */
+/* The kernels are memory-bound, so this uniform branch is cheaper than compiling each for three types. */
 __device__ __forceinline__ float8 load(const cd_tensor &tensor, int index)
 {
     if (tensor.precision == CD_BFLOAT16)
@@ -139,7 +139,7 @@ __device__ __forceinline__ void set_element(const cd_tensor &tensor, int row, in
         tensor.data[index] = value;
 }
 
-/* Where an vector lies. */
+/* Where a vector lies. */
 struct place {
     int image, y, x, block;
 };

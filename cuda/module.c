@@ -46,7 +46,7 @@ static cp_status describe(int gpu_index, cd_gpu *gpu, cp_error *error)
     return CP_OK;
 }
 
-/* Since CUDA 12, choosing a GPU does that. Opening the device reports any failure. */
+/* Since CUDA 12, cudaSetDevice creates the context. Opening the device reports any failure. */
 static bool make_context(int gpu_index)
 {
     if (cudaSetDevice(gpu_index) == cudaSuccess)

@@ -1,6 +1,4 @@
-/* Work that a warp or a block does together. All of its threads must make these calls, and all get the
- * result.
- */
+/* Reductions and scans over a warp or a block. All its threads must call them, and all get the result. */
 #ifndef CD_CUDA_REDUCE_CUH
 #define CD_CUDA_REDUCE_CUH
 
@@ -57,7 +55,7 @@ static inline __device__ double block_sum_of(const double *values, unsigned coun
     return block_sum(sum);
 }
 
-/* The sum over the threads before this one. */
+/* An exclusive prefix sum: that of the threads before this one. */
 static inline __device__ int block_offset(int own, int *total)
 {
     __shared__ int of_warp[MOST_THREADS / WARP];

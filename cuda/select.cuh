@@ -40,7 +40,7 @@ static inline __device__ rank block_lowest(rank own)
     return block_reduce(own, [](rank a, rank b) { return a < b ? a : b; });
 }
 
-/* ---- For up to 32 ---- */
+/* ---- For k up to 32: a sorted list in each warp ---- */
 
 /* A warp keeps a sorted list, with one rank in each lane's `kept`. This merges the lanes' `offered` into its
  * first `wanted` places. */
@@ -85,7 +85,7 @@ static __device__ void find_lowest(int count, int wanted, Rank rank_at, rank low
     __syncthreads();
 }
 
-/* ---- For any number: radix selection ---- */
+/* ---- For any k: radix selection ---- */
 
 static inline __device__ int shift_of_digit(int digit)
 {

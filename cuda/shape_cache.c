@@ -15,7 +15,7 @@ void cd_cuda_evict(cd_device *device, cd_cached_shape *cached)
     *cached = (cd_cached_shape){0};
 }
 
-/* Returns its place in the cache. A new shape takes the last, from the oldest if the cache is full. */
+/* Returns its place in the cache. A new shape goes last, and evicts the oldest if the cache is full. */
 static int find_or_add(cd_device *device, cd_shape shape, bool training)
 {
     for (int i = 0; i < device->shape_count; i++) {

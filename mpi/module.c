@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "model/runtime/ranks.h"
 
-/* MPI counts in ints, and takes a buffer as large as what it is given to sum. */
+/* Items in one call: MPI counts in ints, and an all-reduce allocates a buffer as large as its input. */
 enum { PIECE = 1 << 20 };
 
 /* A launcher may give each rank cores of its own, or the same ones to all. Each core is divided among the
@@ -69,4 +69,11 @@ static void broadcast(int from, void *bytes, size_t size)
         MPI_Bcast((char *)bytes + done, (int)CP_MIN(size - done, PIECE), MPI_BYTE, from, MPI_COMM_WORLD);
 }
 
-CP_API const cd_mpi cd_mpi_module = {CP_VERSION, join, leave, sum, largest, broadcast};
+CP_API const cd_mpi cd_mpi_module = {
+    .version = CP_VERSION,
+    .join = join,
+    .leave = leave,
+    .sum = sum,
+    .largest = largest,
+    .broadcast = broadcast,
+};

@@ -50,7 +50,7 @@ static float *gradient_means(const cd_device *device, const cd_call *call)
     return (float *)device->own[call->node_number];
 }
 
-/* NULL if nothing is. */
+/* The sums that SyncBN all-reduces, or NULL if the call has none. */
 static double *shared_by_ranks(const cd_device *device, const cd_call *call)
 {
     if (!call->batch_statistics || !cd_is_distributed(&device->capacity))
@@ -151,13 +151,13 @@ static __device__ moments batch_moments(float mean, float variance, float count)
     return {mean, variance < 0 ? 0 : variance, count};
 }
 
-/* Zero for a channel of padding, which so stays zero. */
+/* Zero for a padding channel, so that its output stays zero. */
 static __device__ float inverse_deviation(const norm_problem &p, int c, float variance)
 {
     return c < p.in.channels ? 1 / sqrtf(variance + CD_NORM_EPSILON) : 0;
 }
 
-/* For the backward pass, and into the running statistics. */
+/* Saves them for the backward pass, and updates the running statistics. */
 static __device__ void keep_moments(const norm_problem &p, int c, moments m)
 {
     bool real = c < p.in.channels;
@@ -211,7 +211,8 @@ static __global__ void normalize_again(column_sums plan, norm_problem p)
     activate(plan, task, p, load_pair(plan, task, p.saved));
 }
 
-/* For the ranks, which have origins of their own: plain sums, as doubles, and then the count of pixels. */
+/* SyncBN's share of this rank: the sums, the sums of squares, and the count of pixels. Each rank has its own
+ * origin, so the sums are moved to an origin of zero, in double precision. */
 static __global__ void share_moments(column_sums plan, cd_tensor in, double *shared)
 {
     int channels = plan.blocks * CD_BLOCK;

@@ -11,7 +11,7 @@ static void run_pass(cd_device *device, cd_cudnn_pass pass, const cd_call *call)
 
 static void forward(cd_device *device, const cd_call *call)
 {
-    if (!device->in_step) /* a step packs all its convolutions' at its start */
+    if (!device->in_step) /* a step packs all filters at its start */
         cd_cuda_pack_filters(device, call);
     if (cd_conv_of(call)->depthwise)
         cd_cuda_depthwise_forward(device, call);
@@ -30,9 +30,9 @@ static void backward(cd_device *device, const cd_call *call)
         return;
     }
     if (call->in_gradient[0].data)
-        run_pass(device, CD_CONV_BY_DATA, &bare);
+        run_pass(device, CD_CONV_BACKWARD_DATA, &bare);
     if (!call->node->frozen) {
-        run_pass(device, CD_CONV_BY_FILTERS, &bare);
+        run_pass(device, CD_CONV_BACKWARD_FILTER, &bare);
         cd_cuda_add_filter_gradient(device, call);
     }
 }
@@ -80,8 +80,8 @@ static void describe(cd_device *device, const cd_call *call, bool is_backward, c
     APPEND(method->algorithm, "%dx%d%s", conv->kernel, conv->kernel, conv->depthwise ? " depthwise" : "");
     APPEND(method->math, "%s", tf32 ? "TF32" : operands[device->capacity.precision]);
     if (is_backward) {
-        describe_pass(cd_conv_state_of(device, call), CD_CONV_BY_DATA, "data:", method);
-        describe_pass(cd_conv_state_of(device, call), CD_CONV_BY_FILTERS, "filter:", method);
+        describe_pass(cd_conv_state_of(device, call), CD_CONV_BACKWARD_DATA, "data:", method);
+        describe_pass(cd_conv_state_of(device, call), CD_CONV_BACKWARD_FILTER, "filter:", method);
     } else {
         describe_pass(cd_conv_state_of(device, call), CD_CONV_FORWARD, "", method);
     }

@@ -1,6 +1,7 @@
 /* A chunk of RoIs at a time. The transposed convolution's filters are those of a 1x1 convolution from 4 C
- * channels to C, so cuDNN makes z [RoIs, side, side, 4 C] as that one's backward pass, and takes z's gradient
- * back as its forward pass. With k the RoI's class, and p = 2 dy + dx a pixel's place in the output:
+ * channels to C, so that one's backward-data pass makes z [RoIs, side, side, 4 C], and its forward pass
+ * turns z's gradient into the input's. With k the RoI's class, and p = 2 dy + dx a pixel's place in the
+ * output:
  *
  *   hidden[4 o + p] = relu(z[4 o + p] + upsample_bias[o])
  *   out[p]          = bias[k] + sum over o of weight[k, o] hidden[4 o + p]
@@ -82,7 +83,7 @@ static __device__ float *sums_of_roi(const chunk &c, int roi, int series)
 }
 
 /* Replaces z with its gradient, and sums over each RoI's pixels for the small parameters. */
-static __global__ void __launch_bounds__(THREADS) take_back_logits(column_sums plan, IN_PLACE chunk c)
+static __global__ void __launch_bounds__(THREADS) logits_backward(column_sums plan, IN_PLACE chunk c)
 {
     column_task task = task_of(plan, blockIdx.x);
     int label = cd_label_of_row(c.list, c.first + task.group);
@@ -134,7 +135,7 @@ static __global__ void add_small_gradients(IN_PLACE chunk c, float *of_upsample_
 
 /* ---- The passes ---- */
 
-/* The work lies after it. */
+/* cuDNN's part of the scratch, which comes before the chunk's work arrays. */
 static size_t workspace_bytes(const cd_device *device, const cd_call *call)
 {
     cd_gpu_mask_logits_work work;
@@ -164,7 +165,7 @@ static cd_tensor rows_in_chunk(const chunk &c, cd_tensor map)
     return map;
 }
 
-/* That 1x1 convolution of a chunk, with the node's own memory and state. */
+/* A call of the 1x1 convolution on one chunk, which borrows the node's own memory and cuDNN state. */
 struct pointwise {
     cd_conv_settings settings = {};
     cd_node node = {};
@@ -204,25 +205,25 @@ static void forward(cd_device *device, const cd_call *call)
         pointwise conv(device, call, c);
         if (c.first == 0)
             cd_cuda_pack_filters(device, &conv.call);
-        conv.run(device, CD_CONV_BY_DATA);
+        conv.run(device, CD_CONV_BACKWARD_DATA);
         LAUNCH_FOR_EACH(device, make_logits, rows_of(c.work.hidden), c);
     }
 }
 
 /* cuDNN writes the filters' gradient over the packed filters, so each chunk packs them anew. */
-static void take_back_chunk(cd_device *device, const cd_call *call, const chunk &c)
+static void chunk_backward(cd_device *device, const cd_call *call, const chunk &c)
 {
     const cd_tensor &hidden = c.work.hidden;
     pointwise conv(device, call, c);
     column_sums plan = plan_sums(device, hidden.height * hidden.width, hidden.channels, hidden.batch);
     cd_cuda_pack_filters(device, &conv.call);
-    conv.run(device, CD_CONV_BY_DATA);
-    LAUNCH(device, take_back_logits, plan.tasks(), THREADS, plan, c);
+    conv.run(device, CD_CONV_BACKWARD_DATA);
+    LAUNCH(device, logits_backward, plan.tasks(), THREADS, plan, c);
     conv.run(device, CD_CONV_FORWARD);
     if (call->node->frozen)
         return;
     float *const *gradients = call->parameter_gradients;
-    conv.run(device, CD_CONV_BY_FILTERS);
+    conv.run(device, CD_CONV_BACKWARD_FILTER);
     cd_cuda_add_filter_gradient(device, &conv.call);
     cd_cuda_unpack_gradients(device);
     LAUNCH_FOR_EACH(device, add_small_gradients, (size_t)c.classes * c.channels, c,
@@ -233,7 +234,7 @@ static void backward(cd_device *device, const cd_call *call)
 {
     chunk c = first_chunk(device, call, call->out_gradient);
     for (; c.first < call->out.batch; c.first += c.work.hidden.batch)
-        take_back_chunk(device, call, c);
+        chunk_backward(device, call, c);
 }
 
 /* Kernels count a tensor's elements in an int. */

@@ -76,7 +76,7 @@ static __device__ int sampled_count(const rpn_sampling &sampling, int image, int
     return min(sampling.work.negatives[image], sampling.settings.samples - positives);
 }
 
-/* Those of one kind in one image. */
+/* The random priorities of an image's anchors of one kind. Those with the lowest are sampled. */
 struct anchor_priorities {
     typedef rpn_sampling problem;
 

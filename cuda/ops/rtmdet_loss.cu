@@ -1,4 +1,4 @@
-/* The class and box losses, and the order of the whole. */
+/* RTMDet's class and box losses. The backward pass also launches the assigner and the mask loss. */
 #include "ops/rtmdet/head.cuh"
 
 static __device__ float class_loss(const loss_problem &p, const cd_head &gradients, int index, cd_prior prior)

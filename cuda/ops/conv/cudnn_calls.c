@@ -67,7 +67,7 @@ void cd_free_descriptors(cd_device *device, const cd_descriptors *d)
 
 /* ---- Algorithms ---- */
 
-/* cuDNN 9 numbers its reasons for not supporting something from the status itself on. */
+/* cuDNN 9 has a range of statuses for this, from CUDNN_STATUS_NOT_SUPPORTED (3000) up. */
 static bool is_unsupported(cudnnStatus_t result)
 {
     return result == CUDNN_STATUS_NOT_SUPPORTED ||
@@ -100,7 +100,7 @@ static cudnnStatus_t ask_for_offers(cudnnHandle_t cudnn, const cd_descriptors *d
                                                         MOST_OFFERS, count, results);
         for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < *count; i++)
             offers[i] = OFFER_OF(results[i]);
-    } else if (pass == CD_CONV_BY_DATA) {
+    } else if (pass == CD_CONV_BACKWARD_DATA) {
         cudnnConvolutionBwdDataAlgoPerf_t results[MOST_OFFERS];
         status = cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnn, d->filters, d->out, d->settings, d->in,
                                                              MOST_OFFERS, count, results);
@@ -159,7 +159,7 @@ size_t cd_workspace_of(cd_device *device, cd_descriptors *d, cd_cudnn_pass pass,
         status =
             cudnnGetConvolutionForwardWorkspaceSize(device->cudnn, d->in, d->filters, d->settings, d->out,
                                                     (cudnnConvolutionFwdAlgo_t)algorithm.number, &bytes);
-    else if (pass == CD_CONV_BY_DATA)
+    else if (pass == CD_CONV_BACKWARD_DATA)
         status = cudnnGetConvolutionBackwardDataWorkspaceSize(
             device->cudnn, d->filters, d->out, d->settings, d->in,
             (cudnnConvolutionBwdDataAlgo_t)algorithm.number, &bytes);
@@ -176,9 +176,9 @@ const char *cd_algorithm_name(cd_cudnn_pass pass, cd_algorithm algorithm)
     static const char *const names[CD_CONV_PASSES][MOST] = {
         [CD_CONV_FORWARD] = {"IMPLICIT_GEMM", "IMPLICIT_PRECOMP_GEMM", "GEMM", "DIRECT", "FFT", "FFT_TILING",
                              "WINOGRAD", "WINOGRAD_NONFUSED"},
-        [CD_CONV_BY_DATA] = {"ALGO_0", "ALGO_1", "FFT", "FFT_TILING", "WINOGRAD", "WINOGRAD_NONFUSED"},
-        [CD_CONV_BY_FILTERS] = {"ALGO_0", "ALGO_1", "FFT", "ALGO_3", "WINOGRAD", "WINOGRAD_NONFUSED",
-                                "FFT_TILING"},
+        [CD_CONV_BACKWARD_DATA] = {"ALGO_0", "ALGO_1", "FFT", "FFT_TILING", "WINOGRAD", "WINOGRAD_NONFUSED"},
+        [CD_CONV_BACKWARD_FILTER] = {"ALGO_0", "ALGO_1", "FFT", "ALGO_3", "WINOGRAD", "WINOGRAD_NONFUSED",
+                                     "FFT_TILING"},
     };
     const char *name = (unsigned)algorithm.number < MOST ? names[pass][algorithm.number] : NULL;
     return name ? name : "unknown";
@@ -204,7 +204,7 @@ static cudnnStatus_t issue(const cd_device *device, const cd_descriptors *d, cd_
         return cudnnConvolutionForward(device->cudnn, &one, d->in, call->in[0].data, d->filters, filters,
                                        d->settings, (cudnnConvolutionFwdAlgo_t)algorithm, workspace, room,
                                        &zero, d->out, call->out.data);
-    if (pass == CD_CONV_BY_DATA)
+    if (pass == CD_CONV_BACKWARD_DATA)
         return cudnnConvolutionBackwardData(
             device->cudnn, &one, d->filters, filters, d->out, call->out_gradient.data, d->settings,
             (cudnnConvolutionBwdDataAlgo_t)algorithm, workspace, room,

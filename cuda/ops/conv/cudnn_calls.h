@@ -4,7 +4,12 @@
 
 #include "ops/conv/parts.h"
 
-typedef enum { CD_CONV_FORWARD, CD_CONV_BY_DATA, CD_CONV_BY_FILTERS, CD_CONV_PASSES } cd_cudnn_pass;
+typedef enum {
+    CD_CONV_FORWARD,
+    CD_CONV_BACKWARD_DATA,
+    CD_CONV_BACKWARD_FILTER,
+    CD_CONV_PASSES
+} cd_cudnn_pass;
 
 typedef struct {
     cudnnTensorDescriptor_t in, out;

@@ -8,7 +8,7 @@ static __device__ bool lies_in(const cd_tensor &tensor, place at)
     return at.y >= 0 && at.y < tensor.height && at.x >= 0 && at.x < tensor.width;
 }
 
-/* With a `direction` of -1, it is the gradient by the input. */
+/* With a `direction` of -1, it gives the input's gradient. */
 template <int SIDE>
 static __device__ float8 convolve_at(const cd_tensor &from, const cd_tensor &filters, int index,
                                      int direction)

@@ -24,11 +24,11 @@ static inline size_t cd_cuda_workspace_bytes(const cd_device *device, const cd_c
     return device->layout.scratch_bytes - cd_gpu_relu_gradient_bytes(call);
 }
 
-/* filters.cu. Within a step, the second is put off until cd_cuda_unpack_gradients. */
+/* filters.cu. Within a step, adding a gradient is put off until cd_cuda_unpack_gradients. */
 void cd_cuda_pack_filters(cd_device *device, const cd_call *call);
 void cd_cuda_add_filter_gradient(cd_device *device, const cd_call *call);
 
-/* epilogue.cu. The second returns the gradient of the bare convolution's output. */
+/* epilogue.cu. The backward pass returns the gradient of the bare convolution's output. */
 void cd_cuda_epilogue_forward(cd_device *device, const cd_call *call);
 cd_tensor cd_cuda_epilogue_backward(cd_device *device, const cd_call *call);
 

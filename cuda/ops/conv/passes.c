@@ -7,7 +7,7 @@ void cd_cuda_release_conv_state(cd_device *device, void *state)
     cd_free_descriptors(device, &((cd_conv_state *)state)->descriptors);
 }
 
-/* Runs the pass with the first that fits and works. */
+/* Runs the pass with the first algorithm that fits and works. */
 static cd_algorithm_choice try_algorithms(cd_device *device, cd_cudnn_pass pass, const cd_call *call,
                                           const cd_algorithm *algorithms, int count, bool deterministic_only)
 {

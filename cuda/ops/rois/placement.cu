@@ -1,6 +1,6 @@
 #include "ops/rois/placement.cuh"
 
-/* The number of samples in a bin is a length rounded up. */
+/* A bin's number of samples is a length rounded up, so that length must have the CPU's bits. */
 #include "without_fma.cuh"
 
 struct pyramid_strides {

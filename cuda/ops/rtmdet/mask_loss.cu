@@ -2,7 +2,7 @@
  *
  *   1. It makes the logits of the positive's window in shared memory, and sums the dice loss from them.
  *   2. It finds the logits' gradient from the same memory. Wherever that is not negligible, it runs the
- * hidden layers again and then backwards.
+ *      hidden layers again and then backwards.
  *
  * A window of several tiles has its logits made in both steps. No mask is ever stored, so memory does not
  * grow with the positives.

@@ -32,7 +32,7 @@ struct __align__(16) mask_kernel
     float at[CD_KERNEL_FLOATS];
 };
 
-/* Into shared memory, by the whole block, once it has finished with the last. */
+/* The whole block loads a prior's dynamic weights into shared memory, once it is done with the last ones. */
 static inline __device__ void share_kernel(const cd_head &head, int image, cd_prior prior,
                                            mask_kernel &kernel)
 {
