@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Each folder may include itself and those before it.
-LAYERS = ("base", "image", "coco", "formats", "transforms", "loader", "offline", "model")
+LAYERS = ("base", "image", "coco", "formats", "transforms", "loader", "offline")
 MODEL_LAYERS = (
     "graph",
     "ops",
@@ -26,7 +26,7 @@ MODEL_LAYERS = (
     "selftest",
     "api",
 )
-ORDER = [f"src/{name}" for name in LAYERS[:-1]] + [f"src/model/{name}" for name in MODEL_LAYERS]
+ORDER = [f"src/{name}" for name in LAYERS] + [f"src/model/{name}" for name in MODEL_LAYERS]
 OPEN_TO_MODULES = ("src/model/graph", "src/model/ops", "src/model/runtime")
 
 MODEL_HALF = ("src/model", "cuda", "mpi", "tools/cocodet")

@@ -106,7 +106,6 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cp_dataset_close": (None, c_void_p),
     "cp_dataset_image_count": (c_size_t, c_void_p),
     "cp_dataset_class_count": (c_size_t, c_void_p),
-    "cp_dataset_class_position": (c_size_t, c_void_p, c_size_t),
     "cp_dataset_image_size": (c_bool, c_void_p, c_size_t, c_void_p, c_void_p),
     **{
         f"cp_dataset_{name}": LOOKUP
@@ -179,14 +178,14 @@ def call(name: str, *arguments: Any) -> None:
 
 
 def make(name: str, *arguments: Any) -> int:
-    """For a function that gives a pointer."""
+    """Calls a function whose last argument before the error is an output pointer, and returns that."""
     made = c_void_p()
     call(name, *arguments, ctypes.byref(made))
     return made.value or 0
 
 
 def options_of(kind: Any, **values: Any) -> Any:
-    """ctypes would wrap a number that does not fit."""
+    """An options struct with these fields. It refuses a number that ctypes would silently wrap."""
     options = kind(struct_size=ctypes.sizeof(kind))
     for name, value in values.items():
         try:

@@ -109,12 +109,6 @@ class Dataset:
         )
         return height.value, width.value
 
-    def labels_in_file_order(self) -> list[int]:
-        return sorted(
-            range(len(self.classes)),
-            key=lambda label: _native.library().cp_dataset_class_position(self.handle, label),
-        )
-
     def problems(self) -> list[str]:
         found = itertools.takewhile(bool, (self._look_up("problem", index) for index in itertools.count()))
         return [message.decode(errors="replace") for message in found if message]
