@@ -34,7 +34,10 @@ class Batch:
     """
 
     def __init__(self, view: Any, hold: object, channels_last: bool, mask_stride: int) -> None:
-        self._view, self._hold, self._channels_last, self.mask_stride = view, hold, channels_last, mask_stride
+        self._view = view
+        self._hold = hold
+        self._channels_last = channels_last
+        self.mask_stride = mask_stride
         self.epoch: int = view.epoch
         self.mask_format = "dense" if view.mask_format else "packed"
 
@@ -166,11 +169,9 @@ class Batch:
         if self.mask_format == "dense":
             return self._per_instance("masks", "uint8", *sides)
         masks = np.empty((self._view.instance_count, *sides), np.uint8)
-        expand, view, first = (
-            _native.library().cp_batch_expand_mask,
-            ctypes.byref(self._view),
-            masks.ctypes.data,
-        )
+        expand = _native.library().cp_batch_expand_mask
+        view = ctypes.byref(self._view)
+        first = masks.ctypes.data
         for number in range(len(masks)):
             expand(view, number, first + number * sides[0] * sides[1])
         return masks

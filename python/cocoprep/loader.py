@@ -157,13 +157,12 @@ class Loader:
                 **of_dataset,
             )
             self._dataset.report_problems(strict)
-        self._stream, self._shape = (
-            Stream(self._dataset, steps, options),
-            (bool(options["layout"]), mask_stride),
-        )
+        self._stream = Stream(self._dataset, steps, options)
+        self._channels_last = bool(options["layout"])
+        self._mask_stride = mask_stride
         weakref.finalize(self, self._stream.close)
         self._epoch = 0  # of the next iteration
-        self._resuming = False  # which goes on from a loaded state, rather than from its start
+        self._resuming = False  # whether that goes on from a loaded state, rather than from the epoch's start
         self._iteration: object = None
         self.batch_size = batch_size
 
@@ -190,7 +189,7 @@ class Loader:
         while not last:
             if iteration is not self._iteration:
                 raise Error("a Loader runs one epoch at a time, and another has begun; make a second Loader")
-            batch = [Batch(*self._stream.next(), *self._shape)]
+            batch = [Batch(*self._stream.next(), self._channels_last, self._mask_stride)]
             last = batch[0]._view.last_in_epoch
             yield batch.pop()  # a name here would keep its buffer
 

@@ -133,7 +133,7 @@ class Model:
         if not isinstance(image, (list, tuple)):
             return self._predict_one(image)
         results = []
-        for each in image:
+        for each in image:  # a comprehension's frame would upset the warnings' stacklevel before Python 3.12
             results.append(self._predict_one(each))
         return results
 

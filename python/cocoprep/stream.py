@@ -37,14 +37,13 @@ class Hold:
 
 class Stream:
     def __init__(self, dataset: Dataset, pipeline: Pipeline, options: dict[str, Any]) -> None:
-        self.library, self.process, self.started, self._get_process = (
-            _native.library(),
-            os.getpid(),
-            False,
-            os.getpid,
-        )
+        self.library = _native.library()
+        self._get_process = os.getpid  # a batch may be released at exit, after `os` has been torn down
+        self.process = os.getpid()
+        self.started = False
         messages: list[bytes] = []
-        self.messages, self.warn = messages, _native.WarnFunction(lambda _, message: messages.append(message))
+        self.messages = messages
+        self.warn = _native.WarnFunction(lambda _, message: messages.append(message))
         self.inputs: Any = dataset, pipeline  # which must outlive the loader
         settings = _native.options_of(_native.cp_loader_options, warn=self.warn, **options)
         self._handle = _native.make("cp_loader_open", dataset.handle, pipeline.handle, ctypes.byref(settings))
@@ -52,8 +51,8 @@ class Stream:
         self.length: int = self.library.cp_loader_batches_per_epoch(self._handle)
         self.claims: list[Claim] = []
         self.in_use = threading.RLock()
-        # Apart from that, so that dropping a batch never waits for the next. A collection can come at any
-        # time.
+        # A lock of its own, so that dropping a batch never waits for the next one. It is reentrant, since the
+        # garbage collector may drop a batch while it is held.
         self.claiming = threading.RLock()
 
     def _lost_to_fork(self) -> bool:
@@ -106,8 +105,8 @@ class Stream:
     def next(self) -> tuple[Any, Hold]:
         self.handle()
         self.process, self.started = os.getpid(), True
-        # The batch that a loop still names needs no more than that; of any others, the loader wants its
-        # buffers back.
+        # A plain loop holds one batch, which stays in the loader's buffer. Older batches are detached, so that
+        # the loader has buffers to fill.
         self._detach_down_to(min(self.plan["prefetch"] - 1, max(self.plan["prefetch"] - 2, 1)))
         while not self.call("wait", 50):  # Python handles signals between these
             pass

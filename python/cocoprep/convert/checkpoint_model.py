@@ -49,8 +49,7 @@ def with_config(model: Architecture, config: dict[str, Any], notes: list[str]) -
     stated, differences = read_model(config)
     notes += [f"not carried: {each}" for each in differences]
     # RTMDet-Ins on CSPNeXt has no settings that could be mistaken, so its differences are only listed.
-    is_ours = stated and stated.name == model.name and not any(each.changes_network for each in differences)
-    if not stated or not is_ours:
+    if not stated or stated.name != model.name or any(each.changes_network for each in differences):
         return None if model.on_resnet else model
     return Architecture(model.family, model.size, {**stated.settings, **model.settings})
 

@@ -35,7 +35,7 @@ from cocoprep.pipeline import to_json
 
 # Where MMDetection's names of ImageNet weights start.
 MODEL_ZOOS = ("torchvision://", "open-mmlab://", "mmcls://", "modelzoo://")
-# PyTorch's, which a config relies on and ours differ from.
+# PyTorch's defaults. A config may rely on them, and cocodet's differ.
 OPTIMIZER_DEFAULTS = {
     "AdamW": {"lr": 0.001, "weight_decay": 0.01},
     "SGD": {"lr": 0.001, "weight_decay": 0, "momentum": 0},

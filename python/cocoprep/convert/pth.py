@@ -80,9 +80,11 @@ def read_legacy(file: IO[bytes]) -> tuple[Any, Callable[[str], bytes]]:
     """The format before PyTorch 1.6: five pickles, and then each storage after its length."""
     if Unpickler(file).load() != LEGACY_MAGIC:
         raise ValueError("it is not a PyTorch checkpoint")
-    Unpickler(file).load(), Unpickler(file).load()
-    main, storages = Unpickler(file), {}
+    Unpickler(file).load()  # the format's version
+    Unpickler(file).load()  # the byte order and the sizes of C's types
+    main = Unpickler(file)
     content = main.load()
+    storages = {}
     for key in Unpickler(file).load():
         (count,) = struct.unpack("<q", file.read(8))
         storages[key] = file.read(count * np.dtype(STORAGES[main.kinds[key]]).itemsize)

@@ -167,7 +167,8 @@ def import_weights(
     protect_inputs([output], [source, annotations, training_file(config)])
     model, is_whole = identify(source, tensors, config, notes)
     if is_whole:
-        names, count, classes = names_in(meta), classes_in(tensors), []
+        names, count = names_in(meta), classes_in(tensors)
+        classes = []
         if names and annotations:
             classes = classes_by_file(annotations, names, count, notes)
         elif names:

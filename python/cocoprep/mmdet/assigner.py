@@ -74,9 +74,8 @@ class BoundedAssigner(DynamicSoftLabelAssigner):
             best = costs.topk(top_k, dim=1, largest=False).indices.flatten()
             numbers = torch.arange(chunk.start, chunk.start + len(costs), device=best.device)
             claims.index_add_(0, best, taken.flatten())
-            claimant.index_add_(
-                0, best, (taken * numbers[:, None]).flatten()
-            )  # right where there is one claim
+            # The sum of a prior's claimants, which is used only where it has exactly one.
+            claimant.index_add_(0, best, (taken * numbers[:, None]).flatten())
 
             cost, position = costs.min(0)
             cheapest = torch.where(cost < least, position + chunk.start, cheapest)
@@ -93,11 +92,9 @@ class BoundedAssigner(DynamicSoftLabelAssigner):
         gt_instances_ignore: InstanceData | None = None,
         **kwargs: Any,
     ) -> AssignResult:
-        boxes, labels, count = (
-            get_box_tensor(gt_instances.bboxes).float(),
-            gt_instances.labels.long(),
-            len(pred_instances),
-        )
+        boxes = get_box_tensor(gt_instances.bboxes).float()
+        labels = gt_instances.labels.long()
+        count = len(pred_instances)
         result = AssignResult(
             len(boxes), labels.new_zeros(count), boxes.new_zeros(count), labels.new_full((count,), -1)
         )

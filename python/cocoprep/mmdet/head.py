@@ -43,11 +43,9 @@ class SumInChunks(torch.autograd.Function):
         features: Tensor,
         kernels: Tensor,
     ) -> Tensor:
-        total, by_features, by_kernels = (
-            features.new_zeros(()),
-            torch.zeros_like(features),
-            torch.zeros_like(kernels),
-        )
+        total = features.new_zeros(())
+        by_features = torch.zeros_like(features)
+        by_kernels = torch.zeros_like(kernels)
         for start in range(0, len(kernels), step):
             chunk = slice(start, start + step)
             with torch.enable_grad():
@@ -119,9 +117,8 @@ class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
         parts = kernels.split(self.weight_nums + self.bias_nums, dim=1)
         weights, biases = parts[: len(self.weight_nums)], parts[len(self.weight_nums) :]
         first = weights[0].reshape(count, self.bias_nums[0], -1)
-        x = torch.baddbmm(biases[0][..., None], first[..., :2], relative) + first[
-            ..., 2:
-        ] @ mask_feat.flatten(-2)
+        from_coordinates = torch.baddbmm(biases[0][..., None], first[..., :2], relative)
+        x = from_coordinates + first[..., 2:] @ mask_feat.flatten(-2)
         for weight, bias in zip(weights[1:], biases[1:]):
             x = torch.baddbmm(bias[..., None], weight.reshape(count, bias.shape[1], -1), x.relu())
         return x.reshape(count, height, width)
@@ -184,9 +181,8 @@ class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
         priors, labels, label_weights, sampled = targets[0], targets[1], targets[2], targets[-1]
         if labels is None:
             return targets
-        label_weights[
-            lie_on_ignored(priors[:, :2], gt_instances_ignore, img_meta) & (labels == self.num_classes)
-        ] = 0
+        ignored = lie_on_ignored(priors[:, :2], gt_instances_ignore, img_meta)
+        label_weights[ignored & (labels == self.num_classes)] = 0
         # The stock head numbers positives among the sample's priors, and looks their kernels up among the
         # batch's.
         inside = anchor_inside_flags(
@@ -246,9 +242,8 @@ class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
             logits, scale_factor=self.prior_generator.strides[0][0], mode="bilinear"
         )
         if size:
-            logits = functional.interpolate(logits, size, mode="bilinear", align_corners=False)[
-                ..., : shown[0], : shown[1]
-            ]
+            logits = functional.interpolate(logits, size, mode="bilinear", align_corners=False)
+            logits = logits[..., : shown[0], : shown[1]]
         return logits[0] > math.log(threshold / (1 - threshold))
 
     def _bbox_mask_post_process(
@@ -277,7 +272,9 @@ class BoundedRTMDetInsHead(RTMDetInsSepBNHead):
             results.scores = found[: cfg.max_per_img, -1]
 
         shown = img_meta["ori_shape" if rescale else "img_shape"][:2]
-        step, masks = max(16 * self.chunk_pixels // max(math.prod(size or padded), math.prod(padded)), 1), []
+        mask_pixels = max(math.prod(size or padded), math.prod(padded))
+        step = max(16 * self.chunk_pixels // mask_pixels, 1)
+        masks = []
         for start in range(0, len(results), step):
             part = results[start : start + step]
             with torch.autocast(mask_feat.device.type, enabled=False):

@@ -10,7 +10,7 @@ from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import get_box_tensor
 from mmengine.logging import MessageHub, MMLogger
 
-from cocoprep.mmdet.masks import Patch, patches_of
+from cocoprep.mmdet.masks import patches_of
 
 IGNORE_MEANS_BACKGROUND = (
     'LimitInstances has dropped="ignore", and stock RTMDet never reads ignored instances, nor do most '
@@ -61,26 +61,22 @@ class LimitInstances(BaseTransform):
         self._checked = True
 
     def _ranks(self, results: dict[str, Any], candidates: np.ndarray) -> np.ndarray:
-        """The lowest stay."""
-        boxes, lots = (
-            np.asarray(get_box_tensor(results["gt_bboxes"]))[candidates],
-            np.random.rand(len(candidates)),
-        )
+        """A number for each candidate. Those with the lowest are kept."""
+        boxes = np.asarray(get_box_tensor(results["gt_bboxes"]))[candidates]
+        draws = np.random.rand(len(candidates))
         if self.strategy == "largest":
-            return -(
-                results["gt_masks"].areas[candidates]
-                if "gt_masks" in results
-                else np.prod(boxes[:, 2:] - boxes[:, :2], 1)
-            ).astype(float)
+            if "gt_masks" in results:
+                return -results["gt_masks"].areas[candidates].astype(float)
+            return -np.prod(boxes[:, 2:] - boxes[:, :2], 1).astype(float)
         if self.strategy == "nearest":
             centers = (boxes[:, :2] + boxes[:, 2:]) / 2
-            return np.square(centers - centers[lots.argmin()]).sum(1)
+            return np.square(centers - centers[draws.argmin()]).sum(1)
         if self.strategy == "balanced":  # every class's first comes before any class's second
             labels, ranks = results["gt_bboxes_labels"][candidates], np.zeros(len(candidates))
             for label in np.unique(labels):
                 ranks[labels == label] = np.random.permutation((labels == label).sum())
-            return ranks + lots / 2
-        return lots
+            return ranks + draws / 2
+        return draws
 
     def _erase(self, results: dict[str, Any], dropped: np.ndarray, kept: np.ndarray) -> None:
         def covered(chosen: np.ndarray) -> np.ndarray:
@@ -89,10 +85,9 @@ class LimitInstances(BaseTransform):
                 for patch in patches_of(results["gt_masks"][chosen]):
                     patch.paint(plane)
             else:
-                for x1, y1, x2, y2 in (
-                    np.asarray(get_box_tensor(results["gt_bboxes"]))[chosen].round().clip(0).astype(int)
-                ):
-                    Patch(x1, y1, np.ones((y2 - y1, x2 - x1), np.uint8)).paint(plane)
+                boxes = np.asarray(get_box_tensor(results["gt_bboxes"]))[chosen]
+                for x1, y1, x2, y2 in boxes.round().clip(0).astype(int):
+                    plane[y1:y2, x1:x2] = 1
             return plane > 0
 
         results["img"] = results["img"].copy()

@@ -15,11 +15,9 @@ from cocoprep.mmdet.masks import PackedMasks
 
 
 def describe_sample(batch: Batch, sample: int, dataset: Dataset) -> dict[str, Any]:
-    index, (height, width), back = (
-        batch.image_index[sample],
-        batch.sizes[sample].tolist(),
-        batch.to_source[sample],
-    )
+    index = batch.image_index[sample]
+    height, width = batch.sizes[sample].tolist()
+    back = batch.to_source[sample]
     forward = np.linalg.inv(np.vstack([back, [0, 0, 1]])).astype(np.float32)
     flips = (bool(back[0, 0] < 0), bool(back[1, 1] < 0))
     meta = {
@@ -41,7 +39,7 @@ def describe_sample(batch: Batch, sample: int, dataset: Dataset) -> dict[str, An
 
 
 def instances_of(batch: Batch, sample: int, labels: np.ndarray, with_masks: bool) -> InstanceData:
-    """Copies, but for the image, since MMDetection keeps samples for as long as it likes."""
+    """The arrays are copied, since MMDetection may keep a sample long after its batch."""
     first, end = batch.offsets[sample : sample + 2].tolist()
     instances = InstanceData(
         bboxes=torch.tensor(batch.boxes[first:end]), labels=torch.from_numpy(labels[batch.labels[first:end]])
