@@ -7,6 +7,9 @@ import subprocess
 from harness import BUILD, ROOT, ToolTest, read_json, read_log
 
 STAND_IN = BUILD / "stand-in"
+# For STAND_IN_GPUS: a compute capability, and the MiB in all and free.
+ROOMY, FULL = "8.6:8192:8000", "8.6:8192:10"
+VOLTA, TURING, BLACKWELL = "7.0:16384:16000", "7.5:6144:6000", "12.0:8192:8000"
 CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
 
 
@@ -25,6 +28,9 @@ class StandInTest(ToolTest):
         done = self.call(*words, status=status, tool=tool, ranks=ranks, env=os.environ | variables)
         self.seen = read_json(report) if report.exists() and ranks == 1 else None
         return done
+
+    def selftest(self, *flags, **settings):
+        return self.cocodet("selftest", "--device", "cuda:0", "--threads", 1, *flags, **settings)
 
     def plant(self, name, right, wrong):
         """A copy of cocodet, beside a module with one mistake."""

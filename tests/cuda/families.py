@@ -40,7 +40,7 @@ class FamilyOnStandIn(StandInTest):
 
     def check_two_ranks(self, model):
         self.train_on_the_cpu(model, steps=2)
-        said = self.train(*FLOAT32, "--batch-size", 1, steps=2, ranks=2, own_cards=1).stderr
+        said = self.train(*FLOAT32, "--batch-size", 1, steps=2, ranks=2, own_gpus=1).stderr
         self.assertIn("NCCL", said)
         self.assert_follows_the_cpu(1e-3)
 

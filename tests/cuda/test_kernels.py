@@ -1,12 +1,9 @@
 import json
 
-from cuda.common import StandInTest
+from cuda.common import TURING, StandInTest
 
 
 class Kernels(StandInTest):
-    def selftest(self, *flags, **settings):
-        return self.cocodet("selftest", "--device", "cuda:0", "--threads", 1, *flags, **settings)
-
     def test_everything_agrees_with_the_cpu(self):
         report = json.loads(self.selftest("--json", order=1).stdout)
         self.assertGreater(report["checks"], 500)
@@ -30,7 +27,7 @@ class Kernels(StandInTest):
                 "update",
             ):
                 with self.subTest(order=order, group=group):
-                    done = self.selftest("--only", group, order=order, cards="7.5:6144:6000")
+                    done = self.selftest("--only", group, order=order, gpus=TURING)
                     self.assertNotIn("bfloat16", done.stdout)
 
     def test_a_missing_barrier_is_caught(self):

@@ -61,7 +61,7 @@ class Ladder(StandInTest):
         self.train("--device", "cpu", folder="cpu", steps=2)
         flags = ("--resume", "--batch-size", 1, "--precision", "float32")
         self.assertNotIn("NCCL", self.train(*flags, steps=1, ranks=2).stderr)
-        said = self.train(*flags, steps=2, ranks=2, own_cards=1).stderr
+        said = self.train(*flags, steps=2, ranks=2, own_gpus=1).stderr
         self.assertEqual(said.count("NCCL: destroyed after 4 sums beside the first stream"), 2, said)
         self.assert_same_steps(self.log(), self.log("cpu"), 1e-3)
         assert_same_update(self, *(self.dir / each for each in ("start", "cpu", "run")))

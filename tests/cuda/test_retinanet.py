@@ -2,6 +2,7 @@
 
 import json
 
+from cuda.common import TURING
 from cuda.families import FLOAT32, STEPS, FamilyOnStandIn
 from harness import needs_mpi
 
@@ -30,7 +31,7 @@ class RetinaNet(FamilyOnStandIn):
 
     def test_fine_tuning_with_amp_follows_the_cpu(self):
         self.train_on_the_cpu(FINE_TUNED)
-        report = json.loads(self.train("--amp", "--json", steps=STEPS, cards="7.5:6144:6000").stdout)
+        report = json.loads(self.train("--amp", "--json", steps=STEPS, gpus=TURING).stdout)
         self.assertEqual(report["precision"], "float16")
         self.assert_follows_the_cpu(1e-2)
 

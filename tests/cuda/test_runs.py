@@ -5,10 +5,8 @@ import signal
 import subprocess
 import time
 
-from cuda.common import CROP, STAND_IN, StandInTest
+from cuda.common import CROP, FULL, ROOMY, STAND_IN, TURING, VOLTA, StandInTest
 from harness import read_json
-
-FULL, ROOMY, TURING, VOLTA = "8.6:8192:10", "8.6:8192:8000", "7.5:6144:6000", "7.0:16384:16000"
 
 
 class Devices(StandInTest):
@@ -16,35 +14,35 @@ class Devices(StandInTest):
         super().setUp()
         self.make_set()
 
-    def test_listing_touches_no_card(self):
-        done = self.cocodet("devices", "--json", cards=f"{FULL},{VOLTA}")
-        cards = json.loads(done.stdout)["devices"][1:]
-        self.assertEqual([(c["free_bytes"] >> 20, c["usable"]) for c in cards], [(10, True), (16000, False)])
+    def test_listing_touches_no_gpu(self):
+        done = self.cocodet("devices", "--json", gpus=f"{FULL},{VOLTA}")
+        gpus = json.loads(done.stdout)["devices"][1:]
+        self.assertEqual([(c["free_bytes"] >> 20, c["usable"]) for c in gpus], [(10, True), (16000, False)])
         self.assertEqual(self.seen["touched"], [])
 
-    def test_a_run_touches_its_own_card_alone(self):
-        self.train("--device", "cuda:6", cards=",".join([FULL] * 6 + [ROOMY]))
+    def test_a_run_touches_its_own_gpu_alone(self):
+        self.train("--device", "cuda:6", gpus=",".join([FULL] * 6 + [ROOMY]))
         self.assertEqual(self.seen["touched"], [6])
 
     def test_auto_says_what_it_chose_and_why(self):
         words = ("plan", self.set, "--model", "nano", "--amp", "--json")
         on_cpu = json.loads(self.cocodet(*words, "--device", "cpu").stdout)["precision"]
-        for cards, device, precision, why in [
+        for gpus, device, precision, why in [
             (f"{FULL},{VOLTA},{TURING}", "cuda:2", "float16", "most free memory"),
             (ROOMY, "cuda:0", "bfloat16", "the only GPU"),
             (VOLTA, "cpu", on_cpu, "7.5"),
             ("", "cpu", on_cpu, "sees no GPU"),
             ("old-driver", "cpu", on_cpu, "update the driver"),
         ]:
-            with self.subTest(cards):
-                done = self.cocodet(*words, cards=cards)
+            with self.subTest(gpus):
+                done = self.cocodet(*words, gpus=gpus)
                 plan = json.loads(done.stdout)
                 self.assertEqual((plan["device"], plan["precision"]), (device, precision))
                 self.assertIn(why, done.stderr)
                 self.assertEqual(self.seen["touched"], [])
 
     def test_refusals_name_the_device(self):
-        for flags, cards, expected in [
+        for flags, gpus, expected in [
             (("--device", "cuda:6"), ROOMY, "cuda:6 is not available: CUDA sees 1 GPU;"),
             (("--device", "cuda:0"), VOLTA, "cuda:0 is not available.*7.0"),
             (("--device", "cuda:0"), "old-driver", "cuda:0 is not available.*update the driver"),
@@ -57,7 +55,7 @@ class Devices(StandInTest):
             (("--precision", "bfloat16"), TURING, "cuda:0 .* has no bfloat16"),
         ]:
             with self.subTest(expected):
-                self.assertRegex(self.train(*flags, cards=cards, status=1).stderr, expected)
+                self.assertRegex(self.train(*flags, gpus=gpus, status=1).stderr, expected)
                 self.assertEqual(self.seen["touched"], [])
 
     def test_the_cpu_loads_no_cuda(self):

@@ -2,9 +2,8 @@
 
 import json
 
-from cuda.common import STAND_IN, StandInTest
+from cuda.common import BLACKWELL, ROOMY, STAND_IN, TURING, StandInTest
 
-ROOMY, TURING, BLACKWELL = "8.6:8192:8000", "7.5:6144:6000", "12.0:8192:8000"
 CUDNN_CONVOLUTIONS = 83  # of nano
 
 
@@ -43,18 +42,18 @@ class Speed(StandInTest):
         self.assertAlmostEqual(rounded, strict, delta=0.02 * strict)
 
     def test_convolutions_run_though_cudnn_offers_no_algorithm(self):
-        words = ("selftest", "--device", "cuda:0", "--threads", 1, "--only", "convolution 1x1, stride 2")
-        self.assertIn("checks passed", self.cocodet(*words, cudnn="no-offers").stdout)
+        done = self.selftest("--only", "convolution 1x1, stride 2", cudnn="no-offers")
+        self.assertIn("checks passed", done.stdout)
 
-    def test_a_card_that_will_be_slow_is_named_before_the_run(self):
-        for cards, flags, advises_amp, compiles in [
+    def test_a_gpu_that_will_be_slow_is_named_before_the_run(self):
+        for gpus, flags, advises_amp, compiles in [
             (TURING, (), True, False),
             (TURING, ("--amp",), False, False),
             ("8.7:8192:8000", (), False, False),
             (BLACKWELL, (), False, True),
         ]:
-            with self.subTest(cards=cards, flags=flags):
-                notes = self.cocodet("plan", self.set, "--model", "nano", *flags, cards=cards).stderr
+            with self.subTest(gpus=gpus, flags=flags):
+                notes = self.cocodet("plan", self.set, "--model", "nano", *flags, gpus=gpus).stderr
                 self.assertEqual("--amp is faster" in notes, advises_amp)
                 self.assertEqual("make CUDA_ARCHITECTURES=120" in notes, compiles)
 
@@ -65,7 +64,7 @@ class Speed(StandInTest):
         sides = [(8, 1), (1, 8), *small, (1, 8)]
         sizes = [f"{32 * across}x{32 * down}" for across, down in sides]
         tool = STAND_IN / "detect_on_threads"
-        done = self.cocodet("run/last.safetensors", "cuda:1", *sizes, tool=tool, cards=f"{ROOMY},{ROOMY}")
+        done = self.cocodet("run/last.safetensors", "cuda:1", *sizes, tool=tool, gpus=f"{ROOMY},{ROOMY}")
         self.assertEqual(self.seen["touched"], [1])
         self.assertEqual(self.seen["algorithm_queries"], (len(sizes) - 1) * CUDNN_CONVOLUTIONS)
         self.assertEqual(done.stdout.count("batches come in over 16 shapes"), 1)

@@ -1,5 +1,5 @@
 /* Tests of the stand-in itself: correct code passes, and each planted mistake is caught. Every case runs in a
- * process of its own, because the stand-in reads its cards once and aborts on some mistakes. */
+ * process of its own, because the stand-in reads its GPUs once and aborts on some mistakes. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -374,9 +374,9 @@ static void a_wait_invalidates_a_capture(void **)
     });
 }
 
-/* ---- Cards, planted failures and leaks */
+/* ---- GPUs, planted failures and leaks */
 
-static void cards_are_kept_apart(void **)
+static void gpus_are_kept_apart(void **)
 {
     auto body = [] {
         EXPECT(cudaSetDevice(3) == cudaErrorInvalidDevice && cudaSetDevice(2) == cudaErrorMemoryAllocation);
@@ -386,9 +386,9 @@ static void cards_are_kept_apart(void **)
         EXPECT(cudaStreamSynchronize(stream) == cudaErrorInvalidResourceHandle);
         OK(cudaSetDevice(0));
     };
-    assert_passes(body, "STAND_IN_CARDS", "8.6:100:100,7.5:200:100,7.5:200:63");
-    assert_caught("cudaStreamCreate", body, "STAND_IN_CARDS", "");
-    assert_caught("cudaStreamCreate", body, "STAND_IN_CARDS", "old-driver");
+    assert_passes(body, "STAND_IN_GPUS", "8.6:100:100,7.5:200:100,7.5:200:63");
+    assert_caught("cudaStreamCreate", body, "STAND_IN_GPUS", "");
+    assert_caught("cudaStreamCreate", body, "STAND_IN_GPUS", "old-driver");
 }
 
 static void a_planted_failure_happens_once(void **)
@@ -517,7 +517,7 @@ static void the_three_passes_agree(void **)
     assert_passes(check_convolution<__half, CUDNN_DATA_HALF>);
     auto bfloat16 = check_convolution<__nv_bfloat16, CUDNN_DATA_BFLOAT16>;
     assert_passes(bfloat16);
-    assert_caught("bfloat16 needs", bfloat16, "STAND_IN_CARDS", "7.5:100:100");
+    assert_caught("bfloat16 needs", bfloat16, "STAND_IN_GPUS", "7.5:100:100");
 }
 
 int main()
@@ -534,7 +534,7 @@ int main()
         cmocka_unit_test(a_missing_stream_wait_spoils_the_result),
         cmocka_unit_test(a_graph_reads_pinned_memory_at_each_replay),
         cmocka_unit_test(a_wait_invalidates_a_capture),
-        cmocka_unit_test(cards_are_kept_apart),
+        cmocka_unit_test(gpus_are_kept_apart),
         cmocka_unit_test(a_planted_failure_happens_once),
         cmocka_unit_test(the_report_counts_overlap),
         cmocka_unit_test(leaks_fail_the_process),

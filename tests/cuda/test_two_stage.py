@@ -3,6 +3,7 @@
 import json
 
 from checkpoints import read_floats
+from cuda.common import FULL, ROOMY, TURING
 from cuda.families import FLOAT32, STEPS, FamilyOnStandIn
 from harness import needs_mpi
 
@@ -16,7 +17,6 @@ MASK_RCNN = MASKS | {"type": "mask-rcnn-r18"}
 CASCADE = MASKS | {"type": "cascade-mask-rcnn-r18"}
 HTC = MASKS | {"type": "htc-r18"}
 ORIENTED = BOXES | {"type": "oriented-rcnn-r18"}
-ROOMY, FULL, TURING = "8.6:8192:8000", "8.6:8192:10", "7.5:6144:6000"
 
 
 class TwoStage(FamilyOnStandIn):
@@ -29,20 +29,20 @@ class TwoStage(FamilyOnStandIn):
         self.assert_follows_the_cpu(1e-3)
         self.assert_predictions_agree()
 
-    def test_an_oriented_model_keeps_to_its_own_card(self):
-        cards = ",".join([FULL] * 6 + [ROOMY])
+    def test_an_oriented_model_keeps_to_its_own_gpu(self):
+        gpus = ",".join([FULL] * 6 + [ROOMY])
         self.train_on_the_cpu(ORIENTED)
-        self.train(*FLOAT32, "--device", "cuda:6", steps=STEPS, cards=cards)
+        self.train(*FLOAT32, "--device", "cuda:6", steps=STEPS, gpus=gpus)
         self.assertEqual(self.seen["touched"], [6])
         self.assert_follows_the_cpu(1e-3)
-        self.assert_predictions_agree("cuda:6", "--draw", "pictures", cards=cards)
+        self.assert_predictions_agree("cuda:6", "--draw", "pictures", gpus=gpus)
         self.assertEqual(self.seen["touched"], [6])
         self.assertTrue(list((self.dir / "pictures").iterdir()))
 
     def test_a_cascade_in_half_precision_repeats_in_any_order_of_threads(self):
         self.write_config(CASCADE)
         for order in ("forward", "reverse"):
-            done = self.train("--amp", "--json", folder=order, steps=2, order=order, cards=TURING)
+            done = self.train("--amp", "--json", folder=order, steps=2, order=order, gpus=TURING)
         self.assertEqual(json.loads(done.stdout)["precision"], "float16")
         self.assertEqual(self.log("forward"), self.log("reverse"))
         self.assertEqual(
@@ -65,7 +65,6 @@ class TwoStage(FamilyOnStandIn):
         tool = self.plant(
             "roi_align.cu", "SAMPLE_REACH * (fabsf(grid.cosine) + fabsf(grid.sine))", "SAMPLE_REACH"
         )
-        words = ("selftest", "--device", "cuda:0", "--threads", 1, "--only", "RoIAlign, rotated")
-        errors = self.cocodet(*words, tool=tool, status=1, cards=TURING).stderr
+        errors = self.selftest("--only", "RoIAlign, rotated", tool=tool, status=1, gpus=TURING).stderr
         self.assertIn("in float32: gradient of input 1: off by", errors)
         self.assertNotIn("output: off by", errors)

@@ -3,16 +3,15 @@
 import json
 import re
 
-from cuda.common import StandInTest
+from cuda.common import TURING, StandInTest
 
 STORE = "store(out, i, sum);"
 
 
 class WholePasses(StandInTest):
     def selftest(self, *flags, **settings):
-        """On a card without bfloat16, for the time that it saves."""
-        words = ("selftest", "--device", "cuda:0", "--threads", 1, *flags)
-        return self.cocodet(*words, cards="7.5:6144:6000", **settings)
+        """On a GPU without bfloat16, for the time that it saves."""
+        return super().selftest(*flags, gpus=TURING, **settings)
 
     def test_an_overrun_within_the_arena_is_caught(self):
         """Only in the smaller passes, where it stays within the tensor's own buffer and spoils nothing."""

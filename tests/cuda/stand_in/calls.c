@@ -71,7 +71,7 @@ cudaError_t begin_call(const char *name, int traits)
     if (traits & (NEEDS_DRIVER | NEEDS_CONTEXT))
         TRY(check_driver());
     if (traits & NEEDS_CONTEXT)
-        TRY(touch_current_card());
+        TRY(touch_current_gpu());
     return traits & (NOT_IN_CAPTURE | ALLOCATES) ? forbid_in_capture() : cudaSuccess;
 }
 
@@ -114,8 +114,8 @@ static void write_report(const char *path)
     if (!file)
         die("cannot write %s", path);
     fputs("{\"touched\": [", file);
-    for (int i = 0, listed = 0; i < MAX_CARDS; i++)
-        if (cards[i].touched)
+    for (int i = 0, listed = 0; i < MAX_GPUS; i++)
+        if (gpus[i].touched)
             fprintf(file, "%s%d", listed++ ? ", " : "", i);
     fputc(']', file);
 #define WRITE(counter) fprintf(file, ", \"" #counter "\": %zu", counters.counter)

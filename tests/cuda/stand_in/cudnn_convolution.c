@@ -37,7 +37,7 @@ static cudnnStatus_t check_descriptors(descriptors d)
                 sizes_agree(x.w, w.w, y.w, d.conv->pad_w, d.conv->stride_w, d.conv->dilation_w),
             CUDNN_STATUS_BAD_PARAM, "the shapes disagree: x is %dx%dx%dx%d, w %dx%dx%dx%d and y %dx%dx%dx%d",
             x.n, x.c, x.h, x.w, w.n, w.c, w.h, w.w, y.n, y.c, y.h, y.w);
-    REQUIRE(x.type != CUDNN_DATA_BFLOAT16 || cards[current_card].major >= 8, CUDNN_STATUS_NOT_SUPPORTED,
+    REQUIRE(x.type != CUDNN_DATA_BFLOAT16 || gpus[current_gpu].major >= 8, CUDNN_STATUS_NOT_SUPPORTED,
             "bfloat16 needs compute capability 8.0");
     return CUDNN_STATUS_SUCCESS;
 }
@@ -150,8 +150,8 @@ static cudnnStatus_t queue_pass(const char *name, descriptors d, int algorithm, 
     job.shapes[W] = d.w->shape;
     job.shapes[Y] = d.y->shape;
     job.window = *d.conv;
-    job.tf32 = d.x->shape.type == CUDNN_DATA_FLOAT && d.conv->math != CUDNN_FMA_MATH &&
-               cards[current_card].major >= 8;
+    job.tf32 =
+        d.x->shape.type == CUDNN_DATA_FLOAT && d.conv->math != CUDNN_FMA_MATH && gpus[current_gpu].major >= 8;
     job.alpha = *alpha;
     job.beta = *beta;
     status = check_memory(&job);

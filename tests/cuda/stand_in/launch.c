@@ -1,4 +1,4 @@
-/* Holds a launch to the limits of a Turing card, checks its pointers and queues it. */
+/* Holds a launch to the limits of a Turing GPU, checks its pointers and queues it. */
 #include "sanitizer.h"
 #include "stand_in.h"
 
@@ -39,12 +39,12 @@ static bool is_on_heap_or_stack(const char *address)
     return (!strcmp(kind, "stack") || !strcmp(kind, "heap")) && (uintptr_t)address - (uintptr_t)region < size;
 }
 
-static bool card_can_reach(const char *address, bool surely_pointer)
+static bool gpu_can_reach(const char *address, bool surely_pointer)
 {
     /* A pointer may stand just past the end of its allocation. */
     for (const resource *entry = resources[DEVICE_MEMORY]; entry; entry = entry->next)
         if ((uintptr_t)address - (uintptr_t)entry->start <= entry->size)
-            return entry->card == current_card;
+            return entry->gpu == current_gpu;
     return !address || find_pinned(address) || !(surely_pointer || is_on_heap_or_stack(address));
 }
 
@@ -58,9 +58,9 @@ static cudaError_t check_arguments(const stand_in_kernel_call *call)
         for (size_t at = 0; argument->alignment >= sizeof address && at < argument->size;
              at += sizeof address) {
             memcpy(&address, (const char *)argument->bytes + at, sizeof address);
-            if (!card_can_reach(address, argument->is_pointer))
-                die("%s: argument %zu holds %p at byte %zu, which is not memory of card %d",
-                    kernel_name(call->kernel), i + 1, (const void *)address, at, current_card);
+            if (!gpu_can_reach(address, argument->is_pointer))
+                die("%s: argument %zu holds %p at byte %zu, which is not memory of GPU %d",
+                    kernel_name(call->kernel), i + 1, (const void *)address, at, current_gpu);
         }
     }
     if (bytes > MAX_ARGUMENT_BYTES)

@@ -35,7 +35,7 @@ static void protect(char *start, size_t size, bool accessible)
 void set_device_memory_accessible(bool accessible)
 {
     for (const resource *entry = resources[DEVICE_MEMORY]; entry; entry = entry->next)
-        if (entry->card == current_card)
+        if (entry->gpu == current_gpu)
             protect(entry->start, entry->size, accessible);
 }
 
@@ -61,7 +61,7 @@ cudaError_t cudaMalloc(void **memory, size_t size)
     *memory = NULL;
     if (!size)
         return cudaSuccess;
-    if (size > cards[current_card].free_bytes)
+    if (size > gpus[current_gpu].free_bytes)
         return fail(cudaErrorMemoryAllocation);
     size_t mapped = bytes_in_pages(size) + 2 * GUARD_BYTES;
     char *mapping = mmap(NULL, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -76,7 +76,7 @@ cudaError_t cudaMalloc(void **memory, size_t size)
         asan_poison(pages, offset_in_pages(size));
         asan_poison(start + size, round_up(size, DEVICE_ALIGNMENT) - size);
     }
-    cards[current_card].free_bytes -= size;
+    gpus[current_gpu].free_bytes -= size;
     device_bytes += size;
     counters.device_allocations++;
     if (device_bytes > counters.device_bytes)
@@ -91,13 +91,13 @@ cudaError_t cudaFree(void *memory)
     if (!memory)
         return cudaSuccess;
     TRY(check_resource(DEVICE_MEMORY, memory));
-    finish_current_card();
+    finish_current_gpu();
     size_t size = find_resource(DEVICE_MEMORY, memory)->size;
     char *pages = (char *)memory - offset_in_pages(size);
     if (asan_unpoison)
         asan_unpoison(pages, bytes_in_pages(size));
     munmap(pages - GUARD_BYTES, bytes_in_pages(size) + 2 * GUARD_BYTES);
-    cards[current_card].free_bytes += size;
+    gpus[current_gpu].free_bytes += size;
     device_bytes -= size;
     untrack(DEVICE_MEMORY, memory);
     return cudaSuccess;
@@ -120,7 +120,7 @@ cudaError_t cudaFreeHost(void *memory)
     BEGIN_CALL(NEEDS_CONTEXT | NOT_IN_CAPTURE);
     if (!memory)
         return cudaSuccess;
-    finish_current_card();
+    finish_current_gpu();
     return destroy_object(PINNED_MEMORY, memory);
 }
 
@@ -144,7 +144,7 @@ cudaError_t cudaHostUnregister(void *memory)
     BEGIN_CALL(NEEDS_CONTEXT | NOT_IN_CAPTURE);
     if (check_resource(REGISTRATION, memory))
         return fail(cudaErrorHostMemoryNotRegistered);
-    finish_current_card();
+    finish_current_gpu();
     untrack(REGISTRATION, memory);
     return cudaSuccess;
 }

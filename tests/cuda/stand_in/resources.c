@@ -1,4 +1,4 @@
-/* The live resources, listed so that stale handles, those of another card and leaks all show. */
+/* The live resources, listed so that stale handles, those of another GPU and leaks all show. */
 #include <stdio.h>
 
 #include "stand_in.h"
@@ -7,7 +7,7 @@ resource *resources[RESOURCE_KINDS];
 
 static const struct {
     const char *name;
-    bool belongs_to_card;
+    bool belongs_to_gpu;
 } kinds[RESOURCE_KINDS] = {
     [DEVICE_MEMORY] = {"device allocation", true},
     [PINNED_MEMORY] = {"pinned allocation", false},
@@ -25,7 +25,7 @@ static const struct {
 void *track(resource_kind kind, void *start, size_t size)
 {
     resource *entry = allocate_zeroed(sizeof *entry);
-    *entry = (resource){resources[kind], start, size, current_card};
+    *entry = (resource){resources[kind], start, size, current_gpu};
     resources[kind] = entry;
     return start;
 }
@@ -54,9 +54,9 @@ cudaError_t check_resource(resource_kind kind, const void *start)
     cudaError_t error = kind < STREAM ? cudaErrorInvalidValue : cudaErrorInvalidResourceHandle;
     if (!entry || entry->start != start)
         return misuse(error, "%p is not a live %s", start, kinds[kind].name);
-    if (kinds[kind].belongs_to_card && entry->card != current_card)
-        return misuse(error, "the %s belongs to card %d, but card %d is current", kinds[kind].name,
-                      entry->card, current_card);
+    if (kinds[kind].belongs_to_gpu && entry->gpu != current_gpu)
+        return misuse(error, "the %s belongs to GPU %d, but GPU %d is current", kinds[kind].name, entry->gpu,
+                      current_gpu);
     return cudaSuccess;
 }
 

@@ -1,9 +1,9 @@
 /* A stand-in for the CUDA runtime, cuDNN and NVML, with which tests run the back end's sources on the host.
  * Where CUDA leaves something open, it takes the choice most likely to show a mistake. Misuse is printed, and
- * returns CUDA's error or, where a card would go wrong silently, aborts.
+ * returns CUDA's error or, where a GPU would go wrong silently, aborts.
  *
- *   STAND_IN_CARDS      `major.minor:totalMiB:freeMiB,...` (default 8.6:8192:8000), empty, or `old-driver`
- *   STAND_IN_OWN_CARDS  if set, each process has other cards under the same numbers, as with --gpus-per-task
+ *   STAND_IN_GPUS      `major.minor:totalMiB:freeMiB,...` (default 8.6:8192:8000), empty, or `old-driver`
+ *   STAND_IN_OWN_GPUS  if set, each process has other GPUs under the same numbers, as with --gpus-per-task
  *   STAND_IN_CONTEXT    the MiB that a context takes (default 64)
  *   STAND_IN_CUDNN      `no-offers`: it lists no algorithms; `slow`: its first list takes 0.6 s
  *   STAND_IN_ORDER      of blocks, warps and lanes: `forward`, `reverse` or a seed (default 1)
@@ -57,20 +57,20 @@ __attribute__((format(printf, 2, 3))) cudaError_t misuse(cudaError_t error, cons
 __attribute__((format(printf, 1, 2), noreturn)) void die(const char *format, ...);
 __attribute__((returns_nonnull)) void *allocate_zeroed(size_t size);
 
-/* ---- cards.c */
+/* ---- gpus.c */
 
 typedef struct {
     int major, minor;
     size_t total_bytes, free_bytes;
     bool touched;
-} card;
+} gpu;
 
-enum { MAX_CARDS = 16 };
-extern card cards[MAX_CARDS];
-extern _Thread_local int current_card;
+enum { MAX_GPUS = 16 };
+extern gpu gpus[MAX_GPUS];
+extern _Thread_local int current_gpu;
 
 cudaError_t check_driver(void);
-cudaError_t touch_current_card(void);
+cudaError_t touch_current_gpu(void);
 
 /* ---- resources.c: all that the caller must give back */
 
@@ -93,7 +93,7 @@ typedef struct resource {
     struct resource *next;
     char *start;
     size_t size;
-    int card;
+    int gpu;
 } resource;
 extern resource *resources[RESOURCE_KINDS];
 
@@ -102,7 +102,7 @@ void *track(resource_kind kind, void *start, size_t size);
 void untrack(resource_kind kind, const void *start);
 /* The resource that holds the address, or NULL. */
 resource *find_resource(resource_kind kind, const void *address);
-/* Accepts the start of a live resource which, if it belongs to a card, belongs to the current one. */
+/* Accepts the start of a live resource which, if it belongs to a GPU, belongs to the current one. */
 cudaError_t check_resource(resource_kind kind, const void *start);
 void *create_object(resource_kind kind, size_t size);
 cudaError_t destroy_object(resource_kind kind, void *object);
@@ -142,7 +142,7 @@ cudaError_t check_stream(cudaStream_t stream);
 /* Takes the item over, and queues or captures it. */
 void submit(cudaStream_t stream, work *item);
 void finish_stream(cudaStream_t stream);
-void finish_current_card(void);
+void finish_current_gpu(void);
 
 /* ---- graphs.c */
 

@@ -99,10 +99,10 @@ void finish_stream(cudaStream_t stream)
     set_device_memory_accessible(false);
 }
 
-void finish_current_card(void)
+void finish_current_gpu(void)
 {
     for (const resource *entry = resources[STREAM]; entry; entry = entry->next)
-        if (entry->card == current_card)
+        if (entry->gpu == current_gpu)
             finish_stream((cudaStream_t)entry->start);
 }
 
