@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from binding.test_import_config import Converting
+from binding.common import Converting
 from cocoprep.convert import mmconfig, pth
 from cocoprep.convert.files import read_safetensors, write_safetensors
 from harness import SHARED, needs_cocodet, needs_shared, read_json

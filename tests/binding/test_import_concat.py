@@ -2,7 +2,8 @@
 
 import shlex
 
-from binding.test_import_config import BASE, Converting
+from binding.common import Converting
+from binding.test_import_config import BASE
 from harness import needs_cocodet
 
 JOINED = """

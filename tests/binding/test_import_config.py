@@ -2,11 +2,10 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import cocoprep
-from harness import ToolTest, read_json
+from binding.common import Converting
+from harness import read_json
 
 BASE = """
 backend_args = None
@@ -18,15 +17,6 @@ train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=10)
 optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02))
 """
 FLIP = {"type": "HorizontalFlip", "p": 1}
-
-
-class Converting(ToolTest):
-    def convert(self, *words, status=0):
-        words = [sys.executable, "-m", "cocoprep", *map(str, words)]
-        done = subprocess.run(words, cwd=self.dir, capture_output=True, text=True)
-        self.assertNotIn("Traceback", done.stderr)
-        self.assertEqual(done.returncode, status, done.stderr)
-        return done
 
 
 class Configs(Converting):

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from binding.test_import_config import Converting
+from binding.common import Converting
 from harness import needs_cocodet, read_log
 
 # As 2.x has it, but for the narrow neck and head.

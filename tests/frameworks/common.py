@@ -6,7 +6,7 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from binding.test_import_config import Converting
+from binding.common import Converting
 from cocoprep.convert import mmconfig
 from harness import SHARED, doc_blocks, doc_pages, read_json
 from peer_extras import EXTRAS

@@ -34,9 +34,7 @@ class Exported(RunnerTest):
 
     @classmethod
     def setUpClass(cls):
-        maker = cls()
-        RunnerTest.setUp(maker)
-        cls.addClassCleanup(maker.doCleanups)
+        maker = cls.class_fixture()
         content = read_json(maker.synth(4, 6, "96x96"))
         for category in content["categories"]:
             category["id"] = NEW_IDS[category["id"]]

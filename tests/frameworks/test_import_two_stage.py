@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 from PIL import Image
 
-from binding.test_import_config import Converting
+from binding.common import Converting
 from cocoprep.convert import mmconfig
 from cocoprep.convert.architectures import DEFAULT_SETTINGS
 from cocoprep.onnx_export.network import describe

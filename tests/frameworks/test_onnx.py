@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from pycocotools import mask as rle
 
-from binding.test_import_config import Converting
+from binding.common import Converting
 from cocoprep.convert.files import read_safetensors, write_safetensors
 from frameworks.random_weights import livened
 from harness import ROOT, doc_blocks, needs_cocodet, read_json
@@ -200,9 +200,7 @@ class Models(Exporting):
 
     @classmethod
     def setUpClass(cls):
-        maker = cls()
-        Converting.setUp(maker)
-        cls.addClassCleanup(maker.doCleanups)
+        maker = cls.class_fixture()
         cls.set = maker.synth(4, 6, "96x96")
         cls.weights = maker.train("run", {"schedule": {"steps": 160, "batch_size": 2}})
         picture = np.hstack([cv2.imread(str(path)) for path in sorted(maker.dir.glob("set/images/*"))])
