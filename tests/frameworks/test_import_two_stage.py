@@ -9,7 +9,6 @@ from PIL import Image
 from binding.common import Converting
 from cocoprep.convert import mmconfig
 from cocoprep.convert.architectures import DEFAULT_SETTINGS
-from cocoprep.onnx_export.network import describe
 from frameworks.common import CONFIGS, ROTATED_CONFIGS, TWO_STAGE_CONFIGS, narrow_changes
 from harness import SHARED, needs_cocodet, needs_shared, read_json, read_log
 
@@ -68,29 +67,6 @@ class TwoStageConfigs(Converting):
         self.assertIn("cocodet train data/split_ss_dota/trainval --images", self.notes)
         ours = self.run_on(f"_base_ = '{CONFIGS}/htc/htc-without-semantic_r50_fpn_1x_coco.py'")
         self.assertEqual((ours["model"]["semantic_head"], self.listed), (False, []))
-
-    @needs_cocodet
-    def test_the_defaults_that_are_left_unstated_are_cocodets(self):
-        """The image is large enough for every limit on proposals to count."""
-        image = self.synth(1, 6, "256x256", name="large")
-        for family in TWO_STAGE_CONFIGS:
-            defaults = {key: each for key, each in DEFAULT_SETTINGS[family].items() if each not in ([], None)}
-            narrow = without(NARROW, *FINE_TUNED) | {"mask_channels": 16}
-            narrow = {key: each for key, each in narrow.items() if key in defaults}
-            outcomes = []
-            for name, settings in (("stated", defaults | narrow), ("unstated", narrow)):
-                config = {
-                    "pipeline": [],
-                    "model": settings,
-                    "schedule": {"batch_size": 1, "calibrate": False},
-                }
-                words = ("--model", f"{family}-r18", "--config", self.write_json("config.json", config))
-                folder = self.dir / family / name
-                self.call("train", image, *words, "--steps", 1, "--work-dir", folder, tool="cocodet")
-                (line,) = read_log(folder / "log.jsonl")
-                nodes = describe(folder / "last.safetensors")["nodes"]
-                outcomes.append(({key: each for key, each in line.items() if "loss" in key}, nodes))
-            self.assertTrue(outcomes[0] == outcomes[1], family)
 
     @needs_cocodet
     def test_every_setting_of_mask_rcnn_is_carried_and_trains(self):

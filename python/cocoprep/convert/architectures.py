@@ -96,7 +96,7 @@ CASCADE_DEFAULTS = {
     "target_stds": [0.1, 0.1, 0.2, 0.2, 0.05, 0.05, 0.1, 0.1, 0.033, 0.033, 0.067, 0.067],
     "stage_loss_weights": [1, 0.5, 0.25],
 }
-# Each family's keys. They must agree with those in src/model/families.
+# Each family's keys. tests/binding/test_model_defaults.py holds them to those in src/model/families.
 DEFAULT_SETTINGS: dict[str, dict[str, Any]] = {
     RTMDET_INS: BACKBONE_DEFAULTS,
     RETINANET: RETINANET_DEFAULTS,
