@@ -66,11 +66,11 @@ void cd_cuda_close_nccl(cd_device *device)
 
 static void nccl_all_reduce(cd_device *device, void *values, size_t count, int type, cudaStream_t stream)
 {
-    if (cd_issuing(device))
-        check(
-            device,
-            device->nccl.all_reduce(values, values, count, type, NCCL_SUM, device->nccl.communicator, stream),
-            "ncclAllReduce");
+    if (!cd_issuing(device))
+        return;
+    int result =
+        device->nccl.all_reduce(values, values, count, type, NCCL_SUM, device->nccl.communicator, stream);
+    check(device, result, "ncclAllReduce");
 }
 
 void cd_cuda_start_bucket(cd_device *device, float *gradients, size_t count)

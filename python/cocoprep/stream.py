@@ -105,8 +105,8 @@ class Stream:
     def next(self) -> tuple[Any, Hold]:
         self.handle()
         self.process, self.started = os.getpid(), True
-        # A plain loop holds one batch, which stays in the loader's buffer. Older batches are detached, so that
-        # the loader has buffers to fill.
+        # A plain loop holds one batch, which stays in the loader's buffer. Older batches are detached, so
+        # that the loader has buffers to fill.
         self._detach_down_to(min(self.plan["prefetch"] - 1, max(self.plan["prefetch"] - 2, 1)))
         while not self.call("wait", 50):  # Python handles signals between these
             pass

@@ -17,7 +17,7 @@ class Devices(StandInTest):
     def test_listing_touches_no_gpu(self):
         done = self.cocodet("devices", "--json", gpus=f"{FULL},{VOLTA}")
         gpus = json.loads(done.stdout)["devices"][1:]
-        self.assertEqual([(c["free_bytes"] >> 20, c["usable"]) for c in gpus], [(10, True), (16000, False)])
+        self.assertEqual([(g["free_bytes"] >> 20, g["usable"]) for g in gpus], [(10, True), (16000, False)])
         self.assertEqual(self.seen["touched"], [])
 
     def test_a_run_touches_its_own_gpu_alone(self):

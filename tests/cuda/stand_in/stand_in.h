@@ -2,8 +2,8 @@
  * Where CUDA leaves something open, it takes the choice most likely to show a mistake. Misuse is printed, and
  * returns CUDA's error or, where a GPU would go wrong silently, aborts.
  *
- *   STAND_IN_GPUS      `major.minor:totalMiB:freeMiB,...` (default 8.6:8192:8000), empty, or `old-driver`
- *   STAND_IN_OWN_GPUS  if set, each process has other GPUs under the same numbers, as with --gpus-per-task
+ *   STAND_IN_GPUS       `major.minor:totalMiB:freeMiB,...` (default 8.6:8192:8000), empty, or `old-driver`
+ *   STAND_IN_OWN_GPUS   if set, each process has other GPUs under the same numbers, as with --gpus-per-task
  *   STAND_IN_CONTEXT    the MiB that a context takes (default 64)
  *   STAND_IN_CUDNN      `no-offers`: it lists no algorithms; `slow`: its first list takes 0.6 s
  *   STAND_IN_ORDER      of blocks, warps and lanes: `forward`, `reverse` or a seed (default 1)
