@@ -45,7 +45,7 @@ class Defaults(ToolTest):
                     self.weight_bytes(family, defaults_of(family)), self.weight_bytes(family, {})
                 )
 
-    def test_the_rest_give_the_same_step_and_graph(self):
+    def assert_same_step_and_graph(self):
         for family in DEFAULT_SETTINGS:
             with self.subTest(family):
                 defaults = defaults_of(family)
@@ -54,3 +54,12 @@ class Defaults(ToolTest):
                 unstated = self.losses_and_graph(family, narrow, self.dir / family / "unstated")
                 self.assertEqual(stated[0], unstated[0])
                 self.assertTrue(stated[1] == unstated[1], "the graphs differ")
+
+    def test_the_rest_give_the_same_step_on_a_few_large_objects(self):
+        """The assigners' thresholds decide which anchors and RoIs are positives."""
+        self.assert_same_step_and_graph()
+
+    def test_the_rest_give_the_same_step_on_a_crowd(self):
+        """The samplers reach their shares of positives."""
+        self.set = self.synth(1, 250, "256x256", name="crowd")
+        self.assert_same_step_and_graph()
