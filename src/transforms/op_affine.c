@@ -1,5 +1,5 @@
 /* MMDetection's RandomAffine and Rotate. */
-#include "transforms/op.h"
+#include "transforms/magnitude.h"
 #include "transforms/warp.h"
 
 #define RECOMPUTE_ARG                                                                                  \
@@ -94,22 +94,18 @@ const cp_op cp_op_random_affine = {
 
 /* ---- Rotate ---- */
 
-enum { CHANCE, LEVEL, LEAST, MOST, REVERSAL, ROTATE_COLOR, INTERPOLATION, ROTATE_FIT_BOXES };
+enum { REVERSAL = CP_MAGNITUDE_ARGS_END, ROTATE_COLOR, INTERPOLATION, ROTATE_FIT_BOXES };
 
 static const char *prepare_rotate(cp_step *step, cp_pipeline *pipeline)
 {
-    step->chance = cp_arg_number(step, CHANCE);
-    return cp_arg_number(step, LEAST) > cp_arg_number(step, MOST)
-               ? "min_mag must not exceed max_mag"
-               : prepare_turn(step, ROTATE_COLOR, pipeline);
+    const char *fault = cp_prepare_magnitude(step);
+    return fault ? fault : prepare_turn(step, ROTATE_COLOR, pipeline);
 }
 
 static bool apply_rotate(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
-    double level = cp_arg_given(step, LEVEL) ? cp_arg_number(step, LEVEL) / 10 : cp_sample_random(sample),
-           least = cp_arg_number(step, LEAST),
-           angle = round(10 * (least + level * (cp_arg_number(step, MOST) - least))) / 10;
+    double angle = cp_draw_magnitude(step, sample);
     if (cp_sample_random(sample) >= cp_arg_number(step, REVERSAL))
         angle = -angle;
     cp_warp warp = {
@@ -124,7 +120,7 @@ static bool apply_rotate(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 static void bound_rotate(const cp_step *step, cp_bounds *bounds)
 {
-    cp_bounds_scale(bounds, 1, cp_turned_span(step, MOST) + 0.001); /* angles are rounded */
+    cp_bounds_scale(bounds, 1, cp_turned_span(step, CP_MAX_MAG) + 0.001); /* angles are rounded */
 }
 
 const cp_op cp_op_rotate = {
@@ -133,11 +129,7 @@ const cp_op cp_op_rotate = {
     .differences = "As RandomAffine's. The border of a mask is empty, and that of a semantic map is 255.",
     .args =
         (const cp_arg[]){
-            [CHANCE] = {"prob", CP_ARG_NUMBER, "1", .max = 1, .help = "the chance that it runs"},
-            [LEVEL] = {"level", CP_ARG_NUMBER, .max = 10,
-                       .help = "0 for min_mag and 10 for max_mag; without it, random"},
-            [LEAST] = {"min_mag", CP_ARG_NUMBER, "0", .max = 180, .help = "degrees"},
-            [MOST] = {"max_mag", CP_ARG_NUMBER, "30", .max = 180, .help = "degrees"},
+            CP_MAGNITUDE_ARGS("0", "30", 180, "degrees"),
             [REVERSAL] = {"reversal_prob", CP_ARG_NUMBER, "0.5", .max = 1,
                           .help = "the chance that it turns clockwise"},
             [ROTATE_COLOR] = {"img_border_value", CP_ARG_COLOR, "128", .min = -255, .max = 255,

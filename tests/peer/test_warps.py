@@ -164,6 +164,16 @@ class Warps(Comparison):
                 self.assertLess(1 - where.mean(), 0.003)
             self.assert_same_instances(ours, theirs, pixels=LEVELS, boxes=0.32, masks=share, where=where)
 
+    def test_rotate_rounds_its_angle_as_python_does(self):
+        """6.25 is a tie, and ten times 0.35 only looks like one."""
+        path = self.subset(CELLS[0], CELLS[1][:1])
+        for most in (12.5, 0.7):
+            step = {"type": "Rotate", "level": 5, "max_mag": most, "reversal_prob": 1.0}
+            [ours] = self.ours(path, [step], 1, with_mask=False)
+            angle = np.degrees(np.arctan2(ours.to_source[0, 1], ours.to_source[0, 0]))
+            peer = mmdet_transform(step)
+            self.assertAlmostEqual(angle, peer._get_mag(), delta=1e-4)
+
     def test_constant_borders(self):
         for images, step in itertools.product((PHOTOS, CELLS), (shift_scale_rotate(), ALBU_ROTATE)):
             ours, theirs, source = self.albu_pair(images, step | {"border_mode": 0, "value": [1, 2, 3]})
