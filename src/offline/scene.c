@@ -73,9 +73,10 @@ cp_status cp_scene_plan(cp_scene *scene, size_t number, cp_error *error)
     cp_sample_take_instances(sample);
     double scale = (double)options->max_side / CP_MAX(sample->width, sample->height);
     scene->untouched = !options->max_side || scale >= 1;
-    if (!scene->untouched)
-        cp_sample_resize(sample, CP_MAX(cp_floor(sample->width * scale + 0.5), 1),
-                         CP_MAX(cp_floor(sample->height * scale + 0.5), 1));
+    if (!scene->untouched) {
+        cp_size size = cp_size_rescaled(cp_sample_size(sample), scale, scale);
+        cp_sample_resize(sample, size.width, size.height);
+    }
     return CP_OK;
 }
 

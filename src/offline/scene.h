@@ -54,12 +54,6 @@ static inline const cp_instance *cp_scene_instance(const cp_scene *scene, size_t
     return scene->masks[item].instance;
 }
 
-/* Then its tiles are decoded one by one, since a row of them would not fit in memory. */
-static inline bool cp_scene_is_untouched_slide(const cp_scene *scene)
-{
-    return scene->untouched && cp_image_is_slide(&scene->sample.origin.image->info);
-}
-
 /* ---- scene_rows.c ---- */
 
 cp_image_format cp_tile_format(const cp_dataset *dataset, const cp_image *image);

@@ -22,8 +22,7 @@ cp_status cp_scene_put_image(cp_scene *scene, cp_rect tile, const char *file_nam
               sample->origin.image->id_quoted);
     cp_box source = cp_affine_box(cp_affine_inverse(sample->layers->map), shown_part(sample->layers, tile));
     cp_put_box(out, "source_rect",
-               cp_box_clip(source, (cp_box){0, 0, sample->origin.image->info.width,
-                                            sample->origin.image->info.height}));
+               cp_box_clip(source, cp_box_of_rect(cp_image_canvas(sample->origin.image))));
     if (scene->picture.channel_bytes == 2) /* or a dark tile would be read brighter than its image */
         cp_put_int(out, "significant_bits", sample->origin.image->info.significant_bits);
     return cp_copy_members(&scene->records, sample->origin.image->record, rewritten, out, error);

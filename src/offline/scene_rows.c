@@ -1,5 +1,4 @@
 /* A scene's pixels, a row at a time. Only a pipeline's sample is ever in memory whole. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "coco/dataset_pixels.h"

@@ -190,8 +190,9 @@ cp_status cp_write_tiles(const cp_tile_writer *writer, cp_scene *scene, cp_error
     bool has_copy = job.waiting_count < tiling->tile_count;
     cp_sort_keyed(job.waiting, job.waiting_count);
 
-    cp_status status =
-        cp_scene_is_untouched_slide(scene) ? write_one_by_one(&job, error) : write_in_passes(&job, error);
+    /* A row of a slide's tiles would not fit in memory. */
+    bool one_by_one = scene->untouched && cp_image_is_slide(&scene->sample.origin.image->info);
+    cp_status status = one_by_one ? write_one_by_one(&job, error) : write_in_passes(&job, error);
     free(job.waiting);
     if (status == CP_OK && has_copy)
         status = copy_source(&job, error);

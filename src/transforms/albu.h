@@ -5,20 +5,11 @@
 #include "transforms/op.h"
 #include "transforms/warp.h"
 
-/* For those that run unless they are told not to. */
-#define CP_SURE_CHANCE_ARGS                                                               \
-    [CP_CHANCE] = {"p", CP_ARG_NUMBER, "1", .max = 1, .help = "the chance that it runs"}, \
-    [CP_ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", .help = "run whatever p is"}
-
-#define CP_INTERPOLATION_ARG                                                         \
-    {                                                                                \
-        "interpolation", CP_ARG_NUMBER, "1", .max = 1, .whole = true,                \
-                                             .help = "0 for nearest, 1 for bilinear" \
-    }
-#define CP_MASK_INTERPOLATION_ARG                   \
-    {                                               \
-        "mask_interpolation", .kind = CP_ARG_UNUSED \
-    }
+/* clang-format off */
+#define CP_INTERPOLATION_ARG \
+    {"interpolation", CP_ARG_NUMBER, "1", .max = 1, .whole = true, .help = "0 for nearest, 1 for bilinear"}
+#define CP_MASK_INTERPOLATION_ARG {"mask_interpolation", .kind = CP_ARG_UNUSED}
+/* clang-format on */
 
 /* A transform that can show what lies beyond the picture has these after its chance. */
 enum {

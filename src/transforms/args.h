@@ -2,7 +2,6 @@
 #ifndef CP_TRANSFORMS_ARGS_H
 #define CP_TRANSFORMS_ARGS_H
 
-#include "base/json_tree.h"
 #include "transforms/op.h"
 
 /* Fills one value for each of `args` from a JSON object, whose members "type" and "_scope_" (MMEngine's name

@@ -68,4 +68,22 @@ static inline int cp_to_side(double length)
     return (int)CP_CLAMP(length, 1, CP_MAX_PLAN_SIDE + 1);
 }
 
+/* Rounds the sides down. */
+static inline cp_size cp_size_scaled(cp_size size, double factor)
+{
+    return (cp_size){cp_to_side(size.width * factor), cp_to_side(size.height * factor)};
+}
+
+/* Rounds the sides to the nearest pixel, as mmcv.imrescale does. */
+static inline cp_size cp_size_rescaled(cp_size size, double x_factor, double y_factor)
+{
+    return (cp_size){cp_to_side(size.width * x_factor + 0.5), cp_to_side(size.height * y_factor + 0.5)};
+}
+
+/* The largest factor at which a size still fits in a frame. */
+static inline double cp_fitting_factor(cp_size size, cp_size frame)
+{
+    return fmin((double)frame.width / size.width, (double)frame.height / size.height);
+}
+
 #endif

@@ -9,7 +9,7 @@ enum { CP_PROB, CP_LEVEL, CP_MIN_MAG, CP_MAX_MAG, CP_MAGNITUDE_ARGS_END };
 /* `least` and `most` are the defaults, as JSON. */
 /* clang-format off */
 #define CP_MAGNITUDE_ARGS(least, most, limit, unit) \
-    [CP_PROB] = {"prob", CP_ARG_NUMBER, "1", .max = 1, .help = "the chance that it runs"}, \
+    [CP_PROB] = CP_PROB_ARG("prob", "1"), \
     [CP_LEVEL] = {"level", CP_ARG_NUMBER, .max = 10, \
                   .help = "0 for min_mag and 10 for max_mag; without it, random"}, \
     [CP_MIN_MAG] = {"min_mag", CP_ARG_NUMBER, least, .max = (limit), .help = (unit)}, \
@@ -38,12 +38,6 @@ static inline double cp_draw_magnitude(const cp_step *step, cp_sample *sample)
         cp_arg_given(step, CP_LEVEL) ? cp_arg_number(step, CP_LEVEL) / 10 : cp_sample_random(sample);
     double least = cp_arg_number(step, CP_MIN_MAG);
     return cp_round_to_tenth(share * (cp_arg_number(step, CP_MAX_MAG) - least) + least);
-}
-
-/* The largest that is drawn. */
-static inline double cp_most_magnitude(const cp_step *step)
-{
-    return cp_arg_number(step, CP_MAX_MAG) + 0.05;
 }
 
 #endif

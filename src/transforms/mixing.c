@@ -11,29 +11,25 @@ const char *cp_prepare_mix(cp_step *step, cp_pipeline *pipeline, bool after_earl
     return cp_require_bytes(pipeline);
 }
 
-static double fitting_factor(cp_size size, cp_size frame)
+void cp_bound_one_partner(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner)
 {
-    return fmin((double)frame.height / size.height, (double)frame.width / size.width);
-}
-
-static cp_size scaled_down(cp_size size, double factor)
-{
-    return (cp_size){cp_to_side(size.width * factor), cp_to_side(size.height * factor)};
+    (void)step;
+    cp_bounds_add(bounds, partner, 1);
 }
 
 void cp_sample_fit_within(cp_sample *sample, cp_size frame)
 {
-    cp_size size = scaled_down(cp_sample_size(sample), fitting_factor(cp_sample_size(sample), frame));
+    cp_size size = cp_size_scaled(cp_sample_size(sample), cp_fitting_factor(cp_sample_size(sample), frame));
     cp_sample_resize(sample, size.width, size.height);
 }
 
 void cp_bound_fit_within(cp_bounds *bounds, cp_size frame)
 {
-    double low = fitting_factor(bounds->most, frame), high = fitting_factor(bounds->least, frame);
+    double low = cp_fitting_factor(bounds->most, frame), high = cp_fitting_factor(bounds->least, frame);
     /* A side never falls below one pixel. */
     cp_bounds_scale(bounds, low, fmax(high, 1.0 / CP_MIN(bounds->least.width, bounds->least.height)));
-    bounds->least = scaled_down(bounds->least, low);
-    bounds->most = cp_size_smaller(scaled_down(bounds->most, high), frame);
+    bounds->least = cp_size_scaled(bounds->least, low);
+    bounds->most = cp_size_smaller(cp_size_scaled(bounds->most, high), frame);
 }
 
 void cp_sample_recast_layers(cp_sample *sample, cp_layer_role role)

@@ -4,21 +4,20 @@
 
 #include "transforms/pipeline.h"
 
-#define CP_CACHE_ARGS                             \
-    {"max_cached_images", .kind = CP_ARG_UNUSED}, \
-    {                                             \
-        "random_pop", .kind = CP_ARG_UNUSED       \
-    }
-
-#define CP_CACHE_DIFFERENCES                                                                                 \
-    "Partners are drawn afresh from the whole dataset, not from a worker's last few samples, so batches do " \
-    "not "                                                                                                   \
-    "depend on the threads and the first samples are mixed too."
+/* clang-format off */
+#define CP_CACHE_ARGS {"max_cached_images", .kind = CP_ARG_UNUSED}, {"random_pop", .kind = CP_ARG_UNUSED}
+#define CP_CACHE_DIFFERENCES \
+    "Partners come from the whole dataset, not from a worker's cache, so batches do not depend on the " \
+    "threads and the first samples are mixed too."
+/* clang-format on */
 
 /* For a step whose partners come from the steps before it, or else from those before any mixing. */
 const char *cp_prepare_mix(cp_step *step, cp_pipeline *pipeline, bool after_earlier_mixes);
 
-/* Resizes, keeping the shape, to the largest size that a frame holds. Sides are rounded down. */
+/* The `bound_mix` of a step that adds one partner and keeps the size. */
+void cp_bound_one_partner(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner);
+
+/* Resizes, keeping the aspect ratio, to the largest size that a frame holds. Sides are rounded down. */
 void cp_sample_fit_within(cp_sample *sample, cp_size frame);
 void cp_bound_fit_within(cp_bounds *bounds, cp_size frame);
 

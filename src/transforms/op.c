@@ -41,6 +41,12 @@ const char *cp_require_bytes(const cp_pipeline *pipeline)
     return pipeline->normalizes ? "it works on 8-bit colour, so put it before Normalize" : NULL;
 }
 
+const char *cp_prepare_bytes(cp_step *step, cp_pipeline *pipeline)
+{
+    (void)step;
+    return cp_require_bytes(pipeline);
+}
+
 const char *cp_count_turn(cp_pipeline *pipeline)
 {
     return ++pipeline->turns > CP_MOST_TURNS ? "a pipeline has at most 6 steps that turn or shear" : NULL;
@@ -48,8 +54,7 @@ const char *cp_count_turn(cp_pipeline *pipeline)
 
 double cp_turned_span(const cp_step *step, int angles)
 {
-    const double *degrees = step->values[angles].numbers;
-    double radians = fmin(fmax(fabs(degrees[0]), fabs(degrees[1])), 45) * CP_PI / 180;
+    double radians = fmin(cp_arg_farthest(step, angles, 0), 45) * CP_PI / 180;
     return cos(radians) + sin(radians);
 }
 

@@ -143,6 +143,13 @@ static inline cp_size cp_arg_size(const cp_step *step, int arg, int pair)
     return (cp_size){(int)numbers[0], (int)numbers[1]};
 }
 
+/* The larger magnitude of a pair's two numbers. */
+static inline double cp_arg_farthest(const cp_step *step, int arg, int pair)
+{
+    const double *numbers = step->values[arg].numbers + 2 * (ptrdiff_t)pair;
+    return fmax(fabs(numbers[0]), fabs(numbers[1]));
+}
+
 static inline bool cp_arg_given(const cp_step *step, int arg)
 {
     return step->values[arg].count > 0;
@@ -163,7 +170,11 @@ void cp_arg_color(const cp_step *step, int arg, float rgb[3]);
 /* The same for a `mean` that may be given reversed. Unless it follows Normalize, it is rounded down. */
 const char *cp_prepare_mean_color(cp_step *step, int arg, bool reversed, const cp_pipeline *pipeline);
 
+/* Refuses a step that needs 8-bit pixels after Normalize. The second is a whole `prepare` that does so. */
 const char *cp_require_bytes(const cp_pipeline *pipeline);
+const char *cp_prepare_bytes(cp_step *step, cp_pipeline *pipeline);
+
+/* Counts a step that rotates or shears. Each adds corners to the visible regions, so there is a limit. */
 const char *cp_count_turn(cp_pipeline *pipeline);
 
 /* The `bound` of a step that only bakes a picture. */
@@ -174,25 +185,33 @@ double cp_turned_span(const cp_step *step, int angles);
 
 /* Albumentations' transforms start with these two. */
 enum { CP_CHANCE, CP_ALWAYS, CP_CHANCE_ARG_COUNT };
-#define CP_CHANCE_ARGS                                                                      \
-    [CP_CHANCE] = {"p", CP_ARG_NUMBER, "0.5", .max = 1, .help = "the chance that it runs"}, \
-    [CP_ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", .help = "run whatever p is"}
+#define CP_CHANCE_ARGS(fallback)                                                                   \
+    [CP_CHANCE] = CP_PROB_ARG("p", fallback), [CP_ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", \
+                                                             .help = "run whatever p is"}
 const char *cp_prepare_chance(cp_step *step, cp_pipeline *pipeline);
 
 /* op_resize.c: as Resize to a target between two sizes. */
 void cp_resize_to(cp_sample *sample, cp_size target, bool keep_ratio);
 void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_ratio);
 
+/* Arguments that many transforms declare alike. `fallback` is the default, as JSON. */
+/* clang-format off */
+#define CP_PROB_ARG(name, fallback) {name, CP_ARG_NUMBER, fallback, .max = 1, .help = "the chance that it runs"}
+#define CP_FILL_ARG(name, fallback) \
+    {name, CP_ARG_COLOR, fallback, .min = -255, .max = 255, .help = "as Pad's pad_val"}
+#define CP_RESAMPLING_ARG /* its value is true for nearest */ \
+    {"interpolation", CP_ARG_CHOICE, "\"bilinear\"", .choices = CP_CHOICES("bilinear", "nearest"), \
+     .help = "for the image"}
+#define CP_RECOMPUTE_ARG {"recompute_bbox", CP_ARG_BOOL, "false", .help = "cocoprep only: fit each box to its mask"}
 #define CP_FATE_CHOICES CP_CHOICES("ignore", "box", "erase", "background") /* in the order of cp_fate */
-#define CP_DROPPED_ARG                                                                                     \
-    {                                                                                                      \
-        "dropped", CP_ARG_CHOICE, "\"ignore\"", .choices = CP_FATE_CHOICES, .help = "as in LimitInstances" \
-    }
+#define CP_DROPPED_ARG \
+    {"dropped", CP_ARG_CHOICE, "\"ignore\"", .choices = CP_FATE_CHOICES, .help = "as in LimitInstances"}
+/* clang-format on */
 
 /* The built-in transforms, ended by NULL. */
 extern const cp_op *const cp_ops[];
 
-/* Stands for each transform of a user's. */
-extern const cp_op cp_op_custom;
+/* The first stands for every user-defined transform, and the second also for a list within a list. */
+extern const cp_op cp_op_custom, cp_op_compose;
 
 #endif

@@ -2,11 +2,6 @@
 #include "transforms/magnitude.h"
 #include "transforms/warp.h"
 
-#define RECOMPUTE_ARG                                                                                  \
-    {                                                                                                  \
-        "recompute_bbox", CP_ARG_BOOL, "false", .help = "not in MMDetection: fit each box to its mask" \
-    }
-
 static const char *prepare_turn(cp_step *step, int color, cp_pipeline *pipeline)
 {
     const char *fault = cp_count_turn(pipeline);
@@ -81,10 +76,9 @@ const cp_op cp_op_random_affine = {
                        .help = "along each axis, either way"},
             [BORDER] = {"border", CP_ARG_PAIR, "[0, 0]", .min = -CP_MAX_SIDE, .max = CP_MAX_SIDE,
                         .whole = true, .help = "twice this is added to the width and height"},
-            [COLOR] = {"border_val", CP_ARG_COLOR, "114", .min = -255, .max = 255,
-                       .help = "as Pad's pad_val"},
+            [COLOR] = CP_FILL_ARG("border_val", "114"),
             [CLIP_BOXES] = {"bbox_clip_border", CP_ARG_BOOL, "true", .help = "clip boxes to the sample"},
-            [FIT_BOXES] = RECOMPUTE_ARG,
+            [FIT_BOXES] = CP_RECOMPUTE_ARG,
             {0},
         },
     .prepare = prepare_affine,
@@ -108,9 +102,8 @@ static bool apply_rotate(const cp_step *step, const cp_pipeline *pipeline, cp_sa
     double angle = cp_draw_magnitude(step, sample);
     if (cp_sample_random(sample) >= cp_arg_number(step, REVERSAL))
         angle = -angle;
-    cp_warp warp = {
-        cp_affine_about(cp_affine_turn(angle, 1), (cp_point){sample->width / 2.0, sample->height / 2.0}),
-        cp_sample_size(sample), .nearest = cp_arg_int(step, INTERPOLATION), .clip_boxes = true};
+    cp_warp warp = {cp_affine_about(cp_affine_turn(angle, 1), cp_sample_middle(sample)),
+                    cp_sample_size(sample), .nearest = cp_arg_int(step, INTERPOLATION), .clip_boxes = true};
     cp_arg_color(step, ROTATE_COLOR, warp.rgb);
     cp_sample_warp(sample, &warp);
     if (cp_arg_int(step, ROTATE_FIT_BOXES))
@@ -132,11 +125,9 @@ const cp_op cp_op_rotate = {
             CP_MAGNITUDE_ARGS("0", "30", 180, "degrees"),
             [REVERSAL] = {"reversal_prob", CP_ARG_NUMBER, "0.5", .max = 1,
                           .help = "the chance that it turns clockwise"},
-            [ROTATE_COLOR] = {"img_border_value", CP_ARG_COLOR, "128", .min = -255, .max = 255,
-                              .help = "as Pad's pad_val"},
-            [INTERPOLATION] = {"interpolation", CP_ARG_CHOICE, "\"bilinear\"",
-                               .choices = CP_CHOICES("bilinear", "nearest"), .help = "for the image"},
-            [ROTATE_FIT_BOXES] = RECOMPUTE_ARG,
+            [ROTATE_COLOR] = CP_FILL_ARG("img_border_value", "128"),
+            [INTERPOLATION] = CP_RESAMPLING_ARG,
+            [ROTATE_FIT_BOXES] = CP_RECOMPUTE_ARG,
             {"mask_border_value", .kind = CP_ARG_UNUSED},
             {"seg_ignore_label", .kind = CP_ARG_UNUSED},
             {0},

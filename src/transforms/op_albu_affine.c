@@ -21,15 +21,9 @@ static double *range_of(cp_step *step, int arg, int axis)
     return step->values[arg].numbers + 2 * (ptrdiff_t)axis;
 }
 
-static double farthest(const cp_step *step, int arg, int axis)
-{
-    const double *range = step->values[arg].numbers + 2 * (ptrdiff_t)axis;
-    return fmax(fabs(range[0]), fabs(range[1]));
-}
-
 static double most_shear(const cp_step *step, int axis)
 {
-    return tan(farthest(step, SHEARS, axis) * CP_PI / 180);
+    return tan(cp_arg_farthest(step, SHEARS, axis) * CP_PI / 180);
 }
 
 /* Gives this range to each axis that has none. */
@@ -134,13 +128,13 @@ static void bound(const cp_step *step, cp_bounds *bounds)
     const double *scales = step->values[SCALES].numbers;
     double shear_x = most_shear(step, ACROSS), shear_y = most_shear(step, DOWN);
     double slant = cp_turned_span(step, ANGLES) * (1 + fmax(shear_x, shear_y));
-    double growth = fmax(farthest(step, SCALES, ACROSS), farthest(step, SCALES, DOWN)) * slant;
+    double growth = fmax(cp_arg_farthest(step, SCALES, ACROSS), cp_arg_farthest(step, SCALES, DOWN)) * slant;
     double least_scale = fmin(fmin(scales[0], scales[1]), fmin(scales[2], scales[3]));
     double shrinking = least_scale * (1 - shear_x * shear_y) / slant;
 
     double side = CP_MAX(bounds->most.width, bounds->most.height);
-    double shift = fmax(farthest(step, SHARES, ACROSS), farthest(step, SHARES, DOWN)) * side +
-                   fmax(farthest(step, PIXELS, ACROSS), farthest(step, PIXELS, DOWN));
+    double shift = fmax(cp_arg_farthest(step, SHARES, ACROSS), cp_arg_farthest(step, SHARES, DOWN)) * side +
+                   fmax(cp_arg_farthest(step, PIXELS, ACROSS), cp_arg_farthest(step, PIXELS, DOWN));
     int fitted = cp_to_side(side * growth + 2);
     double reach = (cp_arg_int(step, FIT_OUTPUT) ? fitted / 2.0 + 1 : side / 2 + shift) / shrinking;
     cp_bound_border(step, bounds, reach, reach);
@@ -160,7 +154,7 @@ const cp_op cp_op_albu_affine = {
     .differences = "As ShiftScaleRotate's. Shear is 2.x's, and shifts are whole pixels as there.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             CP_BORDER_ARGS("cval", "cval_mask", NULL, "2.x: as in ShiftScaleRotate"),
             [OLD_MODE] = {"mode", CP_ARG_NUMBER, "0", .max = 4, .whole = true, .help = "1.x's border_mode"},
             [SCALES] = {"scale", CP_ARG_AXES, .min = 0.01, .max = 100, .help = "factors"},
@@ -174,8 +168,7 @@ const cp_op cp_op_albu_affine = {
             [FIT_OUTPUT] = {"fit_output", CP_ARG_BOOL, "false",
                             .help = "make the sample hold all of the picture"},
             [INTERPOLATION] = CP_INTERPOLATION_ARG,
-            [FIT_BOXES] = {"recompute_bbox", CP_ARG_BOOL, "false",
-                           .help = "not in Albumentations: fit each box to its mask"},
+            [FIT_BOXES] = CP_RECOMPUTE_ARG,
             {"rotate_method", CP_ARG_CHOICE, "\"largest_box\"", .choices = CP_CHOICES("largest_box"),
              .help = "a box becomes the one around its corners"},
             CP_MASK_INTERPOLATION_ARG,

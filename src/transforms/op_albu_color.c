@@ -36,7 +36,7 @@ const cp_op cp_op_hue_saturation_value = {
     .differences = TRUE_COLORS " Grey pixels gain saturation too, as in 1.x.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [FIRST] = {"hue_shift_limit", CP_ARG_LIMIT, "20", .min = -180, .max = 180,
                        .help = "a full turn is 180"},
             [SECOND] = {"sat_shift_limit", CP_ARG_LIMIT, "30", .min = -255, .max = 255, .help = "levels"},
@@ -61,7 +61,7 @@ const cp_op cp_op_rgb_shift = {
     .differences = TRUE_COLORS,
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [FIRST] = {"r_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "levels"},
             [SECOND] = {"g_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "levels"},
             [THIRD] = {"b_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "levels"},
@@ -133,7 +133,7 @@ const cp_op cp_op_color_jitter = {
     .differences = TRUE_COLORS,
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [BRIGHTNESS] = {"brightness", CP_ARG_NUMBERS, "0.2", .max = 100,
                             .help = "the most that the factor differs from 1, or the least and most factor"},
             [CONTRAST] = {"contrast", CP_ARG_NUMBERS, "0.2", .max = 100, .help = "likewise"},
@@ -164,7 +164,7 @@ const cp_op cp_op_random_gamma = {
     .help = "Raises every level, as a share of 255, to a power.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [FIRST] = {"gamma_limit", CP_ARG_PAIR, "[80, 120]", .min = 1, .max = 10000,
                        .help = "in hundredths"},
             {"eps", .kind = CP_ARG_UNUSED},
@@ -188,7 +188,7 @@ const cp_op cp_op_to_gray = {
     .differences = TRUE_COLORS,
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [FIRST] = {"method", CP_ARG_CHOICE, "\"weighted_average\"",
                        .choices = CP_CHOICES("weighted_average", "desaturation", "average", "max"),
                        .help = "2.x: desaturation is halfway between the least and the most"},
@@ -212,7 +212,7 @@ static bool apply_shuffle(const cp_step *step, const cp_pipeline *pipeline, cp_s
 const cp_op cp_op_channel_shuffle = {
     .name = "ChannelShuffle",
     .help = "Puts the channels in a random order.",
-    .args = (const cp_arg[]){CP_CHANCE_ARGS, {0}},
+    .args = (const cp_arg[]){CP_CHANCE_ARGS("0.5"), {0}},
     .prepare = prepare,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_shuffle,

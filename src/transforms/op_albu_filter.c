@@ -37,7 +37,7 @@ const cp_op cp_op_clahe = {
     .differences = "It works on the true colours, as HueSaturationValue does.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [CLIP_LIMITS] = {"clip_limit", CP_ARG_NUMBERS, "4", .min = 1, .max = 1000,
                              .help = "the most, from 1, or least and most"},
             [GRID] = {"tile_grid_size", CP_ARG_PAIR, "[8, 8]", .min = 1, .max = CP_MOST_CLAHE_TILES,
@@ -93,7 +93,7 @@ const cp_op cp_op_gauss_noise = {
     .differences = "The noise ends at 3.7 deviations from its mean.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [VARIANCES] = {"var_limit", CP_ARG_NUMBERS, .max = 65025,
                            .help = "1.x: the most variance, or least and most; without it, 10 to 50"},
             [MEAN] = {"mean", CP_ARG_NUMBER, .min = -255, .max = 255, .help = "1.x: levels"},
@@ -135,7 +135,7 @@ static bool apply_compression(const cp_step *step, const cp_pipeline *pipeline, 
 }
 
 static const cp_arg compression_args[] = {
-    CP_CHANCE_ARGS,
+    CP_CHANCE_ARGS("0.5"),
     [LOWER] = {"quality_lower", CP_ARG_NUMBER, "99", .max = 100, .whole = true, .help = "1.x: the least"},
     [UPPER] = {"quality_upper", CP_ARG_NUMBER, "100", .max = 100, .whole = true, .help = "1.x: the most"},
     [QUALITIES] = {"quality_range", CP_ARG_PAIR, .max = 100, .whole = true, .help = "2.x: both"},

@@ -79,7 +79,7 @@ const cp_op cp_op_random_resized_crop = {
     .help = "Cuts out a part of random area and shape, and resizes it.",
     .args =
         (const cp_arg[]){
-            CP_SURE_CHANCE_ARGS,
+            CP_CHANCE_ARGS("1"),
             [SIZE] = {"size", CP_ARG_PAIR, CP_PIXELS, .help = "2.x: height and width"},
             [HEIGHT] = {"height", CP_ARG_NUMBER, CP_PIXELS, .help = "1.x: of the result"},
             [WIDTH] = {"width", CP_ARG_NUMBER, CP_PIXELS, .help = "1.x: likewise"},
@@ -167,7 +167,7 @@ const cp_op cp_op_pad_if_needed = {
     .differences = "As ShiftScaleRotate's.",
     .args =
         (const cp_arg[]){
-            CP_SURE_CHANCE_ARGS,
+            CP_CHANCE_ARGS("1"),
             CP_REFLECTING_BORDER_ARGS,
             [LEAST_HEIGHT] = {"min_height", CP_ARG_NUMBER, CP_PIXELS, .help = "pixels"},
             [LEAST_WIDTH] = {"min_width", CP_ARG_NUMBER, CP_PIXELS, .help = "pixels"},

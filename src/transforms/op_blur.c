@@ -48,7 +48,7 @@ const cp_op cp_op_gaussian_blur = {
     .help = "Blurs the sample as it is so far. Later geometry resamples the blurred picture.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [SIDES] = {"blur_limit", CP_ARG_NUMBERS, "[3, 7]", .max = CP_MOST_BLUR, .whole = true,
                        .help = "the kernel's odd side: the most, or least and most; 0 takes it from sigma"},
             [SIGMAS] = {"sigma_limit", CP_ARG_NUMBERS, "0", .max = 10,
@@ -90,7 +90,7 @@ const cp_op cp_op_median_blur = {
     .help = "The same, with each channel's median.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [SIDES] = {"blur_limit", CP_ARG_NUMBERS, "7", .min = 1, .max = CP_MOST_MEDIAN, .whole = true,
                        .help = "the window's odd side: the most, from 3, or least and most"},
             {0},
@@ -111,7 +111,7 @@ const cp_op cp_op_blur = {
     .help = "The same, with the window's mean.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [SIDES] = {"blur_limit", CP_ARG_NUMBERS, "7", .min = 1, .max = CP_MOST_BLUR, .whole = true,
                        .help = "as MedianBlur's"},
             {0},
@@ -191,7 +191,7 @@ const cp_op cp_op_motion_blur = {
     .help = "The same, with the mean along a random line in the window.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [SIDES] = {"blur_limit", CP_ARG_NUMBERS, "7", .min = 3, .max = CP_MOST_BLUR, .whole = true,
                        .help = "as MedianBlur's"},
             [SHIFTED] = {"allow_shifted", CP_ARG_BOOL, "true", .help = "false keeps the line in the middle"},

@@ -146,10 +146,8 @@ static cp_size test_size(const cp_step *step, cp_size size)
 
 static cp_size size_at_ratio(const cp_step *step, int choice)
 {
-    double ratio = step->values[RATIOS].numbers[choice];
-    cp_size size = cp_arg_size(step, SIZE, 0);
-    return (cp_size){.width = CP_MAX(cp_to_side(size.width * ratio), 2),
-                     .height = CP_MAX(cp_to_side(size.height * ratio), 2)};
+    cp_size size = cp_size_scaled(cp_arg_size(step, SIZE, 0), step->values[RATIOS].numbers[choice]);
+    return cp_size_larger(size, (cp_size){2, 2});
 }
 
 static cp_rect frame_around(int x, int y, cp_size size)

@@ -4,12 +4,6 @@
 
 enum { BRIGHTNESS, CONTRASTS, SATURATIONS, HUE };
 
-static const char *prepare_distortion(cp_step *step, cp_pipeline *pipeline)
-{
-    (void)step;
-    return cp_require_bytes(pipeline);
-}
-
 static double half_the_time(cp_sample *sample, double value, double otherwise)
 {
     return cp_random_int(&sample->random, 0, 1) ? value : otherwise;
@@ -47,7 +41,7 @@ const cp_op cp_op_photo_metric_distortion = {
             [HUE] = {"hue_delta", CP_ARG_NUMBER, "18", .max = 360, .help = "the most degrees either way"},
             {0},
         },
-    .prepare = prepare_distortion,
+    .prepare = cp_prepare_bytes,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_distortion,
 };
@@ -75,7 +69,7 @@ const cp_op cp_op_random_brightness_contrast = {
     .help = "Multiplies every level, and then adds to it.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [SHIFTS] = {"brightness_limit", CP_ARG_LIMIT, "0.2", .min = -1, .max = 1,
                         .help = "shares of 255"},
             [GAINS] = {"contrast_limit", CP_ARG_LIMIT, "0.2", .min = -100, .max = 100, .help = "added to 1"},

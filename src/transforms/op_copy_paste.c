@@ -131,12 +131,6 @@ static void bound_partner(const cp_step *step, cp_bounds *partner)
     partner->room.layers = cp_size_mul(partner->room.layers, 2);
 }
 
-static void bound_mix(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner)
-{
-    (void)step;
-    cp_bounds_add(bounds, partner, 1);
-}
-
 const cp_op cp_op_copy_paste = {
     .name = "CopyPaste",
     .help = "Pastes instances of another sample, chosen as Mosaic's are, where they lie in it. The instances "
@@ -156,12 +150,11 @@ const cp_op cp_op_copy_paste = {
             [SELECTED] = {"selected", CP_ARG_BOOL, "true", .help = "false pastes them all"},
             [BY_BOX] = {"paste_by_box", CP_ARG_BOOL, "false",
                         .help = "paste the boxes of those without masks"},
-            [DROPPED] = {"dropped", CP_ARG_CHOICE, "\"ignore\"", .choices = CP_FATE_CHOICES,
-                         .help = "as in LimitInstances"},
+            [DROPPED] = CP_DROPPED_ARG,
             {0},
         },
     .prepare = prepare,
     .apply = apply,
     .bound_partner = bound_partner,
-    .bound_mix = bound_mix,
+    .bound_mix = cp_bound_one_partner,
 };

@@ -7,7 +7,7 @@ enum { INTERPOLATION = CP_BORDER_ARGS_END, MASK_INTERPOLATION, KEYPOINT_METHOD, 
 
 /* clang-format off */
 #define DISTORTION_ARGS \
-    CP_CHANCE_ARGS, \
+    CP_CHANCE_ARGS("0.5"), \
     CP_REFLECTING_BORDER_ARGS, \
     [INTERPOLATION] = CP_INTERPOLATION_ARG, \
     [MASK_INTERPOLATION] = {"mask_interpolation", CP_ARG_NUMBER, .max = 6, .whole = true, \

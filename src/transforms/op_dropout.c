@@ -72,8 +72,7 @@ const cp_op cp_op_random_erasing = {
             [SQUARED] = {"squared", CP_ARG_BOOL, "true", .help = "take the same share of both"},
             [MOST_ERASED] = {"bbox_erased_thr", CP_ARG_NUMBER, "0.9", .max = 1,
                              .help = "an instance is dropped once this share of its box is erased"},
-            [COLOR] = {"img_border_value", CP_ARG_COLOR, "128", .min = -255, .max = 255,
-                       .help = "as Pad's pad_val"},
+            [COLOR] = CP_FILL_ARG("img_border_value", "128"),
             [DROPPED] = CP_DROPPED_ARG,
             {"mask_border_value", .kind = CP_ARG_UNUSED},
             {"seg_ignore_label", .kind = CP_ARG_UNUSED},
@@ -170,7 +169,7 @@ const cp_op cp_op_coarse_dropout = {
     .differences = "Boxes always stay as they are. Keypoints are lost only where masks are cut.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [HOLES] = {"num_holes_range", CP_ARG_PAIR, .max = MOST_HOLES, .whole = true,
                        .help = "2.x: without it, 1 to 2"},
             {"min_holes", CP_ARG_NUMBER, .max = MOST_HOLES, .whole = true,

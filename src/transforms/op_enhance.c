@@ -6,7 +6,7 @@ enum { LEVELS = 256 };
 
 static const cp_arg factor_args[] = {CP_MAGNITUDE_ARGS("0.1", "1.9", 2, "a factor; 1 changes nothing"), {0}};
 static const cp_arg chance_args[] = {
-    [CP_PROB] = {"prob", CP_ARG_NUMBER, "1", .max = 1, .help = "the chance that it runs"},
+    [CP_PROB] = CP_PROB_ARG("prob", "1"),
     [CP_LEVEL] = {"level", .kind = CP_ARG_UNUSED},
     [CP_MIN_MAG] = {"min_mag", .kind = CP_ARG_UNUSED},
     [CP_MAX_MAG] = {"max_mag", .kind = CP_ARG_UNUSED},

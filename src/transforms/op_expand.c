@@ -15,16 +15,11 @@ static const char *prepare_expand(cp_step *step, cp_pipeline *pipeline)
     return cp_prepare_mean_color(step, MEAN, cp_arg_int(step, TO_RGB), pipeline);
 }
 
-static cp_size expanded(cp_size size, double ratio)
-{
-    return (cp_size){.width = cp_to_side(size.width * ratio), .height = cp_to_side(size.height * ratio)};
-}
-
 static bool apply_expand(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
     double ratio = cp_arg_draw(step, RATIOS, sample);
-    cp_size size = expanded(cp_sample_size(sample), ratio);
+    cp_size size = cp_size_scaled(cp_sample_size(sample), ratio);
     int left = (int)(cp_sample_random(sample) * (size.width - sample->width));
     int top = (int)(cp_sample_random(sample) * (size.height - sample->height));
     float rgb[3];
@@ -36,8 +31,8 @@ static bool apply_expand(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 static void bound_expand(const cp_step *step, cp_bounds *bounds)
 {
-    bounds->least = expanded(bounds->least, step->values[RATIOS].numbers[0]);
-    bounds->most = expanded(bounds->most, step->values[RATIOS].numbers[1]);
+    bounds->least = cp_size_scaled(bounds->least, step->values[RATIOS].numbers[0]);
+    bounds->most = cp_size_scaled(bounds->most, step->values[RATIOS].numbers[1]);
 }
 
 const cp_op cp_op_expand = {
@@ -48,7 +43,7 @@ const cp_op cp_op_expand = {
             [MEAN] = {"mean", CP_ARG_COLOR, "0", .min = -255, .max = 255, .help = "the canvas's colour"},
             [TO_RGB] = {"to_rgb", CP_ARG_BOOL, "true", .help = "whether mean is RGB, rather than BGR"},
             [RATIOS] = {"ratio_range", CP_ARG_PAIR, "[1, 4]", .min = 1, .max = 100, .help = "of each side"},
-            [CHANCE] = {"prob", CP_ARG_NUMBER, "0.5", .max = 1, .help = "the chance that it runs"},
+            [CHANCE] = CP_PROB_ARG("prob", "0.5"),
             {"seg_ignore_label", .kind = CP_ARG_UNUSED},
             {0},
         },
@@ -106,7 +101,7 @@ const cp_op cp_op_random_shift = {
     .differences = "Masks follow too. Instances that it filters join the ignore map.",
     .args =
         (const cp_arg[]){
-            [SHIFT_CHANCE] = {"prob", CP_ARG_NUMBER, "0.5", .max = 1, .help = "the chance that it runs"},
+            [SHIFT_CHANCE] = CP_PROB_ARG("prob", "0.5"),
             [MOST_SHIFT] = {"max_shift_px", CP_ARG_NUMBER, "32", .max = CP_MAX_SIDE, .whole = true,
                             .help = "along each axis, either way"},
             [LEAST_SIDE] = {"filter_thr_px", CP_ARG_NUMBER, "1", .max = CP_MAX_SIDE, .whole = true,
@@ -132,19 +127,13 @@ static cp_size frame_of(const cp_step *step)
     return (cp_size){.width = cp_arg_int(step, WIDTH), .height = cp_arg_int(step, HEIGHT)};
 }
 
-static double fitting_factor(cp_size size, cp_size frame)
-{
-    return fmin((double)frame.width / size.width, (double)frame.height / size.height);
-}
-
 static bool apply_shape(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
     cp_size frame = frame_of(step), target = frame;
     if (cp_arg_int(step, KEEP_RATIO)) {
-        double factor = fitting_factor(cp_sample_size(sample), frame);
-        target.width = cp_to_side(sample->width * factor + 0.5);
-        target.height = cp_to_side(sample->height * factor + 0.5);
+        double factor = cp_fitting_factor(cp_sample_size(sample), frame);
+        target = cp_size_rescaled(cp_sample_size(sample), factor, factor);
     }
     cp_resize_to(sample, target, cp_arg_int(step, KEEP_RATIO));
     cp_sample_set_nearest(sample, cp_arg_int(step, INTERPOLATION));
@@ -164,9 +153,9 @@ static void bound_shape(const cp_step *step, cp_bounds *bounds)
         return;
     }
     double rounding = 1.0 / CP_MIN(bounds->least.width, bounds->least.height); /* sides are rounded twice */
-    double least = fitting_factor(bounds->most, frame);
+    double least = cp_fitting_factor(bounds->most, frame);
     cp_bounds_scale(bounds, fmax(least - rounding, least / 3),
-                    fitting_factor(bounds->least, frame) + rounding);
+                    cp_fitting_factor(bounds->least, frame) + rounding);
     bounds->least = bounds->most = frame;
 }
 
@@ -178,9 +167,8 @@ const cp_op cp_op_fix_shape_resize = {
             [WIDTH] = {"width", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "of the result"},
             [HEIGHT] = {"height", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "likewise"},
             [KEEP_RATIO] = {"keep_ratio", CP_ARG_BOOL, "false", .help = "pad rather than stretch"},
-            [COLOR] = {"pad_val", CP_ARG_COLOR, "0", .min = -255, .max = 255, .help = "as in Pad"},
-            [INTERPOLATION] = {"interpolation", CP_ARG_CHOICE, "\"bilinear\"",
-                               .choices = CP_CHOICES("bilinear", "nearest"), .help = "for the image"},
+            [COLOR] = CP_FILL_ARG("pad_val", "0"),
+            [INTERPOLATION] = CP_RESAMPLING_ARG,
             [CLIP_BOXES] = {"clip_object_border", CP_ARG_BOOL, "true", .help = "clip boxes to the image"},
             {"backend", .kind = CP_ARG_UNUSED},
             {0},

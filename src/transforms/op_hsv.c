@@ -1,12 +1,6 @@
 #include "image/kernels.h"
 #include "transforms/op.h"
 
-static const char *prepare(cp_step *step, cp_pipeline *pipeline)
-{
-    (void)step;
-    return cp_require_bytes(pipeline);
-}
-
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     double shifts[3];
@@ -28,7 +22,7 @@ const cp_op cp_op_hsv = {
             {"value_delta", CP_ARG_NUMBER, "30", .max = 255, .help = "the most either way"},
             {0},
         },
-    .prepare = prepare,
+    .prepare = cp_prepare_bytes,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
 };

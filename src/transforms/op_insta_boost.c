@@ -111,7 +111,7 @@ const cp_op cp_op_insta_boost = {
             [DOWN] = {"dy", CP_ARG_NUMBER, "15", .min = 0.01, .max = 1e9,
                       .help = "and up to its height over this"},
             [ANGLES] = {"theta", CP_ARG_LIMIT, "[-1, 1]", .min = -360, .max = 360, .help = "degrees"},
-            [CHANCE] = {"aug_ratio", CP_ARG_NUMBER, "0.5", .max = 1, .help = "the chance that it runs"},
+            [CHANCE] = CP_PROB_ARG("aug_ratio", "0.5"),
             [HEAT_MAP] = {"hflag", CP_ARG_BOOL, "false", .help = "must be false"},
             {"color_prob", .kind = CP_ARG_UNUSED},
             {0},

@@ -1,32 +1,28 @@
 #include "transforms/op.h"
 
+enum { MAX_SIDE };
+
 static double factor_for(const cp_step *step, cp_size size)
 {
-    return fmin(cp_arg_number(step, 0) / CP_MAX(size.width, size.height), 1);
-}
-
-static cp_size shrunk(cp_size size, double factor)
-{
-    return (cp_size){CP_MAX(cp_floor(size.width * factor + 0.5), 1),
-                     CP_MAX(cp_floor(size.height * factor + 0.5), 1)};
+    return fmin(cp_arg_number(step, MAX_SIDE) / CP_MAX(size.width, size.height), 1);
 }
 
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
-    cp_size size = {sample->width, sample->height};
-    size = shrunk(size, factor_for(step, size));
+    double factor = factor_for(step, cp_sample_size(sample));
+    cp_size size = cp_size_rescaled(cp_sample_size(sample), factor, factor);
     cp_sample_resize(sample, size.width, size.height);
     return true;
 }
 
 static void bound(const cp_step *step, cp_bounds *bounds)
 {
-    cp_size most = shrunk(bounds->most, factor_for(step, bounds->least));
-    bounds->least = shrunk(bounds->least, factor_for(step, bounds->most));
-    cp_bounds_scale(bounds, factor_for(step, bounds->most), 1);
-    bounds->most =
-        (cp_size){CP_MIN(most.width, cp_arg_int(step, 0)), CP_MIN(most.height, cp_arg_int(step, 0))};
+    double low = factor_for(step, bounds->most), high = factor_for(step, bounds->least);
+    int side = cp_arg_int(step, MAX_SIDE);
+    cp_bounds_scale(bounds, low, 1);
+    bounds->least = cp_size_rescaled(bounds->least, low, low);
+    bounds->most = cp_size_smaller(cp_size_rescaled(bounds->most, high, high), (cp_size){side, side});
 }
 
 const cp_op cp_op_limit_size = {

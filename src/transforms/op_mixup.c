@@ -24,18 +24,13 @@ static const char *prepare_cached(cp_step *step, cp_pipeline *pipeline)
     return prepare_any(step, pipeline, true);
 }
 
-static cp_size jittered(const cp_step *step, double ratio)
-{
-    cp_size scale = cp_arg_size(step, SCALE, 0);
-    return (cp_size){cp_to_side(scale.width * ratio), cp_to_side(scale.height * ratio)};
-}
-
 /* As in MMDetection, the last offset is never drawn, and flip_ratio is the chance of no flip. */
 static void shape_partner(const cp_step *step, cp_sample *sample, cp_sample *partner)
 {
     float rgb[3];
     cp_arg_color(step, COLOR, rgb);
-    cp_size scale = cp_arg_size(step, SCALE, 0), size = jittered(step, cp_arg_draw(step, RATIOS, sample));
+    cp_size scale = cp_arg_size(step, SCALE, 0);
+    cp_size size = cp_size_scaled(scale, cp_arg_draw(step, RATIOS, sample));
     cp_sample_fit_within(partner, scale);
     cp_sample_pad_with(partner, (cp_rect){0, 0, scale.width, scale.height}, rgb);
     cp_sample_resize(partner, size.width, size.height);
@@ -69,31 +64,22 @@ static void bound_partner(const cp_step *step, cp_bounds *partner)
     cp_size scale = cp_arg_size(step, SCALE, 0);
     cp_bound_fit_within(partner, scale);
     partner->least = partner->most = scale;
-    cp_bound_resize(partner, jittered(step, ratios[0]), jittered(step, ratios[1]), false);
+    cp_bound_resize(partner, cp_size_scaled(scale, ratios[0]), cp_size_scaled(scale, ratios[1]), false);
     partner->room.nodes = cp_size_add(partner->room.nodes, 2);
 }
 
-static void bound_mix(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner)
-{
-    (void)step;
-    cp_bounds_add(bounds, partner, 1);
-}
-
-#define MIXUP_ARGS                                                                                          \
-    [SCALE] = {"img_scale", CP_ARG_PAIR, "[640, 640]", CP_PIXELS, .help = "what the other is fitted into"}, \
-    [RATIOS] = {"ratio_range", CP_ARG_PAIR, "[0.5, 1.5]",                                                   \
-                .min = 0.001,  .max = 1000, .help = "by which it is then scaled"},                          \
-    [FLIP] = {"flip_ratio", CP_ARG_NUMBER, "0.5", .max = 1,                                                 \
-              .help = "despite its name: the chance that it is not mirrored"},                              \
-    [COLOR] = {"pad_val", CP_ARG_COLOR, "114", .max = 255, .help = "BGR"},                                  \
-    [TRIES] = {"max_iters",                                                                                 \
-               CP_ARG_NUMBER,                                                                               \
-               "15",                                                                                        \
-               .min = 1,                                                                                    \
-               .max = 1000,                                                                                 \
-               .whole = true,                                                                               \
-               .help = "tries at finding one that has instances"},                                          \
+/* clang-format off */
+#define MIXUP_ARGS \
+    [SCALE] = {"img_scale", CP_ARG_PAIR, "[640, 640]", CP_PIXELS, .help = "size that the partner is fitted into"}, \
+    [RATIOS] = {"ratio_range", CP_ARG_PAIR, "[0.5, 1.5]", .min = 0.001, .max = 1000, \
+                .help = "the partner's scale jitter"}, \
+    [FLIP] = {"flip_ratio", CP_ARG_NUMBER, "0.5", .max = 1, \
+              .help = "despite its name, the probability of no flip"}, \
+    [COLOR] = {"pad_val", CP_ARG_COLOR, "114", .max = 255, .help = "BGR"}, \
+    [TRIES] = {"max_iters", CP_ARG_NUMBER, "15", .min = 1, .max = 1000, .whole = true, \
+               .help = "tries to find a partner with instances"}, \
     [CLIP_BOXES] = {"bbox_clip_border", CP_ARG_BOOL, "true", .help = "clip its boxes to the sample"}
+/* clang-format on */
 
 const cp_op cp_op_mixup = {
     .name = "MixUp",
@@ -104,20 +90,16 @@ const cp_op cp_op_mixup = {
     .prepare = prepare,
     .apply = apply,
     .bound_partner = bound_partner,
-    .bound_mix = bound_mix,
+    .bound_mix = cp_bound_one_partner,
 };
 
 const cp_op cp_op_cached_mixup = {
     .name = "CachedMixUp",
     .help = "The same, with another that has been through all the steps before it.",
     .differences = CP_CACHE_DIFFERENCES,
-    .args =
-        (const cp_arg[]){MIXUP_ARGS,
-                         [CHANCE] = {"prob", CP_ARG_NUMBER, "1", .max = 1, .help = "the chance that it runs"},
-                         CP_CACHE_ARGS,
-                         {0}},
+    .args = (const cp_arg[]){MIXUP_ARGS, [CHANCE] = CP_PROB_ARG("prob", "1"), CP_CACHE_ARGS, {0}},
     .prepare = prepare_cached,
     .apply = apply,
     .bound_partner = bound_partner,
-    .bound_mix = bound_mix,
+    .bound_mix = cp_bound_one_partner,
 };

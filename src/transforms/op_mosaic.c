@@ -65,7 +65,7 @@ static void bound_mix(const cp_step *step, cp_bounds *bounds, const cp_bounds *p
                 .help = "where the four meet, in units of img_scale"},                            \
     [CLIP_BOXES] = {"bbox_clip_border", CP_ARG_BOOL, "true", .help = "clip boxes to the sample"}, \
     [COLOR] = {"pad_val", CP_ARG_COLOR, "114", .max = 255, .help = "BGR"},                        \
-    [CHANCE] = {"prob", CP_ARG_NUMBER, "1", .max = 1, .help = "the chance that it runs"}
+    [CHANCE] = CP_PROB_ARG("prob", "1")
 
 const cp_op cp_op_mosaic = {
     .name = "Mosaic",

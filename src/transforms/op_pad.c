@@ -24,7 +24,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     (void)pipeline;
     float rgb[3];
     cp_arg_color(step, COLOR, rgb);
-    cp_size size = padded(step, (cp_size){sample->width, sample->height});
+    cp_size size = padded(step, cp_sample_size(sample));
     cp_sample_pad_with(sample, (cp_rect){0, 0, size.width, size.height}, rgb);
     return true;
 }

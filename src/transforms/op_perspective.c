@@ -130,11 +130,10 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
 
 static void bound(const cp_step *step, cp_bounds *bounds)
 {
-    cp_size least = bounds->least, most = bounds->most;
+    cp_size most = bounds->most;
     cp_bounds_bake(bounds);
     if (!cp_arg_int(step, KEEP_SIZE)) {
-        bounds->least = (cp_size){.width = cp_to_side(least.width * (1 - 2 * MOST_INSET)),
-                                  .height = cp_to_side(least.height * (1 - 2 * MOST_INSET))};
+        bounds->least = cp_size_scaled(bounds->least, 1 - 2 * MOST_INSET);
         bounds->most = (cp_size){.width = cp_to_side(hypot(most.width, most.height * MOST_INSET) + 1),
                                  .height = cp_to_side(hypot(most.height, most.width * MOST_INSET) + 1)};
         cp_bounds_bake(bounds);
@@ -153,7 +152,7 @@ const cp_op cp_op_perspective = {
         "more than four times. A box becomes the one around the part of it that shows. No border shows.",
     .args =
         (const cp_arg[]){
-            CP_CHANCE_ARGS,
+            CP_CHANCE_ARGS("0.5"),
             [SCALES] = {"scale", CP_ARG_NUMBERS, "[0.05, 0.1]", .max = 1,
                         .help = "the deviation of the moves, in sides: the most, or least and most"},
             [KEEP_SIZE] = {"keep_size", CP_ARG_BOOL, "true", .help = "false takes the quadrilateral's size"},

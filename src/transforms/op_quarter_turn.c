@@ -1,7 +1,7 @@
 /* Albumentations' moves that keep every pixel. */
 #include "transforms/albu.h"
 
-static const cp_arg chance_args[] = {CP_CHANCE_ARGS, {0}};
+static const cp_arg chance_args[] = {CP_CHANCE_ARGS("0.5"), {0}};
 
 static const char *prepare_turn(cp_step *step, cp_pipeline *pipeline)
 {
@@ -71,18 +71,17 @@ const cp_op cp_op_d4 = {
     .name = "D4",
     .help =
         "Applies one of the eight symmetries of a square: the quarter turns, each with or without a mirror.",
-    .args = (const cp_arg[]){CP_SURE_CHANCE_ARGS, {0}},
+    .args = (const cp_arg[]){CP_CHANCE_ARGS("1"), {0}},
     .prepare = prepare_turn,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_symmetry,
     .bound = bound_turn,
 };
 
-static bool apply_flip(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+static bool apply_horizontal(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
-    (void)pipeline;
-    bool horizontal = step->op->name[0] == 'H';
-    cp_sample_flip(sample, horizontal, !horizontal);
+    (void)step, (void)pipeline;
+    cp_sample_flip(sample, true, false);
     return true;
 }
 
@@ -92,8 +91,15 @@ const cp_op cp_op_horizontal_flip = {
     .args = chance_args,
     .prepare = cp_prepare_chance,
     .needs = CP_NEEDS_NO_INSTANCES,
-    .apply = apply_flip,
+    .apply = apply_horizontal,
 };
+
+static bool apply_vertical(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)step, (void)pipeline;
+    cp_sample_flip(sample, false, true);
+    return true;
+}
 
 const cp_op cp_op_vertical_flip = {
     .name = "VerticalFlip",
@@ -101,5 +107,5 @@ const cp_op cp_op_vertical_flip = {
     .args = chance_args,
     .prepare = cp_prepare_chance,
     .needs = CP_NEEDS_NO_INSTANCES,
-    .apply = apply_flip,
+    .apply = apply_vertical,
 };

@@ -2,26 +2,20 @@
 #include "transforms/op.h"
 
 enum { KEEP_RATIO, INTERPOLATION, CLIP_BOXES, BACKEND, SCALE, FACTOR, RESIZE_TYPE };
-enum { BILINEAR, NEAREST };
 
-#define SHARED_ARGS                                                                                      \
-    [KEEP_RATIO] = {"keep_ratio", CP_ARG_BOOL, "false",                                                  \
-                    .help = "fit the long side to the larger number and the short side to the smaller"}, \
-    [INTERPOLATION] = {"interpolation", CP_ARG_CHOICE, "\"bilinear\"",                                   \
-                       .choices = CP_CHOICES("bilinear", "nearest"), .help = "for the image"},           \
-    [CLIP_BOXES] = {"clip_object_border", CP_ARG_BOOL, "true", .help = "clip boxes to the image"},       \
+/* clang-format off */
+#define SHARED_ARGS \
+    [KEEP_RATIO] = {"keep_ratio", CP_ARG_BOOL, "false", \
+                    .help = "keep the aspect ratio; the larger number limits the long side"}, \
+    [INTERPOLATION] = CP_RESAMPLING_ARG, \
+    [CLIP_BOXES] = {"clip_object_border", CP_ARG_BOOL, "true", .help = "clip boxes to the image"}, \
     [BACKEND] = {"backend", .kind = CP_ARG_UNUSED}
-#define RESIZE_TYPE_ARG                                                                                \
-    {                                                                                                  \
-        "resize_type", CP_ARG_CHOICE, "\"Resize\"", .choices = CP_CHOICES("Resize", "FixScaleResize"), \
-                                                    .help = "how sides are rounded"                    \
-    }
+#define RESIZE_TYPE_ARG \
+    {"resize_type", CP_ARG_CHOICE, "\"Resize\"", .choices = CP_CHOICES("Resize", "FixScaleResize"), \
+     .help = "how sides are rounded"}
+/* clang-format on */
 
-static cp_size scale_size(cp_size size, double x_factor, double y_factor)
-{
-    return (cp_size){cp_to_side(size.width * x_factor + 0.5), cp_to_side(size.height * y_factor + 0.5)};
-}
-
+/* Fits the long side to the target's long side, and the short to the short. */
 static double fitting_factor(cp_size size, cp_size target)
 {
     double long_side = (double)CP_MAX(target.width, target.height) / CP_MAX(size.width, size.height);
@@ -33,7 +27,7 @@ void cp_resize_to(cp_sample *sample, cp_size target, bool keep_ratio)
 {
     if (keep_ratio) {
         double factor = fitting_factor(cp_sample_size(sample), target);
-        target = scale_size(cp_sample_size(sample), factor, factor);
+        target = cp_size_rescaled(cp_sample_size(sample), factor, factor);
     }
     cp_sample_resize(sample, target.width, target.height);
 }
@@ -50,7 +44,7 @@ static bool resize_to(const cp_step *step, cp_sample *sample, cp_size target)
         cp_sample_resize(sample, cp_to_side(sample->width * factor), cp_to_side(sample->height * factor));
     else
         cp_resize_to(sample, target, cp_arg_int(step, KEEP_RATIO));
-    cp_sample_set_nearest(sample, cp_arg_int(step, INTERPOLATION) == NEAREST);
+    cp_sample_set_nearest(sample, cp_arg_int(step, INTERPOLATION));
     if (cp_arg_int(step, CLIP_BOXES))
         cp_sample_clip_boxes(sample);
     return true;
@@ -63,8 +57,8 @@ void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_r
     if (keep_ratio) {
         double low = fitting_factor(bounds->most, least), high = fitting_factor(bounds->least, most);
         int longest = CP_MAX(most.width, most.height);
-        least = scale_size(bounds->least, low, low);
-        most = scale_size(bounds->most, high, high);
+        least = cp_size_rescaled(bounds->least, low, low);
+        most = cp_size_rescaled(bounds->most, high, high);
         most = (cp_size){CP_MIN(most.width, longest), CP_MIN(most.height, longest)};
         scale_x = high + 1.0 / bounds->least.width; /* sides are rounded */
         scale_y = high + 1.0 / bounds->least.height;
@@ -87,14 +81,13 @@ static void bound_targets(const cp_step *step, cp_bounds *bounds, cp_size least,
                               .height = cp_to_side(bounds->least.height - 1)};
 }
 
-/* The least or the most of a list of sizes, side by side. */
+/* The smallest or the largest width and height in the list of sizes. */
 static cp_size extreme_size(const cp_step *step, bool most)
 {
     cp_size extreme = cp_arg_size(step, SCALE, 0);
     for (int i = 1; i < step->values[SCALE].count / 2; i++) {
         cp_size size = cp_arg_size(step, SCALE, i);
-        extreme.width = most ? CP_MAX(extreme.width, size.width) : CP_MIN(extreme.width, size.width);
-        extreme.height = most ? CP_MAX(extreme.height, size.height) : CP_MIN(extreme.height, size.height);
+        extreme = most ? cp_size_larger(extreme, size) : cp_size_smaller(extreme, size);
     }
     return extreme;
 }
@@ -110,13 +103,14 @@ static const char *prepare_fixed(cp_step *step, cp_pipeline *pipeline)
 static cp_size fixed_target(const cp_step *step, cp_size size)
 {
     const double *factors = step->values[FACTOR].numbers;
-    return cp_arg_given(step, SCALE) ? cp_arg_size(step, SCALE, 0) : scale_size(size, factors[0], factors[1]);
+    return cp_arg_given(step, SCALE) ? cp_arg_size(step, SCALE, 0)
+                                     : cp_size_rescaled(size, factors[0], factors[1]);
 }
 
 static bool apply_fixed(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
-    return resize_to(step, sample, fixed_target(step, (cp_size){sample->width, sample->height}));
+    return resize_to(step, sample, fixed_target(step, cp_sample_size(sample)));
 }
 
 static void bound_fixed(const cp_step *step, cp_bounds *bounds)
@@ -176,21 +170,18 @@ static const char *prepare_random(cp_step *step, cp_pipeline *pipeline)
 
 static cp_size target_at_ratio(const cp_step *step, double ratio)
 {
-    cp_size scale = cp_arg_size(step, SCALE, 0);
-    return (cp_size){cp_to_side(scale.width * ratio), cp_to_side(scale.height * ratio)};
+    return cp_size_scaled(cp_arg_size(step, SCALE, 0), ratio);
 }
 
 static bool apply_random(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
-    const double *ratios = step->values[FACTOR].numbers;
     if (has_ratio(step))
-        return resize_to(step, sample,
-                         target_at_ratio(step, cp_random_between(&sample->random, ratios[0], ratios[1])));
+        return resize_to(step, sample, target_at_ratio(step, cp_arg_draw(step, FACTOR, sample)));
     cp_size least = extreme_size(step, false), most = extreme_size(step, true);
     int width = cp_random_int(&sample->random, least.width, most.width);
-    return resize_to(step, sample,
-                     (cp_size){width, cp_random_int(&sample->random, least.height, most.height)});
+    int height = cp_random_int(&sample->random, least.height, most.height);
+    return resize_to(step, sample, (cp_size){width, height});
 }
 
 static void bound_random(const cp_step *step, cp_bounds *bounds)

@@ -8,9 +8,8 @@ enum { REVERSAL = CP_MAGNITUDE_ARGS_END, COLOR, INTERPOLATION };
 #define MOVE_ARGS \
     [REVERSAL] = {"reversal_prob", CP_ARG_NUMBER, "0.5", .max = 1, \
                   .help = "despite its name: the chance that the magnitude keeps its sign"}, \
-    [COLOR] = {"img_border_value", CP_ARG_COLOR, "128", .min = -255, .max = 255, .help = "as Pad's pad_val"}, \
-    [INTERPOLATION] = {"interpolation", CP_ARG_CHOICE, "\"bilinear\"", \
-                       .choices = CP_CHOICES("bilinear", "nearest"), .help = "for the image"}, \
+    [COLOR] = CP_FILL_ARG("img_border_value", "128"), \
+    [INTERPOLATION] = CP_RESAMPLING_ARG, \
     {"mask_border_value", .kind = CP_ARG_UNUSED}, \
     {"seg_ignore_label", .kind = CP_ARG_UNUSED}
 /* clang-format on */
@@ -45,11 +44,29 @@ static bool move(const cp_step *step, cp_sample *sample, cp_affine map)
     return true;
 }
 
-static bool apply_shear(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample);
+static bool shear(const cp_step *step, cp_sample *sample, bool along_x)
+{
+    double slope = tan(draw_signed(step, sample) * CP_PI / 180);
+    cp_affine map = {.xx = 1, .xy = along_x ? slope : 0, .yx = along_x ? 0 : slope, .yy = 1};
+    return move(step, sample, cp_affine_about(map, (cp_point){.x = 0.5, .y = 0.5}));
+}
+
+static bool apply_shear_x(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    return shear(step, sample, true);
+}
+
+static bool apply_shear_y(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
+{
+    (void)pipeline;
+    return shear(step, sample, false);
+}
 
 static void bound_shear(const cp_step *step, cp_bounds *bounds)
 {
-    double growth = 1 + tan(cp_most_magnitude(step) * CP_PI / 180);
+    double degrees = cp_arg_number(step, CP_MAX_MAG) + 0.05; /* magnitudes are rounded to tenths */
+    double growth = 1 + tan(degrees * CP_PI / 180);
     cp_bounds_scale(bounds, 1 / growth, growth);
 }
 
@@ -59,7 +76,7 @@ const cp_op cp_op_shear_x = {
     .differences = "As Rotate's.",
     .args = shear_args,
     .prepare = prepare_shear,
-    .apply = apply_shear,
+    .apply = apply_shear_x,
     .bound = bound_shear,
 };
 
@@ -68,21 +85,9 @@ const cp_op cp_op_shear_y = {
     .help = "The same for each column.",
     .args = shear_args,
     .prepare = prepare_shear,
-    .apply = apply_shear,
+    .apply = apply_shear_y,
     .bound = bound_shear,
 };
-
-static bool apply_shear(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
-{
-    (void)pipeline;
-    double slope = tan(draw_signed(step, sample) * CP_PI / 180);
-    cp_affine shear = CP_IDENTITY;
-    if (step->op == &cp_op_shear_x)
-        shear.xy = slope;
-    else
-        shear.yx = slope;
-    return move(step, sample, cp_affine_about(shear, (cp_point){.x = 0.5, .y = 0.5}));
-}
 
 static bool apply_shift_x(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {

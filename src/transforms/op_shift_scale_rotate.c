@@ -33,8 +33,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     double angle = cp_arg_draw(step, ANGLES, sample), scale = 1 + cp_arg_draw(step, SCALES, sample),
            dx = cp_arg_draw(step, ACROSS, sample) * sample->width,
            dy = cp_arg_draw(step, DOWN, sample) * sample->height;
-    cp_affine turn =
-        cp_affine_about(cp_affine_turn(-angle, scale), (cp_point){sample->width / 2.0, sample->height / 2.0});
+    cp_affine turn = cp_affine_about(cp_affine_turn(-angle, scale), cp_sample_middle(sample));
     cp_warp warp =
         cp_bordered_warp(step, cp_affine_then(turn, cp_affine_shift(dx, dy)), cp_sample_size(sample));
     warp.nearest = !cp_arg_int(step, INTERPOLATION);
@@ -42,11 +41,6 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     if (cp_arg_int(step, FIT_BOXES))
         cp_sample_fit_boxes(sample);
     return true;
-}
-
-static double farthest(const cp_step *step, int arg)
-{
-    return fmax(fabs(step->values[arg].numbers[0]), fabs(step->values[arg].numbers[1]));
 }
 
 /* Along one axis: the most tiles on either side of the picture that the canvas reaches into. The two numbers
@@ -59,8 +53,9 @@ static double tiles_beside(double own, double other, double sine, double least_s
 
 static double most_tiles(const cp_step *step, double least_scale, const cp_bounds *bounds)
 {
-    double sine = sin(fmin(farthest(step, ANGLES), 90) * CP_PI / 180), across = 0.5 + farthest(step, ACROSS),
-           down = 0.5 + farthest(step, DOWN), tall = (double)bounds->most.height / bounds->least.width,
+    double sine = sin(fmin(cp_arg_farthest(step, ANGLES, 0), 90) * CP_PI / 180),
+           across = 0.5 + cp_arg_farthest(step, ACROSS, 0), down = 0.5 + cp_arg_farthest(step, DOWN, 0),
+           tall = (double)bounds->most.height / bounds->least.width,
            wide = (double)bounds->most.width / bounds->least.height;
     return (2 * tiles_beside(across, down * tall, sine, least_scale, bounds->least.width) + 1) *
            (2 * tiles_beside(down, across * wide, sine, least_scale, bounds->least.height) + 1);
@@ -76,13 +71,12 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 /* clang-format off */
 #define TURN_ARGS \
-    CP_CHANCE_ARGS, \
+    CP_CHANCE_ARGS("0.5"), \
     CP_REFLECTING_BORDER_ARGS, \
     [INTERPOLATION] = CP_INTERPOLATION_ARG, \
     [METHOD] = {"rotate_method", CP_ARG_CHOICE, "\"largest_box\"", .choices = CP_CHOICES("largest_box"), \
                 .help = "a box becomes the one around its corners"}, \
-    [FIT_BOXES] = {"recompute_bbox", CP_ARG_BOOL, "false", \
-                   .help = "not in Albumentations: fit each box to its mask"}, \
+    [FIT_BOXES] = CP_RECOMPUTE_ARG, \
     [MASK_INTERPOLATION] = CP_MASK_INTERPOLATION_ARG
 /* clang-format on */
 

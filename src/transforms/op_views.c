@@ -2,6 +2,7 @@
 #include "transforms/op.h"
 
 enum { SCALES, FACTORS, FLIPS, DIRECTIONS, KEEP_RATIO, INTERPOLATION };
+enum { HORIZONTAL, VERTICAL, DIAGONAL };
 
 static int size_count(const cp_step *step)
 {
@@ -25,9 +26,8 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 static cp_size target_of(const cp_step *step, int number, cp_size size)
 {
     double factor = step->values[FACTORS].numbers[number];
-    return cp_arg_given(step, SCALES)
-               ? cp_arg_size(step, SCALES, number)
-               : (cp_size){cp_to_side(size.width * factor + 0.5), cp_to_side(size.height * factor + 0.5)};
+    return cp_arg_given(step, SCALES) ? cp_arg_size(step, SCALES, number)
+                                      : cp_size_rescaled(size, factor, factor);
 }
 
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
@@ -39,7 +39,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     cp_sample_set_nearest(sample, cp_arg_int(step, INTERPOLATION));
     if (flip) {
         int direction = (int)step->values[DIRECTIONS].numbers[flip - 1];
-        cp_sample_flip(sample, direction != 1, direction != 0);
+        cp_sample_flip(sample, direction != VERTICAL, direction != HORIZONTAL);
     }
     return true;
 }

@@ -3,10 +3,9 @@
 
 extern const cp_op cp_op_normalize, cp_op_albu_normalize;
 
-#define STEPS_ARG(text)                                              \
-    {                                                                \
-        "transforms", CP_ARG_STEPS, .required = true, .help = (text) \
-    }
+/* clang-format off */
+#define STEPS_ARG(text) {"transforms", CP_ARG_STEPS, .required = true, .help = (text)}
+/* clang-format on */
 
 const cp_op cp_op_compose = {
     .name = "Compose",
@@ -24,9 +23,7 @@ static const char *prepare_apply(cp_step *step, cp_pipeline *pipeline)
 const cp_op cp_op_random_apply = {
     .name = "RandomApply",
     .help = "Runs its transforms, by chance.",
-    .args = (const cp_arg[]){{"prob", CP_ARG_NUMBER, "0.5", .max = 1, .help = "the chance"},
-                             STEPS_ARG("to run"),
-                             {0}},
+    .args = (const cp_arg[]){CP_PROB_ARG("prob", "0.5"), STEPS_ARG("to run"), {0}},
     .prepare = prepare_apply,
 };
 
@@ -105,7 +102,7 @@ static const char *check_weights(cp_step *step)
 const cp_op cp_op_one_of = {
     .name = "OneOf",
     .help = "Runs one of its transforms, chosen in proportion to their own p.",
-    .args = (const cp_arg[]){CP_CHANCE_ARGS, STEPS_ARG("to choose from"), {0}},
+    .args = (const cp_arg[]){CP_CHANCE_ARGS("0.5"), STEPS_ARG("to choose from"), {0}},
     .nesting = CP_NESTS_ONE_SURELY,
     .prepare = cp_prepare_chance,
     .prepare_nested = check_weights,

@@ -1,7 +1,6 @@
 #ifndef CP_TRANSFORMS_PIPELINE_H
 #define CP_TRANSFORMS_PIPELINE_H
 
-#include "base/json_tree.h"
 #include "transforms/op.h"
 
 /* As cp_pipeline_parse, from a tree. Faults are reported under `name`. */

@@ -110,7 +110,7 @@ static cp_status read_item(reader r, const cJSON *json, const char *key, size_t 
     if (cJSON_IsArray(json)) {
         cp_step *step;
         CP_TRY(add_step(r, &step, error));
-        step->op = find_op("Compose", false, &(cp_suggestion){.given = ""});
+        step->op = &cp_op_compose;
         CP_TRY(read_steps(r, json, place, error));
         step->descendants = r.pipeline->step_count - (size_t)(step - r.pipeline->steps) - 1;
         return CP_OK;

@@ -1,6 +1,6 @@
 #include "transforms/policies.h"
 
-#include "base/numbers.h"
+#include "base/error.h"
 
 typedef struct {
     const char *type;

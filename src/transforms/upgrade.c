@@ -1,7 +1,6 @@
 #include "transforms/upgrade.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "transforms/upgrade_step.h"
 

@@ -260,14 +260,10 @@ static const char *rewrite_views(cp_step_edit *edit)
 
 #define ARGS(...) ((const cp_arg[]){__VA_ARGS__, {0}})
 #define NAMES CP_CHOICES
-#define FLAG(name)                \
-    {                             \
-        name, .kind = CP_ARG_BOOL \
-    }
-#define UNUSED(name)                \
-    {                               \
-        name, .kind = CP_ARG_UNUSED \
-    }
+/* clang-format off */
+#define FLAG(name) {name, .kind = CP_ARG_BOOL}
+#define UNUSED(name) {name, .kind = CP_ARG_UNUSED}
+/* clang-format on */
 #define FILTER_ARGS FLAG("skip_filter"), UNUSED("min_bbox_size")
 #define SHAPE_FILTER_ARGS FILTER_ARGS, UNUSED("min_area_ratio"), UNUSED("max_aspect_ratio")
 

@@ -4,6 +4,9 @@
 
 #include "transforms/covers.h"
 
+/* Repeated objects are labelled until there are this many times the instances; the rest are ignored. */
+enum { REPEAT_FACTOR = 4 };
+
 static int shared_pixels(cp_border border, int side)
 {
     return border == CP_BORDER_REFLECT_101 && side > 1;
@@ -144,7 +147,7 @@ void cp_sample_warp(cp_sample *sample, const cp_warp *warp)
         return;
     cp_sample_note_box_shares(sample, cp_box_of_size(warp->size));
     cp_sample_crop_layers(sample);
-    settle_repeats(sample, own, CP_REPEAT_FACTOR * labelled, warp->ignore_repeats);
+    settle_repeats(sample, own, REPEAT_FACTOR * labelled, warp->ignore_repeats);
     cp_sample_crop_labels(sample, warp->clip_boxes);
 }
 
@@ -160,7 +163,7 @@ void cp_bound_warp_border(cp_bounds *bounds, cp_border border, double tiles, boo
     const cp_bounds own = *bounds;
     cp_bounds_add(bounds, &own, (size_t)fmin(tiles, 1e9) - 1);
     bounds->room.nodes = own.room.nodes;
-    size_t most = ignore_repeats ? own.max_instances : cp_size_mul(own.max_instances, CP_REPEAT_FACTOR);
+    size_t most = ignore_repeats ? own.max_instances : cp_size_mul(own.max_instances, REPEAT_FACTOR);
     bounds->max_instances = CP_MIN(bounds->max_instances, most);
     bounds->max_masks = ignore_repeats ? own.max_masks : CP_MIN(bounds->max_masks, most);
 }

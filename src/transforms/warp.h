@@ -4,9 +4,6 @@
 
 #include "transforms/bounds.h"
 
-/* Repeated objects are labelled until there are this many times the instances; the rest are ignored. */
-enum { CP_REPEAT_FACTOR = 4 };
-
 typedef struct {
     cp_affine map;
     cp_size size;
