@@ -126,8 +126,8 @@ void cp_batch_begin(cp_batch_buffer *batch, cp_epoch_order *order, cp_position s
     batch->view.size = size;
     batch->view.last_in_epoch = last_in_epoch;
     for (cp_batch_sample *sample = batch->samples; sample < batch->samples + size; sample++) {
-        sample->turn = cp_epoch_turn(order, start, size, (int)(sample - batch->samples));
-        sample->turn.failed = sample->failed;
+        sample->request = cp_epoch_request(order, start, size, (int)(sample - batch->samples));
+        sample->request.failed = sample->failed;
         sample->attempt = 0;
         sample->planned = sample->fatal = false;
     }
@@ -141,13 +141,13 @@ void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_workbench *bench
     cp_workspace *workspace = sample->plan.workspace = &bench->renderer.workspace;
     sample->kept.used = 0;
     workspace->kept = &sample->kept;
-    sample->failure.status = cp_sampler_plan_turn(&batch->format->sampler, &sample->turn, &sample->attempt,
-                                                  &sample->plan, &sample->failure);
+    sample->failure.status = cp_sampler_plan_request(&batch->format->sampler, &sample->request,
+                                                     &sample->attempt, &sample->plan, &sample->failure);
     workspace->kept = NULL;
     const cp_loader_options *options = &batch->format->options;
     if (sample->failure.status == CP_OK && options->rotated_boxes && options->keep_angles)
         cp_drop_unseen_shapes(&bench->hull, &sample->plan);
-    sample->plan.counts.replaced = sample->turn.failed_count;
+    sample->plan.counts.replaced = sample->request.failed_count;
     sample->planned = true;
 }
 
@@ -328,14 +328,14 @@ cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error
             return cp_fail(error, sample->failure.status, "%s", sample->failure.message);
         if (batch->format->options.strict)
             return cp_fail(error, sample->failure.status, "%s; replace the file", sample->failure.message);
-        if (sample->turn.failed_count == CP_MOST_FAILURES)
+        if (sample->request.failed_count == CP_MOST_FAILURES)
             return cp_fail(error, sample->failure.status,
                            "%s; the %d images tried before it failed too, so check the image folder",
                            sample->failure.message, CP_MOST_FAILURES);
-        if (!sample->turn.failed_count)
+        if (!sample->request.failed_count)
             sample->first_failure = sample->failure;
         const cp_origin *origin = &sample->plan.origin;
-        sample->failed[sample->turn.failed_count++] =
+        sample->failed[sample->request.failed_count++] =
             (uint32_t)(sample->failed_image - origin->dataset->images);
         if (sample->failed_image == origin->image) /* a partner in a mix is replaced alone */
             sample->attempt = cp_sampler_replacement(sample->attempt);

@@ -8,7 +8,7 @@
 enum { CP_MOST_FAILURES = 64 }; /* in one sample, which may mix many images */
 
 typedef struct {
-    cp_turn turn;
+    cp_sample_request request;
     cp_sample plan;
     cp_mask_store kept;
     int attempt;
@@ -16,7 +16,7 @@ typedef struct {
     cp_error failure; /* of the last stage, if its status is set */
     bool fatal;       /* no other image may hide that failure */
     const cp_image *failed_image;
-    uint32_t failed[CP_MOST_FAILURES]; /* all so far; the turn counts them */
+    uint32_t failed[CP_MOST_FAILURES]; /* all so far; the request counts them */
     cp_error first_failure;
 } cp_batch_sample;
 

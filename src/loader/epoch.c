@@ -75,11 +75,11 @@ static size_t grouping_entries(const cp_epoch_list *list, const cp_loader_option
                                           : 0;
 }
 
-static size_t deal_entries(const cp_loader_options *options, int views)
+static size_t balancing_entries(const cp_loader_options *options, int views)
 {
-    bool deals =
+    bool balances =
         options->balance_ranks && options->world_size > 1 && !options->group_by_aspect_ratio && views == 1;
-    return deals ? ((size_t)options->batch_size + 1) * (size_t)options->world_size : 0;
+    return balances ? ((size_t)options->batch_size + 1) * (size_t)options->world_size : 0;
 }
 
 /* An image without instances counts as one, so that it is still seen. */
@@ -151,7 +151,7 @@ static cp_status fill_list(const cp_dataset *dataset, const cp_loader_options *o
         return cp_fail_memory(error, "the epoch's list");
     add_images(dataset, options, classes, passed, list);
     list->bytes = (list->count + grouping_entries(list, options)) * sizeof *list->images +
-                  deal_entries(options, views) * sizeof(cp_keyed);
+                  balancing_entries(options, views) * sizeof(cp_keyed);
     return options->sample_by ? weigh_list(dataset, options->sample_by, list, error) : CP_OK;
 }
 
@@ -177,9 +177,9 @@ void cp_epoch_list_free(cp_epoch_list *list)
 
 bool cp_epoch_order_reserve(cp_epoch_order *order)
 {
-    size_t entries = deal_entries(order->options, order->sampler->pipeline->views);
+    size_t entries = balancing_entries(order->options, order->sampler->pipeline->views);
     if (entries)
-        return (order->deal = cp_alloc(entries, sizeof *order->deal));
+        return (order->balancing = cp_alloc(entries, sizeof *order->balancing));
     if (!order->options->group_by_aspect_ratio)
         return true;
     order->grouped = cp_alloc(grouping_entries(order->list, order->options), sizeof *order->grouped);
@@ -227,10 +227,10 @@ static void group(cp_epoch_order *order, uint64_t epoch)
 
 /* Round by round, the most crowded image left goes to the rank that has the fewest instances. Returns this
  * rank's offset from the step's start. */
-static uint32_t deal_round(cp_epoch_order *order, cp_position start, int size, int round)
+static uint32_t balance_round(cp_epoch_order *order, cp_position start, int size, int round)
 {
     uint32_t ranks = (uint32_t)order->options->world_size, count = (uint32_t)size * ranks, own = 0;
-    cp_keyed *loads = order->deal, *samples = loads + ranks;
+    cp_keyed *loads = order->balancing, *samples = loads + ranks;
     if (round == 0) {
         for (uint32_t i = 0; i < count; i++) {
             const cp_image *image =
@@ -252,12 +252,13 @@ static uint32_t deal_round(cp_epoch_order *order, cp_position start, int size, i
 }
 
 /* An image's views all go to one rank, which can then merge its results. */
-cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position start, int size, int number)
+cp_sample_request cp_epoch_request(cp_epoch_order *order, cp_position start, int size, int number)
 {
     const cp_loader_options *options = order->options;
     cp_position at = start;
-    at.position += order->deal ? deal_round(order, start, size, number)
-                               : (uint64_t)number * (uint64_t)options->world_size + (uint64_t)options->rank;
+    at.position += order->balancing
+                       ? balance_round(order, start, size, number)
+                       : (uint64_t)number * (uint64_t)options->world_size + (uint64_t)options->rank;
     uint64_t ranks = (uint64_t)order->options->world_size, views = (uint64_t)order->sampler->pipeline->views,
              of_rank = at.position / ranks;
     if (order->grouped && !(order->current && order->epoch == at.epoch))
@@ -266,10 +267,10 @@ cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position start, int size, int nu
                          ? order->grouped[of_rank / views]
                          : image_at(order, at.epoch, of_rank / views * ranks + at.position % ranks);
     const cp_epoch_list *list = order->list;
-    return (cp_turn){.at = at,
-                     .image = image,
-                     .view = (int)(of_rank % views),
-                     .others = list->partners ? list->partners : list->images,
-                     .other_count = list->partners ? list->partner_count : list->count,
-                     .grouped = order->grouped != NULL};
+    return (cp_sample_request){.at = at,
+                               .image = image,
+                               .view = (int)(of_rank % views),
+                               .others = list->partners ? list->partners : list->images,
+                               .other_count = list->partners ? list->partner_count : list->count,
+                               .grouped = order->grouped != NULL};
 }

@@ -37,13 +37,13 @@ typedef struct {
     uint32_t *grouped;
     bool current;
     uint64_t epoch;
-    cp_keyed *deal; /* room for a step's samples and for the ranks, if they are balanced */
+    cp_keyed *balancing; /* room for a step's samples and for the ranks, if they are balanced */
 } cp_epoch_order;
 
-/* Takes `grouped` and `deal`, if they are needed; free those when done. */
+/* Takes `grouped` and `balancing`, if they are needed; free those when done. */
 bool cp_epoch_order_reserve(cp_epoch_order *order);
 
-/* This rank's turn `number` of the `size` that it has in the step at `start`. Ask for them in order. */
-cp_turn cp_epoch_turn(cp_epoch_order *order, cp_position start, int size, int number);
+/* This rank's request `number` of the `size` that it has in the step at `start`. Ask for them in order. */
+cp_sample_request cp_epoch_request(cp_epoch_order *order, cp_position start, int size, int number);
 
 #endif

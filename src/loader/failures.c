@@ -6,7 +6,7 @@ static void note_sample(cp_loader *loader, const cp_batch_sample *sample)
 {
     const cp_loader_options *options = &loader->format.options;
     const cp_dataset *dataset = loader->format.sampler.dataset;
-    for (size_t i = 0; i < sample->turn.failed_count; i++) {
+    for (size_t i = 0; i < sample->request.failed_count; i++) {
         cp_image_health *health = &loader->health[sample->failed[i]];
         if (!health->warned)
             cp_warn(options->warn, options->warn_user,
@@ -29,7 +29,7 @@ cp_status cp_loader_note_failures(cp_loader *loader, cp_batch_buffer *batch, cp_
     for (const cp_batch_sample *sample = batch->samples; sample < batch->samples + batch->view.size;
          sample++) {
         note_sample(loader, sample);
-        if (sample->turn.failed_count)
+        if (sample->request.failed_count)
             example = sample->first_failure.message;
     }
     size_t images = dataset->usable_count - loader->format.list.filtered_images;

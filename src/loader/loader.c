@@ -7,7 +7,7 @@
 #include "loader/memory_plan.h"
 
 /* `fallback` stands for zero. */
-static cp_status settle_option(int *value, int fallback, int most, const char *name, cp_error *error)
+static cp_status complete_option(int *value, int fallback, int most, const char *name, cp_error *error)
 {
     if (*value < 0 || *value > most)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s is %d, and must be at most %d and not negative", name,
@@ -22,17 +22,17 @@ static size_t global_batch(const cp_loader_options *options)
     return (size_t)options->batch_size * (size_t)options->world_size;
 }
 
-static cp_status settle_options(cp_loader_options *options, cp_error *error)
+static cp_status complete_options(cp_loader_options *options, cp_error *error)
 {
-    CP_TRY(settle_option(&options->batch_size, 2, 65536, "batch_size", error));
-    CP_TRY(settle_option(&options->threads, cp_thread_count(0), CP_MAX_THREADS, "threads", error));
-    CP_TRY(settle_option(&options->prefetch, 2 + cp_divide_up(options->threads, options->batch_size), 4096,
-                         "prefetch", error));
-    CP_TRY(settle_option(&options->mask_stride, 1, 256, "mask_stride", error));
-    CP_TRY(settle_option(&options->world_size, 1, 1 << 20, "world_size", error));
-    CP_TRY(settle_option(&options->rank, 0, options->world_size - 1, "rank", error));
-    CP_TRY(settle_option(&options->min_size, 0, CP_MAX_SIDE, "min_size", error));
-    CP_TRY(settle_option(&options->repeat, 1, CP_MOST_REPEATS, "repeat", error));
+    CP_TRY(complete_option(&options->batch_size, 2, 65536, "batch_size", error));
+    CP_TRY(complete_option(&options->threads, cp_thread_count(0), CP_MAX_THREADS, "threads", error));
+    CP_TRY(complete_option(&options->prefetch, 2 + cp_divide_up(options->threads, options->batch_size), 4096,
+                           "prefetch", error));
+    CP_TRY(complete_option(&options->mask_stride, 1, 256, "mask_stride", error));
+    CP_TRY(complete_option(&options->world_size, 1, 1 << 20, "world_size", error));
+    CP_TRY(complete_option(&options->rank, 0, options->world_size - 1, "rank", error));
+    CP_TRY(complete_option(&options->min_size, 0, CP_MAX_SIDE, "min_size", error));
+    CP_TRY(complete_option(&options->repeat, 1, CP_MOST_REPEATS, "repeat", error));
     if ((unsigned)options->mask_format > CP_MASKS_DENSE || (unsigned)options->layout > CP_NHWC ||
         (unsigned)options->channel_order > CP_BGR || (unsigned)options->sample_by > CP_SAMPLE_BY_OBJECTS)
         return cp_fail(error, CP_ERROR_ARGUMENT,
@@ -60,12 +60,12 @@ static cp_status list_epoch(cp_batch_format *format, cp_error *error)
     return CP_OK;
 }
 
-static cp_status settle_format(cp_batch_format *format, const cp_dataset *dataset,
-                               const cp_pipeline *pipeline, const cp_loader_options *given, cp_error *error)
+static cp_status describe_format(cp_batch_format *format, const cp_dataset *dataset,
+                                 const cp_pipeline *pipeline, const cp_loader_options *given, cp_error *error)
 {
     cp_loader_options *options = &format->options;
     CP_TRY(cp_copy_options(options, sizeof *options, given, error));
-    CP_TRY(settle_options(options, error));
+    CP_TRY(complete_options(options, error));
     format->sampler = (cp_sampler){dataset, pipeline, options->seed, !options->no_shuffle};
     format->pixel_type = pipeline->normalizes && !options->skip_normalize ? CP_FLOAT32 : CP_UINT8;
     CP_TRY(list_epoch(format, error));
@@ -129,7 +129,7 @@ cp_status cp_loader_open(const cp_dataset *dataset, const cp_pipeline *pipeline,
         return cp_fail_memory(error, "the loader");
     init_locks(made);
     cp_status status =
-        settle_format(&made->format, dataset, pipeline ? pipeline : &cp_empty_pipeline, options, error);
+        describe_format(&made->format, dataset, pipeline ? pipeline : &cp_empty_pipeline, options, error);
     if (status == CP_OK)
         status = create_cache_folder(made, error);
     if (status == CP_OK)
@@ -157,7 +157,7 @@ static void release(cp_loader *loader)
     free(loader->workers);
     free(loader->health);
     free(loader->order.grouped);
-    free(loader->order.deal);
+    free(loader->order.balancing);
     cp_epoch_list_free(&loader->format.list);
     pthread_mutex_destroy(&loader->lock);
     pthread_cond_destroy(&loader->work_ready);
@@ -174,7 +174,7 @@ cp_status cp_loader_restart(cp_loader *loader, int batch_size, size_t cache_limi
     format.options.no_cache = !cache_limit;
     *loader = (cp_loader){.format = format, .cache_folder = loader->cache_folder};
     init_locks(loader);
-    CP_TRY(settle_options(&loader->format.options, error));
+    CP_TRY(complete_options(&loader->format.options, error));
     CP_TRY(list_epoch(&loader->format, error));
     CP_TRY(cp_plan_memory(&loader->format, &loader->plan, error));
     return allocate(loader, error);

@@ -131,7 +131,7 @@ void cp_drop_unseen_shapes(const cp_hull_scratch *scratch, cp_sample *sample)
         if (!cp_bitmap_measure(&pixels).area)
             cp_instance_lose(sample, instance);
     }
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
     sample->counts.instances = (uint64_t)sample->labelled_count;
 }
 

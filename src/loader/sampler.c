@@ -27,34 +27,34 @@ double cp_sampler_offset(const cp_sampler *sampler, uint64_t epoch)
     return cp_random_between(&random, 0, 1);
 }
 
-static const cp_image *choose_image(const cp_sampler *sampler, const cp_turn *turn, int attempt)
+static const cp_image *choose_image(const cp_sampler *sampler, const cp_sample_request *request, int attempt)
 {
-    const cp_image *images = sampler->dataset->images, *own = &images[turn->image];
+    const cp_image *images = sampler->dataset->images, *own = &images[request->image];
     if (attempt < OWN_IMAGE_ATTEMPTS)
         return own;
-    cp_random random = attempt_stream(sampler, REPLACEMENT_STREAM, turn->at, attempt);
-    const cp_image *other = &images[turn->others[random.state % turn->other_count]];
+    cp_random random = attempt_stream(sampler, REPLACEMENT_STREAM, request->at, attempt);
+    const cp_image *other = &images[request->others[random.state % request->other_count]];
     /* Not without end, since no other image may have the shape. */
-    for (int i = 0;
-         turn->grouped && i < SHAPE_DRAWS && (other == own || cp_is_landscape(other) != cp_is_landscape(own));
+    for (int i = 0; request->grouped && i < SHAPE_DRAWS &&
+                    (other == own || cp_is_landscape(other) != cp_is_landscape(own));
          i++)
-        other = &images[turn->others[cp_random_bits(&random) % turn->other_count]];
+        other = &images[request->others[cp_random_bits(&random) % request->other_count]];
     return other;
 }
 
-cp_status cp_sampler_plan_turn(const cp_sampler *sampler, const cp_turn *turn, int *attempt,
-                               cp_sample *sample, cp_error *error)
+cp_status cp_sampler_plan_request(const cp_sampler *sampler, const cp_sample_request *request, int *attempt,
+                                  cp_sample *sample, cp_error *error)
 {
     const char *rejected_by = "the pipeline";
     for (int first = *attempt; *attempt < MAX_ATTEMPTS; ++*attempt) {
         cp_origin origin = {sampler->dataset,
-                            choose_image(sampler, turn, *attempt),
-                            attempt_stream(sampler, TRANSFORM_STREAM, turn->at, *attempt),
-                            turn->others,
-                            turn->other_count,
-                            .view = turn->view,
-                            .avoided = turn->failed,
-                            .avoided_count = turn->failed_count};
+                            choose_image(sampler, request, *attempt),
+                            attempt_stream(sampler, TRANSFORM_STREAM, request->at, *attempt),
+                            request->others,
+                            request->other_count,
+                            .view = request->view,
+                            .avoided = request->failed,
+                            .avoided_count = request->failed_count};
         CP_TRY(cp_pipeline_plan(sampler->pipeline, origin, sample, &rejected_by, error));
         if (!rejected_by) {
             sample->counts.redrawn = (uint64_t)(*attempt - first);
@@ -72,9 +72,9 @@ cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attemp
                           cp_error *error)
 {
     const cp_dataset *dataset = sampler->dataset;
-    cp_turn turn = {at, dataset->usable[cp_sampler_shuffle(sampler, at, dataset->usable_count)],
-                    .others = dataset->usable, .other_count = dataset->usable_count};
-    return cp_sampler_plan_turn(sampler, &turn, attempt, sample, error);
+    cp_sample_request request = {at, dataset->usable[cp_sampler_shuffle(sampler, at, dataset->usable_count)],
+                                 .others = dataset->usable, .other_count = dataset->usable_count};
+    return cp_sampler_plan_request(sampler, &request, attempt, sample, error);
 }
 
 int cp_sampler_replacement(int attempt)

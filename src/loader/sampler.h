@@ -26,7 +26,7 @@ typedef struct {
     bool grouped;           /* a replacement should have the image's shape */
     const uint32_t *failed; /* images that could not be decoded for it */
     size_t failed_count;
-} cp_turn;
+} cp_sample_request;
 
 static inline bool cp_is_landscape(const cp_image *image)
 {
@@ -40,9 +40,9 @@ uint32_t cp_sampler_shuffle(const cp_sampler *sampler, cp_position at, size_t co
 double cp_sampler_offset(const cp_sampler *sampler, uint64_t epoch);
 
 /* Plans a sample, from attempt `*attempt` on, and leaves there the one that succeeded. The first few attempts
- * keep to the turn's own image, and the later ones try others. */
-cp_status cp_sampler_plan_turn(const cp_sampler *sampler, const cp_turn *turn, int *attempt,
-                               cp_sample *sample, cp_error *error);
+ * keep to the request's own image, and the later ones try others. */
+cp_status cp_sampler_plan_request(const cp_sampler *sampler, const cp_sample_request *request, int *attempt,
+                                  cp_sample *sample, cp_error *error);
 
 /* The same for an epoch of each usable image once, in its first view. */
 cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attempt, cp_sample *sample,

@@ -27,7 +27,7 @@ cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool
     if (bounds.deferred)
         bounds.room.instances = bounds.max_instances = 0;
     bounds.max_masks = with_masks ? bounds.max_instances : 0;
-    cp_bounds_settle(&bounds);
+    cp_bounds_fit_to_size(&bounds);
     return bounds;
 }
 
@@ -43,7 +43,7 @@ void cp_bounds_take_instances(cp_bounds *bounds)
     bounds->max_instances = CP_MAX(bounds->max_instances, instances);
     bounds->max_masks = CP_MAX(bounds->max_masks, bounds->with_masks ? instances : 0);
     bounds->deferred = NULL;
-    cp_bounds_settle(bounds);
+    cp_bounds_fit_to_size(bounds);
 }
 
 static void include_extremes(cp_bounds *bounds, const cp_bounds *other)
@@ -118,7 +118,7 @@ static cp_size largest_instance(const cp_bounds *bounds)
     return cp_size_smaller((cp_size){side, side}, bounds->most);
 }
 
-void cp_bounds_settle(cp_bounds *bounds)
+void cp_bounds_fit_to_size(cp_bounds *bounds)
 {
     bounds->spans.longest = CP_MIN(bounds->spans.longest, CP_MAX(bounds->most.width, bounds->most.height));
     if (!bounds->deferred)

@@ -48,7 +48,7 @@ void cp_bounds_widen(cp_bounds *bounds, double pixels);
 void cp_bounds_bake(cp_bounds *bounds);
 
 /* Follows each change of size. */
-void cp_bounds_settle(cp_bounds *bounds);
+void cp_bounds_fit_to_size(cp_bounds *bounds);
 
 size_t cp_bounds_packed_bytes(const cp_bounds *bounds, int stride);
 

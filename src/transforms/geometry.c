@@ -134,7 +134,7 @@ void cp_sample_crop_labels(cp_sample *sample, bool clip_boxes)
         else if (clip_boxes)
             instance->box = cp_box_clip(instance->box, visible->bounds);
     }
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
 }
 
 void cp_sample_crop_to(cp_sample *sample, cp_rect part, bool clip_boxes)

@@ -142,7 +142,7 @@ void cp_instance_lose(cp_sample *sample, cp_instance *instance)
     instance->state = CP_GONE;
 }
 
-void cp_sample_tidy(cp_sample *sample)
+void cp_sample_list_labelled(cp_sample *sample)
 {
     sample->labelled_count = 0;
     for (int i = 0; i < sample->instance_count; i++)
@@ -160,7 +160,7 @@ static void widen_to_mask(cp_instance *instance)
         extent.x2 - 0.5 > box->x2 ? extent.x2 : box->x2, extent.y2 - 0.5 > box->y2 ? extent.y2 : box->y2};
 }
 
-void cp_sample_settle(cp_sample *sample)
+void cp_sample_drop_unseen(cp_sample *sample)
 {
     cp_sample_begin_sweep(sample);
     for (int i = sample->labelled_count - 1; i >= 0; i--) {
@@ -175,12 +175,12 @@ void cp_sample_settle(cp_sample *sample)
         else if (instance->fitted)
             widen_to_mask(instance);
     }
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
 }
 
 void cp_sample_fit_boxes(cp_sample *sample)
 {
-    cp_sample_settle(sample);
+    cp_sample_drop_unseen(sample);
     for (int i = 0; i < sample->labelled_count; i++) {
         cp_instance *instance = cp_sample_instance(sample, i);
         if (instance->shaped)

@@ -32,7 +32,7 @@ void cp_bound_fit_within(cp_bounds *bounds, cp_size frame)
     bounds->most = cp_size_smaller(cp_size_scaled(bounds->most, high), frame);
 }
 
-void cp_sample_recast_layers(cp_sample *sample, cp_layer_role role)
+void cp_sample_set_layer_roles(cp_sample *sample, cp_layer_role role)
 {
     for (cp_layer *layer = sample->layers; layer < sample->layers + sample->layer_count; layer++)
         if (layer->role == CP_LAYER_SHOWN || (layer->role == CP_LAYER_PASTED && role == CP_LAYER_BLENDED))

@@ -22,6 +22,6 @@ void cp_sample_fit_within(cp_sample *sample, cp_size frame);
 void cp_bound_fit_within(cp_bounds *bounds, cp_size frame);
 
 /* Makes its shown layers something else. */
-void cp_sample_recast_layers(cp_sample *sample, cp_layer_role role);
+void cp_sample_set_layer_roles(cp_sample *sample, cp_layer_role role);
 
 #endif

@@ -22,7 +22,7 @@ static bool keeps_an_instance(const cp_sample *sample, cp_rect crop)
 static void crop_by_centers(cp_sample *sample, cp_rect crop, bool clip_boxes, cp_fate fate)
 {
     cp_sample_crop_to(sample, crop, false);
-    cp_sample_settle(sample);
+    cp_sample_drop_unseen(sample);
     for (int i = 0; i < sample->labelled_count; i++)
         if (!holds_center(cp_sample_canvas(sample), cp_sample_instance(sample, i)->box))
             cp_sample_drop(sample, i, fate);

@@ -33,7 +33,7 @@ static void bring_covers(cp_sample *partner, uint8_t bit)
  */
 static int choose(const cp_step *step, cp_sample *sample, cp_sample *partner, uint8_t bit)
 {
-    cp_sample_settle(partner);
+    cp_sample_drop_unseen(partner);
     cp_keyed *order = sample->workspace->order;
     int count = 0;
     for (int i = 0; i < partner->instance_count; i++) {
@@ -69,7 +69,7 @@ static void freeze_layers(cp_sample *sample, int first)
     sample->layer_count += (int)count;
 }
 
-static void judge_covered(const cp_step *step, cp_sample *sample, int number)
+static void filter_occluded(const cp_step *step, cp_sample *sample, int number)
 {
     cp_instance *instance = cp_sample_instance(sample, number);
     if (!instance->shaped && !instance->covered)
@@ -99,7 +99,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
         return true;
     int own = sample->instance_count, own_labelled = sample->labelled_count,
         first_layer = sample->layer_count;
-    cp_sample_recast_layers(&partner, CP_LAYER_PASTED);
+    cp_sample_set_layer_roles(&partner, CP_LAYER_PASTED);
     sample->nodes[sample->root].next = cp_sample_take_partner(sample, &partner, 0, 0);
     freeze_layers(sample, first_layer);
     cp_node *paste = cp_sample_wrap(sample, CP_NODE_PASTE);
@@ -119,7 +119,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     cp_sample_mark_covered(sample, bit);
     cp_sample_begin_sweep(sample);
     for (int i = own_labelled - 1; i >= 0; i--)
-        judge_covered(step, sample, i);
+        filter_occluded(step, sample, i);
     return true;
 }
 

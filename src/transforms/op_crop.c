@@ -59,7 +59,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     if (cp_arg_int(step, RECOMPUTE_BOXES))
         cp_sample_fit_boxes(sample);
     else if (!cp_arg_int(step, ALLOW_EMPTY))
-        cp_sample_settle(sample);
+        cp_sample_drop_unseen(sample);
     return sample->labelled_count || cp_arg_int(step, ALLOW_EMPTY);
 }
 

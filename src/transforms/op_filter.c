@@ -23,12 +23,12 @@ static bool is_too_small(const cp_step *step, const cp_instance *instance)
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
-    cp_sample_settle(sample);
+    cp_sample_drop_unseen(sample);
     int before = sample->labelled_count;
     for (int i = 0; i < before; i++)
         if (is_too_small(step, cp_sample_instance(sample, i)))
             cp_sample_drop(sample, i, (cp_fate)cp_arg_int(step, DROPPED));
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
     return sample->labelled_count || !before || !cp_arg_int(step, REJECT_EMPTY);
 }
 

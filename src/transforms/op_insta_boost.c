@@ -52,7 +52,7 @@ static void put_largest_first(cp_sample *sample)
             order[to].index = to;
         }
     }
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
 }
 
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)

@@ -39,7 +39,7 @@ static void limit(cp_sample *sample, int most, int strategy, cp_fate fate)
 {
     if (sample->labelled_count <= most)
         return;
-    cp_sample_settle(sample);
+    cp_sample_drop_unseen(sample);
     cp_keyed *order = sample->workspace->order; /* the lowest keys stay */
     int count = 0;
     for (int i = 0; i < sample->labelled_count; i++) {

@@ -52,7 +52,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     if (!partner.labelled_count)
         return true;
     shape_partner(step, sample, &partner);
-    cp_sample_recast_layers(&partner, CP_LAYER_BLENDED);
+    cp_sample_set_layer_roles(&partner, CP_LAYER_BLENDED);
     sample->nodes[sample->root].next = cp_sample_take_partner(sample, &partner, 0, 0);
     cp_sample_wrap(sample, CP_NODE_BLEND);
     return true;

@@ -122,14 +122,14 @@ static bool begin_albu(const cp_step *step, const cp_pipeline *pipeline, cp_samp
 
 static bool finish_albu(const cp_step *step, cp_sample *sample)
 {
-    cp_sample_settle(sample);
+    cp_sample_drop_unseen(sample);
     for (int i = 0; i < sample->labelled_count; i++) {
         const cp_instance *instance = cp_sample_instance(sample, i);
         if (1 - instance->box_lost < cp_arg_number(step, LEAST_SHARE) ||
             cp_box_area(instance->box) < cp_arg_number(step, LEAST_AREA))
             cp_sample_drop(sample, i, CP_FATE_IGNORE);
     }
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
     return sample->labelled_count || !cp_arg_int(step, REJECT_EMPTY);
 }
 

@@ -61,7 +61,7 @@ static bool run_step(const cp_pipeline *pipeline, const cp_step *step, bool forc
         if (op->needs == CP_NEEDS_INSTANCES)
             cp_sample_take_instances(sample);
         accepted = !sample->fault && op->apply(step, pipeline, sample);
-        cp_sample_tidy(sample);
+        cp_sample_list_labelled(sample);
     }
     if (!accepted || sample->fault)
         return false;
@@ -102,7 +102,7 @@ cp_status cp_pipeline_plan(const cp_pipeline *pipeline, cp_origin origin, cp_sam
 {
     *rejected_by = run_pipeline(pipeline, origin, NULL, sample) ? NULL : sample->step_name;
     if (!*rejected_by)
-        cp_sample_settle(sample);
+        cp_sample_drop_unseen(sample);
     if (sample->fault)
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s: %s: %s",
                        cp_dataset_text(origin.dataset, origin.image->path), sample->step_name, sample->fault);

@@ -77,7 +77,7 @@ void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks)
     sample->instance_count = (int)count;
     for (uint32_t i = 0; i < count; i++)
         sample->instances[i] = instance_of(sample, i);
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
 }
 
 void cp_sample_take_instances(cp_sample *sample)
@@ -99,7 +99,7 @@ void cp_sample_take_instances(cp_sample *sample)
         sample->instances[i] = instance_of(sample, found[i].index);
         sample->instances[i].box = cp_affine_box(layer->map, sample->instances[i].box);
     }
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
     sample->counts.unseen += image->slide_index->instances - (size_t)sample->labelled_count;
 }
 
@@ -158,7 +158,7 @@ int cp_sample_take_partner(cp_sample *sample, cp_sample *partner, int x, int y)
     sample->counts.ignored += partner->counts.ignored;
     sample->counts.erased += partner->counts.erased;
     sample->counts.background += partner->counts.background;
-    cp_sample_tidy(sample);
+    cp_sample_list_labelled(sample);
     return first + partner->root;
 }
 

@@ -268,10 +268,10 @@ void cp_sample_clip_boxes(cp_sample *sample);
 /* ---- instances.c ---- */
 
 /* Lists the labelled instances anew. */
-void cp_sample_tidy(cp_sample *sample);
+void cp_sample_list_labelled(cp_sample *sample);
 
 /* Measures the labelled instances, and drops those of which no pixel shows. */
-void cp_sample_settle(cp_sample *sample);
+void cp_sample_drop_unseen(cp_sample *sample);
 
 /* Settles, and fits each box to the pixels of its mask. */
 void cp_sample_fit_boxes(cp_sample *sample);

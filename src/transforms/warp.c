@@ -88,7 +88,7 @@ static void repeat_around(cp_sample *sample, const cp_warp *warp)
 }
 
 /* A repeat that is out of sight was never there, so it is not counted. */
-static void settle_repeats(cp_sample *sample, int first, int most_labelled, bool ignore)
+static void label_repeats(cp_sample *sample, int first, int most_labelled, bool ignore)
 {
     cp_sample_begin_sweep(sample);
     for (int i = sample->instance_count - 1; i >= first; i--)
@@ -147,7 +147,7 @@ void cp_sample_warp(cp_sample *sample, const cp_warp *warp)
         return;
     cp_sample_note_box_shares(sample, cp_box_of_size(warp->size));
     cp_sample_crop_layers(sample);
-    settle_repeats(sample, own, REPEAT_FACTOR * labelled, warp->ignore_repeats);
+    label_repeats(sample, own, REPEAT_FACTOR * labelled, warp->ignore_repeats);
     cp_sample_crop_labels(sample, warp->clip_boxes);
 }
 

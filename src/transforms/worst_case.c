@@ -42,7 +42,7 @@ static void bound_step(const survey *s, const cp_step *step, bool forced, cp_bou
         cp_bounds_take_instances(bounds);
     if (op->bound_mix)
         op->bound_mix(step, bounds, &s->partners[step->mix]);
-    cp_bounds_settle(bounds);
+    cp_bounds_fit_to_size(bounds);
     for (int i = 0; op->nesting != CP_NESTS_ALL && i < step->picks; i++)
         bound_choice(s, step, bounds);
     if (op->nesting == CP_NESTS_ALL)
@@ -76,7 +76,7 @@ static void bound_partners(survey *s, const cp_dataset *dataset)
         for (size_t usable = 0; step->op->bound_mix && usable < dataset->usable_count; usable++) {
             cp_bounds bounds = bounds_of(s, dataset, usable);
             step->op->bound_partner(step, &bounds);
-            cp_bounds_settle(&bounds);
+            cp_bounds_fit_to_size(&bounds);
             if (usable)
                 cp_bounds_include(&s->partners[step->mix], &bounds);
             else
