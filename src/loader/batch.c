@@ -138,7 +138,8 @@ void cp_batch_plan_sample(cp_batch_buffer *batch, int index, cp_workbench *bench
     cp_batch_sample *sample = &batch->samples[index];
     if (sample->planned)
         return;
-    cp_workspace *workspace = sample->plan.workspace = &bench->renderer.workspace;
+    cp_workspace *workspace = &bench->renderer.workspace;
+    sample->plan.workspace = workspace;
     sample->kept.used = 0;
     workspace->kept = &sample->kept;
     sample->failure.status = cp_sampler_plan_request(&batch->format->sampler, &sample->request,
@@ -296,12 +297,12 @@ void cp_batch_render_sample(cp_batch_buffer *batch, int index, cp_workbench *ben
 {
     const cp_batch_format *format = batch->format;
     cp_batch_sample *sample = &batch->samples[index];
-    cp_render_target target = {batch->images +
-                                   (size_t)index * image_bytes(format, batch->view.width, batch->view.height),
-                               batch->view.width,
-                               batch->view.height,
-                               format->pixel_type,
-                               format->options.layout,
+    size_t offset = (size_t)index * image_bytes(format, batch->view.width, batch->view.height);
+    cp_render_target target = {.pixels = batch->images + offset,
+                               .width = batch->view.width,
+                               .height = batch->view.height,
+                               .type = format->pixel_type,
+                               .layout = format->options.layout,
                                .order = format->options.channel_order};
     sample->failure.status = cp_render(&bench->renderer, &sample->plan, &target, &sample->failure);
     sample->failed_image = bench->renderer.failed_image;

@@ -14,9 +14,9 @@ typedef struct {
     int attempt;
     bool planned;
     cp_error failure; /* of the last stage, if its status is set */
-    bool fatal;       /* no other image may hide that failure */
+    bool fatal;       /* replacing the image would not mend that failure */
     const cp_image *failed_image;
-    uint32_t failed[CP_MOST_FAILURES]; /* all so far; the request counts them */
+    uint32_t failed[CP_MOST_FAILURES]; /* the images that have failed; `request` has their count */
     cp_error first_failure;
 } cp_batch_sample;
 

@@ -45,8 +45,7 @@ bool cp_cache_entry_is_current(const cp_cache_entry *entry);
 /* The size of `band`, for an image of this width. */
 size_t cp_cache_band_bytes(int width);
 
-/* Decodes all of the image into the file. If that fails, `*write_error` is errno, or 0 if the image is
- * damaged.
+/* Decodes all of the image into the file. After a failure, `*write_error` is errno, or 0 for a damaged image.
  */
 bool cp_cache_entry_write(const cp_cache_entry *entry, const cp_decode_request *request, cp_decoder *decoder,
                           uint8_t *band, int *write_error);

@@ -38,7 +38,7 @@ void cp_canvas_put_planes(const cp_canvas *canvas, cp_rect row, uint8_t *const p
     const cp_render_target *target = canvas->target;
     int count = cp_rect_width(row);
     recolor(canvas, planes[0], planes[1], planes[2], count);
-    if (planes[0] != renderer->planes[0])
+    if (planes[0] != renderer->planes[0]) /* they are the target's own */
         return;
     if (target->type == CP_UINT8 && target->layout == CP_NHWC) {
         int first = target->order == CP_RGB ? 0 : 2;
@@ -121,18 +121,18 @@ void cp_canvas_fill(const cp_canvas *canvas, const cp_region *region, const cp_r
 cp_status cp_canvas_borrow(cp_canvas *canvas, cp_rect rect, cp_layout layout, cp_render_target *target)
 {
     size_t bytes = cp_size_align(3 * (size_t)cp_rect_area(rect) + CP_ROW_SLACK, 64);
-    if (bytes > canvas->renderer->picture_bytes - canvas->pictures_used)
-        return cp_fail(canvas->error, CP_ERROR_ARGUMENT, "%s",
-                       canvas->sample->fault =
-                           "a picture grew past the worst case that the transforms declare");
-    *target = (cp_render_target){canvas->renderer->pictures + canvas->pictures_used,
-                                 cp_rect_width(rect),
-                                 cp_rect_height(rect),
-                                 CP_UINT8,
-                                 layout,
-                                 CP_RGB,
-                                 rect.x1,
-                                 rect.y1};
+    if (bytes > canvas->renderer->picture_bytes - canvas->pictures_used) {
+        canvas->sample->fault = "a picture grew past the worst case that the transforms declare";
+        return cp_fail(canvas->error, CP_ERROR_ARGUMENT, "%s", canvas->sample->fault);
+    }
+    *target = (cp_render_target){.pixels = canvas->renderer->pictures + canvas->pictures_used,
+                                 .width = cp_rect_width(rect),
+                                 .height = cp_rect_height(rect),
+                                 .type = CP_UINT8,
+                                 .layout = layout,
+                                 .order = CP_RGB,
+                                 .x = rect.x1,
+                                 .y = rect.y1};
     canvas->pictures_used += bytes;
     return CP_OK;
 }

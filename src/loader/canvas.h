@@ -39,8 +39,12 @@ cp_status cp_canvas_borrow(cp_canvas *canvas, cp_rect rect, cp_layout layout, cp
 
 static inline cp_picture cp_target_picture(const cp_render_target *interleaved)
 {
-    return (cp_picture){interleaved->pixels,           interleaved->width, interleaved->height, 3, 1,
-                        3 * (size_t)interleaved->width};
+    return (cp_picture){.pixels = interleaved->pixels,
+                        .width = interleaved->width,
+                        .height = interleaved->height,
+                        .channels = 3,
+                        .channel_bytes = 1,
+                        .stride = 3 * (size_t)interleaved->width};
 }
 
 static inline size_t cp_target_offset(const cp_render_target *target, int channel, int x, int y)
@@ -55,9 +59,9 @@ static inline size_t cp_target_offset(const cp_render_target *target, int channe
 
 typedef struct {
     cp_affine back; /* from the target to the source's pixels */
-    cp_rect taps;   /* those that may be drawn on */
+    cp_rect taps;   /* the pixels that resampling may read */
     bool nearest;
-    cp_rect window;     /* those that are, which cp_source_find_window sets */
+    cp_rect window;     /* those that it does read; cp_source_find_window sets this */
     cp_picture picture; /* of the window; without pixels, the reader streams it */
 } cp_source;
 

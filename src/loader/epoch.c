@@ -45,7 +45,7 @@ static size_t repeats_of(const cp_dataset *dataset, const cp_image *image, const
     return (size_t)fmax(ceil(sqrt(threshold / ((double)fewest / (double)passed))), 1);
 }
 
-/* Only counts, until the list has its array. */
+/* While `list->images` is NULL, it only counts. */
 static void add_images(const cp_dataset *dataset, const cp_loader_options *options,
                        const class_tally *classes, size_t passed, cp_epoch_list *list)
 {
@@ -68,7 +68,7 @@ static size_t share_of_a_rank(const cp_epoch_list *list, const cp_loader_options
     return (list->count + (size_t)options->world_size - 1) / (size_t)options->world_size;
 }
 
-/* The order, and two batches that are filling. */
+/* Room for the epoch's order, and for one unfinished batch of each orientation. */
 static size_t grouping_entries(const cp_epoch_list *list, const cp_loader_options *options)
 {
     return options->group_by_aspect_ratio ? share_of_a_rank(list, options) + 2 * (size_t)options->batch_size
@@ -93,7 +93,7 @@ static double weight_of(const cp_dataset *dataset, const cp_image *image, cp_sam
     return fmax(instances, 1);
 }
 
-/* The image that holds this share of the way through the weights. */
+/* The image at this fraction of the cumulative weights. */
 static uint32_t image_at_share(const cp_epoch_list *list, double share)
 {
     double wanted = share * list->weight_sums[list->count - 1];
@@ -178,8 +178,10 @@ void cp_epoch_list_free(cp_epoch_list *list)
 bool cp_epoch_order_reserve(cp_epoch_order *order)
 {
     size_t entries = balancing_entries(order->options, order->sampler->pipeline->views);
-    if (entries)
-        return (order->balancing = cp_alloc(entries, sizeof *order->balancing));
+    if (entries) {
+        order->balancing = cp_alloc(entries, sizeof *order->balancing);
+        return order->balancing;
+    }
     if (!order->options->group_by_aspect_ratio)
         return true;
     order->grouped = cp_alloc(grouping_entries(order->list, order->options), sizeof *order->grouped);
@@ -259,8 +261,8 @@ cp_sample_request cp_epoch_request(cp_epoch_order *order, cp_position start, int
     at.position += order->balancing
                        ? balance_round(order, start, size, number)
                        : (uint64_t)number * (uint64_t)options->world_size + (uint64_t)options->rank;
-    uint64_t ranks = (uint64_t)order->options->world_size, views = (uint64_t)order->sampler->pipeline->views,
-             of_rank = at.position / ranks;
+    uint64_t ranks = (uint64_t)options->world_size, views = (uint64_t)order->sampler->pipeline->views;
+    uint64_t of_rank = at.position / ranks;
     if (order->grouped && !(order->current && order->epoch == at.epoch))
         group(order, at.epoch);
     uint32_t image = order->grouped

@@ -37,13 +37,13 @@ typedef struct {
     uint32_t *grouped;
     bool current;
     uint64_t epoch;
-    cp_keyed *balancing; /* room for a step's samples and for the ranks, if they are balanced */
+    cp_keyed *balancing; /* for balance_ranks: one entry for each rank and each sample of a step */
 } cp_epoch_order;
 
-/* Takes `grouped` and `balancing`, if they are needed; free those when done. */
+/* Allocates `grouped` and `balancing`, if they are needed; free those when done. */
 bool cp_epoch_order_reserve(cp_epoch_order *order);
 
-/* This rank's request `number` of the `size` that it has in the step at `start`. Ask for them in order. */
+/* Sample `number` of this rank's batch of `size`, in the step at `start`. Ask for them in order. */
 cp_sample_request cp_epoch_request(cp_epoch_order *order, cp_position start, int size, int number);
 
 #endif

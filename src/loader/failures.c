@@ -16,7 +16,7 @@ static void note_sample(cp_loader *loader, const cp_batch_sample *sample)
         loader->failing_count += !health->failing;
         *health = (cp_image_health){.warned = true, .failing = true};
     }
-    /* So that the passing faults of a network drive do not add up over a long run. */
+    /* An image that was read is healthy again, so a network drive's transient errors do not add up. */
     cp_image_health *shown = &loader->health[sample->plan.origin.image - dataset->images];
     loader->failing_count -= shown->failing;
     shown->failing = false;

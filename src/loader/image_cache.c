@@ -36,7 +36,10 @@ cp_image_cache *cp_image_cache_create(const cp_dataset *dataset, size_t bytes)
     cp_image_cache *cache = cp_alloc(1, sizeof *cache);
     if (!cache)
         return NULL;
-    *cache = (cp_image_cache){dataset, cp_pages_alloc(bytes), bytes, cp_image_cache_table_bytes(dataset)};
+    *cache = (cp_image_cache){.dataset = dataset,
+                              .entries = cp_pages_alloc(bytes),
+                              .bytes = bytes,
+                              .used = cp_image_cache_table_bytes(dataset)};
     if (cache->entries)
         return cache;
     free(cache);
@@ -74,8 +77,12 @@ bool cp_image_cache_get(cp_image_cache *cache, const cp_image *image, int reduct
     if (offset == UNAVAILABLE)
         return false;
     cp_rect whole = cp_reduced_rect(&image->info, reduction);
-    *picture =
-        (cp_picture){(uint8_t *)cache->entries + offset, whole.x2, whole.y2, 3, 1, (size_t)whole.x2 * 3};
+    *picture = (cp_picture){.pixels = (uint8_t *)cache->entries + offset,
+                            .width = whole.x2,
+                            .height = whole.y2,
+                            .channels = 3,
+                            .channel_bytes = 1,
+                            .stride = (size_t)whole.x2 * 3};
     if (!first)
         return true;
     /* A damaged image stays out, so that it fails or not exactly as it would without a cache. */

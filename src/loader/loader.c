@@ -6,7 +6,7 @@
 #include "loader/counts.h"
 #include "loader/memory_plan.h"
 
-/* `fallback` stands for zero. */
+/* Checks an option, and gives it its default if it is zero. */
 static cp_status complete_option(int *value, int fallback, int most, const char *name, cp_error *error)
 {
     if (*value < 0 || *value > most)
@@ -66,7 +66,8 @@ static cp_status describe_format(cp_batch_format *format, const cp_dataset *data
     cp_loader_options *options = &format->options;
     CP_TRY(cp_copy_options(options, sizeof *options, given, error));
     CP_TRY(complete_options(options, error));
-    format->sampler = (cp_sampler){dataset, pipeline, options->seed, !options->no_shuffle};
+    format->sampler = (cp_sampler){
+        .dataset = dataset, .pipeline = pipeline, .seed = options->seed, .shuffle = !options->no_shuffle};
     format->pixel_type = pipeline->normalizes && !options->skip_normalize ? CP_FLOAT32 : CP_UINT8;
     CP_TRY(list_epoch(format, error));
     if (pipeline->with_semantic)
@@ -93,7 +94,8 @@ static cp_status allocate(cp_loader *loader, cp_error *error)
     loader->slots = cp_alloc((size_t)plan->prefetch, sizeof *loader->slots);
     loader->workers = cp_alloc((size_t)plan->threads, sizeof *loader->workers);
     loader->health = cp_alloc(format->sampler.dataset->image_count, sizeof *loader->health);
-    loader->order = (cp_epoch_order){&format->list, &format->sampler, .options = &format->options};
+    loader->order =
+        (cp_epoch_order){.list = &format->list, .sampler = &format->sampler, .options = &format->options};
     if (plan->cache_bytes)
         loader->cache = cp_image_cache_create(format->sampler.dataset, plan->cache_bytes);
     if (!loader->slots || !loader->workers || !loader->health || !cp_epoch_order_reserve(&loader->order) ||

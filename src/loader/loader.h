@@ -20,7 +20,8 @@ typedef struct {
 } cp_worker;
 
 typedef struct {
-    bool warned : 1, failing : 1; /* the second, when it was last tried */
+    bool warned : 1;
+    bool failing : 1; /* it failed when it was last tried */
 } cp_image_health;
 
 struct cp_loader {

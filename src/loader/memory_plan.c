@@ -37,20 +37,19 @@ static cp_status refuse(const cp_batch_format *format, const cp_memory_plan *pla
 {
     const cp_loader_options *options = &format->options;
     bool dense = options->mask_format == CP_MASKS_DENSE;
-    return cp_fail(error, CP_ERROR_MEMORY,
-                   "the loader needs at least %s, and %s is %s: %s for the process and the dataset, %s for "
-                   "one thread, and %s for one "
-                   "batch of %d at up to %dx%d with %zu instances each; %s, or use %s%s%sa Resize or "
-                   "RandomCrop to a smaller size",
-                   cp_format_size(plan->planned_bytes).text,
-                   options->memory_budget ? "the memory budget" : "the free memory",
-                   cp_format_size(budget).text, cp_format_size(plan->process_bytes).text,
-                   cp_format_size(plan->worker_bytes).text, cp_format_size(plan->batch_bytes).text,
-                   options->batch_size, plan->max_width, plan->max_height, plan->max_instances,
-                   options->memory_budget ? "raise the budget" : "free some",
-                   dense ? "packed masks, LimitInstances, " : "",
-                   dense && options->mask_stride == 1 ? "a mask stride, " : "",
-                   options->batch_size > 1 ? "a smaller batch, " : "");
+    return cp_fail(
+        error, CP_ERROR_MEMORY,
+        "the loader needs at least %s, and %s is %s: %s for the process and the dataset, %s for one thread, "
+        "and %s for one batch of %d at up to %dx%d with %zu instances each; %s, or use %s%s%sa Resize or "
+        "RandomCrop to a smaller size",
+        cp_format_size(plan->planned_bytes).text,
+        options->memory_budget ? "the memory budget" : "the free memory", cp_format_size(budget).text,
+        cp_format_size(plan->process_bytes).text, cp_format_size(plan->worker_bytes).text,
+        cp_format_size(plan->batch_bytes).text, options->batch_size, plan->max_width, plan->max_height,
+        plan->max_instances, options->memory_budget ? "raise the budget" : "free some",
+        dense ? "packed masks, LimitInstances, " : "",
+        dense && options->mask_stride == 1 ? "a mask stride, " : "",
+        options->batch_size > 1 ? "a smaller batch, " : "");
 }
 
 static cp_status plan_seg_maps(cp_batch_format *format, cp_error *error)
@@ -99,14 +98,15 @@ cp_status cp_plan_memory(const cp_batch_format *format, cp_memory_plan *plan, cp
     size_t budget = options->memory_budget ? options->memory_budget : free_bytes;
     size_t per_batch = cp_batch_buffer_bytes(format),
            per_thread = cp_size_add(cp_workbench_bytes(format), THREAD_ALLOWANCE);
-    for (add_up(plan, format->list.bytes, per_batch, per_thread); plan->planned_bytes > budget;
-         add_up(plan, format->list.bytes, per_batch, per_thread)) {
+    add_up(plan, format->list.bytes, per_batch, per_thread);
+    while (plan->planned_bytes > budget) {
         if (plan->prefetch > 1)
             plan->prefetch--;
         else if (plan->threads > 1)
             plan->threads--;
         else
             return refuse(format, plan, budget, error);
+        add_up(plan, format->list.bytes, per_batch, per_thread);
     }
 
     /* Without a budget, most of the machine is left to the trainer, and the rest is shared among ranks. */
@@ -118,8 +118,8 @@ cp_status cp_plan_memory(const cp_batch_format *format, cp_memory_plan *plan, cp
     if (options->cache_limit)
         room = CP_MIN(room, options->cache_limit);
     room = room / CP_MIB * CP_MIB;
-    bool gave_up_more = plan->prefetch < options->prefetch || plan->threads < options->threads;
-    if (!options->no_cache && !gave_up_more && room > cp_image_cache_table_bytes(format->sampler.dataset))
+    bool was_reduced = plan->prefetch < options->prefetch || plan->threads < options->threads;
+    if (!options->no_cache && !was_reduced && room > cp_image_cache_table_bytes(format->sampler.dataset))
         plan->cache_bytes = CP_MIN(cp_pages_size(format->full_cache_bytes), room);
     add_up(plan, format->list.bytes, per_batch, per_thread);
     return CP_OK;

@@ -1,5 +1,4 @@
-/* InstaBoost's pixels: instances are lifted out, their holes are filled, and they are put down a little
- * apart. */
+/* Renders InstaBoost: instances are cut out, their holes are filled, and they are pasted back moved. */
 #include <string.h>
 
 #include "loader/canvas.h"
@@ -12,7 +11,7 @@ static cp_bitmap find_holes(const cp_canvas *canvas, const cp_node *node, const 
     for (int i = node->first_instance; i < node->end_instance; i++) {
         if (!sample->instances[i].nudged)
             continue;
-        cp_instance unmoved = {sample->instances[i].annotation, .shaped = true};
+        cp_instance unmoved = {.annotation = sample->instances[i].annotation, .shaped = true};
         cp_bitmap mask = cp_instance_draw_cover(sample, &unmoved, whole, holes.rect);
         cp_bitmap_paint(&holes, &mask, true);
     }
@@ -20,14 +19,12 @@ static cp_bitmap find_holes(const cp_canvas *canvas, const cp_node *node, const 
     return holes;
 }
 
-/* Blends a line between the pixels just outside a run into it, at an opacity out of 256. */
+/* Interpolates between the pixels on either side of a run, and blends that in at `opacity` / 256. */
 static void bridge(uint8_t *first, ptrdiff_t step, int length, bool has_before, bool has_after, int opacity)
 {
-    const uint8_t grey[3] = {114, 114, 114},
-                  *before = has_before  ? first - step
-                            : has_after ? first + step * length
-                                        : grey,
-                  *after = has_after ? first + step * length : before;
+    const uint8_t grey[3] = {114, 114, 114};
+    const uint8_t *before = has_before ? first - step : has_after ? first + step * length : grey;
+    const uint8_t *after = has_after ? first + step * length : before;
     for (int i = 0; i < length; i++, first += step) {
         for (int c = 0; c < 3; c++) {
             int level = before[c] + (after[c] - before[c]) * (i + 1) / (length + 1);
@@ -51,7 +48,7 @@ void cp_nudge_instances(const cp_canvas *canvas, const cp_node *node, const cp_p
                         const cp_picture *moved)
 {
     cp_sample *sample = canvas->sample;
-    cp_layer whole = {NULL, CP_IDENTITY, .taps = {0, 0, image->width, image->height}};
+    cp_layer whole = {.map = CP_IDENTITY, .taps = {0, 0, image->width, image->height}};
     cp_region_set(&whole.visible, cp_box_of_rect(whole.taps));
     memcpy(moved->pixels, image->pixels, image->stride * (size_t)image->height);
     cp_bitmap holes = find_holes(canvas, node, &whole);
@@ -59,14 +56,19 @@ void cp_nudge_instances(const cp_canvas *canvas, const cp_node *node, const cp_p
 
     cp_canvas onto = *canvas;
     onto.recoloring = NULL;
-    onto.target =
-        &(cp_render_target){moved->pixels, moved->width, moved->height, CP_UINT8, .layout = CP_NHWC};
+    onto.target = &(cp_render_target){.pixels = moved->pixels,
+                                      .width = moved->width,
+                                      .height = moved->height,
+                                      .type = CP_UINT8,
+                                      .layout = CP_NHWC};
     for (const cp_instance *instance = sample->instances + node->first_instance;
          instance < sample->instances + node->end_instance; instance++) {
         if (!instance->nudged)
             continue;
-        cp_source source = {cp_affine_inverse(cp_instance_map(instance, CP_IDENTITY)), whole.taps, false,
-                            whole.taps, *image};
+        cp_source source = {.back = cp_affine_inverse(cp_instance_map(instance, CP_IDENTITY)),
+                            .taps = whole.taps,
+                            .window = whole.taps,
+                            .picture = *image};
         cp_bitmap mask = cp_instance_draw_cover(sample, instance, &whole, whole.taps);
         for (int y = mask.rect.y1; y < mask.rect.y2; y++) {
             for (int start, end = mask.rect.x1; cp_bitmap_next_in_row(&mask, y, &start, &end);) {

@@ -27,7 +27,8 @@ static size_t carve(cp_renderer *renderer, const cp_worst_case *worst, void *blo
         CP_CARVE(&carver, renderer->planes[c], width);
     CP_CARVE(&carver, renderer->floats, width);
     CP_CARVE(&carver, renderer->mask_words, cp_bitmap_words(worst->target.width, worst->target.height));
-    CP_CARVE(&carver, renderer->pictures, renderer->picture_bytes = worst->picture_bytes);
+    renderer->picture_bytes = worst->picture_bytes;
+    CP_CARVE(&carver, renderer->pictures, worst->picture_bytes);
     if (worst->has_clahe)
         renderer->clahe = cp_clahe_carve(&carver, width, cp_cpu_features());
     if (worst->has_jpeg)
@@ -110,10 +111,10 @@ static cp_status draw_placed(cp_canvas canvas, const cp_node *node, cp_affine ma
     return CP_OK;
 }
 
-/* Tiles overlap by a hair, so that no rounding leaves a pixel between them. */
+/* Tiles overlap slightly, so that no rounding leaves a pixel between them. */
 static cp_status draw_tiles(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
 {
-    const double hair = 1e-5;
+    const double overlap = 1e-5;
     const cp_node *child = node_at(&canvas, node->child);
     cp_region own = *region;
     cp_region_move(&own, cp_affine_inverse(map));
@@ -122,15 +123,15 @@ static cp_status draw_tiles(cp_canvas canvas, const cp_node *node, cp_affine map
         for (int column = tiles.x1; column < tiles.x2; column++) {
             cp_affine tile = cp_affine_then(cp_tile_map(node->border, child->canvas, column, row), map);
             cp_box part = cp_tile_part(node->border, child->canvas, column, row, true);
-            find_region((cp_box){part.x1 - hair, part.y1 - hair, part.x2 + hair, part.y2 + hair}, tile,
-                        region, &own);
+            find_region((cp_box){part.x1 - overlap, part.y1 - overlap, part.x2 + overlap, part.y2 + overlap},
+                        tile, region, &own);
             CP_TRY(draw_child(canvas, child, tile, &own));
         }
     }
     return CP_OK;
 }
 
-/* Into a borrowed target, with no recolouring. */
+/* Renders a child into an intermediate image, without the recolouring above it. */
 static cp_status draw_apart(cp_canvas *canvas, const cp_node *child, cp_affine map, const cp_region *region,
                             cp_rect rect, cp_layout layout, cp_render_target *target)
 {
@@ -222,7 +223,7 @@ static cp_status bake(cp_canvas *canvas, const cp_node *node, cp_source *source)
 static cp_status draw_picture(cp_canvas canvas, const cp_node *node, cp_affine map, const cp_region *region)
 {
     const cp_layer *layer = &canvas.sample->layers[node->layer];
-    cp_source source = {cp_affine_inverse(map), layer->taps, .nearest = layer->nearest};
+    cp_source source = {.back = cp_affine_inverse(map), .taps = layer->taps, .nearest = layer->nearest};
     cp_source_find_window(&source, region);
     CP_TRY(bake(&canvas, node, &source));
     cp_source_draw(&canvas, &source, region);
@@ -281,7 +282,7 @@ cp_status cp_render(cp_renderer *renderer, cp_sample *sample, const cp_render_ta
 {
     const float zeros[3] = {0};
     sample->workspace = &renderer->workspace;
-    cp_canvas canvas = {renderer, sample, target, .error = error};
+    cp_canvas canvas = {.renderer = renderer, .sample = sample, .target = target, .error = error};
     cp_region all;
     cp_region_set(&all, cp_box_of_size(cp_sample_size(sample)));
     CP_TRY(draw_child(canvas, &sample->nodes[sample->root], CP_IDENTITY, &all));
@@ -299,6 +300,6 @@ cp_status cp_render_part(cp_renderer *renderer, cp_sample *sample, const cp_rend
     cp_region part;
     cp_region_set(&part,
                   (cp_box){target->x, target->y, target->x + target->width, target->y + target->height});
-    return draw_child((cp_canvas){renderer, sample, target, .error = error}, &sample->nodes[sample->root],
-                      CP_IDENTITY, &part);
+    return draw_child((cp_canvas){.renderer = renderer, .sample = sample, .target = target, .error = error},
+                      &sample->nodes[sample->root], CP_IDENTITY, &part);
 }

@@ -8,12 +8,12 @@
 #include "loader/image_cache.h"
 #include "transforms/pipeline.h"
 
-/* One thread's means to plan and render any sample within a worst case. */
+/* One thread's buffers for planning and rendering any sample within a worst case. */
 typedef struct {
     const cp_pipeline *pipeline;
     const cp_image_kernels *kernels;
-    cp_image_cache *cache;     /* the owner may set this */
-    const cp_disk_cache *disk; /* and this */
+    cp_image_cache *cache;     /* optional; the owner sets it */
+    const cp_disk_cache *disk; /* optional; the owner sets it */
     bool exact;
     const cp_image *failed_image; /* after a failure */
 
@@ -24,7 +24,7 @@ typedef struct {
     uint8_t *planes[3]; /* one row of any target */
     float *floats;
     uint64_t *mask_words; /* one bitmap of any target */
-    uint8_t *pictures;    /* a stack */
+    uint8_t *pictures;    /* a stack of intermediate images */
     size_t picture_bytes;
     cp_clahe_scratch *clahe; /* these two only if the pipeline needs them */
     cp_recompressor *recompressor;

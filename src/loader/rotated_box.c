@@ -17,8 +17,8 @@ size_t cp_most_hull_points(const cp_dataset *dataset, int height, bool keep_angl
 void cp_hull_carve(cp_hull_scratch *scratch, cp_carver *carver, size_t points)
 {
     CP_CARVE(carver, scratch->points, points);
-    CP_CARVE(carver, scratch->hull,
-             2 * points); /* the second side may hold points of the first for a while */
+    /* While the hull is built, its second chain may repeat points of the first. */
+    CP_CARVE(carver, scratch->hull, 2 * points);
 }
 
 /* ---- An instance's hull. Each returns its size, or 0 if it does not apply. ---- */
@@ -166,7 +166,7 @@ static bool find_uncut_rectangle(const cp_hull_scratch *scratch, cp_sample *samp
     return true;
 }
 
-/* Where there are no vertices to go by. */
+/* For an instance that is not a whole polygon, whose vertices would give the rectangle. */
 static cp_turned_box fit_to_what_shows(const cp_hull_scratch *scratch, cp_sample *sample,
                                        cp_instance *instance, bool keep_angles)
 {

@@ -24,7 +24,7 @@ uint32_t cp_sampler_shuffle(const cp_sampler *sampler, cp_position at, size_t co
 double cp_sampler_offset(const cp_sampler *sampler, uint64_t epoch)
 {
     cp_random random = stream(sampler, OFFSET_STREAM, epoch);
-    return cp_random_between(&random, 0, 1);
+    return cp_random_unit(&random);
 }
 
 static const cp_image *choose_image(const cp_sampler *sampler, const cp_sample_request *request, int attempt)
@@ -34,7 +34,7 @@ static const cp_image *choose_image(const cp_sampler *sampler, const cp_sample_r
         return own;
     cp_random random = attempt_stream(sampler, REPLACEMENT_STREAM, request->at, attempt);
     const cp_image *other = &images[request->others[random.state % request->other_count]];
-    /* Not without end, since no other image may have the shape. */
+    /* The draws are limited, since there may be no other image of the same orientation. */
     for (int i = 0; request->grouped && i < SHAPE_DRAWS &&
                     (other == own || cp_is_landscape(other) != cp_is_landscape(own));
          i++)
@@ -47,11 +47,11 @@ cp_status cp_sampler_plan_request(const cp_sampler *sampler, const cp_sample_req
 {
     const char *rejected_by = "the pipeline";
     for (int first = *attempt; *attempt < MAX_ATTEMPTS; ++*attempt) {
-        cp_origin origin = {sampler->dataset,
-                            choose_image(sampler, request, *attempt),
-                            attempt_stream(sampler, TRANSFORM_STREAM, request->at, *attempt),
-                            request->others,
-                            request->other_count,
+        cp_origin origin = {.dataset = sampler->dataset,
+                            .image = choose_image(sampler, request, *attempt),
+                            .random = attempt_stream(sampler, TRANSFORM_STREAM, request->at, *attempt),
+                            .partners = request->others,
+                            .partner_count = request->other_count,
                             .view = request->view,
                             .avoided = request->failed,
                             .avoided_count = request->failed_count};
@@ -63,8 +63,7 @@ cp_status cp_sampler_plan_request(const cp_sampler *sampler, const cp_sample_req
     }
     return cp_fail(error, CP_ERROR_DATA,
                    "%s: %s rejected %d samples in a row; let samples be empty (allow_negative_crop true, "
-                   "keep_empty false), "
-                   "or check that the images have instances",
+                   "keep_empty false), or check that the images have instances",
                    sampler->dataset->path.text, rejected_by, MAX_ATTEMPTS);
 }
 
@@ -72,8 +71,9 @@ cp_status cp_sampler_plan(const cp_sampler *sampler, cp_position at, int *attemp
                           cp_error *error)
 {
     const cp_dataset *dataset = sampler->dataset;
-    cp_sample_request request = {at, dataset->usable[cp_sampler_shuffle(sampler, at, dataset->usable_count)],
-                                 .others = dataset->usable, .other_count = dataset->usable_count};
+    uint32_t image = dataset->usable[cp_sampler_shuffle(sampler, at, dataset->usable_count)];
+    cp_sample_request request = {
+        .at = at, .image = image, .others = dataset->usable, .other_count = dataset->usable_count};
     return cp_sampler_plan_request(sampler, &request, attempt, sample, error);
 }
 

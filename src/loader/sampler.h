@@ -16,14 +16,14 @@ typedef struct {
     uint64_t position; /* in the epoch's order, over all ranks; past the end it wraps */
 } cp_position;
 
-/* What a position is to show. */
+/* The sample that is wanted at one position of an epoch. */
 typedef struct {
     cp_position at;
     uint32_t image;
     int view;
     const uint32_t *others; /* the images that partners and replacements are drawn from */
     size_t other_count;
-    bool grouped;           /* a replacement should have the image's shape */
+    bool grouped;           /* a replacement should have the image's orientation */
     const uint32_t *failed; /* images that could not be decoded for it */
     size_t failed_count;
 } cp_sample_request;

@@ -51,9 +51,11 @@ static void lay_axis(int side, int cell_count, int *pixels, int *cells)
 {
     double step = 1 / ((double)cell_count / side);
     int pixel = 0;
-    for (int cell = 0; cell < cell_count; cell++)
-        for (pixels[cell] = CP_MIN(cp_floor(cell * step), side - 1); pixel <= pixels[cell];)
+    for (int cell = 0; cell < cell_count; cell++) {
+        pixels[cell] = CP_MIN(cp_floor(cell * step), side - 1);
+        while (pixel <= pixels[cell])
             cells[pixel++] = cell;
+    }
     while (pixel <= side)
         cells[pixel++] = cell_count;
 }
@@ -65,7 +67,7 @@ typedef struct {
     size_t plane_width;
 } painter;
 
-/* One value, or else the map that was last read. */
+/* What to paint: one value, or the map of `image`, which must be the one last read. */
 typedef struct {
     uint8_t value;
     const cp_image *image;
@@ -109,8 +111,8 @@ static void paint_run(const painter *p, const ink *with, int cell_row, int start
         return;
     }
     const cp_affine back = with->back;
-    const int width = with->image->info.width, height = with->image->info.height,
-              *columns = scratch->pixels[ACROSS];
+    const int width = with->image->info.width, height = with->image->info.height;
+    const int *columns = scratch->pixels[ACROSS];
     const uint8_t *source = scratch->source;
     double y = scratch->pixels[DOWN][cell_row] + 0.5;
     for (int cell = first; cell < past; cell++) {
@@ -137,7 +139,7 @@ static void paint_bitmap(const painter *p, const ink *with, cp_bitmap bitmap)
             paint_run(p, with, row, start, end);
 }
 
-/* Wherever the layer shows. */
+/* Paints the cells in which the layer is visible. */
 static void paint_layer(const painter *p, ink *with, const cp_layer *layer)
 {
     cp_sample *sample = p->sample;
@@ -189,7 +191,8 @@ cp_status cp_semantic_render(const cp_semantic_scratch *scratch, const cp_pipeli
                              cp_error *error)
 {
     const cp_dataset *dataset = sample->origin.dataset;
-    const painter p = {scratch, sample, plane, (size_t)plane_size.width};
+    const painter p = {
+        .scratch = scratch, .sample = sample, .plane = plane, .plane_width = (size_t)plane_size.width};
     memset(plane, CP_SEG_IGNORED, p.plane_width * (size_t)plane_size.height);
     lay_axis(sample->width, cp_semantic_side(pipeline, sample->width), scratch->pixels[ACROSS],
              scratch->cells[ACROSS]);
@@ -205,7 +208,8 @@ cp_status cp_semantic_render(const cp_semantic_scratch *scratch, const cp_pipeli
             continue;
         }
         if (layer->image != read)
-            CP_TRY(cp_seg_map_read(dataset, read = layer->image, decoder, scratch->source, error));
+            CP_TRY(cp_seg_map_read(dataset, layer->image, decoder, scratch->source, error));
+        read = layer->image;
         paint_layer(&p, &(ink){.image = layer->image, .back = cp_affine_inverse(layer->map)}, layer);
     }
     return CP_OK;

@@ -40,8 +40,8 @@ static inline tap find_tap(source_axis source, int position)
     center = CP_CLAMP(center, source.first, source.last);
     if (source.nearest)
         return (tap){cp_floor(center + 0.5), 0};
-    int64_t fixed =
-        (int64_t)(center * source.unit + 0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
+    /* NOLINTNEXTLINE(bugprone-incorrect-roundings): never negative */
+    int64_t fixed = (int64_t)(center * source.unit + 0.5);
     return (tap){(int)(fixed / source.unit), (int)(fixed % source.unit)};
 }
 
@@ -60,8 +60,8 @@ static const uint8_t *source_row(const cp_source *source, cp_image_reader *reade
     return cp_image_reader_row(reader, y);
 }
 
-/* A picture in the cache is far larger than the processor's, and the rows of its window lie too far apart for
- * the processor to foresee them. Unless this is inlined, GCC drops it for having no effect. */
+/* A cached image is far larger than the CPU's cache, and the rows of its window lie too far apart for the
+ * hardware prefetcher. Unless this is inlined, GCC drops it for having no effect. */
 __attribute__((always_inline)) static inline void prefetch_row(const cp_source *source, int y)
 {
     if (!source->picture.pixels || y >= source->window.y2)
@@ -121,7 +121,7 @@ static int64_t to_fixed(double value)
     return llrint(ldexp(CP_CLAMP(value, -1e9, 1e9), FRACTION_BITS));
 }
 
-/* A pixel's channels, far enough apart to be weighted together. */
+/* Packs a pixel's channels into lanes of 21 bits, so that one multiplication weights all three. */
 static inline uint64_t spread(const uint8_t *rgb)
 {
     return rgb[0] | (uint64_t)rgb[1] << 21 | (uint64_t)rgb[2] << 42;
@@ -133,11 +133,13 @@ void cp_source_sample_row(const cp_renderer *renderer, const cp_source *source, 
     const uint64_t lanes = 1 | (uint64_t)1 << 21 | (uint64_t)1 << 42;
     cp_point start = cp_affine_apply(source->back, (cp_point){row.x1 + 0.5, row.y1 + 0.5});
     double shift = source->nearest ? 0 : 0.5;
-    int64_t x = to_fixed(start.x - shift - source->window.x1) + half_weight,
-            step_x = to_fixed(source->back.xx),
-            y = to_fixed(start.y - shift - source->window.y1) + half_weight,
-            step_y = to_fixed(source->back.yx), last_x = (cp_rect_width(source->window) - 1) * one,
-            last_y = (cp_rect_height(source->window) - 1) * one, kept_weight = source->nearest ? 0 : one - 1;
+    int64_t x = to_fixed(start.x - shift - source->window.x1) + half_weight;
+    int64_t step_x = to_fixed(source->back.xx);
+    int64_t y = to_fixed(start.y - shift - source->window.y1) + half_weight;
+    int64_t step_y = to_fixed(source->back.yx);
+    int64_t last_x = (cp_rect_width(source->window) - 1) * one;
+    int64_t last_y = (cp_rect_height(source->window) - 1) * one;
+    int64_t kept_weight = source->nearest ? 0 : one - 1;
     const uint8_t *pixels = source->picture.pixels;
     size_t stride = source->picture.stride;
     uint8_t *red = renderer->planes[0], *green = renderer->planes[1], *blue = renderer->planes[2];
@@ -160,11 +162,11 @@ void cp_source_sample_row(const cp_renderer *renderer, const cp_source *source, 
         const uint8_t *upper = pixels + (size_t)(at_y >> WEIGHT_BITS) * stride + 3 * (at_x >> WEIGHT_BITS),
                       *lower = down ? upper + stride : upper;
         /* Each row's sum keeps five bits of its fraction, so that the next still fits its lane. */
-        uint64_t above = (spread(upper) * ((uint64_t)one - right) + spread(upper + 3) * right) >> 3 &
-                         0x1fff * lanes,
-                 below = (spread(lower) * ((uint64_t)one - right) + spread(lower + 3) * right) >> 3 &
-                         0x1fff * lanes,
-                 sum = above * ((uint64_t)one - down) + below * down + (lanes << 12);
+        uint64_t above =
+            (spread(upper) * ((uint64_t)one - right) + spread(upper + 3) * right) >> 3 & 0x1fff * lanes;
+        uint64_t below =
+            (spread(lower) * ((uint64_t)one - right) + spread(lower + 3) * right) >> 3 & 0x1fff * lanes;
+        uint64_t sum = above * ((uint64_t)one - down) + below * down + (lanes << 12);
         red[i] = (uint8_t)(sum >> 13);
         green[i] = (uint8_t)(sum >> 34);
         blue[i] = (uint8_t)(sum >> 55);
@@ -225,12 +227,13 @@ static cp_status draw_in_halves(cp_canvas canvas, const cp_layer *layer, cp_affi
 cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, const cp_region *region)
 {
     cp_renderer *renderer = canvas.renderer;
-    const cp_image *image = renderer->failed_image = layer->image;
+    const cp_image *image = layer->image;
+    renderer->failed_image = image; /* in case this call fails */
     double scale = fmax(hypot(map.xx, map.yx), hypot(map.xy, map.yy));
     int reduction = renderer->exact || layer->nearest ? 1 : cp_image_reduction(&image->info, scale);
     cp_map reduce = cp_reduced_map(&image->info, reduction);
-    cp_source source = {cp_affine_then(cp_affine_inverse(map), cp_affine_of(reduce)),
-                        cp_box_cover(cp_map_box(reduce, cp_box_of_rect(layer->taps))),
+    cp_source source = {.back = cp_affine_then(cp_affine_inverse(map), cp_affine_of(reduce)),
+                        .taps = cp_box_cover(cp_map_box(reduce, cp_box_of_rect(layer->taps))),
                         .nearest = layer->nearest};
     cp_source_find_window(&source, region);
     if (cp_image_is_slide(&image->info) && !goes_by_rows(&source, region) &&
@@ -238,7 +241,9 @@ cp_status cp_draw_image(cp_canvas canvas, const cp_layer *layer, cp_affine map, 
         cp_rect_area(cp_box_pixels(region->bounds)) > 1)
         return draw_in_halves(canvas, layer, map, region);
     const cp_dataset *dataset = canvas.sample->origin.dataset;
-    cp_decode_request request = {cp_dataset_text(dataset, image->path), &image->info, reduction,
+    cp_decode_request request = {.path = cp_dataset_text(dataset, image->path),
+                                 .info = &image->info,
+                                 .reduction = reduction,
                                  .window = source.window,
                                  .verified = &dataset->verified[image - dataset->images]};
     cp_image_reader reader = {.decoder = renderer->decoder, .disk = renderer->disk};

@@ -24,7 +24,7 @@ static uint64_t hash_classes(const cp_dataset *dataset)
     return hash;
 }
 
-/* All besides the seed that gives a position its meaning; empty with the defaults. */
+/* The options besides the seed that decide which image a position holds. Empty for the defaults. */
 static description describe_sampling(const cp_batch_format *format)
 {
     const cp_loader_options *options = &format->options;
@@ -52,8 +52,8 @@ static description describe_sampling(const cp_batch_format *format)
     return all;
 }
 
-/* Of the images' ids in order, so that the files may move. With the sampling in it, a library that knows none
- * refuses the state too. */
+/* Hashes the images' ids, not their paths, so that the files may move. It includes the sampling options, so
+ * that an older library that lacks them refuses the state. */
 static uint64_t hash_images(const cp_batch_format *format)
 {
     uint64_t hash = CP_HASH_START;
@@ -63,7 +63,7 @@ static uint64_t hash_images(const cp_batch_format *format)
     return *sampling.text ? cp_hash_text(hash, sampling.text) : hash;
 }
 
-/* A trainer asks for the state at every step. */
+/* Cached, because a trainer asks for the state at every step. */
 static uint64_t fingerprint(cp_loader *loader)
 {
     if (!loader->fingerprint)

@@ -22,7 +22,8 @@ cp_status cp_workbench_init(cp_workbench *bench, const cp_batch_format *format, 
 {
     CP_TRY(cp_renderer_init(&bench->renderer, format->sampler.pipeline, &format->worst, format->options.exact,
                             error));
-    if (!(bench->block_bytes = carve(bench, format, NULL)))
+    bench->block_bytes = carve(bench, format, NULL);
+    if (!bench->block_bytes)
         return CP_OK;
     if (!(bench->block = cp_pages_alloc(bench->block_bytes)))
         return cp_fail_memory(error, "a thread's buffers");

@@ -47,7 +47,9 @@ static cp_slot_state finish_stage(cp_slot *slot, cp_slot_state stage)
                                : cp_batch_conclude(&slot->batch, &again, &slot->failure);
     if (slot->failure.status != CP_OK)
         return CP_SLOT_READY;
-    return stage == CP_SLOT_PLANNING ? CP_SLOT_RENDERING : again ? CP_SLOT_PLANNING : CP_SLOT_READY;
+    if (stage == CP_SLOT_PLANNING)
+        return CP_SLOT_RENDERING;
+    return again ? CP_SLOT_PLANNING : CP_SLOT_READY;
 }
 
 static void *work(void *argument)

@@ -10,7 +10,7 @@
 #include "offline/records.h"
 #include "offline/tile_writer.h"
 
-/* Ids are dealt in the order of the scenes. Each thread therefore keeps its records in a nameless file, and
+/* Ids follow the order of the scenes. Each thread therefore keeps its records in an unlinked file, and
  * the files are read in turn at the end. No thread waits for another, and no record waits in memory. */
 typedef struct {
     cp_scene scene;
@@ -40,8 +40,8 @@ static void add_record(worker *w, char mark)
     cp_buffer_cut(&w->members, 0);
 }
 
-/* Lists the items that reach into any of some tiles. Tiles that follow each other lie close together, so this
- * spares each of a slide's thousands a look at every item. */
+/* Lists the items near a run of tiles. Consecutive tiles lie close together, so a slide's thousands of tiles
+ * need not each test every item. */
 static size_t list_nearby(cp_scene *scene, size_t first_tile, size_t end_tile)
 {
     const cp_tiling *tiling = &scene->tiling;
@@ -220,7 +220,8 @@ static cp_status open_shard(builder *b, const cp_buffer *header, cp_error *error
 static cp_status finish_shard(builder *b, cp_status status, cp_error *error)
 {
     cp_build_report totals = *b->report;
-    cp_buffer text = totals.unfit = (cp_buffer){0};
+    totals.unfit = (cp_buffer){0}; /* it has a record of its own */
+    cp_buffer text = {0};
     cp_put_build_report(&text, &totals);
     if (status == CP_OK && text.failed)
         status = cp_fail_memory(error, "the shard");

@@ -26,7 +26,7 @@ typedef struct {
 } cp_build_options;
 
 typedef struct {
-    size_t planned_bytes, process_bytes, worker_bytes; /* the first is the sum of the others */
+    size_t planned_bytes, process_bytes, worker_bytes; /* planned = process + worker */
     int threads;
     size_t encoder_room, most_open_tiles; /* of each thread */
     size_t first_scene, scene_count;

@@ -8,7 +8,7 @@
 #define PROCESS_ALLOWANCE (4 * CP_MIB)
 #define THREAD_ALLOWANCE CP_MIB
 
-/* The largest of each over the usable images. */
+/* The maxima over the usable images. */
 typedef struct {
     const cp_image *hardest; /* to decode */
     cp_image_format format;  /* the one whose encoder takes more */
@@ -144,15 +144,17 @@ cp_status cp_plan_build(const cp_dataset *dataset, const cp_build_options *optio
     size_t least_room = cp_open_tile_bytes(most.format, worst->size.width);
     int row_width = options->pipeline ? worst->size.width : most.row_width;
     plan->encoder_room = CP_MAX(ample_encoder_room(most.format, row_width), least_room);
-    /* A budget may be more than the job is allowed. It is taken at its word only once nothing else can go. */
+    /* A budget may exceed the free memory. The plan shrinks for both, but only the budget refuses it. */
     size_t room = CP_MIN(budget, free_bytes);
-    for (add_up(plan, per_thread); plan->planned_bytes > room; add_up(plan, per_thread)) {
+    add_up(plan, per_thread);
+    while (plan->planned_bytes > room) {
         if (plan->threads > 1)
             plan->threads--;
         else if (plan->encoder_room > least_room)
             plan->encoder_room = CP_MAX(plan->encoder_room / 2, least_room);
         else
             break;
+        add_up(plan, per_thread);
     }
     if (plan->planned_bytes > budget)
         return refuse(dataset, options, plan, most.hardest, budget, error);

@@ -20,7 +20,8 @@ void cp_add_build_report(cp_build_report *total, const cp_build_report *more)
     cp_counts_add(&total->baked, &more->baked);
 }
 
-/* From the list, which is all that a shard keeps of them. Within an id, the quotes would be escaped. */
+/* Searches the list's text, which is all that a shard keeps. An id cannot match, since its quotes would be
+ * escaped. */
 size_t cp_count_omitted(const cp_build_report *report)
 {
     size_t count = 0;

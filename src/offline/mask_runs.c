@@ -10,8 +10,8 @@ static uint64_t edges_above(const cp_bitmap *bitmap, size_t word, int y)
     return above ^ below;
 }
 
-/* Lists the edges of a word's 64 columns, column by column, with a counting sort. `ends` says where each
- * column's end. False if memory runs out. */
+/* Lists the edges of a word's 64 columns, column by column, with a counting sort. `ends` gets the end of each
+ * column's edges. False if memory runs out. */
 static bool list_edges(const cp_bitmap *bitmap, size_t word, cp_edge_list *edges, size_t ends[64])
 {
     size_t counts[64] = {0}, total = 0;

@@ -65,11 +65,13 @@ cp_status cp_scene_plan(cp_scene *scene, size_t number, cp_error *error)
     cp_position at = {number / dataset->usable_count, number % dataset->usable_count};
     scene->number = number;
     scene->untouched = false;
-    if (options->pipeline)
-        return cp_sampler_plan(&(cp_sampler){dataset, options->pipeline, options->seed, false}, at, &(int){0},
-                               sample, error);
-    cp_sample_begin(sample, (cp_origin){dataset, .image = &dataset->images[dataset->usable[at.position]]},
-                    true);
+    if (options->pipeline) {
+        cp_sampler sampler = {.dataset = dataset, .pipeline = options->pipeline, .seed = options->seed};
+        int attempt = 0;
+        return cp_sampler_plan(&sampler, at, &attempt, sample, error);
+    }
+    const cp_image *image = &dataset->images[dataset->usable[at.position]];
+    cp_sample_begin(sample, (cp_origin){.dataset = dataset, .image = image}, true);
     cp_sample_take_instances(sample);
     double scale = (double)options->max_side / CP_MAX(sample->width, sample->height);
     scene->untouched = !options->max_side || scale >= 1;

@@ -22,8 +22,10 @@ typedef struct {
 
 static uint32_t root_of(const image_sets *sets, uint32_t image)
 {
-    while (sets->parent[image] != image)
-        image = sets->parent[image] = sets->parent[sets->parent[image]];
+    while (sets->parent[image] != image) {
+        sets->parent[image] = sets->parent[sets->parent[image]]; /* path halving */
+        image = sets->parent[image];
+    }
     return image;
 }
 
@@ -35,7 +37,7 @@ static void join(image_sets *sets, uint32_t a, uint32_t b)
     sets->parent[CP_MAX(a, b)] = CP_MIN(a, b);
 }
 
-/* An image gives at most one key before they are forgotten. */
+/* `first_with_key` has room for one key an image, so each pass must free `keys` when it ends. */
 static void join_by_key(image_sets *sets, uint32_t image, const char *key)
 {
     size_t known = sets->keys.count;

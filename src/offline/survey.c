@@ -50,9 +50,13 @@ cp_status cp_count_mask_pixels(const cp_dataset *dataset, int threads, const cp_
                                int64_t *pixels, cp_error *error)
 {
     pixel_count count = {.dataset = dataset};
-    CP_TRY(cp_tasks_run(&(cp_tasks){count_image, &count, dataset->usable_count, cp_thread_count(threads),
-                                    progress, "checking masks"},
-                        error));
+    cp_tasks tasks = {.run = count_image,
+                      .context = &count,
+                      .count = dataset->usable_count,
+                      .threads = cp_thread_count(threads),
+                      .progress = progress,
+                      .what = "checking masks"};
+    CP_TRY(cp_tasks_run(&tasks, error));
     *pixels = count.pixels;
     return CP_OK;
 }
@@ -72,8 +76,12 @@ static cp_spread spread_of(double *values, size_t count)
     for (size_t i = 0; i < count; i++)
         sum += values[i];
     double median = (values[count / 2] + values[(count - 1) / 2]) / 2;
-    return (cp_spread){values[0],         values[count / 10], median, values[count * 9 / 10],
-                       values[count - 1], sum / (double)count};
+    return (cp_spread){.min = values[0],
+                       .p10 = values[count / 10],
+                       .median = median,
+                       .p90 = values[count * 9 / 10],
+                       .max = values[count - 1],
+                       .mean = sum / (double)count};
 }
 
 static void survey_instances(const cp_dataset *dataset, cp_survey *survey, double *sizes)
@@ -85,10 +93,13 @@ static void survey_instances(const cp_dataset *dataset, cp_survey *survey, doubl
             const cp_annotation *annotation = cp_image_annotation(dataset, image, i);
             if (annotation->crowd)
                 continue;
-            double size = sizes[count++] = sqrt(cp_box_area(cp_annotation_box(annotation)));
+            double size = sqrt(cp_box_area(cp_annotation_box(annotation)));
+            sizes[count++] = size;
             survey->per_image[n]++;
             survey->per_class[annotation->label]++;
-            *(size < 32 ? &survey->small : size < 96 ? &survey->medium : &survey->large) += 1;
+            survey->small += size < 32;
+            survey->medium += size >= 32 && size < 96;
+            survey->large += size >= 96;
             survey->polygons += annotation->shape_kind == CP_SHAPE_POLYGONS;
             survey->rles += annotation->shape_kind == CP_SHAPE_RUNS;
             survey->box_only += annotation->shape_kind == CP_SHAPE_NONE;

@@ -53,8 +53,10 @@ static object random_outline(cp_random *random, double largest)
                                  cp_random_between(random, -0.03, 0.03));
         double along = reach * cos(angle), across = reach * sin(angle) * kinds[made.kind].aspect;
         double x = along * cos(turn) - across * sin(turn), y = along * sin(turn) + across * cos(turn);
-        made.xy[2 * i] = x = round(x * 100) / 100;
-        made.xy[2 * i + 1] = y = round(y * 100) / 100;
+        x = round(x * 100) / 100;
+        y = round(y * 100) / 100;
+        made.xy[2 * i] = x;
+        made.xy[2 * i + 1] = y;
         made.box =
             (cp_box){fmin(made.box.x1, x), fmin(made.box.y1, y), fmax(made.box.x2, x), fmax(made.box.y2, y)};
     }
@@ -232,11 +234,15 @@ cp_status cp_synth(const cp_synth_options *options, cp_error *error)
     CP_TRY(cp_staging_open(&staging, error));
     picture_job job = {options, cp_path_join(staging.work.text, "images")};
     size_t train = (size_t)options->train_images, all = train + (size_t)options->val_images;
+    cp_tasks tasks = {.run = make_picture,
+                      .context = &job,
+                      .count = all,
+                      .threads = cp_thread_count(options->threads),
+                      .progress = options->progress,
+                      .what = "painting"};
     cp_status status = cp_make_folders(job.folder.text, error);
     if (status == CP_OK)
-        status = cp_tasks_run(&(cp_tasks){make_picture, &job, all, cp_thread_count(options->threads),
-                                          options->progress, "painting"},
-                              error);
+        status = cp_tasks_run(&tasks, error);
     if (status == CP_OK)
         status = write_labels(options, cp_path_join(staging.work.text, "train.json").text, 0, train, error);
     if (status == CP_OK)

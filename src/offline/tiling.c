@@ -33,7 +33,7 @@ static bool owns(const node *part, const entry *e)
 typedef enum { BY_CENTER, ALL_TO_FIRST, ALL_TO_SECOND, RULES } straddle_rule;
 
 typedef struct {
-    bool vertical; /* the line is: it parts left from right */
+    bool vertical; /* the line parts left from right */
     int at;
     straddle_rule rule; /* who owns the objects on the line */
     double cost;
@@ -251,7 +251,7 @@ static size_t bring_forward(const node *part, cp_rect tile)
     return near;
 }
 
-/* Undoes that, by merging. What the half and its own halves owned is settled now. */
+/* Undoes that, by merging. The items that the half owned are done with, and get no owner. */
 static void put_back(const node *part, size_t near)
 {
     entry *to = part->entries, *far = part->entries + near, *end = part->entries + part->count;

@@ -41,16 +41,17 @@ enum {
 /* Whether the step has a border's argument that only 2.x knows. */
 bool cp_border_is_2x(const cp_step *step);
 
-/* Prepares the chance too. `usual` stands for a border_mode that is not given. */
+/* Also calls cp_prepare_chance. `usual` is the default border_mode. */
 const char *cp_prepare_border(cp_step *step, cp_pipeline *pipeline, cp_border usual);
 
 /* A warp with the step's border. */
 cp_warp cp_bordered_warp(const cp_step *step, cp_affine map, cp_size size);
 
-/* For such a warp, which reads no farther than this from the middle of the picture, across and down. */
+/* Bounds the border of a warp that reads at most `across` and `down` pixels from the centre of the picture.
+ */
 void cp_bound_border(const cp_step *step, cp_bounds *bounds, double across, double down);
 
-/* For a range that may be one number, which is then the most. False unless it is a range. */
+/* Turns a single number n into the range [least, n]. False unless the result is two numbers in order. */
 bool cp_prepare_range(cp_step *step, int arg, double least);
 
 /* A whole number between the two of a pair, both included. */

@@ -127,8 +127,7 @@ void cp_bounds_fit_to_size(cp_bounds *bounds)
 
 size_t cp_bounds_packed_bytes(const cp_bounds *bounds, int stride)
 {
-    /* A span of s has at most (s + more) / stride rows, each of at most an eighth of that and one more bytes.
-     */
+    /* A mask of span s has at most r = (s + more) / stride rows, each of at most r / 8 + 1 bytes. */
     const cp_spans *spans = &bounds->spans;
     double more = 2 + stride, rows = (spans->sum + more * spans->count) / stride,
            squared = (spans->squares + 2 * more * spans->sum + more * more * spans->count) / stride / stride;

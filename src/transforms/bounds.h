@@ -21,9 +21,9 @@ typedef struct {
     const cp_slide_index *deferred;
     bool with_masks;
 
-    /* Of all the steps so far. */
-    cp_size largest_drawn;    /* instance */
-    cp_size largest_picture;  /* that a node renders at its own size */
+    /* The maxima over all the steps so far. */
+    cp_size largest_drawn;    /* an instance's bitmap */
+    cp_size largest_picture;  /* an intermediate image */
     cp_size largest_remapped; /* the output of a remap */
 } cp_bounds;
 
@@ -32,22 +32,22 @@ cp_bounds cp_image_bounds(const cp_dataset *dataset, const cp_image *image, bool
 /* For cp_sample_take_instances, on a sample of the present size. */
 void cp_bounds_take_instances(cp_bounds *bounds);
 
-/* Widens them to cover the other case too. */
+/* Widens the bounds to cover `other` too, as for the branches of a choice. */
 void cp_bounds_include(cp_bounds *bounds, const cp_bounds *other);
 
-/* Adds so many partners' instances and parts. */
+/* Adds the instances, layers and nodes of `count` partners. */
 void cp_bounds_add(cp_bounds *bounds, const cp_bounds *partner, size_t count);
 
 /* Spans grow by at most `most`, and the picture shrinks to no less than `least`. */
 void cp_bounds_scale(cp_bounds *bounds, double least, double most);
 
-/* Spans grow by at most so many pixels. */
+/* Spans grow by at most `pixels`. */
 void cp_bounds_widen(cp_bounds *bounds, double pixels);
 
 /* For cp_sample_bake. */
 void cp_bounds_bake(cp_bounds *bounds);
 
-/* Follows each change of size. */
+/* Call it after each change of size: no instance is larger than the sample. */
 void cp_bounds_fit_to_size(cp_bounds *bounds);
 
 size_t cp_bounds_packed_bytes(const cp_bounds *bounds, int stride);
@@ -62,7 +62,7 @@ static inline cp_size cp_size_smaller(cp_size a, cp_size b)
     return (cp_size){CP_MIN(a.width, b.width), CP_MIN(a.height, b.height)};
 }
 
-/* Sides past the limit stay past it, for the sample to refuse. */
+/* Rounds down, to at least 1. A length past the limit stays past it, so that the sample refuses it. */
 static inline int cp_to_side(double length)
 {
     return (int)CP_CLAMP(length, 1, CP_MAX_PLAN_SIDE + 1);

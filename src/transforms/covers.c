@@ -7,12 +7,12 @@ enum { MARGIN = 2 };
 
 typedef struct {
     cp_rect reach;  /* around the covers below this node, with the margin */
-    int covers_end; /* the largest of theirs */
+    int covers_end; /* the largest `covers_end` among them */
     uint32_t cover; /* of a leaf */
 } tree_node;
 
 struct cp_cover_index {
-    uint64_t version; /* a sample that holds the same is the one indexed */
+    uint64_t version; /* equals the `cover_version` of the sample that is indexed */
     size_t count;
 
     /* A bounding volume hierarchy. Node n has children 2n and 2n + 1, and leaves start at node `count`. */
@@ -67,7 +67,7 @@ static void join_children(tree_node *tree, size_t node)
                              .covers_end = CP_MAX(left->covers_end, right->covers_end)};
 }
 
-/* Of the covers that have all these bits in `pasted_by`. It belongs to no sample afterwards. */
+/* Indexes the covers that have all these bits in `pasted_by`. The new version matches no sample. */
 static void build_index(const cp_sample *sample, uint8_t pasted_by)
 {
     cp_cover_index *index = sample->workspace->covers;
@@ -165,8 +165,8 @@ void cp_sample_mark_covered(cp_sample *sample, uint8_t pasted_by)
     }
 }
 
-/* Covers come after what they cover, so the loop reaches those that lie on a marked one in turn. A cover that
- * is settled leaves the tree, or a pile would have each of its instances meet all the others. */
+/* Covers come after what they cover, so the loop reaches those that lie on a marked one in turn. A cover
+ * leaves the tree once it is decided, or a pile of instances would take quadratic time. */
 void cp_sample_mark_nudged_covers(cp_sample *sample, uint8_t bit)
 {
     build_index(sample, 0);

@@ -4,7 +4,7 @@
 
 #include "transforms/remap.h"
 
-/* As the functions of remap.h, but that the last three may give what lies outside the output. */
+/* As the functions of remap.h, except that the last three do not clip their results to the output. */
 void cp_elastic_row(const cp_elastic_field *field, int x, int y, int count, float *xs, float *ys);
 cp_point cp_elastic_forward(const cp_remap *remap, cp_point point);
 cp_box cp_elastic_box(const cp_remap *remap, cp_box box);

@@ -142,8 +142,8 @@ void cp_sample_crop_to(cp_sample *sample, cp_rect part, bool clip_boxes)
     cp_sample_move(sample, cp_affine_shift(-part.x1, -part.y1),
                    (cp_size){cp_rect_width(part), cp_rect_height(part)});
     cp_sample_crop_labels(sample, clip_boxes);
-    /* A later resize must not reach past this crop. After a resize, the pixels just outside it still count.
-     */
+    /* A later resize must not sample past this crop. If the resize came first, it may read the pixels just
+     * outside. */
     for (cp_layer *layer = sample->layers; layer < sample->layers + sample->layer_count; layer++)
         if (!layer->sealed && is_unit(layer->map) && !cp_box_empty(layer->visible.bounds))
             layer->taps = cp_rect_intersect(

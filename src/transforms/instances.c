@@ -17,9 +17,9 @@ static cp_rect shape_reach(const cp_instance *instance, const cp_layer *layer)
 {
     if (layer->before)
         return cp_remapped_reach(layer, shape_reach(instance, layer->before));
-    cp_box extent = cp_box_of_rect(cp_annotation_extent(instance->annotation)),
-           visible = layer->visible.bounds,
-           bounds = cp_box_clip(cp_affine_box(cp_instance_map(instance, layer->map), extent), visible);
+    cp_box extent = cp_box_of_rect(cp_annotation_extent(instance->annotation));
+    cp_box visible = layer->visible.bounds;
+    cp_box bounds = cp_box_clip(cp_affine_box(cp_instance_map(instance, layer->map), extent), visible);
     return cp_box_empty(bounds) ? (cp_rect){0}
                                 : cp_rect_intersect(cp_box_cover(bounds), cp_box_pixels(visible));
 }
@@ -37,7 +37,7 @@ static bool covers_by_shape(const cp_instance *instance)
     return instance->shaped || instance->nudged;
 }
 
-/* The annotation's own box, since an instance's is not kept up once it is gone. */
+/* Starts from the annotation's box, because the box of a removed instance is no longer updated. */
 static void find_cover_box(const cp_instance *instance, const cp_layer *layer, cp_region *box)
 {
     cp_region_set(box, cp_annotation_box(instance->annotation));
@@ -56,7 +56,7 @@ cp_rect cp_instance_cover_reach(const cp_instance *instance, const cp_layer *lay
     return cp_box_pixels(box.bounds);
 }
 
-/* With no instance, it is all of the region. */
+/* Without an instance, it draws the whole region. */
 static cp_bitmap draw(cp_sample *sample, const cp_instance *instance, cp_affine map, const cp_region *region,
                       cp_rect window, uint64_t *words)
 {
@@ -112,11 +112,15 @@ cp_bitmap cp_instance_draw(cp_sample *sample, const cp_instance *instance, cp_re
         return cp_restore_mask(instance->kept, instance->mask.extent, sample->workspace->raster_words);
     const cp_layer *layer = cp_layer_of(sample, instance);
     window = cp_rect_intersect(window, cp_instance_reach(sample, instance));
-    cp_bitmap bitmap = instance->shaped && layer->before
-                           ? cp_instance_draw_cover(sample, instance, layer, window)
-                           : draw(sample, instance->shaped ? instance : NULL,
-                                  instance->shaped ? cp_instance_map(instance, layer->map) : CP_IDENTITY,
-                                  &layer->visible, window, sample->workspace->raster_words);
+    uint64_t *words = sample->workspace->raster_words;
+    cp_bitmap bitmap;
+    if (!instance->shaped)
+        bitmap = draw(sample, NULL, CP_IDENTITY, &layer->visible, window, words);
+    else if (layer->before)
+        bitmap = cp_instance_draw_cover(sample, instance, layer, window);
+    else
+        bitmap =
+            draw(sample, instance, cp_instance_map(instance, layer->map), &layer->visible, window, words);
     if (instance->covered)
         cp_cut_out_covers(sample, (int)(instance - sample->instances), &bitmap);
     return bitmap;
@@ -134,7 +138,7 @@ void cp_instance_measure(cp_sample *sample, cp_instance *instance)
     instance->kept = cp_keep_mask(store, &bitmap, instance->mask.extent);
 }
 
-/* ---- Fates ---- */
+/* ---- Dropping instances ---- */
 
 void cp_instance_lose(cp_sample *sample, cp_instance *instance)
 {

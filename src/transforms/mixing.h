@@ -11,7 +11,8 @@
     "threads and the first samples are mixed too."
 /* clang-format on */
 
-/* For a step whose partners come from the steps before it, or else from those before any mixing. */
+/* Partners go through all the steps before this one if `after_earlier_mixes`, and otherwise only through
+ * those before the first mixing step. */
 const char *cp_prepare_mix(cp_step *step, cp_pipeline *pipeline, bool after_earlier_mixes);
 
 /* The `bound_mix` of a step that adds one partner and keeps the size. */
@@ -21,7 +22,7 @@ void cp_bound_one_partner(const cp_step *step, cp_bounds *bounds, const cp_bound
 void cp_sample_fit_within(cp_sample *sample, cp_size frame);
 void cp_bound_fit_within(cp_bounds *bounds, cp_size frame);
 
-/* Makes its shown layers something else. */
+/* Marks a partner's visible layers as blended or pasted. */
 void cp_sample_set_layer_roles(cp_sample *sample, cp_layer_role role);
 
 #endif

@@ -51,10 +51,10 @@ typedef struct cp_step {
     cp_value values[CP_MAX_ARGS]; /* in the order of the op's arguments */
     cp_transform custom;          /* if the op is a user's */
     size_t descendants;
-    double chance; /* that it runs; 1 unless `prepare` sets it */
+    double chance; /* the probability that it runs; 1 unless `prepare` sets it */
     double weight; /* among the steps of a choice */
-    int picks;     /* how many of its own a choice runs, each at most once */
-    bool optional; /* it, or a step that holds it, may be passed over */
+    int picks;     /* how many branches a choice runs, each at most once */
+    bool optional; /* it, or a step that holds it, may be skipped */
 
     int mix;                            /* its number among the mixing steps */
     const struct cp_step *partner_stop; /* its partners are made by the steps before this one */
@@ -74,15 +74,15 @@ struct cp_pipeline {
     float mean[3], std[3]; /* RGB */
     const struct cp_image_kernels *kernels;
 
-    int mixes, turns;         /* steps that do */
-    int pictures;             /* that all steps together render apart */
+    int mixes, turns;         /* the steps that mix images, and those that rotate or shear */
+    int pictures;             /* the intermediate images that all steps together need */
     bool covers;              /* instances are put on others */
     bool nudges;              /* instances move within their images */
     bool remaps;              /* labels go through a map that is not affine */
     bool has_clahe, has_jpeg; /* which need scratch memory */
 };
 
-typedef enum { CP_NESTS_ALL, CP_NESTS_ONE, CP_NESTS_ONE_SURELY /* whatever its own chance */ } cp_nesting;
+typedef enum { CP_NESTS_ALL, CP_NESTS_ONE, CP_NESTS_ONE_SURELY /* ignoring its probability */ } cp_nesting;
 
 /* What `apply` needs of a slide's instances, which may be too many to list for every sample. */
 typedef enum {
@@ -109,7 +109,8 @@ struct cp_op {
     bool (*apply)(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample);
     bool (*finish)(const cp_step *step, cp_sample *sample);
 
-    /* Room for one node is a given. A mixing step first bounds what it does to any one partner. */
+    /* They widen the worst case, which already has one node for `apply`. `bound_partner` covers what a mixing
+     * step does to one partner, and `bound_mix` adds the partners to the sample. */
     void (*bound)(const cp_step *step, cp_bounds *bounds);
     void (*bound_partner)(const cp_step *step, cp_bounds *partner);
     void (*bound_mix)(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner);
@@ -120,7 +121,7 @@ static inline const cp_step *cp_step_end(const cp_step *step)
     return step + 1 + step->descendants;
 }
 
-/* A step holds itself, and none holds NULL. */
+/* Whether `other`, which may be NULL, is the step or is nested in it. */
 static inline bool cp_step_holds(const cp_step *step, const cp_step *other)
 {
     return other && other >= step && other < cp_step_end(step);
@@ -180,7 +181,7 @@ const char *cp_count_turn(cp_pipeline *pipeline);
 /* The `bound` of a step that only bakes a picture. */
 void cp_bound_picture(const cp_step *step, cp_bounds *bounds);
 
-/* The most that a span grows when it turns by up to the degrees of an argument. */
+/* The largest factor by which a span grows under a rotation within the argument `angles`, in degrees. */
 double cp_turned_span(const cp_step *step, int angles);
 
 /* Albumentations' transforms start with these two. */
@@ -190,7 +191,7 @@ enum { CP_CHANCE, CP_ALWAYS, CP_CHANCE_ARG_COUNT };
                                                              .help = "run whatever p is"}
 const char *cp_prepare_chance(cp_step *step, cp_pipeline *pipeline);
 
-/* op_resize.c: as Resize to a target between two sizes. */
+/* From op_resize.c: what Resize does, and its bounds for any target from `least` to `most`. */
 void cp_resize_to(cp_sample *sample, cp_size target, bool keep_ratio);
 void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_ratio);
 

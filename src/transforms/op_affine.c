@@ -49,8 +49,8 @@ static bool apply_affine(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 static void bound_affine(const cp_step *step, cp_bounds *bounds)
 {
-    const double *scales = step->values[SCALES].numbers,
-                 shear = tan(cp_arg_number(step, SHEAR) * CP_PI / 180);
+    const double *scales = step->values[SCALES].numbers;
+    double shear = tan(cp_arg_number(step, SHEAR) * CP_PI / 180);
     cp_size least = bordered(step, bounds->least), most = bordered(step, bounds->most);
     cp_bounds_scale(bounds, fmin(scales[0], scales[1]) * (1 - shear),
                     fmax(scales[0], scales[1]) * cp_turned_span(step, ANGLE) * (1 + shear));

@@ -43,7 +43,7 @@ static void fill_ranges(cp_step *step)
     bool given = cp_border_is_2x(step) || cp_arg_given(step, CP_BORDER_MODE);
     for (int arg = SCALES; arg <= SHEARS; arg++)
         given |= cp_arg_given(step, arg);
-    double usual = given ? 0 : 1; /* told nothing, 1.x does a little of everything */
+    double usual = given ? 0 : 1; /* without arguments, 1.x has a small range for each */
     fill_axes(step, SCALES, 1 - 0.1 * usual, 1 + 0.1 * usual);
     fill_axes(step, SHARES, -0.1 * usual, 0.1 * usual);
     fill_axes(step, PIXELS, 0, 0);

@@ -15,7 +15,7 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 
 /* ---- HueSaturationValue and RGBShift ---- */
 
-/* Albumentations rounds the shifted levels down, which comes to the same. */
+/* Albumentations rounds the shifted pixels down, which equals rounding the shifts down. */
 static void shift_channels(const cp_step *step, cp_sample *sample, cp_recolor_fn shift)
 {
     double shifts[3];

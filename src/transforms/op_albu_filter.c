@@ -122,7 +122,7 @@ static const char *prepare_compression(cp_step *step, cp_pipeline *pipeline)
     if (!cp_prepare_range(step, QUALITIES, 0))
         return "the least quality must not exceed the most";
     pipeline->has_jpeg = true;
-    pipeline->pictures++; /* for the file */
+    pipeline->pictures++; /* for the compressed bytes */
     return prepare_picture(step, pipeline);
 }
 

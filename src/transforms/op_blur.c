@@ -9,10 +9,9 @@ static const char *prepare_any(cp_step *step, cp_pipeline *pipeline, double leas
 {
     cp_prepare_chance(step, pipeline);
     pipeline->pictures += 2;
-    cp_size sides;
-    if (!cp_prepare_range(step, SIDES, least_side) ||
-        ((sides = cp_arg_size(step, SIDES, 0)).width && sides.width % 2 == 0) ||
-        (sides.height && sides.height % 2 == 0))
+    bool is_range = cp_prepare_range(step, SIDES, least_side);
+    cp_size sides = cp_arg_size(step, SIDES, 0);
+    if (!is_range || (sides.width && sides.width % 2 == 0) || (sides.height && sides.height % 2 == 0))
         return "blur_limit is one odd number from 3, or two with the smaller first";
     return cp_require_bytes(pipeline);
 }
@@ -136,7 +135,7 @@ static void center_ends(int ends[2], int side)
 /* 1.x joins two random cells. */
 static cp_kernel_line draw_between_cells(const cp_step *step, int side, cp_random *random)
 {
-    const float hair = 1e-3F; /* OpenCV's line breaks a tie toward its left end */
+    const float epsilon = 1e-3F; /* OpenCV's line breaks a tie toward its left end */
     int xs[2], ys[2];
     for (int i = 0; i < 2; i++)
         xs[i] = cp_random_int(random, 0, side - 1);
@@ -149,8 +148,8 @@ static cp_kernel_line draw_between_cells(const cp_step *step, int side, cp_rando
     int left = xs[1] < xs[0], dx = xs[!left] - xs[left], dy = ys[!left] - ys[left];
     return (cp_kernel_line){.x1 = (float)xs[left],
                             .y1 = (float)ys[left],
-                            .x2 = (float)xs[!left] - hair,
-                            .y2 = (float)ys[!left] - copysignf(hair, (float)dy),
+                            .x2 = (float)xs[!left] - epsilon,
+                            .y2 = (float)ys[!left] - copysignf(epsilon, (float)dy),
                             .points = CP_MAX(CP_MAX(dx, abs(dy)) + 1, 2)};
 }
 

@@ -164,7 +164,7 @@ static cp_rect shown_in(const cp_sample *sample, cp_rect frame)
     return cp_rect_intersect(frame, cp_sample_canvas(sample));
 }
 
-/* The border is halved until it leaves some of the side. */
+/* As in MMDetection, the border is halved until some of the side is left for the centre. */
 static int draw_center(const cp_step *step, int side, cp_sample *sample)
 {
     double sides = 2 * cp_arg_number(step, BORDER) / side;
@@ -212,7 +212,7 @@ static bool apply_center(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 static void bound_center(const cp_step *step, cp_bounds *bounds)
 {
-    if (cp_arg_int(step, TESTING)) { /* an OR with any number adds up to that number */
+    if (cp_arg_int(step, TESTING)) { /* side | n is at most side + n */
         int most = (int)step->values[PAD_MODE].numbers[1] + cp_arg_int(step, EXTRA_PIXELS);
         cp_size padded = {.width = bounds->most.width + most, .height = bounds->most.height + most};
         bool is_one_size =

@@ -29,8 +29,8 @@ static void bring_covers(cp_sample *partner, uint8_t bit)
     }
 }
 
-/* Marks those to paste. The others do not show, so they are neither labelled nor counted. Returns how many.
- */
+/* Marks the instances to paste, and returns their number. The others never show, so they are not counted as
+ * dropped. */
 static int choose(const cp_step *step, cp_sample *sample, cp_sample *partner, uint8_t bit)
 {
     cp_sample_drop_unseen(partner);
@@ -76,7 +76,8 @@ static void filter_occluded(const cp_step *step, cp_sample *sample, int number)
         return;
     cp_instance_measure(sample, instance);
     cp_mask_measure left = instance->mask;
-    cp_box old = instance->box, new = instance->box = cp_box_of_rect(left.extent);
+    cp_box old = instance->box, new = cp_box_of_rect(left.extent);
+    instance->box = new;
     instance->measured = instance->shaped;
     instance->fitted = true;
     double change = fmax(fmax(fabs(new.x1 - old.x1), fabs(new.y1 - old.y1)),

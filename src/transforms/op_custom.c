@@ -10,8 +10,8 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
 {
     (void)pipeline;
     const cp_transform *custom = &step->custom;
-    double args[CP_MAX_ARGS], most_width = grown(custom, sample->width),
-                              most_height = grown(custom, sample->height);
+    double most_width = grown(custom, sample->width), most_height = grown(custom, sample->height);
+    double args[CP_MAX_ARGS];
     for (int i = 0; i < CP_MAX_ARGS; i++)
         args[i] = cp_arg_number(step, i);
     bool accepted = custom->apply(sample, args, custom->user);
@@ -24,13 +24,13 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 {
     const cp_transform *custom = &step->custom;
     double scale = CP_MAX(custom->max_scale, 1);
-    cp_bounds_scale(bounds, 0,
-                    scale + (scale > 1) / (double)CP_MIN(bounds->least.width,
-                                                         bounds->least.height)); /* sides are rounded */
-    bounds->room.nodes = cp_size_add(bounds->room.nodes, 32);
+    double rounding =
+        scale > 1 ? 1.0 / CP_MIN(bounds->least.width, bounds->least.height) : 0; /* of the sides */
+    cp_bounds_scale(bounds, 0, scale + rounding);
+    bounds->room.nodes = cp_size_add(bounds->room.nodes, 32); /* 16 pads and 16 recolourings */
     bounds->least = (cp_size){1, 1};
-    bounds->most = (cp_size){(int)CP_MIN(grown(custom, bounds->most.width), CP_MAX_PLAN_SIDE + 1),
-                             (int)CP_MIN(grown(custom, bounds->most.height), CP_MAX_PLAN_SIDE + 1)};
+    bounds->most = (cp_size){cp_to_side(grown(custom, bounds->most.width)),
+                             cp_to_side(grown(custom, bounds->most.height))};
 }
 
 const cp_op cp_op_custom = {.apply = apply, .bound = bound};

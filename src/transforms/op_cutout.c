@@ -30,13 +30,13 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
 {
     (void)pipeline;
     cp_rect holes[MOST_HOLES];
-    cp_size counts = cp_arg_size(step, COUNTS, 0),
-            unit = cp_arg_given(step, RATIOS) ? cp_sample_size(sample) : (cp_size){1, 1};
+    cp_size counts = cp_arg_size(step, COUNTS, 0);
+    cp_size unit = cp_arg_given(step, RATIOS) ? cp_sample_size(sample) : (cp_size){1, 1};
     const cp_value *sizes = &step->values[cp_arg_given(step, RATIOS) ? RATIOS : SHAPES];
     int count = cp_random_int(&sample->random, counts.width, counts.height);
     for (int i = 0; i < count; i++) {
-        int x = cp_random_int(&sample->random, 0, sample->width - 1),
-            y = cp_random_int(&sample->random, 0, sample->height - 1);
+        int x = cp_random_int(&sample->random, 0, sample->width - 1);
+        int y = cp_random_int(&sample->random, 0, sample->height - 1);
         const double *size = sizes->numbers + 2 * cp_random_int(&sample->random, 0, sizes->count / 2 - 1);
         holes[i] = hole_at(sample, x, y, (int)(size[0] * unit.width), (int)(size[1] * unit.height));
     }
@@ -80,8 +80,8 @@ static bool apply_albu(const cp_step *step, const cp_pipeline *pipeline, cp_samp
     cp_rect holes[MOST_HOLES];
     int width = cp_arg_int(step, WIDTH), height = cp_arg_int(step, HEIGHT), count = cp_arg_int(step, COUNT);
     for (int i = 0; i < count; i++) {
-        int x = cp_random_int(&sample->random, 0, sample->width) - width / 2,
-            y = cp_random_int(&sample->random, 0, sample->height) - height / 2;
+        int x = cp_random_int(&sample->random, 0, sample->width) - width / 2;
+        int y = cp_random_int(&sample->random, 0, sample->height) - height / 2;
         holes[i] = hole_at(sample, CP_MAX(x, 0), CP_MAX(y, 0), width, height);
     }
     paint_holes(step, ALBU_COLOR, sample, holes, count);

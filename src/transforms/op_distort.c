@@ -104,8 +104,8 @@ static void bound_grid(const cp_step *step, cp_bounds *bounds)
                     bounds->least.height * (read - 0.5) + 3);
     cp_bounds_widen(bounds, 2);
     cp_bounds_scale(bounds, 1, fmax((normalized ? most : 1) / least, 1));
-    cp_bounds_widen(
-        bounds, 2 * cp_arg_number(step, STEPS)); /* each knot shows twice, and the last cell may be flat */
+    /* Each knot shows twice, and the last cell may be flat. */
+    cp_bounds_widen(bounds, 2 * cp_arg_number(step, STEPS));
     bound_pictures(bounds, bordered);
 }
 

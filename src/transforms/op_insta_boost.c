@@ -27,9 +27,10 @@ static cp_affine draw_nudge(const cp_step *step, cp_sample *sample, cp_box box)
     for (; choice < chances->count - 1 && draw >= chances->numbers[choice]; choice++)
         draw -= chances->numbers[choice];
     int action = (int)step->values[ACTIONS].numbers[choice];
-    double dx = cp_random_between(&sample->random, -1, 1) * (box.x2 - box.x1) / cp_arg_number(step, ACROSS),
-           dy = cp_random_between(&sample->random, -1, 1) * (box.y2 - box.y1) / cp_arg_number(step, DOWN),
-           angle = cp_arg_draw(step, ANGLES, sample), scale = cp_arg_draw(step, SCALES, sample);
+    double dx = cp_random_between(&sample->random, -1, 1) * (box.x2 - box.x1) / cp_arg_number(step, ACROSS);
+    double dy = cp_random_between(&sample->random, -1, 1) * (box.y2 - box.y1) / cp_arg_number(step, DOWN);
+    double angle = cp_arg_draw(step, ANGLES, sample);
+    double scale = cp_arg_draw(step, SCALES, sample);
     if (action != NORMAL)
         return cp_affine_shift(action == HORIZONTAL ? dx : 0, 0);
     return cp_affine_then(cp_affine_about(cp_affine_turn(angle, scale),
@@ -45,6 +46,7 @@ static void put_largest_first(cp_sample *sample)
     for (uint32_t i = 0; i < count; i++)
         order[i] = (cp_keyed){-cp_box_area(sample->instances[i].box), i};
     cp_sort_keyed(order, count);
+    /* Applies the permutation in place, one cycle at a time. */
     for (uint32_t start = 0; start < count; start++) {
         cp_instance lifted = sample->instances[start];
         for (uint32_t to = start, from; (from = order[to].index) != to; to = from) {

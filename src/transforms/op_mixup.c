@@ -38,8 +38,8 @@ static void shape_partner(const cp_step *step, cp_sample *sample, cp_sample *par
         cp_sample_flip(partner, true, false);
     size = cp_size_larger(size, cp_sample_size(sample));
     cp_sample_pad_with(partner, (cp_rect){0, 0, size.width, size.height}, rgb);
-    int x = (int)(cp_sample_random(sample) * (size.width - sample->width)),
-        y = (int)(cp_sample_random(sample) * (size.height - sample->height));
+    int x = (int)(cp_sample_random(sample) * (size.width - sample->width));
+    int y = (int)(cp_sample_random(sample) * (size.height - sample->height));
     cp_sample_crop_to(partner, cp_rect_shift(cp_sample_canvas(sample), x, y), cp_arg_int(step, CLIP_BOXES));
 }
 

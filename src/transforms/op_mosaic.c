@@ -23,14 +23,16 @@ static const char *prepare_cached(cp_step *step, cp_pipeline *pipeline)
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     cp_size scale = cp_arg_size(step, SCALE, 0);
-    int x = (int)(cp_arg_draw(step, CENTER, sample) * scale.width),
-        y = (int)(cp_arg_draw(step, CENTER, sample) * scale.height);
+    int x = (int)(cp_arg_draw(step, CENTER, sample) * scale.width);
+    int y = (int)(cp_arg_draw(step, CENTER, sample) * scale.height);
     cp_sample_fit_within(sample, scale);
-    cp_node *last = &sample->nodes[sample->root], *mosaic = cp_sample_wrap(sample, CP_NODE_PLACE);
+    cp_node *last = &sample->nodes[sample->root];
+    cp_node *mosaic = cp_sample_wrap(sample, CP_NODE_PLACE);
     if (!mosaic)
         return false;
     cp_arg_color(step, COLOR, mosaic->paint.rgb);
-    cp_sample_move_labels(sample, last->place = cp_affine_shift(x - sample->width, y - sample->height));
+    last->place = cp_affine_shift(x - sample->width, y - sample->height);
+    cp_sample_move_labels(sample, last->place);
     for (int corner = 1; corner < 4; corner++) {
         cp_sample partner;
         if (!cp_pipeline_plan_partner(pipeline, step, sample, &partner))

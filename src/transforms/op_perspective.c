@@ -5,9 +5,8 @@
 enum { SCALES = CP_CHANCE_ARG_COUNT, KEEP_SIZE, FIT_OUTPUT, INTERPOLATION };
 enum { TOP_LEFT, TOP_RIGHT, BOTTOM_RIGHT, BOTTOM_LEFT, CORNERS };
 
-/* The first is 2.x's limit on how far a corner moves inward. The second bounds the memory of masks. */
-#define MOST_INSET 0.32
-#define MOST_STRETCH 4.0
+#define MOST_INSET 0.32  /* 2.x's limit on how far a corner moves inward, as a fraction of the side */
+#define MOST_STRETCH 4.0 /* bounds the memory of masks */
 
 static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 {

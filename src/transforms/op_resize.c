@@ -214,7 +214,7 @@ const cp_op cp_op_random_resize = {
 
 /* ---- RandomChoiceResize ---- */
 
-/* It has no factor, so its resize_type is read into that place. */
+/* An argument list has no gaps, so resize_type is declared in the place of the factor that this one lacks. */
 static const char *prepare_choice(cp_step *step, cp_pipeline *pipeline)
 {
     (void)pipeline;

@@ -30,9 +30,10 @@ static const char *prepare(cp_step *step, cp_pipeline *pipeline)
 static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample)
 {
     (void)pipeline;
-    double angle = cp_arg_draw(step, ANGLES, sample), scale = 1 + cp_arg_draw(step, SCALES, sample),
-           dx = cp_arg_draw(step, ACROSS, sample) * sample->width,
-           dy = cp_arg_draw(step, DOWN, sample) * sample->height;
+    double angle = cp_arg_draw(step, ANGLES, sample);
+    double scale = 1 + cp_arg_draw(step, SCALES, sample);
+    double dx = cp_arg_draw(step, ACROSS, sample) * sample->width;
+    double dy = cp_arg_draw(step, DOWN, sample) * sample->height;
     cp_affine turn = cp_affine_about(cp_affine_turn(-angle, scale), cp_sample_middle(sample));
     cp_warp warp =
         cp_bordered_warp(step, cp_affine_then(turn, cp_affine_shift(dx, dy)), cp_sample_size(sample));
@@ -43,8 +44,8 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
     return true;
 }
 
-/* Along one axis: the most tiles on either side of the picture that the canvas reaches into. The two numbers
- * are its reach along that axis and the other, in sides of the picture. */
+/* Along one axis: the most tiles on either side of the picture that the canvas reaches into. `own` and
+ * `other` are the canvas's reach along that axis and across it, in sides of the picture. */
 static double tiles_beside(double own, double other, double sine, double least_scale, int side)
 {
     double reach = (own + other * sine) / least_scale - 0.5;
@@ -53,17 +54,18 @@ static double tiles_beside(double own, double other, double sine, double least_s
 
 static double most_tiles(const cp_step *step, double least_scale, const cp_bounds *bounds)
 {
-    double sine = sin(fmin(cp_arg_farthest(step, ANGLES, 0), 90) * CP_PI / 180),
-           across = 0.5 + cp_arg_farthest(step, ACROSS, 0), down = 0.5 + cp_arg_farthest(step, DOWN, 0),
-           tall = (double)bounds->most.height / bounds->least.width,
-           wide = (double)bounds->most.width / bounds->least.height;
+    double sine = sin(fmin(cp_arg_farthest(step, ANGLES, 0), 90) * CP_PI / 180);
+    double across = 0.5 + cp_arg_farthest(step, ACROSS, 0), down = 0.5 + cp_arg_farthest(step, DOWN, 0);
+    double tall = (double)bounds->most.height / bounds->least.width;
+    double wide = (double)bounds->most.width / bounds->least.height;
     return (2 * tiles_beside(across, down * tall, sine, least_scale, bounds->least.width) + 1) *
            (2 * tiles_beside(down, across * wide, sine, least_scale, bounds->least.height) + 1);
 }
 
 static void bound(const cp_step *step, cp_bounds *bounds)
 {
-    const double *scales = step->values[SCALES].numbers, least_scale = 1 + fmin(scales[0], scales[1]);
+    const double *scales = step->values[SCALES].numbers;
+    double least_scale = 1 + fmin(scales[0], scales[1]);
     cp_bound_warp_border(bounds, (cp_border)cp_arg_int(step, CP_BORDER_MODE),
                          most_tiles(step, least_scale, bounds), cp_arg_int(step, CP_BORDER_REPEATS));
     cp_bounds_scale(bounds, least_scale, (1 + fmax(scales[0], scales[1])) * cp_turned_span(step, ANGLES));

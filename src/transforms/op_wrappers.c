@@ -1,4 +1,4 @@
-/* Steps that hold others. pipeline.c runs those; these only say how. */
+/* Transforms that hold other transforms. They only declare how those are chosen, and pipeline.c runs them. */
 #include "transforms/op.h"
 
 extern const cp_op cp_op_normalize, cp_op_albu_normalize;
@@ -27,14 +27,17 @@ const cp_op cp_op_random_apply = {
     .prepare = prepare_apply,
 };
 
-/* A branch keeps its own chance of running, which OneOf's does not. */
+/* Unlike in OneOf, a chosen branch may still be skipped by its own probability. */
 static const char *weigh_branches(cp_step *step)
 {
     const cp_value *chances = &step->values[0];
     int count = 0;
     double total = 0;
-    for (cp_step *child = step + 1; child < cp_step_end(step); child += 1 + child->descendants, count++)
-        total += child->weight = count < chances->count ? chances->numbers[count] : 1;
+    for (cp_step *child = step + 1; child < cp_step_end(step); child += 1 + child->descendants) {
+        child->weight = count < chances->count ? chances->numbers[count] : 1;
+        total += child->weight;
+        count++;
+    }
     if (!count)
         return "give it at least one branch";
     return !chances->count || (chances->count == count && fabs(total - 1) < 1e-6)

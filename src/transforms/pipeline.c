@@ -8,8 +8,8 @@ static bool run_steps(const cp_pipeline *pipeline, const cp_step *first, const c
 
 static bool run_step(const cp_pipeline *pipeline, const cp_step *step, bool forced, cp_sample *sample);
 
-/* Among those that are not `taken`, which is indexed by the distance from the step. A partner's run takes the
- * branch that leads to the step that it is for. */
+/* Draws a branch that is not yet `taken`, which is indexed by the offset from `step`. While a partner is
+ * planned, it takes the branch that holds `until`. */
 static const cp_step *choose_child(const cp_step *step, const bool *taken, const cp_step *until,
                                    cp_random *random)
 {
@@ -90,8 +90,10 @@ static bool run_pipeline(const cp_pipeline *pipeline, cp_origin origin, const cp
 {
     cp_sample_begin(sample, origin, pipeline->with_masks);
     sample->until = until;
-    if (sample->fault || (pipeline->step_count && !run_steps(pipeline, pipeline->steps,
-                                                             pipeline->steps + pipeline->step_count, sample)))
+    if (sample->fault)
+        return false;
+    const cp_step *steps = pipeline->steps;
+    if (pipeline->step_count && !run_steps(pipeline, steps, steps + pipeline->step_count, sample))
         return false;
     cp_sample_take_instances(sample);
     return !sample->fault;
@@ -122,7 +124,7 @@ static bool is_avoided(const cp_origin *origin, uint32_t image)
     return false;
 }
 
-/* Further draws have a stream of their own, so that the sample's other partners stay. */
+/* Redraws use their own random stream, so that a damaged image does not change the other partners. */
 static const cp_image *choose_partner(const cp_origin *origin, uint64_t bits)
 {
     enum { DRAWS = 100 };
@@ -136,13 +138,14 @@ bool cp_pipeline_plan_partner(const cp_pipeline *pipeline, const cp_step *step, 
                               cp_sample *partner)
 {
     enum { TRIES = 10 };
-    *partner = (cp_sample){sample->workspace,
-                           {sample->room.instances - (size_t)sample->instance_count,
-                            sample->room.layers - (size_t)sample->layer_count,
-                            sample->room.nodes - (size_t)sample->node_count},
-                           sample->instances + sample->instance_count,
-                           sample->labelled + sample->instance_count,
-                           sample->layers + sample->layer_count,
+    cp_room left = {.instances = sample->room.instances - (size_t)sample->instance_count,
+                    .layers = sample->room.layers - (size_t)sample->layer_count,
+                    .nodes = sample->room.nodes - (size_t)sample->node_count};
+    *partner = (cp_sample){.workspace = sample->workspace,
+                           .room = left,
+                           .instances = sample->instances + sample->instance_count,
+                           .labelled = sample->labelled + sample->instance_count,
+                           .layers = sample->layers + sample->layer_count,
                            .nodes = sample->nodes + sample->node_count};
     for (int try = 0; try < TRIES && !sample->fault; try++) {
         cp_origin origin = sample->origin;
@@ -150,7 +153,8 @@ bool cp_pipeline_plan_partner(const cp_pipeline *pipeline, const cp_step *step, 
         origin.random = (cp_random){cp_random_bits(&sample->random)};
         if (run_pipeline(pipeline, origin, step->partner_stop, partner))
             return true;
-        if ((sample->fault = partner->fault))
+        sample->fault = partner->fault;
+        if (sample->fault)
             sample->step_name = partner->step_name;
     }
     return false;

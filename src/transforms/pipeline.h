@@ -7,7 +7,7 @@
 cp_status cp_pipeline_from_tree(const cJSON *config, const char *name, const cp_pipeline_options *options,
                                 cp_pipeline **pipeline, cp_error *error);
 
-/* Stands for NULL: images and masks as they are. */
+/* What a NULL pipeline means: images and masks as they are. */
 extern const cp_pipeline cp_empty_pipeline;
 
 /* Under a map that does not keep the axes, a slide is decoded in windows of up to so many pixels. */
@@ -16,19 +16,19 @@ enum { CP_SLIDE_WINDOW_PIXELS = 1 << 22 };
 /* The most that planning and rendering one sample can take. */
 typedef struct {
     cp_size size;
-    cp_size target; /* a sample, or a picture on the way to it */
-    cp_size widest; /* one of those, or an image */
+    cp_size target; /* of a sample or an intermediate image */
+    cp_size widest; /* of one of those or a source image */
     cp_room room;
     size_t instances;
     size_t packed_bytes; /* of their masks, at the stride asked for */
     size_t raster_words, remap_words;
-    size_t picture_bytes; /* for nodes that render their children apart */
+    size_t picture_bytes; /* for the stack of intermediate images */
     size_t decoder_bytes;
     bool covers; /* whether instances are put on others */
     bool has_clahe, has_jpeg;
 } cp_worst_case;
 
-/* Hears the least scale at which each image can be drawn. */
+/* Is called with the smallest scale at which each image can be drawn. */
 typedef void (*cp_scale_fn)(void *user, const cp_image *image, double min_scale);
 
 /* Over all usable images. `on_image` may be NULL. */

@@ -125,7 +125,7 @@ static cp_status read_item(reader r, const cJSON *json, const char *key, size_t 
     return status;
 }
 
-/* One transform may stand for a list of it. */
+/* A single transform is accepted in place of a list. */
 static cp_status read_steps(reader r, const cJSON *list, const char *key, cp_error *error)
 {
     bool exclusive = r.exclusive;
@@ -150,7 +150,7 @@ static cp_status read_steps(reader r, const cJSON *list, const char *key, cp_err
     return CP_OK;
 }
 
-/* No fewer than its steps. */
+/* An upper bound on the number of steps. */
 static size_t count_containers(const cJSON *json)
 {
     size_t count = cJSON_IsArray(json) || cJSON_IsObject(json);
@@ -200,7 +200,7 @@ cp_status cp_pipeline_from_tree(const cJSON *config, const char *name, const cp_
         return cp_fail_memory(error, name);
     *made = cp_empty_pipeline;
     made->kernels = cp_image_kernels_for(cp_cpu_features());
-    cp_status status = read_list(config, list, key, (reader){&chosen, .pipeline = made}, error);
+    cp_status status = read_list(config, list, key, (reader){.options = &chosen, .pipeline = made}, error);
     if (status == CP_OK) {
         *pipeline = made;
     } else {

@@ -13,9 +13,7 @@ typedef struct {
     double m[3][3];
 } cp_homography;
 
-/* Each cell's first and last pixel come from two neighbouring knots. The last cell takes the rest of the
- * side.
- */
+/* Each cell's first and last pixel come from two neighbouring knots. The last cell takes the remainder. */
 typedef struct {
     int cell, steps;
     float knots[CP_MOST_GRID_STEPS + 2]; /* ascending, as pixel numbers */
@@ -32,7 +30,7 @@ typedef struct {
 typedef struct {
     cp_remap_kind kind;
     int width, height; /* of the output */
-    cp_affine affine;  /* near to it, from the source to the output */
+    cp_affine affine;  /* an approximation, from the source to the output */
     union {
         cp_homography back;
         cp_grid_axis grid[2];

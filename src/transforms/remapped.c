@@ -86,7 +86,7 @@ void cp_sample_cut_holes(cp_sample *sample, const cp_rect *holes, int count, con
     remap_layers(sample, &node->picture.remap);
 }
 
-/* ---- Following ---- */
+/* ---- Mapping labels ---- */
 
 /* From the output of the layer's last remap to the sample. */
 static cp_affine map_since(const cp_layer *layer)

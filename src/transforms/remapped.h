@@ -15,7 +15,8 @@ void cp_sample_remap(cp_sample *sample, const cp_remap *remap, bool nearest);
 /* As cp_sample_paint_over, but masks, keypoints and semantic maps lose what lies there. Boxes stay. */
 void cp_sample_cut_holes(cp_sample *sample, const cp_rect *holes, int count, const float rgb[3]);
 
-/* The next two take what was found in `layer->before`. The bitmap lies in `words`, and so does the result. */
+/* These map a rectangle or a bitmap from `layer->before` to the layer. The bitmap lies in `words`, and so
+ * does the result. */
 cp_rect cp_remapped_reach(const cp_layer *layer, cp_rect before);
 cp_bitmap cp_remapped_bitmap(cp_sample *sample, const cp_layer *layer, const cp_bitmap *before,
                              cp_rect window, uint64_t *words);

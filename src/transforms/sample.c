@@ -29,7 +29,7 @@ bool cp_sample_has_room(cp_sample *sample, cp_room more)
 static int add_layer(cp_sample *sample, const cp_image *image, cp_layer_role role)
 {
     cp_layer *layer = &sample->layers[sample->layer_count];
-    *layer = (cp_layer){image, CP_IDENTITY, .taps = cp_sample_canvas(sample), .role = role};
+    *layer = (cp_layer){.image = image, .map = CP_IDENTITY, .taps = cp_sample_canvas(sample), .role = role};
     cp_region_set(&layer->visible, cp_box_of_rect(layer->taps));
     return sample->layer_count++;
 }
@@ -37,7 +37,12 @@ static int add_layer(cp_sample *sample, const cp_image *image, cp_layer_role rol
 static cp_node *add_node(cp_sample *sample, cp_node_kind kind, int child)
 {
     cp_node *node = &sample->nodes[sample->node_count++];
-    *node = (cp_node){kind, child, CP_NO_NODE, CP_IDENTITY, CP_IDENTITY, .canvas = cp_sample_size(sample)};
+    *node = (cp_node){.kind = kind,
+                      .child = child,
+                      .next = CP_NO_NODE,
+                      .map = CP_IDENTITY,
+                      .place = CP_IDENTITY,
+                      .canvas = cp_sample_size(sample)};
     return node;
 }
 
@@ -56,13 +61,13 @@ static cp_instance instance_of(const cp_sample *sample, uint32_t number)
 void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks)
 {
     const cp_image *image = origin.image;
-    *sample = (cp_sample){sample->workspace,
-                          sample->room,
-                          sample->instances,
-                          sample->labelled,
-                          sample->layers,
-                          sample->nodes,
-                          origin,
+    *sample = (cp_sample){.workspace = sample->workspace,
+                          .room = sample->room,
+                          .instances = sample->instances,
+                          .labelled = sample->labelled,
+                          .layers = sample->layers,
+                          .nodes = sample->nodes,
+                          .origin = origin,
                           .step_name = "the pipeline",
                           .width = image->info.width,
                           .height = image->info.height,
@@ -70,7 +75,7 @@ void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks)
                           .deferred = image->slide_index != NULL,
                           .fresh_eraser = {114, 114, 114}};
     uint32_t count = sample->deferred ? 0 : image->count;
-    if (!cp_sample_has_room(sample, (cp_room){count, 1, 1}))
+    if (!cp_sample_has_room(sample, (cp_room){.instances = count, .layers = 1, .nodes = 1}))
         return;
     add_layer(sample, image, CP_LAYER_SHOWN);
     add_node(sample, CP_NODE_IMAGE, CP_NO_NODE);
@@ -142,7 +147,8 @@ int cp_sample_take_partner(cp_sample *sample, cp_sample *partner, int x, int y)
 {
     int first = sample->node_count;
     sample->fault = sample->fault ? sample->fault : partner->fault;
-    cp_sample_move_labels(partner, partner->nodes[partner->root].place = cp_affine_shift(x, y));
+    partner->nodes[partner->root].place = cp_affine_shift(x, y);
+    cp_sample_move_labels(partner, cp_affine_shift(x, y));
     for (cp_node *node = partner->nodes; node < partner->nodes + partner->node_count; node++) {
         node->child += node->child == CP_NO_NODE ? 0 : first;
         node->next += node->next == CP_NO_NODE ? 0 : first;

@@ -1,5 +1,4 @@
-/* The plan of one sample: a tree that says what to draw where, and the instances. Transforms edit only this.
- */
+/* The plan of one sample, which is all that transforms edit: a tree of what to draw, and the instances. */
 #ifndef CP_TRANSFORMS_SAMPLE_H
 #define CP_TRANSFORMS_SAMPLE_H
 
@@ -24,7 +23,7 @@ static inline cp_box cp_box_of_size(cp_size size)
     return (cp_box){0, 0, size.width, size.height};
 }
 
-/* ---- Layers: each is one showing of an image, and follows every transform ---- */
+/* ---- Layers: one for each use of a source image in the sample ---- */
 
 typedef enum {
     CP_LAYER_SHOWN,   /* it is what the sample shows in its region, but for later layers */
@@ -41,10 +40,10 @@ typedef struct cp_layer {
     cp_layer_role role;
     bool nearest;
     bool sealed; /* `taps` and `nearest` are final */
-    bool frozen; /* so are `map` and `visible` */
+    bool frozen; /* `map` and `visible` are final too */
 
-    /* After a remap: the layer as it was just before the last. `map` is then only near to the truth, and
-     * `visible` only holds the part that shows the image. */
+    /* The last remap, if any, and the layer as it was before that. `map` is then an affine approximation, and
+     * `visible` may be too large. */
     const struct cp_layer *before;
     const cp_remap *remap;
 } cp_layer;
@@ -57,9 +56,9 @@ typedef struct {
     const cp_annotation *annotation;
     cp_box box;
     cp_mask_measure mask;         /* of what is visible, if `measured` */
-    cp_kept_mask kept;            /* those pixels, likewise */
+    cp_kept_mask kept;            /* its pixels, if `measured` */
     int covers_first, covers_end; /* the instances that it was pasted over, whatever becomes of it */
-    float nudge[4];               /* if `nudged`, it moved within its image: xx, yx, x0 and y0 of that map */
+    float nudge[4];               /* if `nudged`, InstaBoost's move of it: xx, yx, x0 and y0 */
     float box_lost;               /* the share of its box that warps have moved out of view, for Albu */
     uint16_t layer;
     uint8_t state;     /* cp_instance_state */
@@ -106,7 +105,7 @@ typedef struct cp_node {
     int child, next;
     cp_affine map, place;
     cp_size canvas;
-    bool spills;                      /* its edges are smeared over all of its parent */
+    bool spills;                      /* its edge pixels are replicated over all of its parent */
     int layer;                        /* of an image or a picture */
     int first_instance, end_instance; /* that are pasted or nudged */
     union {
@@ -138,7 +137,7 @@ typedef struct cp_node {
 
 typedef struct cp_cover_index cp_cover_index;
 
-/* What a thread lends to the sample that it is working on. */
+/* A thread's scratch memory for the sample that it is working on. */
 typedef struct {
     uint64_t *raster_words, *cover_words;
     size_t raster_capacity; /* of each */
@@ -196,7 +195,7 @@ struct cp_sample {
 /* Provides the arrays. */
 void cp_sample_carve(cp_sample *sample, cp_carver *carver, cp_room room);
 
-/* A slide begins `deferred`. */
+/* Starts the plan of an unchanged image. A slide begins `deferred`. */
 void cp_sample_begin(cp_sample *sample, cp_origin origin, bool with_masks);
 
 /* Lists the instances of a deferred sample: those that its layer still shows. The rest count as unseen. */
@@ -233,7 +232,8 @@ bool cp_sample_has_room(cp_sample *sample, cp_room more);
 /* Makes a new root, with the old one as its first child; NULL after a fault. */
 cp_node *cp_sample_wrap(cp_sample *sample, cp_node_kind kind);
 
-/* The same for a node that is a picture. It gets a layer, and those below it are sealed. */
+/* The same for a node that is rendered as an intermediate image. It gets a layer, and the earlier layers are
+ * sealed. */
 cp_node *cp_sample_bake(cp_sample *sample, cp_node_kind kind, cp_filter filter);
 
 /* Takes in the layers and instances of another plan, which lie just past its own. */
@@ -267,18 +267,19 @@ void cp_sample_clip_boxes(cp_sample *sample);
 
 /* ---- instances.c ---- */
 
-/* Lists the labelled instances anew. */
+/* Rebuilds `labelled`. Call it after changing an instance's state. */
 void cp_sample_list_labelled(cp_sample *sample);
 
 /* Measures the labelled instances, and drops those of which no pixel shows. */
 void cp_sample_drop_unseen(cp_sample *sample);
 
-/* Settles, and fits each box to the pixels of its mask. */
+/* The same, and then fits each box to the pixels of its mask. */
 void cp_sample_fit_boxes(cp_sample *sample);
 
+/* Removes an instance that is out of view, and counts it as unseen. */
 void cp_instance_lose(cp_sample *sample, cp_instance *instance);
 
-/* From its annotation to wherever its image has this map. */
+/* The map from the instance's annotation to the sample, given that of its image. */
 cp_affine cp_instance_map(const cp_instance *instance, cp_affine of_image);
 
 /* The pixels that the instance can cover. */
@@ -287,7 +288,8 @@ cp_rect cp_instance_reach(const cp_sample *sample, const cp_instance *instance);
 /* Its pixels within `window`, in the workspace, until the next call. */
 cp_bitmap cp_instance_draw(cp_sample *sample, const cp_instance *instance, cp_rect window);
 
-/* The pixels that it was pasted with, were its image in this layer. They last as long. */
+/* The pixels with which the instance covers others, taking `layer` as its layer. The bitmap lasts until the
+ * next call. */
 cp_rect cp_instance_cover_reach(const cp_instance *instance, const cp_layer *layer);
 cp_bitmap cp_instance_draw_cover(cp_sample *sample, const cp_instance *instance, const cp_layer *layer,
                                  cp_rect window);

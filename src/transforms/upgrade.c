@@ -12,7 +12,8 @@ struct walk {
     cp_status (*visit)(walk *w, cJSON *step, const char *place, cp_error *error);
     int depth, version;
 
-    /* Where each was first seen, or empty. */
+    /* The first step with a 2.x spelling, a 3.x spelling, and a size whose order matters; empty if there is
+     * none. */
     char old_mark[PLACE_LENGTH], new_mark[PLACE_LENGTH], ambiguous_size[PLACE_LENGTH];
 };
 
@@ -45,7 +46,7 @@ static cp_status walk_step(walk *w, cJSON *step, const char *place, cp_error *er
     return status;
 }
 
-/* One transform may stand for a list of it. What is neither is left for the parser to refuse. */
+/* A single transform is accepted in place of a list. Anything else is left for the parser to refuse. */
 static cp_status walk_list(walk *w, cJSON *list, const char *key, cp_error *error)
 {
     if (!list || w->depth == MOST_DEPTH)
@@ -109,8 +110,7 @@ static cp_status tell_version(walk *w, cJSON *list, const char *key, const char 
             w->old_mark, w->new_mark, w->ambiguous_size);
     if (*w->ambiguous_size && !*w->old_mark && !*w->new_mark)
         *note = "sizes are read as (width, height), as in MMDetection 3.x; add \"mmdet_version\": 3 to the "
-                "config "
-                "to confirm that, or 2 for (height, width)";
+                "config to confirm that, or 2 for (height, width)";
     return CP_OK;
 }
 

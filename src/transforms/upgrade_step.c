@@ -91,10 +91,10 @@ static cp_status respell(cJSON *step, const cp_spelling *spelling, cp_error *err
         return cp_fail(error, CP_ERROR_ARGUMENT, "%s", fault);
     if (edit.out_of_memory)
         return cp_fail_memory(error, "its steps");
+    /* Removes 2.x's arguments, but for those that the new type shares, as RandomResize does ratio_range. */
     const cp_spelling *result = cp_spelling_of(step);
     for (const cp_arg *arg = spelling->old_args; arg && arg->name; arg++)
-        if (result == spelling ||
-            !is_declared(args_in_3x(result), arg->name)) /* RandomResize keeps ratio_range */
+        if (result == spelling || !is_declared(args_in_3x(result), arg->name))
             cJSON_DeleteItemFromObjectCaseSensitive(step, arg->name);
     return CP_OK;
 }

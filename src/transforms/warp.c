@@ -55,7 +55,7 @@ cp_box cp_tile_part(cp_border border, cp_size picture, int column, int row, bool
 /* Appends copies of the first layers and instances, moved to one tile. */
 static void repeat_labels(cp_sample *sample, int layers, int instances, cp_affine to_tile, cp_box part)
 {
-    if (!cp_sample_has_room(sample, (cp_room){(size_t)instances, (size_t)layers, 0}))
+    if (!cp_sample_has_room(sample, (cp_room){.instances = (size_t)instances, .layers = (size_t)layers}))
         return;
     cp_sample copy = {.layers = sample->layers + sample->layer_count,
                       .instances = sample->instances + sample->instance_count,
@@ -77,9 +77,9 @@ static void repeat_around(cp_sample *sample, const cp_warp *warp)
     cp_rect tiles = cp_tiles_within(warp->border, picture,
                                     cp_affine_box(cp_affine_inverse(warp->map), cp_box_of_size(warp->size)));
     int layers = sample->layer_count, instances = sample->instance_count;
+    /* A tile may show what later crops leave out of the picture itself. */
     for (int i = 0; i < layers; i++)
-        sample->layers[i].sealed =
-            true; /* a tile may show what later crops leave out of the picture itself */
+        sample->layers[i].sealed = true;
     for (int row = tiles.y1; row < tiles.y2; row++)
         for (int column = tiles.x1; column < tiles.x2; column++)
             if (row || column)
@@ -87,7 +87,7 @@ static void repeat_around(cp_sample *sample, const cp_warp *warp)
                               cp_tile_part(warp->border, picture, column, row, false));
 }
 
-/* A repeat that is out of sight was never there, so it is not counted. */
+/* The instances from `first` on are copies in the border. Those out of view are not counted as lost. */
 static void label_repeats(cp_sample *sample, int first, int most_labelled, bool ignore)
 {
     cp_sample_begin_sweep(sample);

@@ -14,10 +14,10 @@ typedef struct {
 
 void cp_sample_warp(cp_sample *sample, const cp_warp *warp);
 
-/* For its border, where the canvas meets at most so many tiles. */
+/* Bounds what a warp's border adds, if the canvas overlaps at most `tiles` copies of the picture. */
 void cp_bound_warp_border(cp_bounds *bounds, cp_border border, double tiles, bool ignore_repeats);
 
-/* For Albu's min_visibility: only this part of the instance's box stays in view, or of each one's. */
+/* For Albu's min_visibility: these record how much of one box, or of every box, stays in view. */
 void cp_instance_note_box_share(cp_instance *instance, cp_box kept);
 void cp_sample_note_box_shares(cp_sample *sample, cp_box view);
 
