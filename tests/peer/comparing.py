@@ -12,11 +12,14 @@ from mmdet.registry import TRANSFORMS
 
 from harness import read_json
 from peer.common import COCO_VAL, NUCLEI, PeerTest
+from peer_extras import albumentations_2
 from peers import as_tuples, mmdet_dataset
 
 # Images without crowds, each group of one size.
 PHOTOS = (COCO_VAL, (7, 10, 50))  # 640x480 JPEGs with polygons
 CELLS = (NUCLEI, (0, 1, 7))  # 320x256 PNGs with RLE
+
+MMDET_RANDOM = "mmdet.datasets.transforms.transforms.random"
 
 
 class Sample(NamedTuple):
@@ -37,9 +40,18 @@ def mmdet_transform(step):
         return TRANSFORMS.build(as_tuples(step))
 
 
-def albu_transform(step):
+def albu_transform(step, library=albumentations):
     arguments = {key: value for key, value in step.items() if key != "type"}
-    return getattr(albumentations, step["type"])(**as_tuples(arguments))
+    return getattr(library, step["type"])(**as_tuples(arguments))
+
+
+def albu_2_transform(step):
+    return albu_transform(step, albumentations_2())
+
+
+def fixed(kind, **values):
+    """A step of Albumentations that always runs, with each range narrowed to one value."""
+    return {"type": kind, "p": 1, **{key: [value, value] for key, value in values.items()}}
 
 
 def from_mmdet(results):

@@ -7,22 +7,11 @@ import cv2
 import numpy as np
 from mmdet.datasets.transforms import augment_wrappers
 
-from peer.comparing import CELLS, PHOTOS, Comparison, albu_transform, mmdet_transform
-from peer_extras import albumentations_2
-from peers import as_tuples
-
-
-def albu_2_transform(step):
-    arguments = {key: value for key, value in step.items() if key != "type"}
-    return getattr(albumentations_2(), step["type"])(**as_tuples(arguments))
+from peer.comparing import CELLS, PHOTOS, Comparison, albu_2_transform, albu_transform, fixed, mmdet_transform
 
 
 def on_true_colors(transform, bgr):
     return transform(image=np.ascontiguousarray(bgr[..., ::-1]))["image"][..., ::-1]
-
-
-def fixed(kind, **values):
-    return {"type": kind, "p": 1, **{key: [value, value] for key, value in values.items()}}
 
 
 class ImageComparison(Comparison):

@@ -8,13 +8,21 @@ from unittest import mock
 
 import numpy as np
 
-from peer.comparing import CELLS, PHOTOS, Comparison, Sample, albu_transform, from_mmdet, mmdet_transform
-from peer.test_enhancing import albu_2_transform, fixed
+from peer.comparing import (
+    CELLS,
+    MMDET_RANDOM,
+    PHOTOS,
+    Comparison,
+    Sample,
+    albu_2_transform,
+    albu_transform,
+    fixed,
+    from_mmdet,
+    mmdet_transform,
+)
 from peer.test_warps import LEVELS, away_from_the_edge, only, run_albu
 from peer_extras import albumentations_2, import_extra
 from peers import as_tuples
-
-MMDET_RANDOM = "mmdet.datasets.transforms.transforms.random"
 
 
 def origin_of(ours):

@@ -88,7 +88,5 @@ class Formats(PeerTest):
                 if path.name == "monkey12.jpg":
                     self.assertIn("12-bit", self.call("check", path, status=1).stderr)
                     continue
-                # PNG's own EXIF chunk is not applied.
-                flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if path.suffix == ".png" else 0)
-                expected = cv2.imread(str(path), flags)[..., ::-1].transpose(2, 0, 1)
+                expected = cv2.imread(str(path))[..., ::-1].transpose(2, 0, 1)
                 self.assert_close(self.dump(path)["images"][0], expected, 2 if "cmyk" in path.name else 0)

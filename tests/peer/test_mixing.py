@@ -6,10 +6,9 @@ from unittest import mock
 import numpy as np
 
 from harness import read_json
-from peer.comparing import CELLS, PHOTOS, Comparison, from_mmdet, mmdet_transform
+from peer.comparing import CELLS, MMDET_RANDOM, PHOTOS, Comparison, from_mmdet, mmdet_transform
 
 COUNT = 3
-MMDET_RANDOM = "mmdet.datasets.transforms.transforms.random"
 
 
 def mix(step, own, partners):

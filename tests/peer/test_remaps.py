@@ -10,8 +10,15 @@ from safetensors.numpy import load_file
 
 from harness import read_json
 from peer.common import load_coco, mask_of
-from peer.comparing import CELLS, albu_transform, differing_share, from_mmdet, loading
-from peer.test_enhancing import albu_2_transform, fixed
+from peer.comparing import (
+    CELLS,
+    albu_2_transform,
+    albu_transform,
+    differing_share,
+    fixed,
+    from_mmdet,
+    loading,
+)
 from peer.test_framing import Framing, run_albu_2, visible
 from peer.test_warps import LEVELS, run_albu
 

@@ -94,9 +94,7 @@ class StockPipeline(Comparison):
         return spread_of(samples[warm_up:])
 
     def test_counts_and_sizes_spread_as_mmdetections(self):
-        small = [index for index, image in enumerate(read_json(NUCLEI)["images"]) if image["width"] <= 320][
-            :25
-        ]
+        small = [index for index, image in enumerate(read_json(NUCLEI)["images"]) if image["width"] <= 320]
         path = self.subset(NUCLEI, small[:IMAGES] * (BATCH // IMAGES))
         pipeline = [
             at_a_quarter(step) for step in read_json(SHARED / "configs" / "mosaic-mixup.json")["pipeline"]

@@ -22,6 +22,7 @@ from peer.comparing import (
     Sample,
     albu_transform,
     differing_share,
+    fixed,
     from_mmdet,
     mmdet_transform,
 )
@@ -68,12 +69,7 @@ def only(sample, numbers):
 
 def shift_scale_rotate(**more):
     limits = {"rotate_limit": 25, "scale_limit": -0.2, "shift_limit_x": 0.15, "shift_limit_y": -0.1}
-    return {
-        "type": "ShiftScaleRotate",
-        "p": 1,
-        **{key: [value, value] for key, value in limits.items()},
-        **more,
-    }
+    return fixed("ShiftScaleRotate", **limits) | more
 
 
 class DeeplyCopied(dict):

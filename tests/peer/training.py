@@ -10,7 +10,7 @@ import torch
 from mmengine.dataset import pseudo_collate
 from safetensors.torch import load_file, save_file
 
-from harness import BUILD, read_json
+from harness import BUILD, read_json, read_log
 from peer.common import PeerTest
 from peers import mmdet_dataset
 
@@ -127,8 +127,7 @@ class TrainingTest(PeerTest):
         flags = ("--no-shuffle", "--batch-size", 2, "--steps", steps, "--load-from", weights)
         flags += ("--config", self.write_json("config.json", config))
         self.call("train", path, "--work-dir", "run", *flags, tool="cocodet")
-        log = [json.loads(line) for line in (self.dir / "run" / "log.jsonl").read_text().splitlines()]
-        return log, load_file(self.dir / "run" / "resume.safetensors")
+        return read_log(self.dir / "run" / "log.jsonl"), load_file(self.dir / "run" / "resume.safetensors")
 
     def compare_gradients(self, network, path, weights, **config):
         """With those that MMDetection's `network` has just made, and its running statistics too."""
@@ -153,11 +152,8 @@ class TrainingTest(PeerTest):
     def predict_with_both(self, network, weights, scale, *flags, **config):
         """Compares the scores. Yields our results and MMDetection's instances for each image."""
         path = self.home / "val.json"
-        resize = {
-            "type": "Resize",
-            "scale_factor": scale,
-            "interpolation": "nearest",
-        }  # the same pixels in both
+        # Nearest-neighbour resizing gives both the same pixels.
+        resize = {"type": "Resize", "scale_factor": scale, "interpolation": "nearest"}
         config = self.write_json("config.json", {"val_pipeline": [resize], **config})
         self.call("predict", weights, path, "-o", "results.json", "--config", config, *flags, tool="cocodet")
         results = read_json(self.dir / "results.json")

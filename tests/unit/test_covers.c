@@ -74,7 +74,7 @@ static void covers_hide_the_same_pixels_in_any_order(void **state)
     };
     cp_path path = make_synthetic(*state, "dense", 3, 40, 128, 96);
     cp_random random = {1};
-    for (size_t i = 0; i < sizeof pipelines / sizeof *pipelines; i++) {
+    for (size_t i = 0; i < CP_COUNT(pipelines); i++) {
         rig opened =
             open_rig(path.text, pipelines[i], (cp_loader_options){.batch_size = 1, .threads = 1}, NULL);
         cp_build_options options = {.pipeline = opened.pipeline};

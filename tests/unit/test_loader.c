@@ -311,8 +311,8 @@ static void a_detached_batch_outlives_its_loader(void **state)
     while (!cp_loader_wait(opened.loader, 1))
         continue;
     const cp_batch *batch = next_batch(&opened);
-    assert_true(
-        cp_loader_wait(opened.loader, 60000)); /* the only buffer is held, so the next call fails at once */
+    /* The only buffer is held, so cp_loader_next would fail at once and there is nothing to wait for. */
+    assert_true(cp_loader_wait(opened.loader, 60000));
     const uint8_t *pixels = batch->images;
     uint8_t copy[3 * 64 * 48];
     memcpy(copy, pixels, sizeof copy);
