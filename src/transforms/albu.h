@@ -25,13 +25,13 @@ enum {
 #define CP_BORDER_ARGS(value_name, mask_value_name, mode, mode_help) \
     [CP_BORDER_MODE] = {"border_mode", CP_ARG_NUMBER, mode, .max = 4, .whole = true, .help = (mode_help)}, \
     [CP_BORDER_VALUE] = {value_name, CP_ARG_COLOR, "0", .min = -255, .max = 255, \
-                         .help = "1.x: of a constant border, as Pad's pad_val"}, \
-    [CP_BORDER_FILL] = {"fill", CP_ARG_COLOR, .min = -255, .max = 255, .help = "2.x: the same"}, \
+                         .help = "1.x: border colour, as Pad's pad_val"}, \
+    [CP_BORDER_FILL] = {"fill", CP_ARG_COLOR, .min = -255, .max = 255, .help = "2.x: border colour"}, \
     [CP_BORDER_REPEATS] = {"repeats", CP_ARG_CHOICE, "\"label\"", .choices = CP_CHOICES("label", "ignore"), \
-                           .help = "not in Albumentations: what becomes of objects that the border " \
-                                   "reflects or wraps"}, \
+                           .help = "cocoprep only: how to treat reflected or wrapped objects"}, \
     [CP_BORDER_MASK_VALUE] = {mask_value_name, .kind = CP_ARG_UNUSED}, \
-    [CP_BORDER_FILL_MASK] = {"fill_mask", CP_ARG_NUMBER, .max = 255, .help = "2.x: masks are empty there"}
+    [CP_BORDER_FILL_MASK] = {"fill_mask", CP_ARG_NUMBER, .max = 255, \
+                             .help = "2.x: masks are always empty in the border"}
 /* clang-format on */
 #define CP_REFLECTING_BORDER_ARGS                                                          \
     CP_BORDER_ARGS("value", "mask_value", "4",                                             \
@@ -47,8 +47,7 @@ const char *cp_prepare_border(cp_step *step, cp_pipeline *pipeline, cp_border us
 /* A warp with the step's border. */
 cp_warp cp_bordered_warp(const cp_step *step, cp_affine map, cp_size size);
 
-/* Bounds the border of a warp that reads at most `across` and `down` pixels from the centre of the picture.
- */
+/* Bounds the border of a warp that reads at most `across` and `down` pixels from the picture's centre. */
 void cp_bound_border(const cp_step *step, cp_bounds *bounds, double across, double down);
 
 /* Turns a single number n into the range [least, n]. False unless the result is two numbers in order. */

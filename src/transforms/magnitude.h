@@ -11,7 +11,7 @@ enum { CP_PROB, CP_LEVEL, CP_MIN_MAG, CP_MAX_MAG, CP_MAGNITUDE_ARGS_END };
 #define CP_MAGNITUDE_ARGS(least, most, limit, unit) \
     [CP_PROB] = CP_PROB_ARG("prob", "1"), \
     [CP_LEVEL] = {"level", CP_ARG_NUMBER, .max = 10, \
-                  .help = "0 for min_mag and 10 for max_mag; without it, random"}, \
+                  .help = "0 is min_mag, 10 is max_mag; random if absent"}, \
     [CP_MIN_MAG] = {"min_mag", CP_ARG_NUMBER, least, .max = (limit), .help = (unit)}, \
     [CP_MAX_MAG] = {"max_mag", CP_ARG_NUMBER, most, .max = (limit), .help = (unit)}
 /* clang-format on */

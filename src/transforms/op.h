@@ -109,8 +109,8 @@ struct cp_op {
     bool (*apply)(const cp_step *step, const cp_pipeline *pipeline, cp_sample *sample);
     bool (*finish)(const cp_step *step, cp_sample *sample);
 
-    /* They widen the worst case, which already has one node for `apply`. `bound_partner` covers what a mixing
-     * step does to one partner, and `bound_mix` adds the partners to the sample. */
+    /* These widen the worst case, which already has one node for `apply`. `bound_partner` covers what a
+     * mixing step does to one partner, and `bound_mix` adds the partners to the sample. */
     void (*bound)(const cp_step *step, cp_bounds *bounds);
     void (*bound_partner)(const cp_step *step, cp_bounds *partner);
     void (*bound_mix)(const cp_step *step, cp_bounds *bounds, const cp_bounds *partner);
@@ -186,9 +186,11 @@ double cp_turned_span(const cp_step *step, int angles);
 
 /* Albumentations' transforms start with these two. */
 enum { CP_CHANCE, CP_ALWAYS, CP_CHANCE_ARG_COUNT };
-#define CP_CHANCE_ARGS(fallback)                                                                   \
-    [CP_CHANCE] = CP_PROB_ARG("p", fallback), [CP_ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", \
-                                                             .help = "run whatever p is"}
+/* clang-format off */
+#define CP_CHANCE_ARGS(fallback) \
+    [CP_CHANCE] = CP_PROB_ARG("p", fallback), \
+    [CP_ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", .help = "overrides p"}
+/* clang-format on */
 const char *cp_prepare_chance(cp_step *step, cp_pipeline *pipeline);
 
 /* From op_resize.c: what Resize does, and its bounds for any target from `least` to `most`. */
@@ -197,13 +199,15 @@ void cp_bound_resize(cp_bounds *bounds, cp_size least, cp_size most, bool keep_r
 
 /* Arguments that many transforms declare alike. `fallback` is the default, as JSON. */
 /* clang-format off */
-#define CP_PROB_ARG(name, fallback) {name, CP_ARG_NUMBER, fallback, .max = 1, .help = "the chance that it runs"}
+#define CP_PROB_ARG(name, fallback) \
+    {name, CP_ARG_NUMBER, fallback, .max = 1, .help = "probability of running"}
 #define CP_FILL_ARG(name, fallback) \
     {name, CP_ARG_COLOR, fallback, .min = -255, .max = 255, .help = "as Pad's pad_val"}
 #define CP_RESAMPLING_ARG /* its value is true for nearest */ \
     {"interpolation", CP_ARG_CHOICE, "\"bilinear\"", .choices = CP_CHOICES("bilinear", "nearest"), \
      .help = "for the image"}
-#define CP_RECOMPUTE_ARG {"recompute_bbox", CP_ARG_BOOL, "false", .help = "cocoprep only: fit each box to its mask"}
+#define CP_RECOMPUTE_ARG \
+    {"recompute_bbox", CP_ARG_BOOL, "false", .help = "cocoprep only: fit each box to its mask"}
 #define CP_FATE_CHOICES CP_CHOICES("ignore", "box", "erase", "background") /* in the order of cp_fate */
 #define CP_DROPPED_ARG \
     {"dropped", CP_ARG_CHOICE, "\"ignore\"", .choices = CP_FATE_CHOICES, .help = "as in LimitInstances"}

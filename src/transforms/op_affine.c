@@ -60,20 +60,19 @@ static void bound_affine(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_random_affine = {
     .name = "RandomAffine",
-    .help = "Scales, turns and shears about the first pixel, and then shifts. A box becomes the one around "
-            "its corners.",
-    .differences =
-        "Masks follow too. Boxes move exactly as the pixels do, where MMDetection's turn about a point half "
-        "a pixel away. The picture's edge is sharp, not blended with the border.",
+    .help = "Scales, rotates and shears about the top-left pixel, then translates. A new box encloses the "
+            "old one's corners.",
+    .differences = "Masks are transformed too. Boxes move exactly with the pixels, whereas MMDetection's "
+                   "rotate about a point half a pixel away. The image's edge is not blended with the border.",
     .args =
         (const cp_arg[]){
-            [ANGLE] = {"max_rotate_degree", CP_ARG_NUMBER, "10", .max = 360, .help = "either way"},
+            [ANGLE] = {"max_rotate_degree", CP_ARG_NUMBER, "10", .max = 360,
+                       .help = "maximum in either direction"},
             [SHIFT] = {"max_translate_ratio", CP_ARG_NUMBER, "0.1", .max = 1,
-                       .help = "of each side, either way"},
+                       .help = "maximum fraction of each side"},
             [SCALES] = {"scaling_ratio_range", CP_ARG_PAIR, "[0.5, 1.5]", .min = 0.01, .max = 100,
-                        .help = "least and most"},
-            [SHEAR] = {"max_shear_degree", CP_ARG_NUMBER, "2", .max = 40,
-                       .help = "along each axis, either way"},
+                        .help = "min and max"},
+            [SHEAR] = {"max_shear_degree", CP_ARG_NUMBER, "2", .max = 40, .help = "maximum along each axis"},
             [BORDER] = {"border", CP_ARG_PAIR, "[0, 0]", .min = -CP_MAX_SIDE, .max = CP_MAX_SIDE,
                         .whole = true, .help = "twice this is added to the width and height"},
             [COLOR] = CP_FILL_ARG("border_val", "114"),
@@ -102,8 +101,10 @@ static bool apply_rotate(const cp_step *step, const cp_pipeline *pipeline, cp_sa
     double angle = cp_draw_magnitude(step, sample);
     if (cp_sample_random(sample) >= cp_arg_number(step, REVERSAL))
         angle = -angle;
-    cp_warp warp = {cp_affine_about(cp_affine_turn(angle, 1), cp_sample_middle(sample)),
-                    cp_sample_size(sample), .nearest = cp_arg_int(step, INTERPOLATION), .clip_boxes = true};
+    cp_warp warp = {.map = cp_affine_about(cp_affine_turn(angle, 1), cp_sample_middle(sample)),
+                    .size = cp_sample_size(sample),
+                    .nearest = cp_arg_int(step, INTERPOLATION),
+                    .clip_boxes = true};
     cp_arg_color(step, ROTATE_COLOR, warp.rgb);
     cp_sample_warp(sample, &warp);
     if (cp_arg_int(step, ROTATE_FIT_BOXES))
@@ -118,13 +119,14 @@ static void bound_rotate(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_rotate = {
     .name = "Rotate",
-    .help = "Turns the sample about its centre, keeping its size. A box becomes the one around its corners.",
-    .differences = "As RandomAffine's. The border of a mask is empty, and that of a semantic map is 255.",
+    .help =
+        "Rotates the sample about its centre, keeping its size. A new box encloses the old one's corners.",
+    .differences = "See RandomAffine. The border is empty in masks, and 255 in semantic maps.",
     .args =
         (const cp_arg[]){
             CP_MAGNITUDE_ARGS("0", "30", 180, "degrees"),
             [REVERSAL] = {"reversal_prob", CP_ARG_NUMBER, "0.5", .max = 1,
-                          .help = "the chance that it turns clockwise"},
+                          .help = "probability of rotating clockwise"},
             [ROTATE_COLOR] = CP_FILL_ARG("img_border_value", "128"),
             [INTERPOLATION] = CP_RESAMPLING_ARG,
             [ROTATE_FIT_BOXES] = CP_RECOMPUTE_ARG,

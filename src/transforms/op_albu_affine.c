@@ -148,29 +148,29 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_albu_affine = {
     .name = "Affine",
-    .help =
-        "Scales, turns, shears and shifts the sample about its centre, in that order. Given none of those, "
-        "it does a little of each, as 1.x does.",
-    .differences = "As ShiftScaleRotate's. Shear is 2.x's, and shifts are whole pixels as there.",
+    .help = "Scales, rotates, shears and translates the sample about its centre, in that order. Given none "
+            "of those, it does a little of each, as 1.x does.",
+    .differences = "See ShiftScaleRotate. Shear follows 2.x, and translations are whole pixels, as in 2.x.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             CP_BORDER_ARGS("cval", "cval_mask", NULL, "2.x: as in ShiftScaleRotate"),
             [OLD_MODE] = {"mode", CP_ARG_NUMBER, "0", .max = 4, .whole = true, .help = "1.x's border_mode"},
             [SCALES] = {"scale", CP_ARG_AXES, .min = 0.01, .max = 100, .help = "factors"},
-            [SHARES] = {"translate_percent", CP_ARG_AXES, .min = -1, .max = 1, .help = "shares of each side"},
+            [SHARES] = {"translate_percent", CP_ARG_AXES, .min = -1, .max = 1,
+                        .help = "fraction of each side"},
             [PIXELS] = {"translate_px", CP_ARG_AXES, .min = -CP_MAX_SIDE, .max = CP_MAX_SIDE, .whole = true,
-                        .help = "or pixels"},
+                        .help = "pixels, instead"},
             [ANGLES] = {"rotate", CP_ARG_PAIR, .min = -360, .max = 360, .help = "degrees, anticlockwise"},
             [SHEARS] = {"shear", CP_ARG_AXES, .min = -80, .max = 80, .help = "degrees"},
             [KEEP_RATIO] = {"keep_ratio", CP_ARG_BOOL, "false", .help = "scale both axes alike"},
             [BALANCED] = {"balanced_scale", CP_ARG_BOOL, "false", .help = "shrink as often as enlarge"},
             [FIT_OUTPUT] = {"fit_output", CP_ARG_BOOL, "false",
-                            .help = "make the sample hold all of the picture"},
+                            .help = "resize the canvas to hold the whole image"},
             [INTERPOLATION] = CP_INTERPOLATION_ARG,
             [FIT_BOXES] = CP_RECOMPUTE_ARG,
             {"rotate_method", CP_ARG_CHOICE, "\"largest_box\"", .choices = CP_CHOICES("largest_box"),
-             .help = "a box becomes the one around its corners"},
+             .help = "a new box encloses the old corners"},
             CP_MASK_INTERPOLATION_ARG,
             {0},
         },

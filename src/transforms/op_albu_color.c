@@ -3,7 +3,7 @@
 #include "image/kernels.h"
 #include "transforms/albu.h"
 
-#define TRUE_COLORS "It works on the true colours, where MMDetection's Albu passes BGR to what expects RGB."
+#define TRUE_COLORS "It works on RGB, whereas MMDetection's Albu passes BGR to code that expects RGB."
 
 enum { FIRST = CP_CHANCE_ARG_COUNT, SECOND, THIRD };
 
@@ -38,9 +38,11 @@ const cp_op cp_op_hue_saturation_value = {
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [FIRST] = {"hue_shift_limit", CP_ARG_LIMIT, "20", .min = -180, .max = 180,
-                       .help = "a full turn is 180"},
-            [SECOND] = {"sat_shift_limit", CP_ARG_LIMIT, "30", .min = -255, .max = 255, .help = "levels"},
-            [THIRD] = {"val_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "levels"},
+                       .help = "a full circle is 180"},
+            [SECOND] = {"sat_shift_limit", CP_ARG_LIMIT, "30", .min = -255, .max = 255,
+                        .help = "pixel values"},
+            [THIRD] = {"val_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255,
+                       .help = "pixel values"},
             {0},
         },
     .prepare = prepare,
@@ -62,9 +64,9 @@ const cp_op cp_op_rgb_shift = {
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
-            [FIRST] = {"r_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "levels"},
-            [SECOND] = {"g_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "levels"},
-            [THIRD] = {"b_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "levels"},
+            [FIRST] = {"r_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "pixel values"},
+            [SECOND] = {"g_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "pixel values"},
+            [THIRD] = {"b_shift_limit", CP_ARG_LIMIT, "20", .min = -255, .max = 255, .help = "pixel values"},
             {0},
         },
     .prepare = prepare,
@@ -135,10 +137,11 @@ const cp_op cp_op_color_jitter = {
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [BRIGHTNESS] = {"brightness", CP_ARG_NUMBERS, "0.2", .max = 100,
-                            .help = "the most that the factor differs from 1, or the least and most factor"},
-            [CONTRAST] = {"contrast", CP_ARG_NUMBERS, "0.2", .max = 100, .help = "likewise"},
-            [SATURATION] = {"saturation", CP_ARG_NUMBERS, "0.2", .max = 100, .help = "likewise"},
-            [HUE] = {"hue", CP_ARG_LIMIT, "0.2", .min = -0.5, .max = 0.5, .help = "shares of a full turn"},
+                            .help = "the factor's largest distance from 1, or its min and max"},
+            [CONTRAST] = {"contrast", CP_ARG_NUMBERS, "0.2", .max = 100, .help = "as brightness"},
+            [SATURATION] = {"saturation", CP_ARG_NUMBERS, "0.2", .max = 100, .help = "as brightness"},
+            [HUE] = {"hue", CP_ARG_LIMIT, "0.2", .min = -0.5, .max = 0.5,
+                     .help = "fraction of a full circle"},
             {0},
         },
     .prepare = prepare_jitter,
@@ -161,7 +164,7 @@ static bool apply_gamma(const cp_step *step, const cp_pipeline *pipeline, cp_sam
 
 const cp_op cp_op_random_gamma = {
     .name = "RandomGamma",
-    .help = "Raises every level, as a share of 255, to a power.",
+    .help = "Applies a random gamma correction.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
@@ -184,16 +187,16 @@ static bool apply_grey(const cp_step *step, const cp_pipeline *pipeline, cp_samp
 
 const cp_op cp_op_to_gray = {
     .name = "ToGray",
-    .help = "Gives all three channels the pixel's grey.",
+    .help = "Converts to grey, in all three channels.",
     .differences = TRUE_COLORS,
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [FIRST] = {"method", CP_ARG_CHOICE, "\"weighted_average\"",
                        .choices = CP_CHOICES("weighted_average", "desaturation", "average", "max"),
-                       .help = "2.x: desaturation is halfway between the least and the most"},
+                       .help = "2.x: desaturation is (min + max) / 2"},
             {"num_output_channels", CP_ARG_NUMBER, "3", .min = 3, .max = 3, .whole = true,
-             .help = "2.x: batches have three"},
+             .help = "2.x: must be 3"},
             {0},
         },
     .prepare = prepare,

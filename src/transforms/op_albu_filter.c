@@ -34,12 +34,12 @@ static bool apply_clahe(const cp_step *step, const cp_pipeline *pipeline, cp_sam
 const cp_op cp_op_clahe = {
     .name = "CLAHE",
     .help = "Equalises the histogram of the lightness, tile by tile, with a limit on the contrast.",
-    .differences = "It works on the true colours, as HueSaturationValue does.",
+    .differences = "It works on RGB, as HueSaturationValue does.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [CLIP_LIMITS] = {"clip_limit", CP_ARG_NUMBERS, "4", .min = 1, .max = 1000,
-                             .help = "the most, from 1, or least and most"},
+                             .help = "max (min is 1), or min and max"},
             [GRID] = {"tile_grid_size", CP_ARG_PAIR, "[8, 8]", .min = 1, .max = CP_MOST_CLAHE_TILES,
                       .whole = true, .help = "columns and rows"},
             {0},
@@ -89,20 +89,21 @@ static bool apply_noise(const cp_step *step, const cp_pipeline *pipeline, cp_sam
 
 const cp_op cp_op_gauss_noise = {
     .name = "GaussNoise",
-    .help = "Adds normally distributed noise to every pixel.",
-    .differences = "The noise ends at 3.7 deviations from its mean.",
+    .help = "Adds Gaussian noise to every pixel.",
+    .differences = "The noise is truncated at 3.7 standard deviations.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [VARIANCES] = {"var_limit", CP_ARG_NUMBERS, .max = 65025,
-                           .help = "1.x: the most variance, or least and most; without it, 10 to 50"},
-            [MEAN] = {"mean", CP_ARG_NUMBER, .min = -255, .max = 255, .help = "1.x: levels"},
+                           .help = "1.x: max variance, or min and max; default 10 to 50"},
+            [MEAN] = {"mean", CP_ARG_NUMBER, .min = -255, .max = 255, .help = "1.x: in pixel values"},
             [DEVIATIONS] = {"std_range", CP_ARG_PAIR, .max = 1,
-                            .help = "2.x: shares of 255; without it, 0.2 to 0.44"},
-            [MEANS] = {"mean_range", CP_ARG_PAIR, .min = -1, .max = 1, .help = "2.x: shares of 255"},
+                            .help = "2.x: fraction of 255; default 0.2 to 0.44"},
+            [MEANS] = {"mean_range", CP_ARG_PAIR, .min = -1, .max = 1, .help = "2.x: fraction of 255"},
             [COARSENESS] = {"noise_scale_factor", CP_ARG_NUMBER, "1", .min = 1, .max = 1,
-                            .help = "2.x: every pixel has its own"},
-            [PER_CHANNEL] = {"per_channel", CP_ARG_BOOL, "true", .help = "false gives the channels the same"},
+                            .help = "2.x: must be 1"},
+            [PER_CHANNEL] = {"per_channel", CP_ARG_BOOL, "true",
+                             .help = "false gives all channels the same noise"},
             {0},
         },
     .prepare = prepare_noise,
@@ -136,9 +137,9 @@ static bool apply_compression(const cp_step *step, const cp_pipeline *pipeline, 
 
 static const cp_arg compression_args[] = {
     CP_CHANCE_ARGS("0.5"),
-    [LOWER] = {"quality_lower", CP_ARG_NUMBER, "99", .max = 100, .whole = true, .help = "1.x: the least"},
-    [UPPER] = {"quality_upper", CP_ARG_NUMBER, "100", .max = 100, .whole = true, .help = "1.x: the most"},
-    [QUALITIES] = {"quality_range", CP_ARG_PAIR, .max = 100, .whole = true, .help = "2.x: both"},
+    [LOWER] = {"quality_lower", CP_ARG_NUMBER, "99", .max = 100, .whole = true, .help = "1.x: min quality"},
+    [UPPER] = {"quality_upper", CP_ARG_NUMBER, "100", .max = 100, .whole = true, .help = "1.x: max quality"},
+    [QUALITIES] = {"quality_range", CP_ARG_PAIR, .max = 100, .whole = true, .help = "2.x: min and max"},
     {"compression_type", CP_ARG_CHOICE, "\"jpeg\"", .choices = CP_CHOICES("jpeg"), .numbered = true,
      .help = "1.x writes it as 0; WebP is not supported"},
     {0},
@@ -155,7 +156,7 @@ const cp_op cp_op_image_compression = {
 
 const cp_op cp_op_jpeg_compression = {
     .name = "JpegCompression",
-    .help = "An older name of ImageCompression.",
+    .help = "This is ImageCompression's older name.",
     .args = compression_args,
     .prepare = prepare_compression,
     .apply = apply_compression,

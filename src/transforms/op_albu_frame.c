@@ -76,16 +76,16 @@ static void bound_crop(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_random_resized_crop = {
     .name = "RandomResizedCrop",
-    .help = "Cuts out a part of random area and shape, and resizes it.",
+    .help = "Takes a crop of random area and aspect ratio, and resizes it.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("1"),
             [SIZE] = {"size", CP_ARG_PAIR, CP_PIXELS, .help = "2.x: height and width"},
-            [HEIGHT] = {"height", CP_ARG_NUMBER, CP_PIXELS, .help = "1.x: of the result"},
-            [WIDTH] = {"width", CP_ARG_NUMBER, CP_PIXELS, .help = "1.x: likewise"},
-            [AREAS] = {"scale", CP_ARG_PAIR, "[0.08, 1]", .max = 1, .help = "shares of the area"},
+            [HEIGHT] = {"height", CP_ARG_NUMBER, CP_PIXELS, .help = "1.x: output height"},
+            [WIDTH] = {"width", CP_ARG_NUMBER, CP_PIXELS, .help = "1.x: output width"},
+            [AREAS] = {"scale", CP_ARG_PAIR, "[0.08, 1]", .max = 1, .help = "fraction of the area"},
             [RATIOS] = {"ratio", CP_ARG_PAIR, "[0.75, 1.3333333333333333]", .min = 0.001, .max = 1000,
-                        .help = "width over height"},
+                        .help = "aspect ratio, width / height"},
             [INTERPOLATION] = CP_INTERPOLATION_ARG,
             CP_MASK_INTERPOLATION_ARG,
             {0},
@@ -164,7 +164,7 @@ static void bound_pad(const cp_step *step, cp_bounds *bounds)
 const cp_op cp_op_pad_if_needed = {
     .name = "PadIfNeeded",
     .help = "Pads each side up to a length, or to a multiple. A side with neither is padded to 1024.",
-    .differences = "As ShiftScaleRotate's.",
+    .differences = "See ShiftScaleRotate.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("1"),
@@ -172,13 +172,12 @@ const cp_op cp_op_pad_if_needed = {
             [LEAST_HEIGHT] = {"min_height", CP_ARG_NUMBER, CP_PIXELS, .help = "pixels"},
             [LEAST_WIDTH] = {"min_width", CP_ARG_NUMBER, CP_PIXELS, .help = "pixels"},
             [HEIGHT_DIVISOR] = {"pad_height_divisor", CP_ARG_NUMBER, CP_PIXELS,
-                                .help = "in place of min_height"},
-            [WIDTH_DIVISOR] = {"pad_width_divisor", CP_ARG_NUMBER, CP_PIXELS,
-                               .help = "in place of min_width"},
+                                .help = "instead of min_height"},
+            [WIDTH_DIVISOR] = {"pad_width_divisor", CP_ARG_NUMBER, CP_PIXELS, .help = "instead of min_width"},
             [POSITION] = {"position", CP_ARG_CHOICE, "\"center\"",
                           .choices = CP_CHOICES("center", "top_left", "top_right", "bottom_left",
                                                 "bottom_right", "random"),
-                          .help = "of the picture"},
+                          .help = "where the image goes"},
             {0},
         },
     .prepare = prepare_pad,

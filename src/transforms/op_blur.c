@@ -44,14 +44,14 @@ static bool apply_gaussian(const cp_step *step, const cp_pipeline *pipeline, cp_
 
 const cp_op cp_op_gaussian_blur = {
     .name = "GaussianBlur",
-    .help = "Blurs the sample as it is so far. Later geometry resamples the blurred picture.",
+    .help = "Applies a Gaussian blur. Later geometric steps resample the blurred image.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [SIDES] = {"blur_limit", CP_ARG_NUMBERS, "[3, 7]", .max = CP_MOST_BLUR, .whole = true,
-                       .help = "the kernel's odd side: the most, or least and most; 0 takes it from sigma"},
+                       .help = "odd kernel size: max, or min and max; 0 derives it from sigma"},
             [SIGMAS] = {"sigma_limit", CP_ARG_NUMBERS, "0", .max = 10,
-                        .help = "likewise; 0 takes it from the side"},
+                        .help = "max, or min and max; 0 derives it from the kernel size"},
             {0},
         },
     .prepare = prepare_gaussian,
@@ -86,12 +86,12 @@ static bool apply_median(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 const cp_op cp_op_median_blur = {
     .name = "MedianBlur",
-    .help = "The same, with each channel's median.",
+    .help = "Applies a median filter to each channel.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [SIDES] = {"blur_limit", CP_ARG_NUMBERS, "7", .min = 1, .max = CP_MOST_MEDIAN, .whole = true,
-                       .help = "the window's odd side: the most, from 3, or least and most"},
+                       .help = "odd kernel size: max (min is 3), or min and max"},
             {0},
         },
     .prepare = prepare_from_3,
@@ -107,7 +107,7 @@ static bool apply_box(const cp_step *step, const cp_pipeline *pipeline, cp_sampl
 
 const cp_op cp_op_blur = {
     .name = "Blur",
-    .help = "The same, with the window's mean.",
+    .help = "Applies a box filter.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
@@ -187,18 +187,18 @@ static bool apply_motion(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 const cp_op cp_op_motion_blur = {
     .name = "MotionBlur",
-    .help = "The same, with the mean along a random line in the window.",
+    .help = "Averages along a random line in the kernel.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [SIDES] = {"blur_limit", CP_ARG_NUMBERS, "7", .min = 3, .max = CP_MOST_BLUR, .whole = true,
                        .help = "as MedianBlur's"},
-            [SHIFTED] = {"allow_shifted", CP_ARG_BOOL, "true", .help = "false keeps the line in the middle"},
+            [SHIFTED] = {"allow_shifted", CP_ARG_BOOL, "true", .help = "false centres the line"},
             [ANGLES] = {"angle_range", CP_ARG_PAIR, .min = -360, .max = 360,
-                        .help = "2.x: degrees, clockwise; without it, any"},
-            [DIRECTIONS] =
-                {"direction_range", CP_ARG_PAIR, .min = -1, .max = 1,
-                 .help = "2.x: 1 keeps only the half of the line ahead, and -1 that behind; without it, any"},
+                        .help = "2.x: degrees, clockwise; any if absent"},
+            [DIRECTIONS] = {"direction_range", CP_ARG_PAIR, .min = -1, .max = 1,
+                            .help =
+                                "2.x: 1 keeps the line's forward half, -1 its backward half; any if absent"},
             {0},
         },
     .prepare = prepare_from_3,

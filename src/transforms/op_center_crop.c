@@ -90,16 +90,16 @@ static void bound_min_iou(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_min_iou_random_crop = {
     .name = "MinIoURandomCrop",
-    .help = "SSD's crop: a random part whose IoU with every box reaches a random threshold. It keeps the "
-            "instances "
-            "whose centres it holds.",
-    .differences = "Those that it cuts without their centres join the ignore map. Crowd regions have no say.",
+    .help = "Takes SSD's random crop, whose IoU with every box reaches a random threshold. It keeps the "
+            "instances whose centres lie inside.",
+    .differences = "An instance that shows but has its centre outside joins the ignore map. Crowd regions do "
+                   "not affect the crop.",
     .args =
         (const cp_arg[]){
             [IOUS] = {"min_ious", CP_ARG_NUMBERS, "[0.1, 0.3, 0.5, 0.7, 0.9]", .max = 1,
-                      .help = "to choose from, besides 0 and no crop"},
+                      .help = "thresholds to choose from, besides 0 and no crop"},
             [LEAST_SHARE] = {"min_crop_size", CP_ARG_NUMBER, "0.3", .max = 1,
-                             .help = "the least share of each side"},
+                             .help = "smallest fraction of each side"},
             [CLIP_BOXES] = {"bbox_clip_border", CP_ARG_BOOL, "true", .help = "clip boxes to the crop"},
             [DROPPED] = CP_DROPPED_ARG,
             {0},
@@ -229,23 +229,23 @@ static void bound_center(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_random_center_crop_pad = {
     .name = "RandomCenterCropPad",
-    .help =
-        "CornerNet's crop: a part around a random centre, padded where it leaves the picture. It keeps the "
-        "instances whose centres it holds.",
-    .differences = "As MinIoURandomCrop's. Masks follow too, and the padding is rounded down to 8 bits.",
+    .help = "Takes CornerNet's crop around a random centre, padded where it leaves the image. It keeps the "
+            "instances whose centres lie inside.",
+    .differences =
+        "See MinIoURandomCrop. Masks are transformed too, and the padding is rounded down to 8 bits.",
     .args =
         (const cp_arg[]){
             [SIZE] = {"crop_size", CP_ARG_PAIR, CP_PIXELS, .help = "width and height"},
             [RATIOS] = {"ratios", CP_ARG_NUMBERS, "[0.9, 1, 1.1]", .min = 0.001, .max = 1000,
                         .help = "factors of crop_size to choose from"},
             [BORDER] = {"border", CP_ARG_NUMBER, "128", .max = CP_MAX_SIDE, .whole = true,
-                        .help = "how far the centre keeps from the edges"},
+                        .help = "margin between the centre and the edges"},
             [MEAN] = {"mean", CP_ARG_COLOR, "0", .min = -255, .max = 255, .help = "the padding's colour"},
             [TO_RGB] = {"to_rgb", CP_ARG_BOOL, "false", .help = "whether mean is RGB, rather than BGR"},
-            [TESTING] = {"test_mode", CP_ARG_BOOL, "false", .help = "only pad, around the middle"},
+            [TESTING] = {"test_mode", CP_ARG_BOOL, "false", .help = "only pad, around the centre"},
             [PAD_MODE] = {"test_pad_mode", CP_ARG_NAMED_NUMBER, "[\"logical_or\", 127]", CP_PIXELS,
                           .choices = CP_CHOICES("logical_or", "size_divisor"),
-                          .help = "what then becomes of each side"},
+                          .help = "how test_mode rounds each side up"},
             [EXTRA_PIXELS] = {"test_pad_add_pix", CP_ARG_NUMBER, "0", .max = CP_MAX_SIDE, .whole = true,
                               .help = "added after logical_or"},
             [CENTER_CLIP_BOXES] = {"bbox_clip_border", CP_ARG_BOOL, "true", .help = "clip boxes to the crop"},

@@ -31,14 +31,13 @@ const cp_op cp_op_photo_metric_distortion = {
     .name = "PhotoMetricDistortion",
     .help =
         "Changes brightness, contrast, saturation and hue, and shuffles the channels, each half the time.",
-    .differences = "The result is rounded and clipped to 8 bits, where MMDetection's stays float32.",
+    .differences = "The result is rounded and clipped to 8 bits, whereas MMDetection's stays float32.",
     .args =
         (const cp_arg[]){
-            [BRIGHTNESS] = {"brightness_delta", CP_ARG_NUMBER, "32", .max = 255,
-                            .help = "the most either way"},
+            [BRIGHTNESS] = {"brightness_delta", CP_ARG_NUMBER, "32", .max = 255, .help = "maximum shift"},
             [CONTRASTS] = {"contrast_range", CP_ARG_PAIR, "[0.5, 1.5]", .max = 100, .help = "factors"},
             [SATURATIONS] = {"saturation_range", CP_ARG_PAIR, "[0.5, 1.5]", .max = 100, .help = "factors"},
-            [HUE] = {"hue_delta", CP_ARG_NUMBER, "18", .max = 360, .help = "the most degrees either way"},
+            [HUE] = {"hue_delta", CP_ARG_NUMBER, "18", .max = 360, .help = "maximum degrees"},
             {0},
         },
     .prepare = cp_prepare_bytes,
@@ -66,12 +65,12 @@ static bool apply_levels(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 const cp_op cp_op_random_brightness_contrast = {
     .name = "RandomBrightnessContrast",
-    .help = "Multiplies every level, and then adds to it.",
+    .help = "Multiplies every pixel value, then adds to it.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [SHIFTS] = {"brightness_limit", CP_ARG_LIMIT, "0.2", .min = -1, .max = 1,
-                        .help = "shares of 255"},
+                        .help = "fraction of 255"},
             [GAINS] = {"contrast_limit", CP_ARG_LIMIT, "0.2", .min = -100, .max = 100, .help = "added to 1"},
             [BY_MAX] = {"brightness_by_max", CP_ARG_BOOL, "true", .help = "must be true"},
             {0},

@@ -134,23 +134,21 @@ static void bound_partner(const cp_step *step, cp_bounds *partner)
 
 const cp_op cp_op_copy_paste = {
     .name = "CopyPaste",
-    .help = "Pastes instances of another sample, chosen as Mosaic's are, where they lie in it. The instances "
-            "under them "
-            "lose those pixels, and boxes are fitted to what is left.",
-    .differences =
-        "The two may differ in size. Crowd regions are not pasted. What is left of an instance that is "
-        "mostly covered joins the ignore map, where MMDetection leaves it as background.",
+    .help = "Pastes instances from a partner, chosen as in Mosaic, at their own positions. Occluded "
+            "instances lose those pixels, and their boxes are refitted.",
+    .differences = "The two images may differ in size. Crowd regions are not pasted. A mostly occluded "
+                   "instance joins the ignore map, whereas MMDetection leaves it as background.",
     .args =
         (const cp_arg[]){
             [MOST] = {"max_num_pasted", CP_ARG_NUMBER, "100", .min = 1, .max = 1e9, .whole = true,
-                      .help = "a random number below this is pasted"},
+                      .help = "the number pasted is random, and below this"},
             [BOX_CHANGE] = {"bbox_occluded_thr", CP_ARG_NUMBER, "10", .max = 1e9,
-                            .help = "a covered instance stays if no side of its box moves more than this"},
+                            .help = "an occluded instance stays if no side of its box moves more than this"},
             [LEAST_AREA] = {"mask_occluded_thr", CP_ARG_NUMBER, "300", .max = 1e9,
-                            .help = "or if it has more pixels left than this"},
+                            .help = "it also stays if more pixels than this remain"},
             [SELECTED] = {"selected", CP_ARG_BOOL, "true", .help = "false pastes them all"},
             [BY_BOX] = {"paste_by_box", CP_ARG_BOOL, "false",
-                        .help = "paste the boxes of those without masks"},
+                        .help = "paste instances without masks as boxes"},
             [DROPPED] = CP_DROPPED_ARG,
             {0},
         },

@@ -73,15 +73,15 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_random_crop = {
     .name = "RandomCrop",
-    .help = "Cuts out a random part. Masks are clipped, and instances with no pixel left are gone.",
+    .help = "Crops at random. Masks are clipped, and instances with no pixel left are removed.",
     .args =
         (const cp_arg[]){
             [SIZE] = {"crop_size", CP_ARG_PAIR, .min = 0.001, .max = CP_MAX_SIDE, .required = true,
-                      .help = "width and height; for absolute_range, the least and most of both; for "
-                              "relative_range, the least height and width"},
+                      .help = "width and height; for absolute_range, the min and max of both; for "
+                              "relative_range, the min height and width"},
             [TYPE] = {"crop_type", CP_ARG_CHOICE, "\"absolute\"",
                       .choices = CP_CHOICES("absolute", "absolute_range", "relative", "relative_range"),
-                      .help = "pixels, or shares of the image"},
+                      .help = "pixels, or fractions of the image"},
             [ALLOW_EMPTY] = {"allow_negative_crop", CP_ARG_BOOL, "false",
                              .help = "if false, a crop without instances is drawn again"},
             [RECOMPUTE_BOXES] = {"recompute_bbox", CP_ARG_BOOL, "false",

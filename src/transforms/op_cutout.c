@@ -55,9 +55,10 @@ const cp_op cp_op_cut_out = {
     .args =
         (const cp_arg[]){
             [COUNTS] = {"n_holes", CP_ARG_PAIR, .max = MOST_HOLES, .whole = true, .required = true,
-                        .help = "least and most"},
+                        .help = "min and max"},
             [SHAPES] = {"cutout_shape", CP_ARG_PAIRS, CP_PIXELS, .help = "widths and heights to choose from"},
-            [RATIOS] = {"cutout_ratio", CP_ARG_PAIRS, .max = 1, .help = "or shares of the sample's"},
+            [RATIOS] = {"cutout_ratio", CP_ARG_PAIRS, .max = 1,
+                        .help = "the same as fractions of the sample"},
             [COLOR] = CP_FILL_ARG("fill_in", "0"),
             {0},
         },
@@ -95,14 +96,15 @@ static void bound_albu(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_albu_cutout = {
     .name = "Cutout",
-    .help = "Albumentations' kind, whose rectangles are all of one size.",
+    .help = "Paints rectangles of one size, as in Albumentations.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
-            [COUNT] = {"num_holes", CP_ARG_NUMBER, "8", .max = MOST_HOLES, .whole = true, .help = "how many"},
+            [COUNT] = {"num_holes", CP_ARG_NUMBER, "8", .max = MOST_HOLES, .whole = true,
+                       .help = "number of holes"},
             [HEIGHT] = {"max_h_size", CP_ARG_NUMBER, "8", CP_PIXELS,
-                        .help = "despite its name: the height of each"},
-            [WIDTH] = {"max_w_size", CP_ARG_NUMBER, "8", CP_PIXELS, .help = "and the width"},
+                        .help = "despite its name, the exact height"},
+            [WIDTH] = {"max_w_size", CP_ARG_NUMBER, "8", CP_PIXELS, .help = "the exact width"},
             [ALBU_COLOR] = CP_FILL_ARG("fill_value", "0"),
             {0},
         },

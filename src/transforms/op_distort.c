@@ -13,7 +13,7 @@ enum { INTERPOLATION = CP_BORDER_ARGS_END, MASK_INTERPOLATION, KEYPOINT_METHOD, 
     [MASK_INTERPOLATION] = {"mask_interpolation", CP_ARG_NUMBER, .max = 6, .whole = true, \
                             .help = "2.x: masks always take the nearest pixel"}, \
     [KEYPOINT_METHOD] = {"keypoint_remapping_method", CP_ARG_CHOICE, .choices = CP_CHOICES("direct", "mask"), \
-                         .help = "2.x: either way, a keypoint goes where its pixel does"}
+                         .help = "2.x: keypoints always follow their pixels"}
 /* clang-format on */
 
 static bool is_2x(const cp_step *step)
@@ -113,16 +113,16 @@ const cp_op cp_op_grid_distortion = {
     .name = "GridDistortion",
     .help = "Stretches or squeezes each column and each row of a grid by a random factor.",
     .differences =
-        "Borders are as ShiftScaleRotate's. The few pixels past the last whole cell never run backwards.",
+        "For borders, see ShiftScaleRotate. The pixels past the last whole cell are never mirrored.",
     .args =
         (const cp_arg[]){
             DISTORTION_ARGS,
             [STEPS] = {"num_steps", CP_ARG_NUMBER, "5", .min = 1, .max = CP_MOST_GRID_STEPS, .whole = true,
                        .help = "cells along each side"},
             [LIMITS] = {"distort_limit", CP_ARG_LIMIT, "0.3", .min = -0.99, .max = 1,
-                        .help = "added to 1, for how much of the picture a cell shows"},
+                        .help = "added to 1, to scale the part that a cell shows"},
             [NORMALIZED] = {"normalized", CP_ARG_BOOL,
-                            .help = "scale the cells to show just the picture; without it, only in 2.x"},
+                            .help = "scale the cells to show exactly the image; by default only in 2.x"},
             {0},
         },
     .prepare = prepare_grid,
@@ -240,27 +240,25 @@ static void bound_elastic(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_elastic_transform = {
     .name = "ElasticTransform",
-    .help = "Moves every pixel along a smooth random field.",
-    .differences =
-        "The field is a spline through a coarse lattice, with the deviation and smoothness of "
-        "Albumentations' blurred noise. alpha_affine is at most a ninth of the shorter side, so that the "
-        "picture is never mirrored or flattened. Borders are as ShiftScaleRotate's.",
+    .help = "Displaces every pixel by a smooth random field.",
+    .differences = "The field is a spline through a coarse grid, with the standard deviation and smoothness "
+                   "of Albumentations' blurred noise. alpha_affine is capped at a ninth of the short side, "
+                   "so the image is never mirrored or flattened. For borders, see ShiftScaleRotate.",
     .args =
         (const cp_arg[]){
             DISTORTION_ARGS,
             [ALPHA] = {"alpha", CP_ARG_NUMBER, "1", .max = 1e6, .help = "multiplies the blurred noise"},
             [SIGMA] = {"sigma", CP_ARG_NUMBER, "50", .min = 0.1, .max = 1000,
-                       .help = "of the blur, in pixels"},
+                       .help = "the blur's sigma, in pixels"},
             [JITTER] = {"alpha_affine", CP_ARG_NUMBER, .max = CP_MAX_SIDE,
-                        .help =
-                            "1.x: the pixels by which an affine map first moves three points; without it, 50 "
-                            "in 1.x and 0 in 2.x"},
+                        .help = "1.x: pixels by which an affine map first moves three points; default 50 in "
+                                "1.x, 0 in 2.x"},
             [APPROXIMATE] = {"approximate", CP_ARG_BOOL, "false",
                              .help = "cut the blur's kernel to 17 pixels"},
-            [SAME] = {"same_dxdy", CP_ARG_BOOL, "false", .help = "move each pixel as far down as across"},
+            [SAME] = {"same_dxdy", CP_ARG_BOOL, "false", .help = "use one field for x and y"},
             [DISTRIBUTION] = {"noise_distribution", CP_ARG_CHOICE,
                               .choices = CP_CHOICES("gaussian", "uniform"),
-                              .help = "2.x: without it, gaussian; 1.x's is uniform"},
+                              .help = "2.x: default gaussian; 1.x's is uniform"},
             {0},
         },
     .prepare = prepare_elastic,

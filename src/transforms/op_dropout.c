@@ -63,15 +63,15 @@ const cp_op cp_op_random_erasing = {
     .name = "RandomErasing",
     .help = "Paints random rectangles. Masks and keypoints lose what lies under them, and semantic maps are "
             "255 there.",
-    .differences = "What is left of an instance that is mostly erased joins the ignore map.",
+    .differences = "A mostly erased instance joins the ignore map.",
     .args =
         (const cp_arg[]){
             [COUNTS] = {"n_patches", CP_ARG_PAIR, .max = MOST_HOLES, .whole = true, .required = true,
-                        .help = "least and most"},
-            [SHARES] = {"ratio", CP_ARG_PAIR, .max = 1, .required = true, .help = "shares of each side"},
-            [SQUARED] = {"squared", CP_ARG_BOOL, "true", .help = "take the same share of both"},
+                        .help = "min and max"},
+            [SHARES] = {"ratio", CP_ARG_PAIR, .max = 1, .required = true, .help = "fraction of each side"},
+            [SQUARED] = {"squared", CP_ARG_BOOL, "true", .help = "use one fraction for both sides"},
             [MOST_ERASED] = {"bbox_erased_thr", CP_ARG_NUMBER, "0.9", .max = 1,
-                             .help = "an instance is dropped once this share of its box is erased"},
+                             .help = "an instance is dropped once this fraction of its box is erased"},
             [COLOR] = CP_FILL_ARG("img_border_value", "128"),
             [DROPPED] = CP_DROPPED_ARG,
             {"mask_border_value", .kind = CP_ARG_UNUSED},
@@ -163,30 +163,29 @@ static void bound_dropout(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_coarse_dropout = {
     .name = "CoarseDropout",
-    .help =
-        "Paints random rectangles. The labels under them stay, unless it is given a fill for masks; they are "
-        "then cut as by RandomErasing.",
+    .help = "Paints random rectangles. The labels under them stay, unless a fill for masks is given, which "
+            "cuts them as RandomErasing does.",
     .differences = "Boxes always stay as they are. Keypoints are lost only where masks are cut.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [HOLES] = {"num_holes_range", CP_ARG_PAIR, .max = MOST_HOLES, .whole = true,
-                       .help = "2.x: without it, 1 to 2"},
+                       .help = "2.x: default 1 to 2"},
             {"min_holes", CP_ARG_NUMBER, .max = MOST_HOLES, .whole = true,
-             .help = "1.x: without it, the most"},
-            {"max_holes", CP_ARG_NUMBER, .max = MOST_HOLES, .whole = true, .help = "1.x: without it, 8"},
+             .help = "1.x: defaults to the max"},
+            {"max_holes", CP_ARG_NUMBER, .max = MOST_HOLES, .whole = true, .help = "1.x: default 8"},
             [HEIGHTS] = {"hole_height_range", CP_ARG_PAIR, .max = CP_MAX_SIDE,
-                         .help = "2.x: pixels, or shares if below 1; without it, 0.1 to 0.2"},
-            {"min_height", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: without it, the most"},
-            {"max_height", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: without it, 8"},
+                         .help = "2.x: pixels, or fractions if below 1; default 0.1 to 0.2"},
+            {"min_height", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: defaults to the max"},
+            {"max_height", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: default 8"},
             [WIDTHS] = {"hole_width_range", CP_ARG_PAIR, .max = CP_MAX_SIDE, .help = "2.x: as the height"},
-            {"min_width", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: likewise"},
-            {"max_width", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: likewise"},
+            {"min_width", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: as min_height"},
+            {"max_width", CP_ARG_NUMBER, .max = CP_MAX_SIDE, .help = "1.x: as max_height"},
             [FILL] = {"fill", CP_ARG_COLOR, .min = -255, .max = 255, .help = "2.x: as Pad's pad_val"},
-            [OLD_FILL] = {"fill_value", CP_ARG_COLOR, "0", .min = -255, .max = 255, .help = "1.x: the same"},
+            [OLD_FILL] = {"fill_value", CP_ARG_COLOR, "0", .min = -255, .max = 255, .help = "1.x's fill"},
             [MASK_FILL] = {"fill_mask", CP_ARG_NUMBER, .max = 255,
                            .help = "2.x: any number empties the masks there"},
-            [OLD_MASK_FILL] = {"mask_fill_value", CP_ARG_NUMBER, .max = 255, .help = "1.x: the same"},
+            [OLD_MASK_FILL] = {"mask_fill_value", CP_ARG_NUMBER, .max = 255, .help = "1.x's fill_mask"},
             {0},
         },
     .prepare = prepare_dropout,

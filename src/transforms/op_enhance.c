@@ -31,7 +31,7 @@ static bool apply_color(const cp_step *step, const cp_pipeline *pipeline, cp_sam
 
 const cp_op cp_op_color = {
     .name = "Color",
-    .help = "Scales each pixel's distance from its grey.",
+    .help = "Scales the saturation.",
     .args = factor_args,
     .prepare = prepare,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -47,7 +47,7 @@ static bool apply_brightness(const cp_step *step, const cp_pipeline *pipeline, c
 
 const cp_op cp_op_brightness = {
     .name = "Brightness",
-    .help = "Multiplies every level.",
+    .help = "Multiplies every pixel value.",
     .args = factor_args,
     .prepare = prepare,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -71,7 +71,7 @@ static bool apply_invert(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 const cp_op cp_op_invert = {
     .name = "Invert",
-    .help = "Takes every level from 255.",
+    .help = "Subtracts every pixel value from 255.",
     .args = chance_args,
     .prepare = prepare,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -87,7 +87,7 @@ static bool apply_solarize(const cp_step *step, const cp_pipeline *pipeline, cp_
 
 const cp_op cp_op_solarize = {
     .name = "Solarize",
-    .help = "Inverts the levels from a threshold up.",
+    .help = "Inverts the pixel values from a threshold up.",
     .args = (const cp_arg[]){CP_MAGNITUDE_ARGS("0", "256", 256, "the threshold"), {0}},
     .prepare = prepare,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -107,8 +107,8 @@ static bool apply_solarize_add(const cp_step *step, const cp_pipeline *pipeline,
 
 const cp_op cp_op_solarize_add = {
     .name = "SolarizeAdd",
-    .help = "Adds to the levels below 128.",
-    .args = (const cp_arg[]){CP_MAGNITUDE_ARGS("0", "110", 110, "levels"), {0}},
+    .help = "Adds to the pixel values below 128.",
+    .args = (const cp_arg[]){CP_MAGNITUDE_ARGS("0", "110", 110, "pixel values"), {0}},
     .prepare = prepare,
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply_solarize_add,
@@ -127,7 +127,7 @@ static bool apply_posterize(const cp_step *step, const cp_pipeline *pipeline, cp
 
 const cp_op cp_op_posterize = {
     .name = "Posterize",
-    .help = "Keeps only the highest bits of every level.",
+    .help = "Keeps only the highest bits of each pixel value.",
     .args = (const cp_arg[]){CP_MAGNITUDE_ARGS("0", "4", 8, "bits, rounded up"), {0}},
     .prepare = prepare,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -152,7 +152,7 @@ static bool apply_contrast(const cp_step *step, const cp_pipeline *pipeline, cp_
 
 const cp_op cp_op_contrast = {
     .name = "Contrast",
-    .help = "Scales each level's distance from the sample's mean grey.",
+    .help = "Scales the contrast about the sample's mean grey.",
     .args = factor_args,
     .prepare = prepare_picture,
     .apply = apply_contrast,
@@ -175,7 +175,7 @@ static bool apply_sharpness(const cp_step *step, const cp_pipeline *pipeline, cp
 
 const cp_op cp_op_sharpness = {
     .name = "Sharpness",
-    .help = "Scales each level's distance from that of a smoothed copy.",
+    .help = "Scales the difference from a smoothed copy.",
     .args = factor_args,
     .prepare = prepare_sharpness,
     .apply = apply_sharpness,

@@ -42,7 +42,8 @@ const cp_op cp_op_expand = {
         (const cp_arg[]){
             [MEAN] = {"mean", CP_ARG_COLOR, "0", .min = -255, .max = 255, .help = "the canvas's colour"},
             [TO_RGB] = {"to_rgb", CP_ARG_BOOL, "true", .help = "whether mean is RGB, rather than BGR"},
-            [RATIOS] = {"ratio_range", CP_ARG_PAIR, "[1, 4]", .min = 1, .max = 100, .help = "of each side"},
+            [RATIOS] = {"ratio_range", CP_ARG_PAIR, "[1, 4]", .min = 1, .max = 100,
+                        .help = "canvas size, as a factor of each side"},
             [CHANCE] = CP_PROB_ARG("prob", "0.5"),
             {"seg_ignore_label", .kind = CP_ARG_UNUSED},
             {0},
@@ -97,13 +98,13 @@ static bool apply_shift(const cp_step *step, const cp_pipeline *pipeline, cp_sam
 
 const cp_op cp_op_random_shift = {
     .name = "RandomShift",
-    .help = "Shifts the sample by whole pixels over black, unless that would leave it no instance.",
-    .differences = "Masks follow too. Instances that it filters join the ignore map.",
+    .help = "Shifts the sample by whole pixels and fills with black, unless no instance would remain.",
+    .differences = "Masks are transformed too. Filtered instances join the ignore map.",
     .args =
         (const cp_arg[]){
             [SHIFT_CHANCE] = CP_PROB_ARG("prob", "0.5"),
             [MOST_SHIFT] = {"max_shift_px", CP_ARG_NUMBER, "32", .max = CP_MAX_SIDE, .whole = true,
-                            .help = "along each axis, either way"},
+                            .help = "maximum along each axis"},
             [LEAST_SIDE] = {"filter_thr_px", CP_ARG_NUMBER, "1", .max = CP_MAX_SIDE, .whole = true,
                             .help = "a box must stay wider and taller than this"},
             [DROPPED] = CP_DROPPED_ARG,
@@ -164,8 +165,8 @@ const cp_op cp_op_fix_shape_resize = {
     .help = "Resizes to a width and height. With keep_ratio it fits the sample within them, and pads it.",
     .args =
         (const cp_arg[]){
-            [WIDTH] = {"width", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "of the result"},
-            [HEIGHT] = {"height", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "likewise"},
+            [WIDTH] = {"width", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "output width"},
+            [HEIGHT] = {"height", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "output height"},
             [KEEP_RATIO] = {"keep_ratio", CP_ARG_BOOL, "false", .help = "pad rather than stretch"},
             [COLOR] = CP_FILL_ARG("pad_val", "0"),
             [INTERPOLATION] = CP_RESAMPLING_ARG,

@@ -34,7 +34,7 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
 
 const cp_op cp_op_filter_annotations = {
     .name = "FilterAnnotations",
-    .help = "Drops small instances. They join the ignore map, where MMDetection leaves them as background.",
+    .help = "Drops small instances. They join the ignore map, whereas MMDetection leaves them as background.",
     .args =
         (const cp_arg[]){
             [MIN_SIZE] = {"min_gt_bbox_wh", CP_ARG_PAIR, "[1, 1]", .max = CP_MAX_SIDE,
@@ -44,7 +44,7 @@ const cp_op cp_op_filter_annotations = {
             [BY_BOX] = {"by_box", CP_ARG_BOOL, "true", .help = "test boxes"},
             [BY_MASK] = {"by_mask", CP_ARG_BOOL, "false", .help = "test masks"},
             [REJECT_EMPTY] = {"keep_empty", CP_ARG_BOOL, "true",
-                              .help = "despite its name: a sample that loses every instance is drawn again"},
+                              .help = "despite its name, a sample that loses every instance is drawn again"},
             [DROPPED] = CP_DROPPED_ARG,
             {0},
         },

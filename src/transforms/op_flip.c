@@ -32,14 +32,14 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
 
 const cp_op cp_op_random_flip = {
     .name = "RandomFlip",
-    .help = "Mirrors the sample, by chance.",
+    .help = "Flips the sample at random.",
     .args =
         (const cp_arg[]){
             [PROB] = {"prob", CP_ARG_NUMBERS, .max = 1, .required = true,
-                      .help = "shared among the directions, or one for each"},
+                      .help = "one probability for all directions together, or one for each"},
             [DIRECTION] = {"direction", CP_ARG_CHOICES, "\"horizontal\"",
                            .choices = CP_CHOICES("horizontal", "vertical", "diagonal"),
-                           .help = "diagonal mirrors both axes"},
+                           .help = "diagonal flips both axes"},
             {"swap_seg_labels", .kind = CP_ARG_UNUSED},
             {0},
         },

@@ -14,12 +14,12 @@ static bool apply(const cp_step *step, const cp_pipeline *pipeline, cp_sample *s
 
 const cp_op cp_op_hsv = {
     .name = "YOLOXHSVRandomAug",
-    .help = "Adds random whole numbers in OpenCV's 8-bit HSV. Each channel is left alone half the time.",
+    .help = "Adds random integers in OpenCV's 8-bit HSV. Each channel is left alone half the time.",
     .args =
         (const cp_arg[]){
-            {"hue_delta", CP_ARG_NUMBER, "5", .max = 180, .help = "the most either way; a full turn is 180"},
-            {"saturation_delta", CP_ARG_NUMBER, "30", .max = 255, .help = "the most either way"},
-            {"value_delta", CP_ARG_NUMBER, "30", .max = 255, .help = "the most either way"},
+            {"hue_delta", CP_ARG_NUMBER, "5", .max = 180, .help = "maximum shift; a full circle is 180"},
+            {"saturation_delta", CP_ARG_NUMBER, "30", .max = 255, .help = "maximum shift"},
+            {"value_delta", CP_ARG_NUMBER, "30", .max = 255, .help = "maximum shift"},
             {0},
         },
     .prepare = cp_prepare_bytes,

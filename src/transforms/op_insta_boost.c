@@ -93,25 +93,23 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_insta_boost = {
     .name = "InstaBoost",
-    .help = "Moves, scales and turns each instance a little, and fills the hole that it leaves. Where they "
-            "overlap, "
-            "the larger loses those pixels.",
-    .differences =
-        "Each instance moves on its own, where instaboostfast moves touching ones together. Holes are "
-        "filled with lines between their edges, not by OpenCV's inpainting, so a soft edge leaves a pale "
-        "trace. Colours do not change.",
+    .help = "Moves, scales and rotates each instance a little, and fills the hole that it leaves. Where two "
+            "overlap, the smaller lies on top.",
+    .differences = "Each instance moves alone, whereas instaboostfast moves touching ones together. Holes "
+                   "are filled by linear interpolation, not OpenCV's inpainting, so a soft edge leaves a "
+                   "pale trace. Colours do not change.",
     .args =
         (const cp_arg[]){
             [ACTIONS] = {"action_candidate", CP_ARG_CHOICES, "[\"normal\", \"horizontal\", \"skip\"]",
                          .choices = CP_CHOICES("normal", "horizontal", "skip"),
-                         .help = "all of it, only dx, or nothing"},
+                         .help = "the full move, only dx, or none"},
             [CHANCES] = {"action_prob", CP_ARG_NUMBERS, "[1, 0, 0]", .max = 1,
-                         .help = "of each, for each instance"},
-            [SCALES] = {"scale", CP_ARG_PAIR, "[0.8, 1.2]", .min = 0.1, .max = 10, .help = "least and most"},
+                         .help = "probability of each action"},
+            [SCALES] = {"scale", CP_ARG_PAIR, "[0.8, 1.2]", .min = 0.1, .max = 10, .help = "min and max"},
             [ACROSS] = {"dx", CP_ARG_NUMBER, "15", .min = 0.01, .max = 1e9,
-                        .help = "it moves up to its width over this"},
+                        .help = "largest x shift is the box's width / dx"},
             [DOWN] = {"dy", CP_ARG_NUMBER, "15", .min = 0.01, .max = 1e9,
-                      .help = "and up to its height over this"},
+                      .help = "largest y shift is the box's height / dy"},
             [ANGLES] = {"theta", CP_ARG_LIMIT, "[-1, 1]", .min = -360, .max = 360, .help = "degrees"},
             [CHANCE] = CP_PROB_ARG("aug_ratio", "0.5"),
             [HEAT_MAP] = {"hflag", CP_ARG_BOOL, "false", .help = "must be false"},

@@ -79,12 +79,11 @@ static void bound_instances(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_limit_instances = {
     .name = "LimitInstances",
-    .help = "Bounds the instances of a sample, and says what becomes of the rest. Put it after any crop, "
-            "mixing or reflecting border.",
+    .help = "Caps the number of instances in a sample. Put it after any crop, mixing or reflecting border.",
     .args =
         (const cp_arg[]){
             [LIMIT] = {"max_instances", CP_ARG_NUMBER, .min = 1, .max = 1e9, .whole = true, .required = true,
-                       .help = "with dropped=box, the most masks"},
+                       .help = "the limit; with dropped=box, on masks only"},
             [STRATEGY] = {"strategy", CP_ARG_CHOICE, "\"random\"",
                           .choices = CP_CHOICES("random", "largest", "balanced", "nearest"),
                           .help = "keep a uniform sample, the largest visible areas, classes as evenly as "
@@ -108,11 +107,11 @@ static bool apply_bboxes(const cp_step *step, const cp_pipeline *pipeline, cp_sa
 
 const cp_op cp_op_limit_bboxes = {
     .name = "LimitBBoxes",
-    .help = "The usual workaround: LimitInstances with strategy=random and dropped=background.",
+    .help = "Works as LimitInstances with strategy=random and dropped=background, the usual workaround.",
     .args =
         (const cp_arg[]){
             [LIMIT] = {"max_bboxes", CP_ARG_NUMBER, .min = 1, .max = 1e9, .whole = true, .required = true,
-                       .help = "the most instances"},
+                       .help = "the limit"},
             {0},
         },
     .apply = apply_bboxes,

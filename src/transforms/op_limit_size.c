@@ -27,11 +27,11 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_limit_size = {
     .name = "LimitSize",
-    .help = "Not in MMDetection. Shrinks a sample that is too large, keeping its shape, and leaves the "
-            "others as they are.",
+    .help = "Shrinks a sample whose long side exceeds max_side, keeping its aspect ratio. MMDetection has no "
+            "such step.",
     .args =
         (const cp_arg[]){
-            {"max_side", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "of the longer side"}, {0}},
+            {"max_side", CP_ARG_NUMBER, CP_PIXELS, .required = true, .help = "limit on the long side"}, {0}},
     .needs = CP_NEEDS_NO_INSTANCES,
     .apply = apply,
     .bound = bound,

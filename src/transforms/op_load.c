@@ -3,7 +3,7 @@
 
 const cp_op cp_op_load_image = {
     .name = "LoadImageFromFile",
-    .help = "Optional. Images are always loaded, upright and in 8-bit colour.",
+    .help = "This step is optional. Images are always loaded, upright and in 8-bit colour.",
     .args =
         (const cp_arg[]){
             {"color_type", CP_ARG_CHOICE, "\"color\"", .choices = CP_CHOICES("color"),
@@ -28,8 +28,8 @@ static const char *prepare_annotations(cp_step *step, cp_pipeline *pipeline)
 
 const cp_op cp_op_load_annotations = {
     .name = "LoadAnnotations",
-    .help = "Optional; without it masks are loaded. Wherever it stands, labels follow every transform. RLE "
-            "instances are kept whatever poly2mask says.",
+    .help = "This step is optional; without it, masks are loaded. Labels follow every transform, wherever it "
+            "stands. RLE masks are kept whatever poly2mask says.",
     .args =
         (const cp_arg[]){
             [WITH_MASK] = {"with_mask", CP_ARG_BOOL, "false", .help = "false gives boxes alone"},
@@ -55,11 +55,11 @@ static const char *prepare_rescale(cp_step *step, cp_pipeline *pipeline)
 
 const cp_op cp_op_seg_rescale = {
     .name = "SegRescale",
-    .help = "Scales the semantic map, taking the nearest pixel.",
+    .help = "Resizes the semantic map by nearest neighbour.",
     .differences = "It applies to the finished sample, wherever it stands.",
     .args =
         (const cp_arg[]){
-            {"scale_factor", CP_ARG_NUMBER, "1", .min = 0.001, .max = 1, .help = "of both sides"},
+            {"scale_factor", CP_ARG_NUMBER, "1", .min = 0.001, .max = 1, .help = "factor for both sides"},
             {"backend", .kind = CP_ARG_UNUSED},
             {0},
         },
@@ -68,6 +68,6 @@ const cp_op cp_op_seg_rescale = {
 
 const cp_op cp_op_pack = {
     .name = "PackDetInputs",
-    .help = "Optional. Samples are always packed into batches.",
+    .help = "This step is optional. Samples are always packed into batches.",
     .args = (const cp_arg[]){{"meta_keys", .kind = CP_ARG_UNUSED}, {0}},
 };

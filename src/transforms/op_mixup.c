@@ -70,7 +70,8 @@ static void bound_partner(const cp_step *step, cp_bounds *partner)
 
 /* clang-format off */
 #define MIXUP_ARGS \
-    [SCALE] = {"img_scale", CP_ARG_PAIR, "[640, 640]", CP_PIXELS, .help = "size that the partner is fitted into"}, \
+    [SCALE] = {"img_scale", CP_ARG_PAIR, "[640, 640]", CP_PIXELS, \
+               .help = "size that the partner is fitted into"}, \
     [RATIOS] = {"ratio_range", CP_ARG_PAIR, "[0.5, 1.5]", .min = 0.001, .max = 1000, \
                 .help = "the partner's scale jitter"}, \
     [FLIP] = {"flip_ratio", CP_ARG_NUMBER, "0.5", .max = 1, \
@@ -83,9 +84,8 @@ static void bound_partner(const cp_step *step, cp_bounds *partner)
 
 const cp_op cp_op_mixup = {
     .name = "MixUp",
-    .help = "Takes the mean of the sample and another, with the labels of both. The other is chosen as "
-            "Mosaic's are.",
-    .differences = "Masks follow too. The semantic map stays the sample's own.",
+    .help = "Averages the sample with a partner, chosen as in Mosaic, and keeps the labels of both.",
+    .differences = "Masks are transformed too. The semantic map stays the sample's own.",
     .args = (const cp_arg[]){MIXUP_ARGS, {0}},
     .prepare = prepare,
     .apply = apply,
@@ -95,7 +95,7 @@ const cp_op cp_op_mixup = {
 
 const cp_op cp_op_cached_mixup = {
     .name = "CachedMixUp",
-    .help = "The same, with another that has been through all the steps before it.",
+    .help = "Works as MixUp, but the partner goes through all earlier steps.",
     .differences = CP_CACHE_DIFFERENCES,
     .args = (const cp_arg[]){MIXUP_ARGS, [CHANCE] = CP_PROB_ARG("prob", "1"), CP_CACHE_ARGS, {0}},
     .prepare = prepare_cached,

@@ -62,7 +62,7 @@ static void bound_mix(const cp_step *step, cp_bounds *bounds, const cp_bounds *p
 
 #define MOSAIC_ARGS                                                                               \
     [SCALE] = {"img_scale", CP_ARG_PAIR, "[640, 640]", CP_PIXELS,                                 \
-               .help = "what each image is fitted into; the sample is twice this"},               \
+               .help = "size that each image is fitted into; the output is twice this"},          \
     [CENTER] = {"center_ratio_range", CP_ARG_PAIR, "[0.5, 1.5]", .max = 2,                        \
                 .help = "where the four meet, in units of img_scale"},                            \
     [CLIP_BOXES] = {"bbox_clip_border", CP_ARG_BOOL, "true", .help = "clip boxes to the sample"}, \
@@ -71,11 +71,10 @@ static void bound_mix(const cp_step *step, cp_bounds *bounds, const cp_bounds *p
 
 const cp_op cp_op_mosaic = {
     .name = "Mosaic",
-    .help = "Lays the sample and three others around a random centre. The others have been through the steps "
-            "before "
-            "the first mixing step, as the inner dataset's have under MultiImageMixDataset.",
-    .differences =
-        "Masks follow too. Boxes scale exactly as their image does, where MMDetection's miss its rounding.",
+    .help = "Places the sample and three partners around a random centre. The partners go through the steps "
+            "before the first mixing step, as under MultiImageMixDataset.",
+    .differences = "Masks are transformed too. Boxes scale exactly with their image, whereas MMDetection's "
+                   "ignore the rounding of its size.",
     .args = (const cp_arg[]){MOSAIC_ARGS, {0}},
     .prepare = prepare,
     .apply = apply,
@@ -85,7 +84,7 @@ const cp_op cp_op_mosaic = {
 
 const cp_op cp_op_cached_mosaic = {
     .name = "CachedMosaic",
-    .help = "The same, with others that have been through all the steps before it.",
+    .help = "Works as Mosaic, but the partners go through all earlier steps.",
     .differences = CP_CACHE_DIFFERENCES,
     .args = (const cp_arg[]){MOSAIC_ARGS, CP_CACHE_ARGS, {0}},
     .prepare = prepare_cached,

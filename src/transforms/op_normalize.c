@@ -68,7 +68,7 @@ static const char *prepare_albu(cp_step *step, cp_pipeline *pipeline)
 
 const cp_op cp_op_albu_normalize = {
     .name = "Albu.Normalize",
-    .help = "What Normalize means within Albu: (value / max_pixel_value - mean) / std.",
+    .help = "Within Albu, Normalize means this: (value / max_pixel_value - mean) / std.",
     .args =
         (const cp_arg[]){
             [MEAN] = {"mean", CP_ARG_COLOR, "[0.485, 0.456, 0.406]", .min = -1e6, .max = 1e6,
@@ -78,7 +78,7 @@ const cp_op cp_op_albu_normalize = {
             [MAX_PIXEL_VALUE] = {"max_pixel_value", CP_ARG_NUMBER, "255", .min = 1, .max = 65535,
                                  .help = "the unit of both"},
             [CHANCE] = {"p", CP_ARG_NUMBER, "1", .max = 1, .help = "must be 1"},
-            [ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", .help = "run whatever p is"},
+            [ALWAYS] = {"always_apply", CP_ARG_BOOL, "false", .help = "overrides p"},
             {0},
         },
     .prepare = prepare_albu,

@@ -37,7 +37,7 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_pad = {
     .name = "Pad",
-    .help = "Adds a flat colour to the right and below. A sample that is larger already stays as it is.",
+    .help = "Pads the right and bottom with one colour. It never crops a larger sample.",
     .args =
         (const cp_arg[]){
             [SIZE] = {"size", CP_ARG_PAIR, CP_PIXELS, .help = "width and height"},

@@ -146,14 +146,14 @@ const cp_op cp_op_perspective = {
     .name = "Perspective",
     .help =
         "Moves each corner inward at random, and stretches the quadrilateral between them over the sample.",
-    .differences =
-        "A corner moves by at most 0.32 of a side, as in 2.x, and less if some part would be stretched "
-        "more than four times. A box becomes the one around the part of it that shows. No border shows.",
+    .differences = "A corner moves by at most 0.32 of a side, as in 2.x, and less if any part would stretch "
+                   "over four times. A new box encloses the visible part of the old one. No border shows.",
     .args =
         (const cp_arg[]){
             CP_CHANCE_ARGS("0.5"),
             [SCALES] = {"scale", CP_ARG_NUMBERS, "[0.05, 0.1]", .max = 1,
-                        .help = "the deviation of the moves, in sides: the most, or least and most"},
+                        .help =
+                            "standard deviation of the moves, as a fraction of a side: max, or min and max"},
             [KEEP_SIZE] = {"keep_size", CP_ARG_BOOL, "true", .help = "false takes the quadrilateral's size"},
             [FIT_OUTPUT] = {"fit_output", CP_ARG_BOOL, "false", .help = "must be false"},
             [INTERPOLATION] = CP_INTERPOLATION_ARG,

@@ -32,7 +32,7 @@ static void bound_turn(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_random_rotate90 = {
     .name = "RandomRotate90",
-    .help = "Turns the sample by none to three quarter turns.",
+    .help = "Rotates the sample by 0, 90, 180 or 270 degrees.",
     .args = chance_args,
     .prepare = prepare_turn,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -69,8 +69,7 @@ static bool apply_symmetry(const cp_step *step, const cp_pipeline *pipeline, cp_
 
 const cp_op cp_op_d4 = {
     .name = "D4",
-    .help =
-        "Applies one of the eight symmetries of a square: the quarter turns, each with or without a mirror.",
+    .help = "Applies one of a square's eight symmetries: a rotation by right angles, with or without a flip.",
     .args = (const cp_arg[]){CP_CHANCE_ARGS("1"), {0}},
     .prepare = prepare_turn,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -87,7 +86,7 @@ static bool apply_horizontal(const cp_step *step, const cp_pipeline *pipeline, c
 
 const cp_op cp_op_horizontal_flip = {
     .name = "HorizontalFlip",
-    .help = "Mirrors left and right.",
+    .help = "Flips left and right.",
     .args = chance_args,
     .prepare = cp_prepare_chance,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -103,7 +102,7 @@ static bool apply_vertical(const cp_step *step, const cp_pipeline *pipeline, cp_
 
 const cp_op cp_op_vertical_flip = {
     .name = "VerticalFlip",
-    .help = "Mirrors top and bottom.",
+    .help = "Flips top and bottom.",
     .args = chance_args,
     .prepare = cp_prepare_chance,
     .needs = CP_NEEDS_NO_INSTANCES,

@@ -46,17 +46,15 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_random_rotate = {
     .name = "RandomRotate",
-    .help = "From MMRotate. Turns the sample about its centre by a random angle, keeping its size.",
-    .differences =
-        "As Rotate's. An instance stays while any of it shows, where MMRotate drops a rotated box whose "
-        "centre has left the picture.",
+    .help = "Rotates the sample about its centre by a random angle, keeping its size, as in MMRotate.",
+    .differences = "See Rotate. An instance stays while any of it shows, whereas MMRotate drops a box whose "
+                   "centre leaves the image.",
     .args =
         (const cp_arg[]){
             [CHANCE] = CP_PROB_ARG("prob", "0.5"),
-            [ANGLE] = {"angle_range", CP_ARG_NUMBER, "180", .max = 360,
-                       .help = "the most degrees either way"},
+            [ANGLE] = {"angle_range", CP_ARG_NUMBER, "180", .max = 360, .help = "maximum degrees"},
             [SQUARE_LABELS] = {"rect_obj_labels", CP_ARG_NUMBERS, .max = 1e9, .whole = true,
-                               .help = "a sample with one of these labels turns by a quarter or a half"},
+                               .help = "a sample with one of these labels rotates by 90 or 180 degrees"},
             [COLOR] = CP_FILL_ARG("img_border_value", "0"),
             [INTERPOLATION] = CP_RESAMPLING_ARG,
             [FIT_BOXES] = CP_RECOMPUTE_ARG,

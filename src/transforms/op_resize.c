@@ -122,7 +122,7 @@ static const cp_arg fixed_args[] = {
     SHARED_ARGS,
     [SCALE] = {"scale", CP_ARG_PAIR, CP_PIXELS, .help = "width and height"},
     [FACTOR] = {"scale_factor", CP_ARG_PAIR, .min = 0.001, .max = 1000,
-                .help = "across and down, if there is no scale"},
+                .help = "x and y factors, if there is no scale"},
     {0},
 };
 
@@ -144,7 +144,7 @@ static const char *prepare_rounding_down(cp_step *step, cp_pipeline *pipeline)
 
 const cp_op cp_op_fix_scale_resize = {
     .name = "FixScaleResize",
-    .help = "The same, but with keep_ratio it rounds the sides down.",
+    .help = "Works as Resize, but with keep_ratio it rounds the sides down.",
     .args = fixed_args,
     .prepare = prepare_rounding_down,
     .needs = CP_NEEDS_NO_INSTANCES,
@@ -202,7 +202,7 @@ const cp_op cp_op_random_resize = {
             [SCALE] = {"scale", CP_ARG_PAIRS, CP_PIXELS, .required = true,
                        .help = "one size or two, as width and height"},
             [FACTOR] = {"ratio_range", CP_ARG_PAIR, .min = 0.001, .max = 1000,
-                        .help = "least and most, with one size"},
+                        .help = "min and max ratio, with one size"},
             [RESIZE_TYPE] = RESIZE_TYPE_ARG,
             {0},
         },

@@ -25,7 +25,7 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_resize_to_multiple = {
     .name = "ResizeToMultiple",
-    .help = "From MMSegmentation. Stretches each side up to a multiple, so that no padding is needed.",
+    .help = "Stretches each side up to a multiple, so that no padding is needed, as in MMSegmentation.",
     .args =
         (const cp_arg[]){
             {"size_divisor", CP_ARG_NUMBER, "32", CP_PIXELS, .help = "what each side is a multiple of"}, {0}},

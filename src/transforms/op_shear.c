@@ -7,7 +7,7 @@ enum { REVERSAL = CP_MAGNITUDE_ARGS_END, COLOR, INTERPOLATION };
 /* clang-format off */
 #define MOVE_ARGS \
     [REVERSAL] = {"reversal_prob", CP_ARG_NUMBER, "0.5", .max = 1, \
-                  .help = "despite its name: the chance that the magnitude keeps its sign"}, \
+                  .help = "despite its name, the probability of keeping the sign"}, \
     [COLOR] = CP_FILL_ARG("img_border_value", "128"), \
     [INTERPOLATION] = CP_RESAMPLING_ARG, \
     {"mask_border_value", .kind = CP_ARG_UNUSED}, \
@@ -15,7 +15,7 @@ enum { REVERSAL = CP_MAGNITUDE_ARGS_END, COLOR, INTERPOLATION };
 /* clang-format on */
 
 static const cp_arg shear_args[] = {CP_MAGNITUDE_ARGS("0", "30", 89, "degrees"), MOVE_ARGS, {0}};
-static const cp_arg shift_args[] = {CP_MAGNITUDE_ARGS("0", "0.1", 1, "shares of the side"), MOVE_ARGS, {0}};
+static const cp_arg shift_args[] = {CP_MAGNITUDE_ARGS("0", "0.1", 1, "fraction of the side"), MOVE_ARGS, {0}};
 
 static const char *prepare_shift(cp_step *step, cp_pipeline *pipeline)
 {
@@ -72,8 +72,8 @@ static void bound_shear(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_shear_x = {
     .name = "ShearX",
-    .help = "Shifts each row in proportion to its distance from the first.",
-    .differences = "As Rotate's.",
+    .help = "Shears horizontally, about the top row.",
+    .differences = "See Rotate.",
     .args = shear_args,
     .prepare = prepare_shear,
     .apply = apply_shear_x,
@@ -82,7 +82,7 @@ const cp_op cp_op_shear_x = {
 
 const cp_op cp_op_shear_y = {
     .name = "ShearY",
-    .help = "The same for each column.",
+    .help = "Shears vertically, about the left column.",
     .args = shear_args,
     .prepare = prepare_shear,
     .apply = apply_shear_y,
@@ -97,8 +97,8 @@ static bool apply_shift_x(const cp_step *step, const cp_pipeline *pipeline, cp_s
 
 const cp_op cp_op_translate_x = {
     .name = "TranslateX",
-    .help =
-        "Shifts the sample across, by whole pixels. MMDetection rounds the share to tenths, and so do we.",
+    .help = "Shifts the sample horizontally by whole pixels. As in MMDetection, the fraction is rounded to "
+            "tenths.",
     .args = shift_args,
     .prepare = prepare_shift,
     .apply = apply_shift_x,
@@ -112,7 +112,7 @@ static bool apply_shift_y(const cp_step *step, const cp_pipeline *pipeline, cp_s
 
 const cp_op cp_op_translate_y = {
     .name = "TranslateY",
-    .help = "The same, down.",
+    .help = "Works as TranslateX, but vertically.",
     .args = shift_args,
     .prepare = prepare_shift,
     .apply = apply_shift_y,

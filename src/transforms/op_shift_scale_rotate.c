@@ -77,30 +77,30 @@ static void bound(const cp_step *step, cp_bounds *bounds)
     CP_REFLECTING_BORDER_ARGS, \
     [INTERPOLATION] = CP_INTERPOLATION_ARG, \
     [METHOD] = {"rotate_method", CP_ARG_CHOICE, "\"largest_box\"", .choices = CP_CHOICES("largest_box"), \
-                .help = "a box becomes the one around its corners"}, \
+                .help = "a new box encloses the old corners"}, \
     [FIT_BOXES] = CP_RECOMPUTE_ARG, \
     [MASK_INTERPOLATION] = CP_MASK_INTERPOLATION_ARG
 /* clang-format on */
 
 const cp_op cp_op_shift_scale_rotate = {
     .name = "ShiftScaleRotate",
-    .help = "Turns and scales the sample about its centre and shifts it, keeping its size.",
-    .differences =
-        "A reflected or wrapped object is an instance of its own, where Albumentations adds it to the "
-        "original's mask, outside its box. Past four times the instances, the rest of them are ignored. "
-        "A replicated border has no labels. The edge of a constant border and the seams of a wrapped one "
-        "are sharp, where OpenCV blends them.",
-    .args =
-        (const cp_arg[]){
-            TURN_ARGS,
-            [ANGLES] = {"rotate_limit", CP_ARG_LIMIT, "45", .min = -360, .max = 360,
-                        .help = "degrees, anticlockwise"},
-            [SCALES] = {"scale_limit", CP_ARG_LIMIT, "0.1", .min = -1, .max = 100, .help = "added to 1"},
-            [SHIFTS] = {"shift_limit", CP_ARG_LIMIT, "0.0625", .min = -1, .max = 1,
-                        .help = "shares of each side"},
-            [ACROSS] = {"shift_limit_x", CP_ARG_LIMIT, .min = -1, .max = 1, .help = "in its place, across"},
-            [DOWN] = {"shift_limit_y", CP_ARG_LIMIT, .min = -1, .max = 1, .help = "and down"},
-            {0}},
+    .help = "Rotates and scales the sample about its centre and shifts it, keeping its size.",
+    .differences = "A reflected or wrapped object becomes a new instance, whereas Albumentations adds it to "
+                   "the original's mask, outside its box. Once the instance count has quadrupled, further "
+                   "copies are ignored. A replicated border has no labels. The edges of constant and wrapped "
+                   "borders are sharp, whereas OpenCV blends them.",
+    .args = (const cp_arg[]){TURN_ARGS,
+                             [ANGLES] = {"rotate_limit", CP_ARG_LIMIT, "45", .min = -360, .max = 360,
+                                         .help = "degrees, anticlockwise"},
+                             [SCALES] = {"scale_limit", CP_ARG_LIMIT, "0.1", .min = -1, .max = 100,
+                                         .help = "added to 1"},
+                             [SHIFTS] = {"shift_limit", CP_ARG_LIMIT, "0.0625", .min = -1, .max = 1,
+                                         .help = "fraction of each side"},
+                             [ACROSS] = {"shift_limit_x", CP_ARG_LIMIT, .min = -1, .max = 1,
+                                         .help = "overrides shift_limit for x"},
+                             [DOWN] = {"shift_limit_y", CP_ARG_LIMIT, .min = -1, .max = 1,
+                                       .help = "overrides shift_limit for y"},
+                             {0}},
     .prepare = prepare,
     .apply = apply,
     .bound = bound,
@@ -108,7 +108,7 @@ const cp_op cp_op_shift_scale_rotate = {
 
 const cp_op cp_op_albu_rotate = {
     .name = "Albu.Rotate",
-    .help = "What Rotate means within Albu: ShiftScaleRotate with only the turn.",
+    .help = "Within Albu, Rotate means this: ShiftScaleRotate with rotation only.",
     .args = (const cp_arg[]){TURN_ARGS,
                              [ANGLES] = {"limit", CP_ARG_LIMIT, "90", .min = -360, .max = 360,
                                          .help = "degrees, anticlockwise"},

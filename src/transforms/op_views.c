@@ -60,22 +60,21 @@ static void bound(const cp_step *step, cp_bounds *bounds)
 
 const cp_op cp_op_multi_scale_flip_aug = {
     .name = "MultiScaleFlipAug",
-    .help =
-        "For test pipelines: makes a view of each image at each size, plain and then flipped, and runs its "
-        "transforms on each.",
-    .differences = "The views are consecutive samples, not lists in one. Each has its own to_source.",
+    .help = "Makes test-time views of each image at each size, plain and then flipped, and runs its "
+            "transforms on each.",
+    .differences = "The views are consecutive samples, not lists within one. Each has its own to_source.",
     .args =
         (const cp_arg[]){
             [SCALES] = {"scales", CP_ARG_PAIRS, CP_PIXELS, .help = "each as width and height"},
             [FACTORS] = {"scale_factor", CP_ARG_NUMBERS, "1", .min = 0.001, .max = 1000,
-                         .help = "if there are no scales"},
+                         .help = "used if there are no scales"},
             [FLIPS] = {"allow_flip", CP_ARG_BOOL, "false", .help = "add a flipped view for each direction"},
             [DIRECTIONS] = {"flip_direction", CP_ARG_CHOICES, "\"horizontal\"",
                             .choices = CP_CHOICES("horizontal", "vertical", "diagonal"),
                             .help = "as in RandomFlip"},
             [KEEP_RATIO] = {"resize_cfg.keep_ratio", CP_ARG_BOOL, "true", .help = "as in Resize"},
             [INTERPOLATION] = {"resize_cfg.interpolation", CP_ARG_CHOICE, "\"bilinear\"",
-                               .choices = CP_CHOICES("bilinear", "nearest"), .help = "likewise"},
+                               .choices = CP_CHOICES("bilinear", "nearest"), .help = "as in Resize"},
             {"transforms", CP_ARG_STEPS, .help = "to run on each view"},
             {"flip_cfg", .kind = CP_ARG_UNUSED},
             {0},

@@ -22,7 +22,7 @@ static const char *prepare_apply(cp_step *step, cp_pipeline *pipeline)
 
 const cp_op cp_op_random_apply = {
     .name = "RandomApply",
-    .help = "Runs its transforms, by chance.",
+    .help = "Runs its transforms with a probability.",
     .args = (const cp_arg[]){CP_PROB_ARG("prob", "0.5"), STEPS_ARG("to run"), {0}},
     .prepare = prepare_apply,
 };
@@ -47,10 +47,11 @@ static const char *weigh_branches(cp_step *step)
 
 const cp_op cp_op_random_choice = {
     .name = "RandomChoice",
-    .help = "Runs one of its branches. AutoAugment is read as this, with policies for transforms; "
-            "without them it has MMDetection's 25.",
-    .args = (const cp_arg[]){{"prob", CP_ARG_NUMBERS, .max = 1, .help = "of each; without it, all alike"},
-                             STEPS_ARG("each a branch, or a list that is one"),
+    .help = "Runs one of its branches. AutoAugment is read as this, with its policies as the branches, or by "
+            "default MMDetection's 25.",
+    .args = (const cp_arg[]){{"prob", CP_ARG_NUMBERS, .max = 1,
+                              .help = "probability of each branch; equal if absent"},
+                             STEPS_ARG("the branches, each a transform or a list"),
                              {0}},
     .nesting = CP_NESTS_ONE,
     .prepare_nested = weigh_branches,
@@ -83,12 +84,12 @@ static const char *check_space(cp_step *step)
 const cp_op cp_op_rand_augment = {
     .name = "RandAugment",
     .help = "Runs several of its branches, each at most once, in a random order.",
-    .args =
-        (const cp_arg[]){
-            {"prob", CP_ARG_NUMBERS, .max = 1, .help = "of each; without it, all alike"},
-            [PICKS] = {"aug_num", CP_ARG_NUMBER, "2", .min = 1, .max = 16, .whole = true, .help = "how many"},
-            {"aug_space", CP_ARG_STEPS, .help = "the branches; without it, MMDetection's 15"},
-            {0}},
+    .args = (const cp_arg[]){{"prob", CP_ARG_NUMBERS, .max = 1,
+                              .help = "probability of each branch; equal if absent"},
+                             [PICKS] = {"aug_num", CP_ARG_NUMBER, "2", .min = 1, .max = 16, .whole = true,
+                                        .help = "number of branches to run"},
+                             {"aug_space", CP_ARG_STEPS, .help = "the branches; by default MMDetection's 15"},
+                             {0}},
     .nesting = CP_NESTS_ONE,
     .prepare = prepare_rand_augment,
     .prepare_nested = check_space,
@@ -138,14 +139,15 @@ static bool finish_albu(const cp_step *step, cp_sample *sample)
 
 const cp_op cp_op_albu = {
     .name = "Albu",
-    .help = "Runs Albumentations' transforms, of those on this page. They work outside it too.",
+    .help = "Runs the Albumentations transforms on this page, which also work outside it.",
     .differences =
-        "Boxes are right whatever bbox_params.format says. Instances that it filters join the ignore map.",
+        "Boxes are right whatever bbox_params.format says. Filtered instances join the ignore map.",
     .args =
         (const cp_arg[]){
             [LEAST_SHARE] = {"bbox_params.min_visibility", CP_ARG_NUMBER, "0", .max = 1,
-                             .help = "the least share of a box that must stay in view"},
-            [LEAST_AREA] = {"bbox_params.min_area", CP_ARG_NUMBER, "0", .max = 1e9, .help = "of a box"},
+                             .help = "fraction of a box that must stay in view"},
+            [LEAST_AREA] = {"bbox_params.min_area", CP_ARG_NUMBER, "0", .max = 1e9,
+                            .help = "smallest box area"},
             [REJECT_EMPTY] = {"skip_img_without_anno", CP_ARG_BOOL, "false",
                               .help = "a sample without instances is drawn again"},
             STEPS_ARG("to run"),
