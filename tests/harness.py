@@ -34,12 +34,14 @@ needs_mpi = unittest.skipUnless(
 # ThreadSanitizer cannot see OpenMP's barriers, so under it only the loaders' threads run beside the trainer.
 TOOL_THREADS = ("--threads", 1 if os.environ.get("SANITIZE") == "thread" else 2)
 
+CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
+
 # A sanitizer's report must not pass for the exit status of a refusal.
 for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
     os.environ[variable] = "exitcode=99"
 
 
-# Tests hold the CPU to account, whatever cards the machine has.
+# Tests hold the CPU to account, whatever GPUs the machine has.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
@@ -68,6 +70,10 @@ def read_json(path):
     return json.loads(Path(path).read_text())
 
 
+def files_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def doc_pages():
     return [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -77,6 +83,14 @@ def doc_blocks(page, language):
 
 
 class ToolTest(unittest.TestCase):
+    @classmethod
+    def class_fixture(cls):
+        """For setUpClass: an instance whose folder lasts until the class's last test is done."""
+        maker = cls()
+        ToolTest.setUp(maker)
+        cls.addClassCleanup(maker.doCleanups)
+        return maker
+
     def setUp(self):
         folder = tempfile.TemporaryDirectory(prefix="cocoprep-test-")
         self.addCleanup(folder.cleanup)
@@ -96,6 +110,9 @@ class ToolTest(unittest.TestCase):
         )
         self.assertIn(done.returncode, status if isinstance(status, tuple) else (status,), done.stderr)
         return done
+
+    def cocodet(self, *words, **options):
+        return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
 
     def report(self, *words, **options):
         return json.loads(self.call(*words, "--json", **options).stdout)

@@ -56,6 +56,18 @@ def tiff(*pages):
     return bytes(content)
 
 
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def png(width, rows, depth=8, color_type=0):
+    """Each row is the bytes of its samples."""
+    header = struct.pack(">IIBBBBB", width, len(rows), depth, color_type, 0, 0, 0)
+    pixels = zlib.compress(b"".join(b"\0" + row for row in rows))
+    chunks = png_chunk(b"IHDR", header) + png_chunk(b"IDAT", pixels) + png_chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + chunks
+
+
 def bmp(width, height, rgb):
     """24 bits, from the bottom row up."""
     rows = [rgb[3 * width * y : 3 * width * (y + 1)] for y in reversed(range(height))]

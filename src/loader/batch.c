@@ -321,11 +321,11 @@ cp_status cp_batch_conclude(cp_batch_buffer *batch, bool *again, cp_error *error
 {
     *again = false;
     for (cp_batch_sample *sample = batch->samples; sample < batch->samples + batch->view.size; sample++) {
-        if (sample->plan.fault)
+        if (sample->plan.fault && sample->failure.status == CP_OK)
             return refuse_overflow(&sample->plan, error);
         if (sample->failure.status == CP_OK)
             continue;
-        if (sample->fatal)
+        if (sample->fatal || sample->plan.fault)
             return cp_fail(error, sample->failure.status, "%s", sample->failure.message);
         if (batch->format->options.strict)
             return cp_fail(error, sample->failure.status, "%s; replace the file", sample->failure.message);

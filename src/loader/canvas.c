@@ -123,7 +123,8 @@ cp_status cp_canvas_borrow(cp_canvas *canvas, cp_rect rect, cp_layout layout, cp
     size_t bytes = cp_size_align(3 * (size_t)cp_rect_area(rect) + CP_ROW_SLACK, 64);
     if (bytes > canvas->renderer->picture_bytes - canvas->pictures_used) {
         canvas->sample->fault = "a picture grew past the worst case that the transforms declare";
-        return cp_fail(canvas->error, CP_ERROR_ARGUMENT, "%s", canvas->sample->fault);
+        return cp_fail(canvas->error, CP_ERROR_ARGUMENT, "%s; raise the max_scale of your own",
+                       canvas->sample->fault);
     }
     *target = (cp_render_target){.pixels = canvas->renderer->pictures + canvas->pictures_used,
                                  .width = cp_rect_width(rect),

@@ -7,15 +7,15 @@ static const struct {
     size_t offset;
     const char *words;
 } fields[] = {
-    {"samples", offsetof(cp_counts, samples), "samples"},
-    {"instances", offsetof(cp_counts, instances), "instances delivered"},
-    {"box_only", offsetof(cp_counts, box_only), "of them without their masks"},
-    {"unseen", offsetof(cp_counts, unseen), "out of view"},
-    {"ignored", offsetof(cp_counts, ignored), "ignored"},
-    {"erased", offsetof(cp_counts, erased), "erased"},
-    {"background", offsetof(cp_counts, background), "left as background"},
-    {"redrawn", offsetof(cp_counts, redrawn), "attempts drawn again"},
-    {"replaced", offsetof(cp_counts, replaced), "unreadable images replaced"},
+    {"samples", offsetof(cp_counts, samples), NULL},
+    {"instances", offsetof(cp_counts, instances), NULL},
+    {"box_only", offsetof(cp_counts, box_only), "of those kept only their boxes"},
+    {"unseen", offsetof(cp_counts, unseen), "more instances lay outside their samples"},
+    {"ignored", offsetof(cp_counts, ignored), "were dropped and became ignore regions"},
+    {"erased", offsetof(cp_counts, erased), "were dropped and painted out"},
+    {"background", offsetof(cp_counts, background), "were dropped and left as background"},
+    {"redrawn", offsetof(cp_counts, redrawn), "attempts were rejected and drawn again"},
+    {"replaced", offsetof(cp_counts, replaced), "unreadable images were replaced"},
 };
 
 static uint64_t get(const cp_counts *counts, size_t field)
@@ -56,7 +56,9 @@ cp_counts cp_counts_from_tree(const cJSON *object)
 
 void cp_counts_describe(cp_buffer *out, const cp_counts *counts)
 {
+    cp_buffer_printf(out, "%" PRIu64 " samples with %" PRIu64 " instances", counts->samples,
+                     counts->instances);
     for (size_t i = 0; i < CP_COUNT(fields); i++)
-        if (i < 2 || get(counts, i))
-            cp_buffer_printf(out, "%s%" PRIu64 " %s", i ? ", " : "", get(counts, i), fields[i].words);
+        if (fields[i].words && get(counts, i))
+            cp_buffer_printf(out, "; %" PRIu64 " %s", get(counts, i), fields[i].words);
 }

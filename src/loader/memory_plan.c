@@ -42,7 +42,7 @@ static cp_status refuse(const cp_batch_format *format, const cp_memory_plan *pla
         "the loader needs at least %s, and %s is %s: %s for the process and the dataset, %s for one thread, "
         "and %s for one batch of %d at up to %dx%d with %zu instances each; %s, or use %s%s%sa Resize or "
         "RandomCrop to a smaller size",
-        cp_format_size(plan->planned_bytes).text,
+        cp_format_need(plan->planned_bytes).text,
         options->memory_budget ? "the memory budget" : "the free memory", cp_format_size(budget).text,
         cp_format_size(plan->process_bytes).text, cp_format_size(plan->worker_bytes).text,
         cp_format_size(plan->batch_bytes).text, options->batch_size, plan->max_width, plan->max_height,

@@ -86,7 +86,7 @@ static cp_status refuse(const cp_dataset *dataset, const cp_build_options *optio
     cp_error_set(error, CP_ERROR_MEMORY,
                  "the build needs at least %s, and %s is %s: %s for the process and the dataset, and %s for "
                  "one thread; %s",
-                 cp_format_size(plan->planned_bytes).text,
+                 cp_format_need(plan->planned_bytes).text,
                  options->memory_budget ? "the memory budget" : "the free memory",
                  cp_format_size(budget).text, cp_format_size(plan->process_bytes).text,
                  cp_format_size(plan->worker_bytes).text,

@@ -7,14 +7,6 @@ from harness import ToolTest
 
 
 class Converting(ToolTest):
-    @classmethod
-    def class_fixture(cls):
-        """For setUpClass: an instance whose folder lasts until the class's last test is done."""
-        maker = cls()
-        ToolTest.setUp(maker)
-        cls.addClassCleanup(maker.doCleanups)
-        return maker
-
     def convert(self, *words, status=0):
         words = [sys.executable, "-m", "cocoprep", *map(str, words)]
         done = subprocess.run(words, cwd=self.dir, capture_output=True, text=True)

@@ -7,11 +7,9 @@ import multiprocessing
 import os
 import pickle
 import resource
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import unittest
 import warnings
@@ -21,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import cocoprep
-from harness import BUILD, ROOT, ToolTest, needs_cocodet, needs_codecs, read_json
+from harness import ROOT, ToolTest, needs_cocodet, needs_codecs, read_json
 
 LOW_SCORE = 0.02  # a model of a few steps has no higher ones
 
@@ -43,11 +41,8 @@ def resident_bytes():
 class Model(ToolTest):
     @classmethod
     def setUpClass(cls):
-        cls.home = Path(tempfile.mkdtemp(prefix="cocoprep-test-"))
-        cls.addClassCleanup(shutil.rmtree, cls.home)
-        synth = ["synth", cls.home / "set", "--images", "4", "--instances", "6", "--size", "96x80"]
-        subprocess.run([BUILD / "cocoprep", *synth], check=True, capture_output=True)
-        cls.set, cls.lines = cls.home / "set" / "train.json", []
+        maker = cls.class_fixture()
+        cls.home, cls.set, cls.lines = maker.dir, maker.synth(4, 6, "96x80"), []
         cls.trained = cocoprep.train(
             cls.set,
             cls.home / "run",

@@ -1,11 +1,10 @@
 """One small dataset, written in each format of labels."""
 
 import json
-import struct
-import zlib
 
-from cli.test_dialects import HEIGHT, WIDTH, chunk, write_png
+from cli.test_dialects import HEIGHT, WIDTH, write_png
 from harness import ToolTest, read_json
+from image_files import png
 
 CLASSES = ["bête", "cell"]
 OBJECTS = [("cell", (8, 6, 24, 18)), ("bête", (32, 24, 56, 42))]  # x1, y1, x2, y2
@@ -20,11 +19,9 @@ def corners(x1, y1, x2, y2):
 def label_png(number_at, depth=8, width=WIDTH, height=HEIGHT):
     def row(y):
         bits = "".join(f"{number_at(x, y):0{depth}b}" for x in range(width))
-        return b"\0" + int(bits, 2).to_bytes(len(bits) // 8, "big")
+        return int(bits, 2).to_bytes(len(bits) // 8, "big")
 
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 0, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress(b"".join(map(row, range(height)))))
-    return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
+    return png(width, [row(y) for y in range(height)], depth)
 
 
 def numbered(*numbers):

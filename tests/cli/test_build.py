@@ -5,11 +5,7 @@ import signal
 import subprocess
 import time
 
-from harness import ROOT, ToolTest, read_json
-
-
-def files_of(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from harness import ROOT, ToolTest, files_of, read_json
 
 
 class Build(ToolTest):

@@ -9,13 +9,9 @@ import subprocess
 import time
 import zlib
 
-from cli.test_build import files_of
 from cli.test_limits import MIB, capped
-from harness import ToolTest, read_json, without_sanitizers
-
-
-def png_chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+from harness import ToolTest, files_of, read_json, without_sanitizers
+from image_files import png_chunk
 
 
 def write_black_png(path, width, height, interlaced=False):

@@ -5,10 +5,9 @@ import resource
 import struct
 import subprocess
 
-from cli.test_cocodet import CROP
 from cli.test_dialects import WIDTH, write_png
 from cli.test_images import ImageTest, channels_as_pages
-from harness import TOOL_THREADS, ToolTest, needs_cocodet, needs_codecs, unless_for_threads
+from harness import CROP, TOOL_THREADS, ToolTest, needs_cocodet, needs_codecs, unless_for_threads
 
 CACHE = ("--cache-dir", "cache")
 

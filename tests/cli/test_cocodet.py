@@ -7,6 +7,7 @@ import time
 
 from checkpoints import read_weights, write_weights
 from harness import (
+    CROP,
     TOOL_THREADS,
     ToolTest,
     needs_cocodet,
@@ -15,8 +16,6 @@ from harness import (
     unless_for_threads,
     without_sanitizers,
 )
-
-CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
 
 
 @needs_cocodet
@@ -43,9 +42,6 @@ class Cocodet(ToolTest):
 
     def train(self, *flags, status=0, **settings):
         return self.call(*self.words(*flags, **settings), status=status, tool="cocodet")
-
-    def cocodet(self, *words, **options):
-        return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
 
     def log(self, folder="run", name="log.jsonl"):
         return read_log(self.dir / folder / name)
@@ -169,14 +165,15 @@ class Cocodet(ToolTest):
             ),
         ]:
             self.train("--steps", 1, pipeline=[*steps, normalize])
-            card = read_weights(self.dir / "run" / "last.safetensors")[0]["__metadata__"]
-            self.assertLessEqual(expected.items(), json.loads(card["test_pipeline"])[0].items())
+            metadata = read_weights(self.dir / "run" / "last.safetensors")[0]["__metadata__"]
+            self.assertLessEqual(expected.items(), json.loads(metadata["test_pipeline"])[0].items())
         self.assertEqual(
-            (card["model"], card["input_size"], card["cocodet_version"]), ("rtmdet-ins-nano", "[64,64]", "1")
+            (metadata["model"], metadata["input_size"], metadata["cocodet_version"]),
+            ("rtmdet-ins-nano", "[64,64]", "1"),
         )
-        self.assertEqual(json.loads(card["classes"])[0], "berry")
+        self.assertEqual(json.loads(metadata["classes"])[0], "berry")
         self.assertEqual(
-            json.loads(card["normalization"]), {"mean": [1, 2, 3], "std": [50, 60, 70], "to_rgb": True}
+            json.loads(metadata["normalization"]), {"mean": [1, 2, 3], "std": [50, 60, 70], "to_rgb": True}
         )
 
     def test_predict_and_eval_agree_and_take_any_input(self):

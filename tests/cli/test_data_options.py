@@ -1,23 +1,18 @@
 """Classes, sampling and semantic maps, as flags and config keys."""
 
 import json
-import struct
-import zlib
 
+from checkpoints import read_tensors
 from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json
+from image_files import png
 
 WIDTH, HEIGHT = 64, 48
 WITH_SEG = {"type": "LoadAnnotations", "with_mask": True, "with_seg": True}
 
 
 def write_png(path, rows, color_type=0):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
     width = len(rows[0]) // (3 if color_type == 2 else 1)
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, len(rows), 8, color_type, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in rows)))
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b""))
+    path.write_bytes(png(width, rows, color_type=color_type))
 
 
 class DataTest(ToolTest):
@@ -36,13 +31,8 @@ class DataTest(ToolTest):
         return self.call("dump", self.set, "-o", "batch", *words, status=status).stderr
 
     def tensor(self, name):
-        content = (self.dir / "batch").read_bytes()
-        (length,) = struct.unpack("<Q", content[:8])
-        entry = json.loads(content[8 : 8 + length])[name]
-        start, end = entry["data_offsets"]
-        return list(
-            memoryview(content[8 + length :][start:end]).cast({"I32": "i", "U8": "B"}[entry["dtype"]])
-        )
+        kind, _, data = read_tensors(self.dir / "batch")[1][name]
+        return list(memoryview(data).cast({"I32": "i", "U8": "B"}[kind]))
 
 
 class Classes(DataTest):

@@ -4,9 +4,10 @@ import copy
 import json
 import resource
 import struct
-import zlib
 
+from checkpoints import read_tensors
 from harness import SHARED, TOOL_THREADS, ToolTest, needs_cocodet, needs_shared, read_json
+from image_files import png
 
 WIDTH, HEIGHT = 64, 48
 SQUARE = [10, 8, 30, 8, 30, 24, 10, 24]
@@ -15,15 +16,9 @@ BOX, AREA = [10, 8, 20, 16], 320
 RUNS = {"size": [HEIGHT, WIDTH], "counts": [488, *[16, 32] * 19, 16, 1656]}  # the same square
 
 
-def chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
 def write_png(path, width=WIDTH, height=HEIGHT, row=None, depth=8):
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 0, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress((b"\0" + (row or bytes(width))) * height))
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b""))
+    path.write_bytes(png(width, [row or bytes(width)] * height, depth))
 
 
 def limit_file_size():
@@ -60,11 +55,7 @@ class DialectTest(ToolTest):
 
     def dump(self, path, *flags):
         self.call("dump", path, "-o", "batch", "--batch-size", 1, *flags)
-        content = (self.dir / "batch").read_bytes()
-        start = 8 + struct.unpack("<Q", content[:8])[0]
-        header = json.loads(content[8:start])
-        header.pop("__metadata__", None)
-        return {name: content[start:][slice(*about["data_offsets"])] for name, about in header.items()}
+        return {name: data for name, (_, _, data) in read_tensors(self.dir / "batch")[1].items()}
 
 
 class Records(DialectTest):
@@ -401,25 +392,22 @@ class Tools(DialectTest):
 
     @needs_cocodet
     def test_cocodet_takes_the_same_choices(self):
-        def cocodet(*words, **options):
-            return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
-
         clean = copy.deepcopy(self.coco)
         self.image.update(width=WIDTH // 2, height=HEIGHT // 2)
         self.annotation.update(iscrowd=1, bbox=[v / 2 for v in BOX], segmentation=[[v / 2 for v in SQUARE]])
         config = self.write_json("config.json", {"pipeline": []})
         train = ("train", self.save(), "--model", "nano", "--config", config, "--steps", 1, "--batch-size", 1)
         flags = ("--wrong-size", "scale", "--crowds-as-instances")
-        refusal = cocodet(*train, "--work-dir", "run", *flags[:2], status=1).stderr
+        refusal = self.cocodet(*train, "--work-dir", "run", *flags[:2], status=1).stderr
         self.assertRegex(refusal, "error: .*no instances to train on; --crowds-as-instances")
-        cocodet(*train, "--work-dir", "run", "--val", "set.json", *flags)
+        self.cocodet(*train, "--work-dir", "run", "--val", "set.json", *flags)
 
         # The model's own detections, stated at half the size, must score as they do at the real one.
         scoring = ("--score-thr", 0, "--max-dets", 3)
-        cocodet("predict", "run/last.safetensors", "set.json", "-o", "found.json", *scoring, *flags)
+        self.cocodet("predict", "run/last.safetensors", "set.json", "-o", "found.json", *scoring, *flags)
         found = read_json(self.dir / "found.json")[0]
         self.annotation.update(bbox=[v / 2 for v in found["bbox"]], segmentation=[])
-        scores = cocodet("eval", "run/last.safetensors", self.save(), "--json", *scoring, *flags)
+        scores = self.cocodet("eval", "run/last.safetensors", self.save(), "--json", *scoring, *flags)
         self.assertAlmostEqual(json.loads(scores.stdout)["bbox"][0], 1)
 
         self.coco = clean

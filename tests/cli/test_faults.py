@@ -27,7 +27,7 @@ MIXING = [
 ]
 
 
-def files_of(folder):
+def results_in(folder):
     """Without the times and memory of a run."""
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     for measured in ("memory.jsonl", "report.html", "events.out.tfevents.cocodet"):
@@ -66,18 +66,18 @@ class FaultTest(ToolTest):
         return self.call(*words, "--threads", 1, tool=self.tool)
 
     def assert_files(self, expected):
-        found = files_of(self.out)
+        found = results_in(self.out)
         self.assertEqual([name for name in {*found, *expected} if found.get(name) != expected.get(name)], [])
 
     def trials(self, counts, words, check):
         """Calls check(done, kind) after each run that a fault ends. Any other must give the right result."""
-        start, inputs = self.dir / "start", files_of(self.set.parent)
+        start, inputs = self.dir / "start", results_in(self.set.parent)
         shutil.rmtree(start, ignore_errors=True)
         self.out.mkdir(exist_ok=True)
         shutil.copytree(self.out, start)
         clean = self.suffer("list", *words)
         self.assertEqual(clean.returncode, 0, clean.stderr[-1000:])
-        self.expected = files_of(self.out)
+        self.expected = results_in(self.out)
         ended = 0
         for kind, count in counts.items():
             what = "allocation " if kind == "memory" else "operation "
@@ -97,17 +97,17 @@ class FaultTest(ToolTest):
                         self.assertRegex(done.stderr, f"error: .*({COMPLAINTS[kind]})")
                     check(done, kind)
         self.assertGreater(ended, 0)
-        self.assertTrue(files_of(self.set.parent) == inputs)
+        self.assertTrue(results_in(self.set.parent) == inputs)
 
 
 class Offline(FaultTest):
     def test_a_build_leaves_the_old_set_or_none_and_can_be_run_again(self):
         words = ("build", self.set, "-o", "out", "--force", "--json", "--max-instances")
         self.succeed(*words, 6)
-        old = files_of(self.out)
+        old = results_in(self.out)
 
         def check(done, kind):
-            left = {name: content for name, content in files_of(self.out).items() if name[0] != "."}
+            left = {name: content for name, content in results_in(self.out).items() if name[0] != "."}
             if kind == "memory" or "annotations.json" in left:
                 self.assertTrue(left in (old, self.expected))
             if kind != "memory":
@@ -125,7 +125,7 @@ class Offline(FaultTest):
                 (self.dir / kind / name).write_text(text, encoding="utf-8")
 
         def check(done, kind):
-            self.assertTrue(files_of(self.out) in ({}, self.expected))
+            self.assertTrue(results_in(self.out) in ({}, self.expected))
 
         targets = {"labels": "yolo", "yolo": "dota", "dota": "labels", "labelme": "dota"}
         self.write_json("joined", {"datasets": ["voc", "labels"]})
@@ -191,10 +191,10 @@ class Training(FaultTest):
     @unless_for_threads
     def test_a_run_keeps_its_checkpoint_and_resumes_to_the_same_files(self):
         self.succeed(*self.words(1))
-        saved, words = files_of(self.out), self.words(3, "--resume")
+        saved, words = results_in(self.out), self.words(3, "--resume")
 
         def check(done, kind):
-            if files_of(self.out) == saved:
+            if results_in(self.out) == saved:
                 return
             self.assertIn("resuming after step", self.succeed(*words).stderr)
             self.assert_files(self.expected)
@@ -204,12 +204,12 @@ class Training(FaultTest):
     @without_sanitizers
     def test_a_new_run_never_destroys_the_old_one(self):
         self.succeed(*self.words(1))
-        old = {content for name, content in files_of(self.out).items() if name != "log.jsonl"}
+        old = {content for name, content in results_in(self.out).items() if name != "log.jsonl"}
         words = self.words(1, "--seed", 1)
 
         def check(done, kind):
             self.succeed(*words)
-            self.assertTrue(old <= set(files_of(self.out).values()))
+            self.assertTrue(old <= set(results_in(self.out).values()))
 
         self.trials({"kill": 12}, words, check)
 
@@ -230,7 +230,7 @@ class Training(FaultTest):
 
         done = lose(images / "000002.jpg")
         self.assertEqual((done.returncode, done.stderr.count("000002.jpg")), (0, 1), done.stderr)
-        self.assertRegex(done.stderr, r"\d+ unreadable images replaced")
+        self.assertRegex(done.stderr, r"\d+ unreadable images were replaced")
         self.assertRegex(lose(images).stderr, r"saved at step \d.*\n.*error: .*check the image folder")
         self.assertIn("resuming after step", self.succeed(*words).stderr)
         steps = [json.loads(line)["step"] for line in (self.out / "log.jsonl").read_text().splitlines()]

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from cli.test_dialects import HEIGHT, WIDTH, write_png
 from cli.test_labels import square
-from cli.test_outputs import files_of
-from harness import SHARED, ToolTest, needs_shared, read_json
+from harness import SHARED, ToolTest, files_of, needs_shared, read_json
 
 
 class IdentityTest(ToolTest):

@@ -4,7 +4,7 @@ import struct
 
 from checkpoints import read_weights
 from cli.test_dialects import HEIGHT, WIDTH, DialectTest, kinds, write_png
-from harness import TOOL_THREADS, needs_cocodet, needs_codecs, read_json, unless_for_threads
+from harness import needs_cocodet, needs_codecs, read_json, unless_for_threads
 from image_files import FLAT_WEBP, bmp, page, tiff
 
 PIXELS = WIDTH * HEIGHT
@@ -161,9 +161,6 @@ class Building(ImageTest):
 @needs_cocodet
 @unless_for_threads
 class Weights(ImageTest):
-    def cocodet(self, *words, **options):
-        return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
-
     def train(self, path, folder, *flags, **options):
         config = self.write_json("config.json", {"pipeline": [], "schedule": {"batch_size": 1}})
         words = ("--model", "nano", "--steps", 1, "--config", config, "--work-dir", folder)

@@ -3,8 +3,9 @@
 import itertools
 import struct
 
-from cli.test_dialects import AREA, BOX, HEIGHT, RUNS, SQUARE, WIDTH, DialectTest, chunk, kinds, write_png
+from cli.test_dialects import AREA, BOX, HEIGHT, RUNS, SQUARE, WIDTH, DialectTest, kinds, write_png
 from harness import read_json
+from image_files import png_chunk
 
 SLIVER = [40, 10.6, 60, 10.6, 60, 10.8, 40, 10.8]  # between two rows of pixel centres
 
@@ -16,7 +17,7 @@ def square(number, x, y=30, side=4, **more):
 
 
 def exif_chunk(orientation):
-    return chunk(b"eXIf", b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0))
+    return png_chunk(b"eXIf", b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0))
 
 
 class LabelTest(DialectTest):

@@ -3,8 +3,7 @@
 import json
 
 from checkpoints import read_weights
-from cli.test_cocodet import CROP
-from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, unless_for_threads
+from harness import CROP, ToolTest, needs_cocodet, read_json, unless_for_threads
 
 
 @needs_cocodet
@@ -14,9 +13,6 @@ class Classes(ToolTest):
         super().setUp()
         self.set = self.synth(2, 20, "96x64")
         self.data = read_json(self.set)
-
-    def cocodet(self, *words, **options):
-        return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
 
     def train(self, path, *flags, status=0, **config):
         config = self.write_json("c.json", {"pipeline": CROP, **config})

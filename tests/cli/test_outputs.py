@@ -8,13 +8,9 @@ import subprocess
 import time
 import unittest
 
-from harness import BUILD, ROOT, TOOL_THREADS, ToolTest, needs_cocodet, read_log
+from harness import BUILD, ROOT, TOOL_THREADS, ToolTest, files_of, needs_cocodet, read_log
 
 FAULTY = BUILD / "tests" / "faults"
-
-
-def files_of(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 class Signals(ToolTest):

@@ -1,10 +1,9 @@
 import json
 
-from harness import ToolTest, read_log
-
-CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}]
+from harness import CROP, ToolTest, needs_cocodet, read_log
 
 
+@needs_cocodet
 class Profile(ToolTest):
     def cocodet(self, *words):
         return self.call(*words, "--device", "cpu", "--threads", 1, tool="cocodet").stdout

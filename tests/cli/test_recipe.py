@@ -6,8 +6,7 @@ import shutil
 from html.parser import HTMLParser
 
 from checkpoints import read_weights, write_weights
-from cli.test_cocodet import CROP
-from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, unless_for_threads
+from harness import CROP, TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, unless_for_threads
 
 
 class Page(HTMLParser):

@@ -5,8 +5,7 @@ import math
 import re
 
 from checkpoints import read_weights
-from cli.test_cocodet import CROP
-from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, unless_for_threads
+from harness import CROP, TOOL_THREADS, ToolTest, needs_cocodet, read_json, unless_for_threads
 
 SIDE = 1200
 

@@ -5,9 +5,8 @@ import os
 import zipfile
 
 from cli.test_dialects import write_png
-from cli.test_faults import files_of
 from cli.test_slides import level
-from harness import needs_cocodet, needs_codecs, read_json, unless_for_threads, without_sanitizers
+from harness import files_of, needs_cocodet, needs_codecs, read_json, unless_for_threads, without_sanitizers
 from image_files import page, tiff
 from ring_model import RingModelTest, read_csv
 

@@ -8,8 +8,7 @@ import subprocess
 import unittest
 
 from checkpoints import read_weights, write_weights
-from cli.test_cocodet import CROP
-from harness import TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, unless_for_threads
+from harness import CROP, TOOL_THREADS, ToolTest, needs_cocodet, read_json, read_log, unless_for_threads
 
 CONFIG = {
     "pipeline": CROP,

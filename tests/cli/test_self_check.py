@@ -2,14 +2,9 @@
 
 import array
 import json
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 from checkpoints import read_weights, write_weights
 from harness import (
-    BUILD,
     SANITIZED,
     TOOL_THREADS,
     ToolTest,
@@ -41,18 +36,11 @@ class SelfCheck(ToolTest):
     @classmethod
     def setUpClass(cls):
         """One model that has learnt, or under a sanitizer only started to."""
-        cls.home = Path(tempfile.mkdtemp(prefix="cocoprep-test-"))
-        cls.addClassCleanup(shutil.rmtree, cls.home)
-        cls.set, cls.weights = cls.home / "set" / "train.json", cls.home / "run" / "last.safetensors"
-        config = {"pipeline": PIPELINE, "mask_loss": "window", "optimizer": {"lr": 0.004}}
-        (cls.home / "c.json").write_text(json.dumps(config))
-        training = ("--model", "nano", "--config", "c.json", "--work-dir", "run", *TOOL_THREADS, "--json")
-        for words in (
-            ("cocoprep", "synth", "set", "--images", 8, "--instances", 24, "--size", "256x192"),
-            ("cocodet", "train", cls.set, *training, "--steps", 2 if SANITIZED else 300),
-        ):
-            command = [str(word) for word in (BUILD / words[0], *words[1:])]
-            cls.first = subprocess.run(command, cwd=cls.home, capture_output=True, text=True, check=True)
+        maker = cls.class_fixture()
+        cls.set, cls.weights = maker.synth(8, 24, "256x192"), maker.dir / "run" / "last.safetensors"
+        maker.write_json("c.json", {"pipeline": PIPELINE, "mask_loss": "window", "optimizer": {"lr": 0.004}})
+        flags = ("--model", "nano", "--config", "c.json", "--work-dir", "run", "--json")
+        cls.first = maker.cocodet("train", cls.set, *flags, "--steps", 2 if SANITIZED else 300)
 
     def train(self, *flags, status=0, **config):
         config = self.write_json("c.json", {"pipeline": PIPELINE, **config})

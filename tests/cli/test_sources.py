@@ -3,7 +3,7 @@
 import shutil
 
 from cli.label_sets import BOXES, STEM, TEXT_SETS, YAML, FormatTest, label_png, numbered, yolo_lines
-from harness import TOOL_THREADS, needs_cocodet, read_json
+from harness import needs_cocodet, read_json
 
 
 class SourceTest(FormatTest):
@@ -74,9 +74,6 @@ class SourceTest(FormatTest):
 
 @needs_cocodet
 class TrainerSourceTest(FormatTest):
-    def cocodet(self, *words, **options):
-        return self.call(*words, *TOOL_THREADS, tool="cocodet", **options)
-
     def test_images_elsewhere_serve_both_splits(self):
         for split in ("train", "val"):
             self.image(f"photos/{split}/a.png")

@@ -5,8 +5,7 @@ import re
 import subprocess
 import unittest
 
-from cli.test_cocodet import CROP
-from harness import ToolTest, mpirun, needs_cocodet, needs_mpi
+from harness import CROP, ToolTest, mpirun, needs_cocodet, needs_mpi
 
 CORES = sorted(os.sched_getaffinity(0))
 

@@ -4,13 +4,12 @@ import os
 import shutil
 import subprocess
 
-from harness import BUILD, ROOT, ToolTest, read_json, read_log
+from harness import BUILD, CROP, ROOT, ToolTest, read_json, read_log
 
 STAND_IN = BUILD / "stand-in"
 # For STAND_IN_GPUS: a compute capability, and the MiB in all and free.
 ROOMY, FULL = "8.6:8192:8000", "8.6:8192:10"
 VOLTA, TURING, BLACKWELL = "7.0:16384:16000", "7.5:6144:6000", "12.0:8192:8000"
-CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
 
 
 class StandInTest(ToolTest):

@@ -1,8 +1,8 @@
 """Whole runs and predictions of a family's small models on the stand-in, against the CPU."""
 
 from checkpoints import PLAIN_SGD, change_error, read_floats
-from cuda.common import CROP, StandInTest
-from harness import read_json
+from cuda.common import StandInTest
+from harness import CROP, read_json
 
 FLOAT32 = ("--precision", "float32")
 STEPS = 3  # one runs directly, one is captured and one is replayed

@@ -3,8 +3,8 @@
 import json
 
 from checkpoints import PLAIN_SGD, assert_same_update
-from cuda.common import CROP, StandInTest
-from harness import needs_mpi
+from cuda.common import StandInTest
+from harness import CROP, needs_mpi
 
 
 class Ladder(StandInTest):

@@ -5,8 +5,8 @@ import signal
 import subprocess
 import time
 
-from cuda.common import CROP, FULL, ROOMY, STAND_IN, TURING, VOLTA, StandInTest
-from harness import read_json
+from cuda.common import FULL, ROOMY, STAND_IN, TURING, VOLTA, StandInTest
+from harness import CROP, read_json
 
 
 class Devices(StandInTest):

@@ -13,7 +13,7 @@ FUZZ_FLAGS := $(FUZZ_OPTIMIZE) -gline-tables-only -pthread -fsanitize=fuzzer,add
 	-fno-sanitize=pointer-overflow -fno-sanitize-recover=all -fno-omit-frame-pointer -Wno-pass-failed -D__SANITIZE_ADDRESS__
 FUZZ_SOURCES := $(wildcard $(patsubst %,src/%/*.c,base image coco formats transforms loader)) src/offline/synth.c \
 	$(wildcard $(patsubst %,src/model/%/*.c,graph ops ops/* parts families families/*)) \
-	$(patsubst %,src/model/%.c,weights/metadata $(addprefix config/,config model_settings section test_settings tree_builder)) tests/fuzz/support.c
+	$(patsubst %,src/model/%.c,weights/metadata $(addprefix config/,config model_settings optimizer_config schedule_config section test_settings tree_builder)) tests/fuzz/support.c
 
 $(FUZZ_OBJECT_FOLDER)/%.o: %.c tests/fuzz/fuzz.mk | $(AFTER_DEPS)
 	@mkdir -p $(@D)

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from pycocotools import mask as rle
 
-from cli.test_cocodet import CROP
-from harness import SHARED, TOOL_THREADS, needs_cocodet, needs_shared, read_log
+from harness import CROP, SHARED, TOOL_THREADS, needs_cocodet, needs_shared, read_log
 from peer.common import PeerTest
 
 

@@ -236,7 +236,7 @@ class RectanglesAroundMasks(RingModelTest, PeerTest):
                 name, score, *corners = line.split(" ")
                 self.assertEqual((name, float(score)), (names[result["image_id"]], result["score"]))
                 self.assert_corners(corners, result["rbox"])
-        self.call("check", "dota", status=(0, 1))
+        self.assertEqual(self.report("check", "dota")["images"], len(names))
 
     def test_the_objects_are_the_same_in_each_output_and_in_python(self):
         photo = self.set.parent / "images" / "000001.jpg"

@@ -18,8 +18,6 @@ OLD_COCODET = RELEASE / "build" / "cocodet"
 # The machine's other work would keep a spinning OpenMP thread waiting.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 
-CROP = [{"type": "RandomCrop", "crop_size": [64, 64]}, {"type": "RandomFlip", "prob": 0.5}]
-
 
 def find_python_with_numpy():
     peer = ROOT / "scripts" / "peer-python"

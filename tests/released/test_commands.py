@@ -3,8 +3,8 @@
 import re
 import shutil
 
-from harness import TOOL_THREADS, needs_cocodet, read_json, read_log
-from released.common import CROP, OLD_COCODET, OLD_COCOPREP, ReleaseTest
+from harness import CROP, TOOL_THREADS, needs_cocodet, read_json, read_log
+from released.common import OLD_COCODET, OLD_COCOPREP, ReleaseTest
 
 KINDS = {bool: "boolean", int: "number", float: "number", str: "string", type(None): "null"}
 

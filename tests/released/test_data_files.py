@@ -4,8 +4,8 @@ import json
 import shutil
 
 from checkpoints import read_tensors
-from harness import BUILD, ROOT, read_json
-from released.common import CROP, OLD_COCOPREP, PYTHON, RELEASE, ReleaseTest, needs_numpy
+from harness import BUILD, CROP, ROOT, read_json
+from released.common import OLD_COCOPREP, PYTHON, RELEASE, ReleaseTest, needs_numpy
 
 # Prints the state after two batches, or after loading one, and then what follows into the next epoch.
 LOADER_SCRIPT = """

@@ -5,8 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import BUILD, ROOT, TOOL_THREADS, needs_cocodet, read_log
-from released.common import CROP, PYTHON, RELEASE, ReleaseTest, needs_numpy
+from harness import BUILD, CROP, ROOT, TOOL_THREADS, needs_cocodet, read_log
+from released.common import PYTHON, RELEASE, ReleaseTest, needs_numpy
 
 
 class Programs(ReleaseTest):

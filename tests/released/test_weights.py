@@ -4,8 +4,8 @@ import math
 import shutil
 
 from checkpoints import change_error, read_floats, read_tensors
-from harness import TOOL_THREADS, needs_cocodet, read_json, read_log
-from released.common import CROP, OLD_COCODET, ReleaseTest
+from harness import CROP, TOOL_THREADS, needs_cocodet, read_json, read_log
+from released.common import OLD_COCODET, ReleaseTest
 
 
 def pixels_of(detection):

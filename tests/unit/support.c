@@ -172,10 +172,13 @@ uint64_t hash_next_batch(const rig *opened)
         {batch->centers, 8 * n},
         {batch->areas, 4 * n},
         {batch->mask_rects, 16 * n},
+        {batch->semantic, b * (size_t)batch->semantic_height * (size_t)batch->semantic_width},
+        {batch->rotated_boxes, 20 * n},
+        {batch->keypoints, 12 * n * (size_t)batch->keypoint_count},
     };
     uint64_t hash = CP_HASH_START + batch->epoch;
     for (size_t i = 0; i < CP_COUNT(parts); i++)
-        for (size_t at = 0; at < parts[i].length; at++)
+        for (size_t at = 0; parts[i].bytes && at < parts[i].length; at++)
             hash = (hash ^ ((const uint8_t *)parts[i].bytes)[at]) * 0x100000001b3U;
     cp_loader_release(opened->loader, batch);
     return hash;

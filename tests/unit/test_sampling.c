@@ -86,6 +86,14 @@ static rig open_plain(void **state, const char *pipeline, cp_loader_options opti
     return open_set(state, (cp_dataset_options){0}, pipeline, options);
 }
 
+static void a_label_knows_its_place_in_the_file(void **state)
+{
+    cp_dataset_options data = {sizeof data, .classes = (const char *[]){"rare", "common", NULL}};
+    rig opened = open_set(state, data, "[]", (cp_loader_options){0});
+    assert_true(cp_dataset_class_position(opened.dataset, 0) > cp_dataset_class_position(opened.dataset, 1));
+    close_rig(&opened);
+}
+
 static void labels_follow_the_list_of_classes(void **state)
 {
     cp_dataset_options data = {sizeof data, .classes = (const char *[]){"rare", NULL}};
@@ -183,26 +191,9 @@ static void an_images_views_come_together_on_one_rank(void **state)
         assert_true(seen[i] > 0);
 }
 
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length)
-{
-    for (size_t at = 0; at < length; at++)
-        hash = (hash ^ ((const uint8_t *)bytes)[at]) * 0x100000001b3U;
-    return hash;
-}
-
 static size_t semantic_cells(const cp_batch *batch)
 {
     return (size_t)batch->semantic_width * (size_t)batch->semantic_height;
-}
-
-static uint64_t hash_next_outputs(const rig *opened)
-{
-    const cp_batch *batch = next_batch(opened);
-    uint64_t hash = hash_bytes(CP_HASH_START, batch->image_index, 4 * (size_t)batch->size);
-    hash = hash_bytes(hash, batch->semantic, (size_t)batch->size * semantic_cells(batch));
-    hash = hash_bytes(hash, batch->rotated_boxes, 20 * (size_t)batch->instance_count);
-    cp_loader_release(opened->loader, batch);
-    return hash;
 }
 
 static const cp_loader_options everything = {.batch_size = 3,
@@ -221,14 +212,14 @@ static void threads_seeks_and_resumes_change_nothing(void **state)
     rig sought = open_plain(state, MIXED, options);
     options.seed = 12;
     rig resumed = open_plain(state, MIXED, options);
-    hash_next_outputs(&resumed);
+    hash_next_batch(&resumed);
     for (uint64_t i = 0; i < 18; i++) {
         assert_ok(cp_loader_restore(resumed.loader, cp_loader_state(first.loader), &error));
         if (i % 4 == 3)
             cp_loader_seek(sought.loader, 0, i);
-        uint64_t hash = hash_next_outputs(&first);
-        assert_int_equal(hash_next_outputs(&sought), hash);
-        assert_int_equal(hash_next_outputs(&resumed), hash);
+        uint64_t hash = hash_next_batch(&first);
+        assert_int_equal(hash_next_batch(&sought), hash);
+        assert_int_equal(hash_next_batch(&resumed), hash);
     }
     close_rig(&first);
     close_rig(&sought);
@@ -320,10 +311,10 @@ static void a_warm_loader_allocates_nothing_for_them(void **state)
     options.no_cache = true;
     rig opened = open_set(state, (cp_dataset_options){.seg_maps = maps.text, .seg_classes = IMAGES + 1},
                           MIXED, options);
-    hash_next_outputs(&opened);
+    hash_next_batch(&opened);
     size_t warm = allocations_so_far();
     for (int i = 0; i < 20; i++)
-        hash_next_outputs(&opened);
+        hash_next_batch(&opened);
     cp_loader_state(opened.loader);
     size_t later = allocations_so_far();
     close_rig(&opened);
@@ -333,6 +324,7 @@ static void a_warm_loader_allocates_nothing_for_them(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_label_knows_its_place_in_the_file),
         cmocka_unit_test(labels_follow_the_list_of_classes),
         cmocka_unit_test(ranks_share_the_list_in_batches_of_one_shape),
         cmocka_unit_test(an_images_views_come_together_on_one_rank),

@@ -41,7 +41,7 @@ static void show_op(cli_call *call, style form, const cp_op *op)
                op->differences ? op->differences : "", op->differences ? "\n" : "",
                op->args->kind == CP_ARG_UNUSED
                    ? ""
-                   : "\n| argument | takes | default | |\n| --- | --- | --- | --- |\n");
+                   : "\n| argument | takes | default | meaning |\n| --- | --- | --- | --- |\n");
     }
     cp_put_open(&call->json, op->name, '{');
     cp_put_string(&call->json, "help", op->help);

@@ -1,4 +1,4 @@
-"""cocodet's models, with the keys of a config's `model` section. docs/models.md specifies them."""
+"""cocodet's models, with the keys of a config's `model` section. docs/config-keys.md lists them."""
 
 from __future__ import annotations
 
