@@ -35,12 +35,14 @@ def print_rates(found: dict[str, Figures]) -> None:
         print(f"{name:20} {rate:6.1f} samples/s {ratio:6.1f}x {peak:6.0f} MiB {cores:5.2f} cores busy")
 
 
-def compare_loaders(path: Path, slow_samples: int, **more: "partial[Figures]") -> dict[str, Figures]:
+def compare_loaders(
+    path: Path, mmdet_samples: int, slow_samples: int, **more: "partial[Figures]"
+) -> dict[str, Figures]:
     """The peers that transform full-size bitmaps are far behind, so they get one short run."""
     bench = partial(ours, "cocoprep", "bench", path, "--config", CONFIG, "--samples", 600, "--mask-stride", 4)
     found = medians(
         3,
-        mmdetection=partial(peer, "load", path, CONFIG, 40, 2, cores=1),
+        mmdetection=partial(peer, "load", path, CONFIG, mmdet_samples, 2, cores=1),
         dali=partial(other_peer, "dali", path, 120, cores=1),
         dali_fused=partial(other_peer, "dali", path, 200, "fused", cores=1),
         packed=partial(bench, "--no-cache", cores=1),
@@ -73,6 +75,7 @@ def speed() -> None:
     ours("cocoprep", "convert", path, "-o", yolo, "--to", "yolo", "--force")
     found = compare_loaders(
         path,
+        40,
         4,
         libjpeg=partial(run, BUILD / "bench-decode", 3, *(path.parent / "images").iterdir(), cores=1),
         packed_two_threads=partial(bench, "--no-cache", "--mask-stride", 4, cores=2),
@@ -88,9 +91,9 @@ def speed() -> None:
 
 
 def real_sets() -> None:
-    for path, slow_samples in ((SHARED_DATA / "coco/val.json", 40), (SHARED_DATA / "nuclei/train.json", 8)):
-        print(path.parent.name)
-        compare_loaders(path, slow_samples)
+    for name, samples in (("coco/val.json", 40), ("nuclei/train.json", 8)):
+        print(name)
+        compare_loaders(SHARED_DATA / name, samples, samples)
 
 
 def png() -> None:

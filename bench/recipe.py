@@ -11,7 +11,6 @@ from typing import Any
 from accuracy import NUCLEI, RUNS, Config, config_file, held_out, train
 from measure import BUILD, PEER_PYTHON, ROOT, SHARED_DATA, WORK, ours, run
 
-MINUTES = os.environ.get("COCOPREP_MINUTES", "20")
 DSB2018, APPLES = SHARED_DATA / "dsb2018", SHARED_DATA / "apples"
 
 # The source, the share that is held out of it, the scale and the crop.
@@ -105,10 +104,10 @@ def augmentation() -> None:
             )
 
 
-def timed_runs() -> None:
-    for name, folder in (("nuclei", NUCLEI), ("apples", APPLES)):
-        weights = train(name, folder / "train.json", "--val", folder / "val.json", "--minutes", MINUTES)
-        print(f"{name:7} {describe(weights, folder / 'val.json')}", flush=True)
+def timed_run() -> None:
+    """The tutorial's run."""
+    weights = train("nuclei", NUCLEI / "train.json", "--val", NUCLEI / "val.json", "--minutes", 20)
+    print(describe(weights, NUCLEI / "val.json"), flush=True)
 
 
 def hard_sets() -> None:

@@ -1,24 +1,14 @@
-"""The models on ResNets: RetinaNet beside MMDetection's, and what a pretrained backbone gains."""
+"""RetinaNet's step beside MMDetection's, and with a deep BiFPN."""
 
-import json
-import os
 from functools import partial
-from typing import Any
 
-from accuracy import Config, config_file, train
-from measure import MIB, SHARED_DATA, crowded_set, medians, ours, peer
+from accuracy import Config, config_file
+from measure import MIB, crowded_set, medians, ours, peer
 from trainer import our_steps
 
 FROZEN = {"frozen_stages": 1, "norm_eval": True}
 FINE_TUNED: Config = {"pipeline": [], "model": FROZEN}
 AS_THE_PEER = FINE_TUNED | {"optimizer": {"type": "SGD", "lr": 1e-4}, "schedule": {"ema": False}}
-
-APPLES = SHARED_DATA / "apples" / "data.yaml"
-NUCLEI = SHARED_DATA / "dsb2018"
-FROM_SCRATCH_OR_NOT = {
-    "apples": [("retinanet-r18", "--pretrained"), ("retinanet-r18",), ("r18", "--pretrained"), ("tiny",)],
-    "dsb2018": [("r18", "--pretrained"), ("tiny",)],
-}
 
 
 def steps() -> None:
@@ -50,17 +40,3 @@ def deep_bifpn() -> None:
     flags = ("--model", "retinanet-bifpn-r50", "--config", config_file("bifpn", config), "--batch-size", 2)
     plan = ours("cocodet", "plan", path, *flags, "--device", "cuda:0")
     print(f"planned on a GPU: {plan['device_bytes'] / MIB:.0f} MiB")
-
-
-def pretrained() -> None:
-    """The last weights of each run. COCOPREP_MINUTES shortens them."""
-    minutes = os.environ.get("COCOPREP_MINUTES", "20")
-    sets = {"apples": (APPLES, APPLES), "dsb2018": (NUCLEI / "train", NUCLEI / "test")}
-    for name, (training, validation) in sets.items():
-        for flags in FROM_SCRATCH_OR_NOT[name]:
-            weights = train(f"{name}-{''.join(flags)}", training, "--minutes", minutes, "--model", *flags)
-            steps_taken = json.loads(weights.with_name("log.jsonl").read_text().splitlines()[-1])["step"]
-            scores: Any = ours("cocodet", "eval", weights, validation)
-            print(f"{name:8} {' '.join(flags):27} {steps_taken:5} steps:", end=" ")
-            print(f"box AP {scores['bbox'][0]:.3f}, AP50 {scores['bbox'][1]:.3f}", end=", ")
-            print(f"mask AP {scores['segm'][0]:.3f}, mSA {scores['counting']['msa']:.3f}", flush=True)

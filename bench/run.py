@@ -9,6 +9,7 @@ import cpu_twins
 import deployment
 import eval_growth
 import loader
+import model_accuracy
 import recipe
 import resnets
 import scale
@@ -77,11 +78,10 @@ ON_REAL_DATA = {
     "plain-crops": accuracy.plain_crops,
     "recipe-changes": recipe.changes,
     "augmentation": recipe.augmentation,
-    "timed-runs": recipe.timed_runs,
+    "timed-run": recipe.timed_run,
     "cell-race": recipe.cell_race,
-    "pretrained": resnets.pretrained,
+    "models": model_accuracy.compare,
     "largest-htc": two_stage.largest_htc,
-    "two-stage-accuracy": two_stage.accuracy,
     "in-memory": deployment.in_memory,
     "onnx": deployment.compare,
 }

@@ -162,11 +162,6 @@ def evaluation() -> None:
     path, results = crowded_set(), WORK / "jittered.json"
     if not results.exists():
         peer("write_results", path, results)
-    for cores in (1, 2):
-        found = medians(
-            1,
-            theirs=partial(peer, "evaluate", path, results, 300, cores=cores),
-            ours=partial(ours, "cocoprep", "eval", path, results, "--max-dets", 300, cores=cores),
-        )
-        theirs, own = found["theirs"]["seconds"], found["ours"]["seconds"]
-        print(f"{cores} cores: COCOeval {theirs:.1f} s, cocoprep {own:.2f} s, {theirs / own:.0f}x")
+    theirs = peer("evaluate", path, results, 300, cores=1)["seconds"]
+    own = ours("cocoprep", "eval", path, results, "--max-dets", 300, cores=1)["seconds"]
+    print(f"COCOeval {theirs:.1f} s, cocoprep {own:.2f} s, {theirs / own:.0f}x")

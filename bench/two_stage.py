@@ -1,28 +1,24 @@
-"""The two-stage detectors beside MMDetection's and MMRotate's, and what they learn in half an hour."""
+"""The two-stage detectors beside MMDetection's and MMRotate's."""
 
 import json
-import os
 from functools import partial
-from pathlib import Path
 
-from accuracy import config_file, train
+from accuracy import NUCLEI, config_file
 from measure import MIB, SHARED_DATA, crowded_set, medians, ours, peer
 from resnets import AS_THE_PEER
 from trainer import our_steps
 
-NUCLEI = SHARED_DATA / "nuclei"
-AERIAL = SHARED_DATA / "aerial" / "data.yaml"
 CELLS = SHARED_DATA.parent / "configs" / "cells-v2.json"
 
 
 def steps_of(family: str) -> None:
-    """The stock R50 from random weights. The peer runs at 300 alone. COCOPREP_ROUNDS shortens it."""
+    """The stock R50 from random weights, in single runs. The peer runs at 300 instances alone."""
     for instances in (10, 300, 1000):
         path = crowded_set(instances, 8, "512x512")
         programs = {"ours": partial(our_steps, path, AS_THE_PEER, model=f"{family}-r50")}
         if instances == 300:
             programs["theirs"] = partial(peer, "train_rcnn", path, family, 3, cores=2)
-        for name, figures in medians(int(os.environ.get("COCOPREP_ROUNDS", "3")), **programs).items():
+        for name, figures in medians(1, **programs).items():
             seconds, peak = figures["seconds"], figures["peak_rss_bytes"] / MIB
             planned = f" of {figures['planned_bytes'] / MIB:.0f}" if "planned_bytes" in figures else ""
             print(f"{family} {instances:5} {name:7} {seconds:5.2f} s {peak:5.0f}{planned} MiB", flush=True)
@@ -43,18 +39,3 @@ def largest_htc() -> None:
     flags = ("--model", "htc-x101", "--config", config_file("cells", config), "--batch-size", 2)
     plan = ours("cocodet", "plan", path, *flags, "--device", "cuda:0", "--amp")
     print(f"planned on a GPU: {plan['device_bytes'] / MIB:.0f} MiB")
-
-
-def accuracy() -> None:
-    """The last weights of each run. COCOPREP_MINUTES shortens them."""
-    flags = ("--pretrained", "--minutes", os.environ.get("COCOPREP_MINUTES", "30"))
-    nuclei = (NUCLEI / "train.json", "--val", NUCLEI / "val.json")
-    for model, (path, *more) in {
-        "mask-rcnn-r18": nuclei,
-        "htc-r18": nuclei,
-        "oriented-rcnn-r18": (AERIAL,),
-    }.items():
-        weights = train(model, Path(path), *more, "--model", model, *flags)
-        scores = json.loads(weights.with_name("val.jsonl").read_text().splitlines()[-1])
-        print(f"{model:18} {scores['step']:5} steps: box AP {scores['bbox'][0]:.3f},", end=" ")
-        print(scores.get("rotated") or f"mask AP {scores['segm'][0]:.3f}", flush=True)
