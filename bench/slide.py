@@ -46,14 +46,30 @@ def loading() -> None:
     shutil.rmtree(FOLDER / "built")
 
 
+def predict(what: str, *words: object) -> None:
+    found = ours("cocodet", "predict", *words)
+    show(f"predict on {what}, {found['detections']} detections and {found['objects']} objects", found)
+    print((WORK / "log.txt").read_text().partition("in at most")[2].partition("\n")[0], "planned")
+
+
+def write_every_output(weights: Path) -> None:
+    folder = FOLDER / "outputs"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    flags = ["--table", folder / "table.csv"]
+    for name in ("labels", "geojson", "rois", "yolo", "dota"):
+        flags += [f"--{name}", folder / name]
+    predict("the part, with every output but pictures", weights, labels("part"), *flags)
+    predict("the part, with pictures", weights, labels("part"), "--draw", folder / "pictures")
+
+
 def model() -> None:
     shutil.rmtree(FOLDER / "run", ignore_errors=True)
     flags = ("--model", "nano", "--steps", 300, "--work-dir", FOLDER / "run")
     show("train", ours("cocodet", "train", labels("slide"), *flags))
     weights = FOLDER / "run" / "last.safetensors"
+    write_every_output(weights)
     for name in ("part", "slide"):
-        found = ours("cocodet", "predict", weights, labels(name), "-o", FOLDER / "results.json")
-        show(f"predict on the {name}, {found['detections']} detections", found)
-        print((WORK / "log.txt").read_text().partition("in at most")[2].partition("\n")[0], "planned")
+        predict(f"the {name}", weights, labels(name), "-o", FOLDER / "results.json")
         scores: Any = ours("cocoprep", "eval", labels(name), FOLDER / "results.json", "--max-dets", 300_000)
         show(f"eval, box AP {scores['bbox'][0]:.3f} and mask AP {scores['segm'][0]:.3f}", scores)
