@@ -203,7 +203,8 @@ class Cocodet(ToolTest):
         data = read_json(self.set)
         data["annotations"] = [{**each, "segmentation": []} for each in data["annotations"]]
         self.set.write_text(json.dumps(data))
-        self.train("--steps", 2, "--val", self.set)
+        done = self.train("--steps", 2, "--val", self.set)
+        self.assertNotRegex(done.stdout + done.stderr, "mask AP -|  mask 0|segm")
         self.assertTrue(all(line["loss_mask"] == 0 and line["loss_bbox"] > 0 for line in self.log()))
         self.assertEqual(self.log(name="val.jsonl")[0]["segm"][0], -1)
         self.assertEqual(

@@ -56,7 +56,8 @@ static void show_step(display *shown, const cd_step *step)
     cp_buffer line = {0};
     cp_buffer_printf(&line, "%lld/%lld", (long long)step->step, (long long)step->steps);
     for (size_t i = 0; i < losses.count; i++)
-        cp_buffer_printf(&line, "  %s %.3f", losses.names[i], shown->mean_losses[i]);
+        if (shown->mean_losses[i] != 0) /* a set of boxes has no mask loss */
+            cp_buffer_printf(&line, "  %s %.3f", losses.names[i], shown->mean_losses[i]);
     cp_buffer_printf(&line, "  %.2f s/step  %s  %ld:%02ld:%02ld left", shown->mean_seconds,
                      cp_format_size(cp_peak_resident_bytes()).text, left / 3600, left / 60 % 60, left % 60);
     const char *text = cp_buffer_string(&line);

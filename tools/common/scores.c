@@ -21,7 +21,10 @@ static void add_coco_figures(cp_buffer *text, const double boxes[CP_FIGURES], co
     cp_buffer_text(text, "    ");
     for (int i = 0; i < CP_FIGURES; i++)
         cp_buffer_printf(text, "%6s", titles[i]);
+    bool only_boxes = boxes[0] >= 0 && masks[0] < 0;
     for (int kind = 0; kind < CP_KINDS; kind++) {
+        if (kind == CP_MASKS && only_boxes)
+            continue;
         cp_buffer_text(text, kind == CP_BOXES ? "\nbbox" : "\nsegm");
         for (int i = 0; i < CP_FIGURES; i++)
             add_figure(text, 6, (kind == CP_BOXES ? boxes : masks)[i]);

@@ -35,6 +35,8 @@ static void announce_rung(const cd_planner *planner, const char *reason, cd_even
     const cd_device_choice *asked = &planner->workload.device;
     int batch_size = planner->workload.training.batch;
     cd_note(events, "%s: %s", reason, rung->name);
+    if (rung->recompute != CD_RECOMPUTE_NONE)
+        cd_note(events, "recomputing is gradient checkpointing, which takes longer and changes no result");
     if (rung->precision != asked->precision && !rung->on_cpu)
         cd_warning(
             events,

@@ -113,11 +113,11 @@ static void announce_run(cd_trainer *trainer)
     else
         snprintf(length, sizeof length, "%lld", (long long)schedule->steps);
     cd_note(&trainer->events,
-            "%s on %s with %d threads: %s steps (%lld an epoch) of %d images at up to %dx%d, learning "
+            "%s on %s with %d thread%s: %s steps (%lld an epoch) of %d images at up to %dx%d, learning "
             "rate %.3g, in at most %s",
             trainer->metadata.model->name, cd_describe_device(&planner->device).text,
-            trainer->options.threads, length, (long long)schedule->steps_per_epoch, shape.batch, shape.width,
-            shape.height, schedule->rate,
+            trainer->options.threads, trainer->options.threads == 1 ? "" : "s", length,
+            (long long)schedule->steps_per_epoch, shape.batch, shape.width, shape.height, schedule->rate,
             cd_describe_memory(planner->plan.planned_bytes, planner->plan.device_bytes).text);
     if (trainer->world.mpi)
         cd_note(&trainer->events, "that is for each of %d ranks", trainer->world.size);
