@@ -7,9 +7,9 @@ from accuracy import NUCLEI, train
 from measure import SHARED_DATA
 
 SETS = {
-    "nuclei": (NUCLEI / "train.json", "--val", NUCLEI / "val.json"),
-    "apples": (SHARED_DATA / "apples" / "data.yaml",),
-    "aerial": (SHARED_DATA / "aerial" / "data.yaml",),
+    "nuclei": (NUCLEI / "train.json", ["--val", NUCLEI / "val.json"]),
+    "apples": (SHARED_DATA / "apples" / "data.yaml", []),
+    "aerial": (SHARED_DATA / "aerial" / "data.yaml", []),
 }
 RUNS = [
     ("nuclei", "rtmdet-ins-tiny"),
@@ -24,8 +24,9 @@ RUNS = [
 
 def measure(name: str, model: str, *flags: str) -> None:
     minutes = os.environ.get("COCOPREP_MINUTES", "10")
-    words = (*SETS[name], "--model", model, *flags, "--minutes", minutes, "--threads", 1)
-    weights = train(f"{name}-{model}", *words)
+    data, validation = SETS[name]
+    words = (*validation, "--model", model, *flags, "--minutes", minutes, "--threads", 1)
+    weights = train(f"{name}-{model}", data, *words)
     last = json.loads(weights.with_name("val.jsonl").read_text().splitlines()[-1])
     figures = {"box AP": last["bbox"][0], "box AP50": last["bbox"][1], "mask AP": last["segm"][0]}
     figures |= {f"rotated {key}": value for key, value in last.get("rotated", {}).items()}
