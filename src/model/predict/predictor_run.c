@@ -349,6 +349,7 @@ void cd_report_capped_images(const cd_predictor *predictor)
                    capped->losing_objects, images);
     else if (capped->images)
         cd_note(predictor->events,
-                "the cap on detections ended the lists of %zu of %zu images, at scores too low to be objects",
+                "no object was lost to the cap on detections: %zu of %zu images reached it, but only at "
+                "scores below the threshold",
                 capped->images, images);
 }
