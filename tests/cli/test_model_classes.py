@@ -55,7 +55,7 @@ class Classes(ToolTest):
         )
         self.train(alone)
         expected = read_weights(self.dir / "run" / "last.safetensors")[1]
-        self.assertIn("is not among the model's 2", self.train(alone, "--val", self.set, status=1))
+        self.assertRegex(self.train(alone, "--val", self.set, status=1), "is not among .* had 2,")
 
         (self.dir / "classes.txt").write_text("".join(f" {name} \r\n" for name in names.values()))
         said = self.train(self.set, "--classes", "classes.txt", "--val", self.set)
@@ -85,6 +85,25 @@ class Classes(ToolTest):
         found, said = self.predict(self.variant("other", {1: " dog ", 7: "hen"}, lambda _: 1))
         self.assertEqual(found, {(1, None), (8, "cat")})
         self.assertIn('"cat" is 8', said)
+
+    def test_labels_that_name_no_class_suit_a_model_of_one_class_and_the_other_way_round(self):
+        cell, unnamed, hen = (
+            self.variant(name, {1: name}, lambda _: 1) for name in ("cell", "object", "hen")
+        )
+        both = self.variant("both", {1: "cell", 2: "object"}, lambda each: 1 + each["id"] % 2)
+
+        def score(path, status=0):
+            flags = ("--score-thr", 0, "--max-dets", 1000, "--json")
+            said = self.cocodet("eval", "run/last.safetensors", path, *flags, status=status)
+            return said.stderr if status else json.loads(said.stdout)["bbox"]
+
+        self.train(unnamed, "--val", cell)
+        self.assertEqual(score(cell), score(unnamed))
+        self.train(cell, "--val", unnamed)
+        self.assertEqual(score(cell), score(unnamed))
+        self.assertGreater(score(unnamed)[8], 0)
+        self.assertRegex(score(hen, status=1), '"hen" is not among .* had 1, such as "cell"')
+        self.assertIn('"object" is not among', score(both, status=1))
 
     def test_instances_that_keep_getting_no_positive_are_reported(self):
         self.assertNotIn("no positive", self.train(self.set, "--steps", 3, pipeline=[]))

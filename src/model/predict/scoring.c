@@ -26,7 +26,7 @@ static void match_categories(const cd_predictor *predictor, const cp_truth *trut
     for (size_t category = 0; category < truth->category_ids.count; category++)
         reported_as[category] = CP_NO_NAME;
     for (int label = 0; metadata->named && label < (int)predictor->dataset->category_count; label++) {
-        int own = cd_metadata_find_class(metadata, cp_dataset_class_name(predictor->dataset, (size_t)label));
+        int own = cd_class_of_label(metadata, predictor->dataset, (size_t)label);
         uint32_t category = category_of_label(predictor, truth, label);
         if (own != CD_NONE && category != CP_NO_NAME)
             reported_as[category] = category_of_label(predictor, truth, predictor->label_of_class[own]);
@@ -54,10 +54,11 @@ static cp_status report_other_classes(const cd_predictor *predictor, const cp_tr
         example = example ? example : cp_dataset_class_name(dataset, label);
     }
     if (others && (!predictor->metadata->chosen_classes || others == annotations))
-        return cp_fail(
-            error, CP_ERROR_DATA,
-            "%s: its class \"%s\" is not among the model's %d; use the classes that it is trained on",
-            dataset->path.text, example, predictor->metadata->class_count);
+        return cp_fail(error, CP_ERROR_DATA,
+                       "%s: its class \"%s\" is not among the model's classes; use those of its training, "
+                       "which had %d, such as \"%s\"",
+                       dataset->path.text, example, predictor->metadata->class_count,
+                       predictor->metadata->classes[0].name);
     if (others)
         cd_note(
             predictor->events,

@@ -101,7 +101,7 @@ static cp_status draw_labels(cd_sample_images *sample_images, const cp_image *im
         const char *name = cp_dataset_class_name(dataset, annotation->label);
         cd_mark mark = {.kind = CD_MARK_LABEL,
                         .box = cp_rect_intersect(cp_box_cover(box), canvas),
-                        .label = cd_metadata_find_class(sample_images->metadata, name),
+                        .label = cd_class_of_label(sample_images->metadata, dataset, annotation->label),
                         .name = name};
         if (mark.label == CD_NONE) /* it is not scored either */
             continue;

@@ -7,6 +7,7 @@
 #include "base/sort.h"
 #include "coco/class_list.h"
 #include "coco/writer.h"
+#include "formats/label_file.h"
 
 /* A file takes the lowest version that can hold it. The second adds the tensors of fine masks, and the third
  * `channels` and `intensity`. */
@@ -107,6 +108,23 @@ int cd_metadata_find_class(const cd_metadata *metadata, const char *name)
     return CD_NONE;
 }
 
+/* Label images name no class, so a model of one class suits them, and a model trained on them suits any one.
+ */
+static bool share_their_only_class(const cd_metadata *metadata, const cp_dataset *dataset)
+{
+    if (!metadata->named || metadata->class_count != 1 || cp_dataset_class_count(dataset) != 1)
+        return false;
+    return cp_same_class_name(metadata->classes[0].name, CP_DEFAULT_CLASS) ||
+           cp_same_class_name(cp_dataset_class_name(dataset, 0), CP_DEFAULT_CLASS);
+}
+
+int cd_class_of_label(const cd_metadata *metadata, const cp_dataset *dataset, size_t label)
+{
+    if (share_their_only_class(metadata, dataset))
+        return 0;
+    return cd_metadata_find_class(metadata, cp_dataset_class_name(dataset, label));
+}
+
 bool cd_same_classes(const cd_metadata *a, const cd_metadata *b)
 {
     bool same = a->class_count == b->class_count;
@@ -128,8 +146,9 @@ static int label_of_name(const cp_dataset *dataset, const char *name, size_t pos
 void cd_match_classes(const cd_metadata *metadata, const cp_dataset *dataset, int *label_of_class)
 {
     bool same_count = cp_dataset_class_count(dataset) == (size_t)metadata->class_count;
+    bool by_name = metadata->named && !share_their_only_class(metadata, dataset);
     for (int i = 0; i < metadata->class_count; i++) {
-        if (metadata->named)
+        if (by_name)
             label_of_class[i] = label_of_name(dataset, metadata->classes[i].name, (size_t)i);
         else
             label_of_class[i] = same_count ? i : CD_NONE;

@@ -65,6 +65,8 @@ cp_status cd_metadata_list_categories(cd_metadata *metadata, const cp_dataset *d
 
 /* CD_NONE if it has none of that name. */
 int cd_metadata_find_class(const cd_metadata *metadata, const char *name);
+/* The class that finds the objects of a dataset's label, or CD_NONE. */
+int cd_class_of_label(const cd_metadata *metadata, const cp_dataset *dataset, size_t label);
 bool cd_same_classes(const cd_metadata *a, const cd_metadata *b);
 
 /* For each class, the dataset's label for it or CD_NONE: by name or, for numbered classes, by position. Where
