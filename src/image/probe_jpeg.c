@@ -4,6 +4,7 @@ typedef struct {
     int components;
     bool progressive;
     size_t coefficient_bytes;
+    size_t least_bytes; /* of the scans, which give every block at least a bit */
 } jpeg_frame;
 
 static cp_status read_frame(const cp_image_file *file, int marker, off_t at, cp_image_info *info,
@@ -27,8 +28,9 @@ static cp_status read_frame(const cp_image_file *file, int marker, off_t at, cp_
         widest = CP_MAX(widest, across);
         tallest = CP_MAX(tallest, down);
     }
-    size_t units = ((size_t)info->width / (8 * widest) + 1) * ((size_t)info->height / (8 * tallest) + 1);
-    frame->coefficient_bytes = units * blocks * 128 + (size_t)info->height * 16;
+    size_t columns = (size_t)info->width / (8 * widest), rows = (size_t)info->height / (8 * tallest);
+    frame->coefficient_bytes = (columns + 1) * (rows + 1) * blocks * 128 + (size_t)info->height * 16;
+    frame->least_bytes = columns * rows * blocks / 8;
     return CP_OK;
 }
 
@@ -52,6 +54,9 @@ cp_status cp_jpeg_probe(cp_image_file *file, cp_image_info *info)
         if (marker == START_OF_SCAN && frame.components) {
             file->may_be_cut =
                 cp_image_file_find_last(file, end, "\xff\xd9") < 0; /* cameras may put more after it */
+            /* Decoding would find the same, but might first take gigabytes for a tiny file. */
+            if (file->may_be_cut && file->size - end < (off_t)frame.least_bytes)
+                break;
             /* Tables and a few rows of blocks; with several scans, every coefficient too. */
             info->codec_bytes = 128 * CP_KIB + (size_t)frame.components * ((size_t)info->width + 256) * 64;
             if (frame.progressive || bytes[4] < frame.components)

@@ -132,3 +132,22 @@ class OddImages(PeerTest):
             for end in (content.rindex(b"\xff\xda"), len(content) // 2, len(content) - 12):
                 path.write_bytes(content[:end])
                 self.assertIn("ends part-way", self.call("check", "a.jpg", status=1).stderr)
+
+    def test_a_flat_jpeg_of_a_few_bits_a_block_is_whole_without_its_end_marker(self):
+        flat = np.full((1000, 1000, 3), 90, np.uint8)
+        content = cv2.imencode(".jpg", flat, [cv2.IMWRITE_JPEG_PROGRESSIVE, 1])[1].tobytes()
+        (self.dir / "a.jpg").write_bytes(content[:-2])
+        self.call("check", "a.jpg", "--strict")
+
+    def test_a_cut_jpeg_takes_no_memory_for_the_pixels_that_it_only_claims(self):
+        content = cv2.imencode(".jpg", np.asarray(self.noise("RGB")), [cv2.IMWRITE_JPEG_PROGRESSIVE, 1])[
+            1
+        ].tobytes()
+        (self.dir / "two").mkdir()
+        (self.dir / "two" / "a.jpg").write_bytes(content)
+        size = content.index(b"\xff\xc2") + 5
+        (self.dir / "two" / "b.jpg").write_bytes(
+            content[:size] + bytes([64, 0, 64, 0]) + content[size + 4 : -2]
+        )
+        found = self.report("bench", "two", "--samples", 2)
+        self.assertLessEqual(found["peak_rss_bytes"], found["planned_bytes"])
