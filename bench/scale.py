@@ -103,7 +103,7 @@ def build_memory() -> None:
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         path = synth(Path(name, "slide"), 1, 20000, "20000x20000")
         for flags in (("--max-instances", 100), ("--tile", "512x512"), ("--max-side", 4000)):
-            for budget in ("1G", "40M"):
+            for budget in ("1G", "50M"):
                 found = cocoprep(
                     "build", path, "-o", Path(name, "built"), "--force", "--memory-budget", budget, *flags
                 )
