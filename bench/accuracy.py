@@ -92,6 +92,10 @@ def mask_options() -> None:
     for option in ("center_masks", "crop_masks"):
         print_scores(option, stock, "--config", config_file(option, {"test": {option: True}}))
     print_scores("mask_stride", short_runs("fine", whole, SHORT_RUN | {"mask_stride": 4}))
+    double = {"type": "Resize", "scale_factor": 2}
+    doubled = SHORT_RUN | {key: [double, *SHORT_RUN[key]] for key in ("pipeline", "val_pipeline")}
+    print_scores("doubled", short_runs("doubled", whole, doubled))
+    print_scores("both", short_runs("doubled-fine", whole, doubled | {"mask_stride": 4}))
 
 
 def mask_losses() -> None:
