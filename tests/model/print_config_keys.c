@@ -43,7 +43,10 @@ static void print_section(const char *heading, const char *introduction, const c
 /* Most of these are read by other parts, so their declarations do not say what they take. */
 static void print_top_level(void)
 {
-    printf("\n## The top level\n\nA config that is only a list is read as its `pipeline`.\n\n");
+    printf("\n## The top level\n\nA config that is only a list is read as its `pipeline`. The one-stage "
+           "models are "
+           "RTMDet-Ins, which has masks and no anchors,\nand RetinaNet, which has anchors and no masks. HTC "
+           "has a semantic head.\n\n");
     printf("| key | meaning |\n| --- | --- |\n");
     for (const cp_arg *key = cd_config_keys; key->name; key++)
         printf("| `%s` | %s |\n", key->name, key->help);

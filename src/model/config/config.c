@@ -61,27 +61,31 @@ const cp_arg cd_config_keys[] = {
     [CLASS_COUNT] = {.name = "num_classes",
                      CD_COUNT_UP_TO(1e5),
                      .help = "The run is refused unless the dataset has this many classes."},
-    [MASK_STRIDE] = {.name = "mask_stride",
-                     CD_COUNT_UP_TO(8),
-                     .help =
-                         "This is 8 or 4. With 4, RTMDet-Ins makes masks twice as fine, with two more layers "
-                         "that MMDetection cannot load. The default is 8, or that of the weights loaded."},
+    [MASK_STRIDE] =
+        {.name = "mask_stride",
+         CD_COUNT_UP_TO(8),
+         .help = "This is 8 or 4. With 4, a one-stage model makes masks twice as fine, with two more layers "
+                 "that MMDetection cannot load. The default is 8, or that of the weights loaded."},
     [MASK_LOSS] =
         {.name = "mask_loss",
          .kind = CP_ARG_CHOICE,
          .fallback = "\"whole\"",
          .choices = CP_CHOICES("whole", "window"),
-         .help = "With `whole`, which is the default, RTMDet-Ins's [mask loss](trainer.md#the-mask-loss) "
-                 "covers the whole image. With `window` it covers the surroundings of each object."},
+         .help =
+             "With `whole`, which is the default, a one-stage model's [mask loss](trainer.md#the-mask-loss) "
+             "covers the whole image. With `window` it covers the surroundings of each object."},
     [FIRST_BOX] = {.name = "initial_box_size",
                    CD_COUNT_UP_TO(CP_MAX_SIDE),
-                   .help = "Before training, RTMDet-Ins's coarsest level predicts boxes of this side. The "
+                   .help = "Before training, the coarsest level of a model without anchors predicts boxes of "
+                           "this side. The "
                            "losses weigh a positive by its IoU, so objects that are many times larger are "
                            "hardly learnt. The default is 64."},
     {.name = "assigner",
      CD_ANY_VALUE,
-     .help = "Its `topk` is the number of IoUs from which RTMDet-Ins finds an instance's number of "
-             "positives, by default 13. For RetinaNet it may hold the thresholds of a `MaxIoUAssigner`."},
+     .help =
+         "Its `topk` is the number of IoUs from which a model without anchors finds an instance's number of "
+         "positives, by default 13. For a one-stage model with anchors it may hold the thresholds of a "
+         "`MaxIoUAssigner`."},
     {.name = "train_cfg",
      CD_ANY_VALUE,
      .help = "The `assigner` may lie in this section, as it does in MMDetection."},
@@ -112,7 +116,8 @@ const cp_arg cd_config_keys[] = {
              "one](datasets.md#several-datasets-as-one)."},
     {.name = "seg_prefix",
      CD_ANY_VALUE,
-     .help = "HTC reads its [semantic maps](configs.md#semantic-maps) from this folder."},
+     .help = "A model with a semantic head reads its [semantic maps](configs.md#semantic-maps) from this "
+             "folder."},
     {.name = "seg_classes",
      CD_ANY_VALUE,
      .help = "The values of those maps lie below this number, or are 255."},
