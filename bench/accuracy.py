@@ -11,7 +11,7 @@ from measure import ROOT, SHARED_DATA, WORK, ours
 
 NUCLEI = SHARED_DATA / "nuclei"
 RUNS = WORK / "accuracy"
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2, 3)
 
 Config = dict[str, Any]
 CROP = [
@@ -25,7 +25,8 @@ FLIP_AND_PAD = [
 SHORT_RUN: Config = {
     "pipeline": CROP + FLIP_AND_PAD,
     "val_pipeline": [{"type": "ResizeToMultiple"}],
-    "schedule": {"steps": 400, "val_interval": 400, "freeze_norms_from": 0.6},
+    "optimizer": {"lr": 0.001, "betas": [0.9, 0.95], "max_norm": 1},  # the recipe's, which seldom stalls
+    "schedule": {"steps": 400, "val_interval": 400, "freeze_norms_from": 0.25},
     "test": {"max_per_img": 500, "tile_size": 512},
 }
 
@@ -58,10 +59,10 @@ def mask_ap(weights: Path, data: Path, *flags: object) -> float:
     return float(scores["segm"][0])
 
 
-def short_runs(name: str, data: Path, config: Config) -> list[Path]:
+def short_runs(name: str, data: Path, config: Config, seeds: tuple[int, ...] = SEEDS) -> list[Path]:
     flags = ("--config", config_file(name, config), "--model", "nano", "--threads", 1, "--seed")
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda seed: train(f"{name}-{seed}", data, *flags, seed), SEEDS))
+        return list(pool.map(lambda seed: train(f"{name}-{seed}", data, *flags, seed), seeds))
 
 
 def print_scores(name: str, runs: list[Path], *flags: object) -> None:
@@ -104,7 +105,7 @@ def mask_losses() -> None:
     recipe = json.loads(train("recipe", NUCLEI / "train.json", *flags).with_name("recipe.json").read_text())
     del recipe["schedule"]["minutes"]
     for loss in ("whole", "window"):
-        runs = short_runs(loss, NUCLEI / "train.json", recipe | {"mask_loss": loss})
+        runs = short_runs(loss, NUCLEI / "train.json", recipe | {"mask_loss": loss}, SEEDS[:2])
         print(f"{loss:14}", *(f"{mask_ap(weights, NUCLEI / 'val.json'):.3f}" for weights in runs), flush=True)
 
 
